@@ -1,0 +1,1 @@
+"""Who is entitled: accounts, pools, requests, allocations and the ledger."""

@@ -1,0 +1,1 @@
+"""GPU Portal. Importing this package loads nothing, so that small tools can start quickly."""

@@ -1,0 +1,1 @@
+"""What every app needs: users, the audit trail and notifications."""

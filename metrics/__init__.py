@@ -1,0 +1,1 @@
+"""What happened: use over time, and its plots."""

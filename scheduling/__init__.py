@@ -1,0 +1,1 @@
+"""Who runs now: jobs, runs, nodes, the dispatcher, backends and the simulator."""

@@ -1,0 +1,1 @@
+"""The programs that run jobs, behind one small protocol."""

@@ -1,0 +1,108 @@
+"""What the planner answers, with the reason and the figures behind each decision."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from .snapshot import AccountId, JobId, NodeId, Placement, Reservation
+
+
+class Why(StrEnum):
+    """The kinds of reason. Each comment names the fields of `Reason` that the kind fills."""
+
+    # A job starts.
+    FREE_GPUS = "free_gpus"  # its turn came and GPUs were free: own
+    QUICK = "quick"  # it is a quick job; also why a run is preempted: other_job
+    RESERVED = "reserved"  # it got the GPUs that were kept for it: at (the promise)
+    BACKFILL = "backfill"  # it yields before a promise is due: other_job, at
+    SPARE = "spare"  # no funded job could use the GPUs
+
+    # A run is preempted. All but DRAIN fill other_job, the job that it yields to.
+    DRAIN = "drain"  # node
+    PROMISE = "promise"  # at
+    SHARE = "share"  # the other account is within its share and this one is not: own, other
+    STANDING = "standing"  # the other account's standing is lower by the gap: own, other
+    NO_OTHER_ROOM = "no_other_room"  # within its share, but no other room can be made: own, other
+    PRIORITY = "priority"  # a job of the same project has a higher priority
+    MEMBER_USE = "member_use"  # a colleague has used less, by the gap: own_use, other_use
+    WAS_SPARE = "was_spare"  # spare runs yield to any funded job
+
+    # A job waits.
+    BEING_FREED = "being_freed"  # runs have their notice: at (when the last grace ends)
+    PROMISED = "promised"  # at (the promise), other_job and slice_ends_at (the last slice in its way)
+    BEHIND_ACCOUNT = "behind_account"  # another account goes first: other_job, own, other
+    BEHIND_IN_PROJECT = "behind_in_project"  # other_job, own_use, other_use
+    SLICES_RUNNING = "slices_running"  # it has a claim, but slices run: other_job, slice_ends_at
+    NO_CLAIM = "no_claim"  # it has no claim on the GPUs' holders: other_job, own, other
+    NO_SPARE_GPUS = "no_spare_gpus"  # it is spare, and nothing is free for it
+    LONG_SLICE_CAP = "long_slice_cap"  # long slices hold all that they may
+    NO_NODES = "no_nodes"  # the nodes in service that suit it cannot hold it
+
+    # A promise is void.
+    NODE_LOST = "node_lost"  # a reserved node is lost, draining, or has outside work on it: node
+    JOB_CHANGED = "job_changed"  # the job changed, lost its funding or left the queue
+
+    # A slice is not extended. DRAIN, PROMISE and LONG_SLICE_CAP serve here too.
+    BETTER_CLAIM = "better_claim"  # other_job, and own and other if it is another project's
+    OUT_OF_BUDGET = "out_of_budget"
+
+
+@dataclass(frozen=True, slots=True)
+class Figures:
+    """An account as the planner saw it."""
+
+    account: AccountId
+    weight: float
+    # Funded GPUs, counting earmarked ones and, for the account that asks, the asking job.
+    held: int
+    # Infinite for an account without weight.
+    standing: float
+    within_share: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Reason:
+    why: Why
+    other_job: JobId | None = None
+    # The two accounts compared: the children of the two jobs' lowest common ancestor.
+    own: Figures | None = None
+    other: Figures | None = None
+    # Inside a project, the two members' use.
+    own_use: int | None = None
+    other_use: int | None = None
+    node: NodeId | None = None
+    at: int | None = None
+    slice_ends_at: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Start:
+    job: JobId
+    placement: Placement
+    # False for a spare job, and for one whose balance does not cover its slice and grace.
+    funded: bool
+    reason: Reason
+    quick: bool = False
+    displaced: frozenset[AccountId] = frozenset()
+
+
+@dataclass(frozen=True, slots=True)
+class Preemption:
+    job: JobId
+    # When its grace ends.
+    kill_at: int
+    reason: Reason
+
+
+@dataclass(slots=True)
+class Decisions:
+    starts: list[Start] = field(default_factory=list)
+    preemptions: list[Preemption] = field(default_factory=list)
+    # Every reservation that stands after this pass, to be stored and passed back.
+    reservations: list[Reservation] = field(default_factory=list)
+    voided: dict[JobId, Reason] = field(default_factory=dict)
+    # Why each job that did not start waits, first in line first. Jobs may share one Reason.
+    waits: dict[JobId, Reason] = field(default_factory=dict)
+    # Every account after this pass.
+    figures: dict[AccountId, Figures] = field(default_factory=dict)
+    # When time alone may next change the answer.
+    wake_at: int | None = None

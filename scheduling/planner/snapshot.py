@@ -1,0 +1,140 @@
+"""What the planner is told: one pool at one instant.
+
+Times are whole seconds on any fixed clock, durations are seconds, and amounts of use are GPU-seconds.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+HOUR = 3600
+DAY = 24 * HOUR
+
+AccountId = int
+JobId = int
+NodeId = int
+UserId = int
+
+# How many GPUs on each node. The first node is rank 0.
+Placement = Mapping[NodeId, int]
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    """The numbers in the rules. A new pool starts with these, and the simulator uses them."""
+
+    standing_window_s: int = 7 * DAY
+    # Preempting on standing alone needs a lead of this many hours of weight.
+    gap_hours: float = 5.0
+    quick_max_gpus: int = 2
+    quick_max_slice_s: int = 900
+    # The part of the pool kept free for quick jobs, rounded down to whole GPUs.
+    quick_reserve_percent: float = 0.5
+    # A slice above this is a long slice, and all long slices together hold a capped part of the pool.
+    max_slice_s: int = 8 * HOUR
+    long_slice_percent: float = 25.0
+    spare_max_grace_s: int = 60
+    # What a promise allows for the dispatcher to see that GPUs are free and to hand them over.
+    handover_s: int = 30
+    # A run still there this long after its grace is stuck, and its GPUs are no longer waited for.
+    stuck_after_s: int = 120
+
+
+@dataclass(frozen=True, slots=True)
+class Account:
+    """A place in the tree. Accounts without a parent compete with each other at the top."""
+
+    id: AccountId
+    parent: AccountId | None
+    weight: float
+    # Funded use in the window up to now, by the account and all below it. The planner adds the
+    # rest of each running slice itself.
+    used: int = 0
+    # What the weight gave over the window.
+    entitled: float = 0.0
+    # For a project, what it may still set aside for slices. None means no limit.
+    free_balance: int | None = None
+    # For a project, `used` by member.
+    used_by_member: Mapping[UserId, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    id: NodeId
+    cluster: int
+    # GPUs that the portal may use: healthy, and free of outside work. Includes those its runs hold.
+    gpus: int
+    # All GPUs in the node. A gang takes whole nodes, and a node with a GPU missing is not whole.
+    installed_gpus: int
+    cpus: int = 0
+    memory_mb: int = 0
+    labels: frozenset[str] = frozenset()
+    switch: str = ""
+    draining: bool = False
+    # False when the node is silent or its cluster cannot be reached: nothing starts or stops there.
+    reachable: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    id: JobId
+    project: AccountId
+    user: UserId
+    gpus: int
+    slice_s: int
+    grace_s: int
+    # Its place in the queue, which a preemption keeps.
+    queued_at: int
+    # Whether it asks to be funded. If the balance does not cover it, it is planned as spare.
+    funded: bool = True
+    priority: int = 0
+    resumable: bool = True
+    # Needs for each GPU, so that they divide over nodes as the GPUs do.
+    cpus_per_gpu: int = 0
+    memory_mb_per_gpu: int = 0
+    labels: frozenset[str] = frozenset()
+    excluded_nodes: frozenset[NodeId] = frozenset()
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    """A job that holds GPUs now. A job has one such run at most, so the job's id names it."""
+
+    job: Job
+    placement: Placement
+    started_at: int
+    # Equal to `started_at` for a run that began as spare.
+    slice_ends_at: int
+    # Whether it is being charged now.
+    funded: bool
+    # Whether it started as a quick job. That status ends with the slice.
+    quick: bool = False
+    # Set once it has had its notice, for any cause: when its grace ends.
+    kill_at: int | None = None
+    # Accounts whose within-share runs were preempted to start this one.
+    displaced: frozenset[AccountId] = frozenset()
+
+
+@dataclass(frozen=True, slots=True)
+class Reservation:
+    """GPUs kept for a waiting job: promised to it, or being freed for it (earmarked)."""
+
+    job: JobId
+    placement: Placement
+    # The latest start that the job was promised.
+    promised_at: int
+    # True once runs have had their notice for this job.
+    earmarked: bool = False
+    displaced: frozenset[AccountId] = frozenset()
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    now: int
+    settings: Settings
+    accounts: Sequence[Account]
+    nodes: Sequence[Node]
+    runs: Sequence[Run]
+    # Jobs that could start now. Those on hold or backing off after a failed start are left out.
+    waiting: Sequence[Job]
+    # As the last pass returned them.
+    reservations: Sequence[Reservation] = ()

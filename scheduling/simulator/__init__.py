@@ -1,0 +1,1 @@
+"""Runs the planner against a model of a cluster. Needs no database."""

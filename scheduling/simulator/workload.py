@@ -1,0 +1,41 @@
+"""What a replay is given, and what it gives back. Times are seconds from the replay's start."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True, slots=True)
+class WorkloadJob:
+    name: str
+    submit_s: int
+    duration_s: int
+    gpus: int
+    # A path such as "lab/team".
+    account: str
+    user: str
+    # 0 for a spare job.
+    slice_s: int
+    priority: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Workload:
+    jobs: Sequence[WorkloadJob]
+    # Each project's weight, by path. A parent's weight is the sum of its children's.
+    weights: Mapping[str, float]
+    nodes: int
+    gpus_per_node: int
+    until_s: int
+
+
+@dataclass(frozen=True, slots=True)
+class SimulatedRun:
+    job: WorkloadJob
+    start_s: int
+    end_s: int
+    # GPUs by node, with nodes numbered from 0.
+    placement: Mapping[int, int]
+    outcome: Literal["done", "preempted", "running"]
+    # The first latest start that was promised for this run.
+    promised_s: int | None = None
