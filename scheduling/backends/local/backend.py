@@ -1,0 +1,158 @@
+"""The backend protocol for this machine. It keeps nothing in memory: every answer comes from files."""
+
+import os
+import re
+import signal
+import time
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from scheduling.backends.protocol import (
+    BackendError,
+    GpuReport,
+    Launch,
+    LaunchRefused,
+    LogChunk,
+    NodeReport,
+    Notice,
+    Observation,
+    RunState,
+)
+
+from .gpus import take_roll_call
+from .job_folder import JobFolder
+from .log_text import read_chunk
+from .nodes import this_machine, virtual_cluster
+from .nvml import read_devices
+from .orders import hand_over, write_order
+from .outside_work import outside_holders
+from .runs import report_on
+from .supervisor.files import make_folder
+from .supervisor.run_folder import Outcome, RunFolder, StopRequest
+from .users import user_for
+
+
+@dataclass(frozen=True, kw_only=True)
+class LocalBackend:
+    # An absolute path, directly inside the portal's data folder.
+    state_dir: Path
+    isolated: bool
+    virtual_nodes: int = 0
+    virtual_gpus: int = 0
+    log_limit_bytes: int = 64 * 2**20
+
+    @property
+    def jobs_dir(self) -> Path:
+        """Isolated jobs and their owners must reach their files, but never enter the data folder."""
+        if self.isolated:
+            return self._data_dir.with_name(f"{self._data_dir.name}-jobs")
+        return self.state_dir / "jobs"
+
+    def observe(self, run_keys: Collection[str]) -> Observation:
+        with _as_backend_error():
+            runs = {key: self._run(key) for key in run_keys}
+            reports = {key: report for key, run in runs.items() if (report := report_on(run))}
+            return Observation(self._nodes(runs.values()), reports)
+
+    def start(self, launch: Launch) -> None:
+        run = self._run(launch.key)
+        with _as_backend_error():
+            if run.beginning() is not None:
+                return
+            if not launch.ranks:
+                raise LaunchRefused("The run was given no node.")
+            self._create_state_dir()
+            user = user_for(launch, isolated=self.isolated, data_owner_uid=self._data_dir.stat().st_uid)
+            job_folder = JobFolder(self.jobs_dir / _checked(launch.job_key))
+            order = write_order(launch, user, job_folder, self.log_limit_bytes)
+
+            run.create()
+            if failure := _missing_hardware(launch, self._nodes([])):
+                run.decide(failure)
+                return
+            self._create_jobs_dir()
+            job_folder.create_for(user)
+            hand_over(order, run)
+
+    def stop(self, notice: Notice) -> None:
+        run = self._run(notice.key)
+        signal_number = signal.Signals[notice.signal].value if notice.signal else 0
+        with _as_backend_error():
+            if run.beginning() is None:
+                self._create_state_dir()
+                run.create()
+                run.decide(Outcome(RunState.FAILED_TO_START, time.time(), error="Stopped before it started."))
+            run.request_stop(StopRequest(notice.kill_at.timestamp(), signal_number))
+
+    def read_log(self, key: str, *, rank: int = 0, start: int | None = None, limit: int = 65536) -> LogChunk:
+        with _as_backend_error():
+            return read_chunk(self._run(key).log_folder(rank), start, limit)
+
+    @property
+    def _data_dir(self) -> Path:
+        return self.state_dir.parent
+
+    @property
+    def _runs_dir(self) -> Path:
+        return self.state_dir / "runs"
+
+    def _run(self, key: str) -> RunFolder:
+        return RunFolder(self._runs_dir / _checked(key))
+
+    def _nodes(self, runs: Collection[RunFolder]) -> list[NodeReport]:
+        if self.virtual_nodes:
+            return virtual_cluster(self.virtual_nodes, self.virtual_gpus)
+        return [this_machine(self._real_gpus(runs))]
+
+    def _real_gpus(self, runs: Collection[RunFolder]) -> list[GpuReport]:
+        devices = read_devices()
+        if not devices:
+            raise BackendError("NVIDIA's driver reports no GPU.")
+        self._create_state_dir()
+        holders = outside_holders(devices, self._runs_dir, runs)
+        gpus = take_roll_call(devices, roster=self.state_dir / "gpus.json")
+        return [replace(gpu, outside_holder=holders.get(gpu.uuid, "")) for gpu in gpus]
+
+    def _create_state_dir(self) -> None:
+        """Only the data folder's owner, as whom the web server runs, can get in."""
+        self.state_dir.mkdir(0o700, parents=True, exist_ok=True)
+        if os.geteuid() == 0:
+            owner = self._data_dir.stat()
+            os.chown(self.state_dir, owner.st_uid, owner.st_gid, follow_symlinks=False)
+        make_folder(self._runs_dir, 0o755)
+
+    def _create_jobs_dir(self) -> None:
+        mode = 0o711 if self.isolated else 0o700
+        self.jobs_dir.mkdir(mode, exist_ok=True)
+        if {self.jobs_dir.lstat().st_uid, self.jobs_dir.stat().st_uid} != {os.geteuid()}:
+            raise BackendError(f"{self.jobs_dir} must belong to the user that the worker runs as.")
+        self.jobs_dir.chmod(mode)
+
+
+def _missing_hardware(launch: Launch, nodes: Sequence[NodeReport]) -> Outcome | None:
+    working_gpus = {node.name: {gpu.uuid for gpu in node.gpus if gpu.healthy} for node in nodes}
+    for rank in launch.ranks:
+        if rank.node not in working_gpus:
+            error = f"There is no node named {rank.node}."
+        elif missing := set(rank.gpu_uuids) - working_gpus[rank.node]:
+            error = f"{rank.node} has no working GPU {min(missing)}."
+        else:
+            continue
+        return Outcome(RunState.FAILED_TO_START, time.time(), error=error, failed_node=rank.node)
+    return None
+
+
+def _checked(key: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9-]+", key):
+        raise ValueError(f"A key is made of letters, digits and dashes, unlike {key!r}.")
+    return key
+
+
+@contextmanager
+def _as_backend_error() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise BackendError(f"The local backend failed: {error}") from error

@@ -1,0 +1,101 @@
+"""Turns a launch into an order for a supervisor, and hands it over."""
+
+import os
+import secrets
+import subprocess
+import sys
+from pathlib import Path
+
+from scheduling.backends.protocol import BackendError, Launch, LaunchRefused
+
+from .job_folder import JobFolder
+from .supervisor.order import JOB_FOLDER_DESCRIPTOR, MARKER_VARIABLE, Order, RankOrder, UnixUser
+from .supervisor.run_folder import RunFolder
+
+DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin"
+HAND_OVER_TIMEOUT_S = 30
+
+
+def write_order(launch: Launch, user: UnixUser, folder: JobFolder, log_limit_bytes: int) -> Order:
+    _check_text(launch)
+    # The data folder is closed to `nobody`, so a built-in job gets in through an open descriptor.
+    by_descriptor = launch.built_in and user.uid != os.geteuid()
+    as_seen_by_job = JobFolder(Path(f"/proc/self/fd/{JOB_FOLDER_DESCRIPTOR}")) if by_descriptor else folder
+    marker = secrets.token_hex(16)
+
+    environment = {
+        "PATH": DEFAULT_PATH,
+        "HOME": user.home,
+        "USER": user.name,
+        "LOGNAME": user.name,
+        "LANG": "C.UTF-8",
+        **launch.environment,
+        "GPUPORTAL_JOB": launch.job_key,
+        "GPUPORTAL_RUN": str(launch.run_number),
+        "GPUPORTAL_NODES": str(len(launch.ranks)),
+        "GPUPORTAL_NOTICE_FILE": str(as_seen_by_job.notice_file(launch.key)),
+        "GPUPORTAL_DONE_FILE": str(as_seen_by_job.done_file(launch.key)),
+        "GPUPORTAL_CHECKPOINT_DIR": str(as_seen_by_job.checkpoints),
+        MARKER_VARIABLE: marker,
+    }
+    ranks = [
+        RankOrder(
+            rank.node,
+            list(rank.gpu_uuids),
+            {
+                **environment,
+                "GPUPORTAL_NODE_RANK": str(number),
+                "CUDA_VISIBLE_DEVICES": ",".join(rank.gpu_uuids),
+            },
+        )
+        for number, rank in enumerate(launch.ranks)
+    ]
+    return Order(
+        command=launch.command,
+        working_directory=_working_directory(launch, user) or str(as_seen_by_job.work),
+        user=user,
+        ranks=ranks,
+        marker=marker,
+        notice_file=str(folder.notice_file(launch.key)),
+        done_file=str(folder.done_file(launch.key)),
+        folder_to_hand_over=str(folder.path) if by_descriptor else "",
+        log_limit_bytes=log_limit_bytes,
+    )
+
+
+def hand_over(order: Order, run: RunFolder) -> None:
+    """Start a supervisor, and wait until it has claimed the run or found that it came second."""
+    # Some builds of Python cannot start without this one variable. The job does not get it.
+    environment = {name: os.environ[name] for name in ["LD_LIBRARY_PATH"] if name in os.environ}
+    try:
+        supervisor = subprocess.run(
+            [sys.executable, "-S", "-X", "utf8", "-m", "supervisor", str(run.path)],
+            cwd=Path(__file__).parent,
+            env=environment,
+            input=order.to_json(),
+            capture_output=True,
+            text=True,
+            start_new_session=True,
+            timeout=HAND_OVER_TIMEOUT_S,
+        )
+    except subprocess.TimeoutExpired as error:
+        raise BackendError("The run's supervisor did not answer.") from error
+    if run.beginning() is None:
+        raise BackendError(f"The run's supervisor did not start: {supervisor.stderr.strip()}")
+
+
+def _check_text(launch: Launch) -> None:
+    for name, value in launch.environment.items():
+        if not name or "=" in name or "\0" in name + value:
+            raise LaunchRefused(f"{name!r} cannot be set as an environment variable.")
+    if "\0" in launch.command + launch.working_directory:
+        raise LaunchRefused("The command and the working directory cannot contain a NUL character.")
+
+
+def _working_directory(launch: Launch, user: UnixUser) -> str:
+    path = launch.working_directory
+    if path == "~" or path.startswith("~/"):
+        return user.home + path.removeprefix("~")
+    if path and not path.startswith("/"):
+        raise LaunchRefused(f"The working directory must start with / or ~/, and {path!r} does not.")
+    return path

@@ -1,0 +1,51 @@
+"""What the backend tells a supervisor to run. It holds the job's secrets, so it only travels by pipe."""
+
+import json
+from dataclasses import asdict, dataclass
+from typing import Self
+
+# Every process of a run inherits this variable, by which it can be found if its supervisor dies.
+MARKER_VARIABLE = "GPUPORTAL_RUN_MARKER"
+
+# Where a job finds its folder open when no path that it may follow leads there.
+JOB_FOLDER_DESCRIPTOR = 100
+
+
+@dataclass(frozen=True)
+class UnixUser:
+    name: str
+    uid: int
+    gid: int
+    groups: list[int]
+    home: str
+
+
+@dataclass(frozen=True)
+class RankOrder:
+    node: str
+    gpu_uuids: list[str]
+    environment: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Order:
+    command: str
+    working_directory: str
+    user: UnixUser
+    ranks: list[RankOrder]
+    marker: str
+    notice_file: str
+    done_file: str
+    # To be opened as JOB_FOLDER_DESCRIPTOR, or empty.
+    folder_to_hand_over: str
+    log_limit_bytes: int
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self))
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        fields = json.loads(text)
+        fields["user"] = UnixUser(**fields["user"])
+        fields["ranks"] = [RankOrder(**rank) for rank in fields["ranks"]]
+        return cls(**fields)

@@ -1,0 +1,104 @@
+"""One run from start to end: start the ranks, give the notice, kill in time, record the outcome."""
+
+import math
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from .files import replace_file
+from .gang import Gang
+from .logs import LogWriter
+from .order import Order
+from .run_folder import Heartbeat, Outcome, RunFolder, StopRequest
+from .spawn import SpawnError
+
+TICK_S = 0.1
+HEARTBEAT_EVERY_S = 2.0
+
+
+class Supervision:
+    def __init__(self, folder: RunFolder, order: Order) -> None:
+        self._folder = folder
+        self._order = order
+        self._gang = Gang()
+        self._stop: StopRequest | None = None
+        self._announced_stop: StopRequest | None = None
+        self._signalled = False
+        # Both on the monotonic clock, so that setting the time cannot cut a grace short.
+        self._kill_deadline = math.inf
+        self._next_heartbeat = 0.0
+
+    def run(self) -> None:
+        try:
+            outcome = self._start_ranks() or self._see_through()
+        finally:
+            self._gang.kill()
+        self._record(outcome)
+
+    def _start_ranks(self) -> Outcome | None:
+        for number, rank in enumerate(self._order.ranks):
+            try:
+                log = LogWriter(self._folder.log_folder(number), self._order.log_limit_bytes)
+                self._gang.start_rank(self._order, rank, log)
+            except (SpawnError, OSError) as error:
+                return Outcome("failed_to_start", time.time(), error=str(error), failed_node=rank.node)
+        return None
+
+    def _see_through(self) -> Outcome:
+        while not self._is_over():
+            self._heed_stop_request()
+            self._beat()
+            self._gang.tend(TICK_S)
+        self._gang.kill()
+        return Outcome(
+            "exited",
+            time.time(),
+            exit_code=self._gang.exit_code,
+            noticed=self._stop is not None,
+            wrote_done_file=os.path.lexists(self._order.done_file),
+        )
+
+    def _is_over(self) -> bool:
+        if time.monotonic() >= self._kill_deadline:
+            return True
+        if self._signalled:
+            # A shell usually dies of the signal at once, while its program is still saving.
+            return not self._gang.has_processes
+        a_rank_failed = self._gang.exit_code != 0 and self._stop is None
+        return self._gang.shells_ended or a_rank_failed
+
+    def _heed_stop_request(self) -> None:
+        request = self._folder.earliest_stop()
+        if request is None:
+            return
+        self._announce(request)
+        if self._stop is None and request.signal_number:
+            self._gang.send(request.signal_number)
+            self._signalled = True
+        if request != self._stop:
+            self._stop = request
+            deadline = time.monotonic() + request.kill_at - time.time()
+            self._kill_deadline = min(self._kill_deadline, deadline)
+            self._next_heartbeat = 0.0
+
+    def _announce(self, request: StopRequest) -> None:
+        if request != self._announced_stop:
+            with suppress(OSError):  # a full disk: try again at the next tick
+                replace_file(Path(self._order.notice_file), f"{int(request.kill_at)}\n", durable=False)
+                self._announced_stop = request
+
+    def _beat(self) -> None:
+        if time.monotonic() >= self._next_heartbeat:
+            self._next_heartbeat = time.monotonic() + HEARTBEAT_EVERY_S
+            with suppress(OSError):
+                heartbeat = Heartbeat(time.time(), self._stop is not None, self._gang.processes())
+                self._folder.record_heartbeat(heartbeat)
+
+    def _record(self, outcome: Outcome) -> None:
+        # Outwait a full disk rather than lose the exit code.
+        while self._folder.path.exists():
+            with suppress(OSError):
+                self._folder.record_outcome(outcome)
+                return
+            time.sleep(1)
