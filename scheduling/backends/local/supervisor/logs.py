@@ -78,7 +78,7 @@ def _open_segments(folder: Path, cleanup: ExitStack) -> list[_Segment]:
 
     try:
         folder_descriptor = open_no_link(folder)
-        names = sorted(filter(str.isdecimal, os.listdir(folder_descriptor)))
+        names = sorted(entry.name for entry in os.scandir(folder_descriptor) if entry.name.isdecimal())
     except OSError:
         return []
 

@@ -1,0 +1,16 @@
+"""Gunicorn's settings for the one-command start."""
+
+from typing import Any
+
+from gpuportal.embedded.children import die_with_parent
+
+workers = 2
+threads = 4
+preload_app = True
+graceful_timeout = 5
+loglevel = "warning"
+control_socket_disable = True  # it would be made in the user's home
+
+
+def post_fork(server: Any, worker: Any) -> None:
+    die_with_parent(server.pid)

@@ -1,0 +1,20 @@
+"""Asks our own web server whether the portal is working."""
+
+from contextlib import closing
+from http import HTTPStatus
+from http.client import HTTPConnection, HTTPException
+
+from django.conf import settings
+
+from .claims import LOOPBACK
+
+
+def is_healthy(port: int) -> bool:
+    # Behind a proxy, the site may answer only to its public name.
+    host = next((name.lstrip(".") for name in settings.ALLOWED_HOSTS if name != "*"), LOOPBACK)
+    with closing(HTTPConnection(LOOPBACK, port, timeout=5)) as connection:
+        try:
+            connection.request("GET", "/healthz", headers={"Host": host})
+            return connection.getresponse().status == HTTPStatus.OK
+        except (OSError, HTTPException):
+            return False

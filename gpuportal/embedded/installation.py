@@ -1,0 +1,77 @@
+"""The portal that `up` is to run: its data folder, and the programs that serve it."""
+
+import os
+import pwd
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from gpuportal.data_folder import prepare_data_folder
+
+from .children import Child
+
+# Without these, the demo cannot reach a real portal's database, broker, sign-ins or Unix accounts.
+HIDDEN_FROM_DEMO = {
+    "DATABASE_URL",
+    "REDIS_URL",
+    "CELERY_BROKER_URL",
+    "GPUPORTAL_SECRET_KEY",
+    "GPUPORTAL_JOB_MODE",
+    "GPUPORTAL_SERVICE_USER",
+}
+# The worker is root on purpose in isolated mode, and in most containers.
+QUIET_ABOUT_ROOT = "ignore:You're running the worker with superuser privileges"
+
+
+@dataclass(frozen=True)
+class Installation:
+    data_dir: Path
+    environment: Mapping[str, str]
+    # In isolated mode, who all but the dispatch worker run as.
+    service_user: pwd.struct_passwd | None = None
+
+    @classmethod
+    def demo_inside(cls, data_dir: Path) -> Self:
+        environment = {name: value for name, value in os.environ.items() if name not in HIDDEN_FROM_DEMO}
+        return cls(prepare_data_folder(str(data_dir / "demo")), {**environment, "GPUPORTAL_DEMO": "1"})
+
+    def python(self, *arguments: str) -> Child:
+        return Child(arguments, self._child_environment, self.service_user)
+
+    def parts(self, listener_fd: int) -> dict[str, Child]:
+        environment, user = self._child_environment, self.service_user
+        gunicorn = ["-m", "gunicorn", "--config", "python:gpuportal.embedded.gunicorn_config"]
+        web = [*gunicorn, "--bind", f"fd://{listener_fd}", "gpuportal.wsgi"]
+        return {
+            "web server": Child(web, environment, user, pass_fds=[listener_fd]),
+            "dispatch worker": Child(_worker("dispatch", "default", threads=4), environment),
+            # A process of its own, so that a long forecast never holds the dispatcher's interpreter.
+            "forecast worker": Child(_worker("forecast", threads=1), environment, user, niceness=10),
+            "beat": Child(_celery("beat", "--schedule", str(self.data_dir / "beat")), environment, user),
+        }
+
+    @property
+    def _child_environment(self) -> dict[str, str]:
+        return {
+            **self.environment,
+            "GPUPORTAL_DATA_DIR": str(self.data_dir),
+            "CELERY_SKIP_CHECKS": "1",  # migrating has run Django's checks
+        }
+
+
+def _celery(*arguments: str) -> list[str]:
+    return ["-W", QUIET_ABOUT_ROOT, "-m", "celery", "--quiet", "--app", "gpuportal.celery", *arguments]
+
+
+def _worker(*queues: str, threads: int) -> list[str]:
+    return _celery(
+        "worker",
+        f"--queues={','.join(queues)}",
+        f"--hostname={queues[0]}@%h",
+        "--pool=threads",
+        f"--concurrency={threads}",
+        "--without-mingle",
+        "--without-gossip",
+        "--without-heartbeat",
+    )

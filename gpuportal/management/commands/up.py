@@ -1,0 +1,104 @@
+import os
+import signal
+import time
+from argparse import ArgumentParser
+from contextlib import suppress
+from typing import Any, NoReturn
+
+from django.conf import settings
+from django.core.management import BaseCommand, CommandError
+
+from gpuportal.embedded import isolation
+from gpuportal.embedded.claims import LOOPBACK, listen_on, lock_data_folder
+from gpuportal.embedded.health import is_healthy
+from gpuportal.embedded.installation import Installation
+from gpuportal.embedded.keeper import Keeper
+
+TICK_S = 0.25
+SLOW_START_S = 60
+
+
+class Command(BaseCommand):
+    help = "Run the whole portal on this machine: web server, Celery workers and beat."
+    requires_system_checks = []  # migrating runs them, with the settings that the parts will have
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--port", type=int, default=8000, help="on 127.0.0.1; 0 takes any free port")
+        parser.add_argument("--demo", action="store_true", help="run a made-up lab, with data of its own")
+
+    def handle(self, *args: Any, port: int, demo: bool, **options: Any) -> None:
+        _interrupt_on_stop_signals()
+        installation = _choose_installation(demo=demo)
+        with (
+            suppress(KeyboardInterrupt),
+            lock_data_folder(installation.data_dir),
+            listen_on(port) as listener,
+        ):
+            port = listener.getsockname()[1]
+            url = f"http://{LOOPBACK}:{port}"
+            self._say(f"Starting GPU Portal, with its data in {installation.data_dir}")
+            self._prepare(installation, demo=demo)
+            how_to_sign_in = _manage(installation, "welcome", "--url", url)
+
+            keeper = Keeper(installation.parts(listener.fileno()), self._say)
+            try:
+                self._wait_until_healthy(keeper, port)
+                self._say(f"\nGPU Portal is running at {url}\n\n{how_to_sign_in}\n\nPress Ctrl-C to stop.")
+                _keep_running(keeper)
+            finally:
+                self._say("\nStopping. Running jobs carry on.")
+                keeper.stop()
+
+    def _prepare(self, installation: Installation, *, demo: bool) -> None:
+        if user := installation.service_user:
+            isolation.hand_over_data_folder(installation.data_dir, user)
+            isolation.check_reach(installation, user)
+        # Before any part starts: processes that open a new SQLite file together can fail.
+        _manage(installation, "migrate", "--no-input")
+        if demo:
+            self._say("Setting up the demo's made-up lab")
+            _manage(installation, "seed_demo")
+
+    def _wait_until_healthy(self, keeper: Keeper, port: int) -> None:
+        complain_at = time.monotonic() + SLOW_START_S
+        keeper.tend()
+        while not is_healthy(port):
+            if time.monotonic() > complain_at:
+                self._say(f"Still starting. http://{LOOPBACK}:{port}/healthz does not answer 200 yet.")
+                complain_at += SLOW_START_S
+            time.sleep(TICK_S)
+            keeper.tend()
+
+    def _say(self, text: str) -> None:
+        with suppress(OSError):  # the terminal may be gone
+            self.stdout.write(text)
+            self.stdout.flush()
+
+
+def _choose_installation(*, demo: bool) -> Installation:
+    if demo:
+        return Installation.demo_inside(settings.DATA_DIR)
+    if settings.JOB_MODE == "isolated":
+        return Installation(settings.DATA_DIR, os.environ, isolation.find_service_user(settings.SERVICE_USER))
+    return Installation(settings.DATA_DIR, os.environ)
+
+
+def _manage(installation: Installation, command: str, *arguments: str) -> str:
+    """Run a command as a child, since our own settings may be another data folder's, and we may be root."""
+    result = installation.python("-m", "django", command, *arguments).run()
+    if result.returncode:
+        raise CommandError(f"`manage.py {command}` failed:\n{result.stdout}{result.stderr}".rstrip())
+    return result.stdout.strip("\n")
+
+
+def _keep_running(keeper: Keeper) -> NoReturn:
+    while True:
+        time.sleep(TICK_S)
+        keeper.tend()
+
+
+def _interrupt_on_stop_signals() -> None:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
+        signal.signal(signal.SIGHUP, signal.default_int_handler)

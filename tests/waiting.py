@@ -1,0 +1,12 @@
+"""Waiting on real processes, without assuming how fast the machine is."""
+
+import time
+
+
+def wait_for(condition, timeout_s=30):
+    """Return the condition's first true value."""
+    deadline = time.monotonic() + timeout_s
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"Still false after {timeout_s} s: {condition}"
+        time.sleep(0.03)
+    return value
