@@ -28,7 +28,8 @@ class Why(StrEnum):
 
     # A job waits.
     BEING_FREED = "being_freed"  # runs have their notice: at (when the last grace ends)
-    PROMISED = "promised"  # at (the promise), other_job and slice_ends_at (the last slice in its way)
+    # at (the promise), and other_job and slice_ends_at (the last slice in its way) if one still runs
+    PROMISED = "promised"
     BEHIND_ACCOUNT = "behind_account"  # another account goes first: other_job, own, other
     BEHIND_IN_PROJECT = "behind_in_project"  # other_job, own_use, other_use
     SLICES_RUNNING = "slices_running"  # it has a claim, but slices run: other_job, slice_ends_at
@@ -40,8 +41,9 @@ class Why(StrEnum):
     # A promise is void.
     NODE_LOST = "node_lost"  # a reserved node is lost, draining, or has outside work on it: node
     JOB_CHANGED = "job_changed"  # the job changed, lost its funding or left the queue
+    OUTAGE = "outage"  # no pass came in time to give notice, so a later promise replaces it: at (the new one)
 
-    # A slice is not extended. DRAIN, PROMISE and LONG_SLICE_CAP serve here too.
+    # A slice is not extended. DRAIN, PROMISE, LONG_SLICE_CAP and BEING_FREED (after a notice) serve too.
     BETTER_CLAIM = "better_claim"  # other_job, and own and other if it is another project's
     OUT_OF_BUDGET = "out_of_budget"
 

@@ -93,6 +93,8 @@ class Job:
     memory_mb_per_gpu: int = 0
     labels: frozenset[str] = frozenset()
     excluded_nodes: frozenset[NodeId] = frozenset()
+    # When it came back to the queue after its last run. None for a job that has never run.
+    requeued_at: int | None = None
 
 
 @dataclass(frozen=True, slots=True)

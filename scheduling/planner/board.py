@@ -1,0 +1,187 @@
+"""The pool on paper. A pass makes its moves here, and each move is written into the decisions."""
+
+from collections.abc import Iterable
+
+from .decisions import Decisions, Preemption, Reason, Start
+from .limits import LongSlices, slice_cost
+from .nodes import NEVER, Ask, Holder, NodeState, Promise
+from .shapes import Shapes
+from .shares import Share, build_tree
+from .snapshot import AccountId, Job, JobId, NodeId, Placement, Run, Snapshot
+
+
+class Board:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.now = snapshot.now
+        self.settings = snapshot.settings
+        self.decisions = Decisions()
+        self.shares = build_tree(snapshot.accounts, self.settings.standing_window_s)
+        self.nodes = {spec.id: NodeState(spec) for spec in snapshot.nodes}
+        self.shapes = Shapes(self.nodes.values())
+        self.pool_gpus = sum([spec.gpus for spec in snapshot.nodes])
+        self.long_slices = LongSlices(self.settings, self.pool_gpus)
+        self.promises: dict[JobId, Promise] = {}
+        self.holders: dict[JobId, Holder] = {}
+        # The same holders by kind. The funded ones are listed under every account of their lineage.
+        self.funded: dict[Share, list[Holder]] = {share: [] for share in self.shares.values()}
+        self.spare: list[Holder] = []
+        self.leaving: list[Holder] = []
+        # Counts the moves, so that whatever was worked out before the last one can be dropped.
+        self.moves = 0
+
+        self._seat(snapshot.runs)
+        self._count_running_slices()
+        # The nodes in service that have a free GPU.
+        self.roomy = {node.id: node for node in self.nodes.values() if node.free > 0 and node.in_service}
+        self.free_gpus = sum([node.free for node in self.roomy.values()])
+
+    # Time
+
+    def grace_s(self, job: Job, *, funded: bool) -> int:
+        return job.grace_s if funded else min(job.grace_s, self.settings.spare_max_grace_s)
+
+    def free_by(self, slice_ends_at: int, grace_s: int) -> int:
+        """The earliest start that can be promised after a slice.
+
+        One pass gives the notice and another hands the GPUs over, and each may be late.
+        """
+        return slice_ends_at + grace_s + 2 * self.settings.handover_s
+
+    def ask(self, job: Job, start: int, *, quick: bool = False) -> Ask:
+        return Ask(job, start, self.free_by(start + job.slice_s, job.grace_s), quick)
+
+    def free_after_notice(self, holder: Holder) -> int:
+        """The earliest start that can be promised on a run's GPUs if it has its notice by now."""
+        return holder.free_by if holder.leaving else self.now + holder.grace_s + self.settings.handover_s
+
+    def is_long(self, holder: Holder) -> bool:
+        """Whether a long slice protects the run now, from its start or through an extension."""
+        left = holder.run.slice_ends_at - self.now
+        return left > 0 and max(left, holder.job.slice_s) > self.settings.max_slice_s
+
+    # Moves
+
+    def start(
+        self,
+        job: Job,
+        placement: Placement,
+        reason: Reason,
+        *,
+        funded: bool = True,
+        quick: bool = False,
+        displaced: frozenset[AccountId] = frozenset(),
+    ) -> None:
+        self.release(job)
+        slice_ends_at = self.now + job.slice_s if funded else self.now
+        self._seat([Run(job, placement, self.now, slice_ends_at, funded, quick, None, displaced)])
+        self.holders[job.id].open = False
+        if funded:
+            self._set_aside(job, 1)
+            self.shares[job.project].add_slice(job)
+        self.free_gpus -= job.gpus
+        for node_id in placement:
+            if self.nodes[node_id].free <= 0:
+                del self.roomy[node_id]
+        self.decisions.starts.append(Start(job.id, placement, funded, reason, quick, displaced))
+        self.moves += 1
+
+    def preempt(self, holder: Holder, reason: Reason) -> None:
+        holder.free_by = self.free_after_notice(holder)
+        holder.open, holder.leaving = False, True
+        self.leaving.append(holder)
+        if holder.run.funded:
+            holder.project.add(-holder.job.gpus)
+        self.decisions.preemptions.append(Preemption(holder.job.id, self.now + holder.grace_s, reason))
+        self.moves += 1
+
+    def reserve(
+        self,
+        job: Job,
+        placement: Placement,
+        at: int,
+        *,
+        earmarked: bool = False,
+        displaced: frozenset[AccountId] = frozenset(),
+    ) -> Promise:
+        """Keeps GPUs for a job, in place of any that it had."""
+        self.release(job)
+        free_by = self.ask(job, max(at, self.now)).free_by
+        promise = self.promises[job.id] = Promise(job, placement, at, free_by, earmarked, displaced)
+        for node_id in placement:
+            self.nodes[node_id].promises[job.id] = promise
+        self._set_aside(job, 1)
+        if earmarked:
+            self.shares[job.project].add_slice(job)
+        self.moves += 1
+        return promise
+
+    def release(self, job: Job) -> None:
+        if promise := self.promises.pop(job.id, None):
+            for node_id in promise.placement:
+                del self.nodes[node_id].promises[job.id]
+            self._set_aside(job, -1)
+            if promise.earmarked:
+                self.shares[job.project].remove_slice(job)
+
+    def _set_aside(self, job: Job, times: int) -> None:
+        project = self.shares[job.project]
+        project.balance -= times * slice_cost(job)
+        if job.slice_s > self.settings.max_slice_s:
+            self.long_slices.add(times * job.gpus, project)
+
+    # Setting up
+
+    def nodes_of(self, placement: Iterable[NodeId]) -> list[NodeState]:
+        return [self.nodes[node_id] for node_id in placement if node_id in self.nodes]
+
+    def _seat(self, runs: Iterable[Run]) -> None:
+        # The planner's hottest loop, hence the local names.
+        now, nodes, shares, funded = self.now, self.nodes, self.shares, self.funded
+        margin = self.free_by(0, 0)
+        for run in runs:
+            job = run.job
+            project = shares[job.project]
+            grace_s = job.grace_s if run.funded else self.grace_s(job, funded=False)
+            is_open = run.slice_ends_at <= now
+            free_by = (now if is_open else run.slice_ends_at) + grace_s + margin
+            holder = self.holders[job.id] = Holder(run, job, project, grace_s, is_open, False, free_by)
+
+            for node_id, gpus in run.placement.items():
+                if node := nodes.get(node_id):
+                    node.holders[holder] = gpus
+                    node.free -= gpus
+                if not node or not node.spec.reachable:
+                    holder.open, holder.free_by = False, NEVER
+
+            if run.kill_at is not None:
+                self._see_leaving(holder, run.kill_at)
+            elif run.funded:
+                for share in project.lineage:
+                    funded[share].append(holder)
+            else:
+                self.spare.append(holder)
+
+    def _see_leaving(self, holder: Holder, kill_at: int) -> None:
+        holder.open, holder.leaving = False, True
+        if self.now >= kill_at + self.settings.stuck_after_s:
+            holder.free_by = NEVER
+        elif holder.free_by != NEVER:
+            holder.free_by = kill_at + self.settings.handover_s
+            self.leaving.append(holder)
+
+    def _count_running_slices(self) -> None:
+        now = self.now
+        for project, holders in self.funded.items():
+            held = to_come = 0
+            for holder in holders:
+                if holder.project is project:
+                    job = holder.job
+                    held += job.gpus
+                    if not holder.open and holder.run.slice_ends_at > now:
+                        use = job.gpus * (holder.run.slice_ends_at - now)
+                        to_come += use
+                        project.add_use_of(job.user, use)
+                        if self.is_long(holder):
+                            self.long_slices.add(job.gpus, project)
+            if held:
+                project.add(held, to_come)

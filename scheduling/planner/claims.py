@@ -1,0 +1,115 @@
+"""Who yields to whom once a slice is over (rules 2 and 3), and what each victim costs."""
+
+from math import inf
+from typing import NamedTuple
+
+from .board import Board
+from .decisions import Reason, Why
+from .nodes import Holder
+from .shares import Share, rivals
+from .snapshot import HOUR, Job, Settings
+
+# What a victim is taken to lose by saving and reloading. It sets the scale for work lost outright.
+RESTART_S = 180
+
+# How much a victim's GPUs weigh, by the claim on them. Weaker claims are used more reluctantly.
+RELUCTANCE = {
+    Why.WAS_SPARE: 0.25,
+    Why.SHARE: 1,
+    Why.STANDING: 1,
+    Why.PRIORITY: 2,
+    Why.MEMBER_USE: 2,
+    Why.PROMISE: 8,
+    Why.QUICK: 8,
+    Why.NO_OTHER_ROOM: 8,
+}
+
+
+class Claim(NamedTuple):
+    """What it costs to take a run's GPUs, and how much of its account may be taken."""
+
+    price: float
+    rival: Share | None = None
+    # The rival's GPUs above its weight. Once they are taken it is within its share, and the rest stay.
+    surplus: float = inf
+
+
+ALREADY_LEAVING = Claim(price=0)
+
+
+def standing_gap(settings: Settings) -> float:
+    return settings.gap_hours * HOUR / settings.standing_window_s
+
+
+def member_gap(settings: Settings, project: Share) -> float:
+    return settings.gap_hours * HOUR * max(project.weight, 1)
+
+
+def why_yields(board: Board, holder: Holder, job: Job) -> Why | None:
+    """The claim that a funded job has on a run, slices aside.
+
+    NO_OTHER_ROOM is a last resort: it holds only if the caller finds that no other room can be made.
+    """
+    if not holder.run.funded:
+        return Why.WAS_SPARE
+    project = board.shares[job.project]
+    if holder.project is project:
+        return _why_colleague_yields(board, holder, job)
+
+    own, other = rivals(project, holder.project)
+    leads_by_gap = own.standing + standing_gap(board.settings) < other.standing
+    if other.is_within():
+        return Why.NO_OTHER_ROOM if leads_by_gap else None
+    # Taking back by share from the job that displaced it would swap the two at every slice.
+    if own.is_within(job.gpus) and own.id not in holder.run.displaced:
+        return Why.SHARE
+    return Why.STANDING if leads_by_gap else None
+
+
+def _why_colleague_yields(board: Board, holder: Holder, job: Job) -> Why | None:
+    other, project = holder.job, holder.project
+    if other.priority != job.priority:
+        return Why.PRIORITY if job.priority > other.priority else None
+    if project.use_of(job.user) + member_gap(board.settings, project) < project.use_of(other.user):
+        return Why.MEMBER_USE
+    return None
+
+
+def claim_on(board: Board, holder: Holder, job: Job, why: Why) -> Claim:
+    cost = price(board, holder, why)
+    if why in (Why.SHARE, Why.STANDING):
+        _, other = rivals(board.shares[job.project], holder.project)
+        return Claim(cost, other, -other.headroom)
+    return Claim(cost)
+
+
+def price(board: Board, holder: Holder, why: Why) -> float:
+    """The GPU-seconds that preempting a run wastes, weighted by how weak the claim on it is."""
+    job, project = holder.job, holder.project
+    lost_s = RESTART_S if job.resumable else RESTART_S + board.now - holder.run.started_at
+    cost = job.gpus * lost_s * RELUCTANCE[why]
+    if holder.run.funded and project.is_within():
+        # It would take its GPUs back from a sibling, so two runs would be preempted and not one.
+        cost *= 2
+    # Between equals, the heavier project and then the lower priority yield.
+    return cost * (1 + 0.1 / (1 + project.standing)) + job.priority * 1e-3
+
+
+def reason_to_yield(board: Board, holder: Holder, job: Job, why: Why) -> Reason:
+    project = board.shares[job.project]
+    if why is Why.MEMBER_USE:
+        own_use, other_use = project.use_of(holder.job.user), project.use_of(job.user)
+        return Reason(why, other_job=job.id, own_use=own_use, other_use=other_use)
+    if why in (Why.SHARE, Why.STANDING, Why.NO_OTHER_ROOM):
+        own, other = rivals(holder.project, project)
+        return Reason(why, other_job=job.id, own=own.figures(), other=other.figures(job.gpus))
+    return Reason(why, other_job=job.id)
+
+
+def displaced_account(board: Board, holder: Holder, job: Job) -> Share | None:
+    """The account whose share is broken into, if this run yields to this job."""
+    project = board.shares[job.project]
+    if not holder.run.funded or holder.project is project:
+        return None
+    _, other = rivals(project, holder.project)
+    return other if other.is_within() else None

@@ -1,0 +1,75 @@
+"""The order in which waiting jobs have their turn (rules 2 and 3)."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from heapq import heappop, heappush
+from math import inf
+from operator import attrgetter
+
+from .board import Board
+from .shares import Share
+from .snapshot import AccountId, Job, UserId
+
+# One member's jobs of one priority in one project, oldest first.
+Lane = deque[Job]
+
+
+class Line:
+    """Yields each job once. The order follows the board, so a start moves its account back.
+
+    Each account keeps a heap of its children, and each project a heap of its lanes. An entry ends with
+    the job that would come next from there.
+    """
+
+    def __init__(self, board: Board, jobs: Iterable[Job]) -> None:
+        self._board = board
+        self._top: list[tuple] = []
+        self._heaps: dict[Share, list[tuple]] = {}
+
+        lanes: dict[tuple[AccountId, UserId, int], Lane] = {}
+        for job in sorted(jobs, key=attrgetter("queued_at", "id")):
+            key = job.project, job.user, job.priority
+            if key in lanes:
+                lanes[key].append(job)
+            else:
+                lanes[key] = deque([job])
+        for lane in lanes.values():
+            self._queue_lane(board.shares[lane[0].project], lane)
+
+        waiting = {share: None for project in self._heaps for share in project.lineage}
+        for share in sorted(waiting, key=lambda share: -len(share.lineage)):
+            self._queue_account(share)
+
+    def __iter__(self) -> Iterator[Job]:
+        board = self._board
+        while self._top:
+            job = self._top[0][-1]
+            project = board.shares[job.project]
+            heappop(self._top)
+            for share in project.lineage[:-1]:
+                heappop(self._heaps[share])
+
+            # The project keeps the turn until a move, or a larger job, may have cost it its place.
+            largest = min([s.headroom for s in project.lineage if s.is_within(job.gpus)], default=inf)
+            moves, lanes = board.moves, self._heaps[project]
+            while lanes and lanes[0][-1].gpus <= largest and board.moves == moves:
+                lane = heappop(lanes)[-2]
+                while lane and lane[0].gpus <= largest and board.moves == moves:
+                    yield lane.popleft()
+                if lane:
+                    self._queue_lane(project, lane)
+
+            for share in reversed(project.lineage):
+                self._queue_account(share)
+
+    def _queue_lane(self, project: Share, lane: Lane) -> None:
+        job = lane[0]
+        entry = -job.priority, project.use_of(job.user), job.queued_at, job.id, lane, job
+        heappush(self._heaps.setdefault(project, []), entry)
+
+    def _queue_account(self, share: Share) -> None:
+        if heap := self._heaps[share]:
+            job = heap[0][-1]
+            entry = not share.is_within(job.gpus), share.standing, job.queued_at, job.id, job
+            above = self._heaps.setdefault(share.lineage[-2], []) if len(share.lineage) > 1 else self._top
+            heappush(above, entry)

@@ -1,0 +1,139 @@
+"""A node during a pass: who holds its GPUs, who was promised them, and what room that leaves."""
+
+from collections.abc import Container, Iterable
+from dataclasses import dataclass
+
+from .shares import Share
+from .snapshot import AccountId, Job, JobId, Node, Placement, Run
+
+NEVER = 2**62
+
+
+@dataclass(slots=True, eq=False)
+class Holder:
+    """A run as the planner sees it."""
+
+    run: Run
+    job: Job
+    project: Share
+    grace_s: int
+    # Past its slice and within reach, so that it can be given notice now.
+    open: bool
+    # It has had its notice.
+    leaving: bool
+    # The earliest start that can be promised on its GPUs.
+    free_by: int
+
+
+@dataclass(slots=True, eq=False)
+class Promise:
+    """A reservation as the planner sees it."""
+
+    job: Job
+    placement: Placement
+    at: int
+    # The earliest start that could be promised to another job on the same GPUs.
+    free_by: int
+    earmarked: bool = False
+    displaced: frozenset[AccountId] = frozenset()
+
+
+@dataclass(slots=True)
+class Ask:
+    """A job, and the time for which it needs GPUs to itself."""
+
+    job: Job
+    start: int
+    free_by: int
+    # Whether it may take the GPUs that are kept for quick jobs.
+    quick: bool = False
+
+
+class NodeState:
+    __slots__ = ("free", "holders", "id", "in_service", "kept", "promises", "spec")
+
+    def __init__(self, spec: Node) -> None:
+        self.spec = spec
+        self.id = spec.id
+        self.in_service = spec.reachable and not spec.draining
+        # Negative when the node has lost GPUs that a run still holds.
+        self.free = spec.gpus
+        # How many of the free GPUs are kept for quick jobs.
+        self.kept = 0
+        self.holders: dict[Holder, int] = {}
+        self.promises: dict[JobId, Promise] = {}
+
+    def room(self, ask: Ask, gone: Container[Holder] = ()) -> int:
+        """How many GPUs the job can have here once `gone` have left, with every promise kept."""
+        job = ask.job
+        if self.promises or job.cpus_per_gpu or job.memory_mb_per_gpu:
+            room = self._room_at_start(ask, gone)
+        else:
+            room = self.free
+            if gone:
+                for holder, gpus in self.holders.items():
+                    if holder in gone:
+                        room += gpus
+
+        # The GPUs kept for quick jobs never stop a job that needs the whole node, or a job as
+        # large as the pool would never start. The next pass keeps others.
+        if self.kept and not ask.quick and job.gpus < self.spec.gpus:
+            room -= self.kept
+
+        for promise in self.promises.values():
+            if promise.job is not job and (promise.earmarked or promise.at < ask.free_by):
+                room = min(room, self._room_beside(promise, job, gone))
+        return room
+
+    def room_when_due(self, promise: Promise, gone: Container[Holder]) -> int:
+        """How many GPUs the promised job finds here, if `gone` and every run that can leave in time do."""
+        loads = self._promised_at(promise.at, but=promise.job)
+        for holder, gpus in self.holders.items():
+            if holder.free_by > promise.at and holder not in gone:
+                loads.append((holder.job, gpus))
+        return self._left_for(promise.job, loads)
+
+    def _room_at_start(self, ask: Ask, gone: Container[Holder]) -> int:
+        loads = [(holder.job, gpus) for holder, gpus in self.holders.items() if holder not in gone]
+        if ask.job.id not in self.promises or gone:
+            loads += [
+                (promise.job, promise.placement[self.id])
+                for promise in self.promises.values()
+                if promise.at <= ask.start and promise.job is not ask.job
+            ]
+        return self._left_for(ask.job, loads)
+
+    def _room_beside(self, promise: Promise, job: Job, gone: Container[Holder]) -> int:
+        """What is left for a job that would still be here when the promise falls due (rule 8)."""
+        # Taking GPUs that were freed for an earmark would cost it a second round of victims.
+        others_stay = promise.earmarked and job.id not in self.promises
+        loads = self._promised_at(promise.at, but=job)
+        for holder, gpus in self.holders.items():
+            stays = holder.free_by > promise.at or (others_stay and not holder.leaving)
+            if stays and holder not in gone:
+                loads.append((holder.job, gpus))
+        return self._left_for(job, loads)
+
+    def _promised_at(self, time: int, *, but: Job) -> list[tuple[Job, int]]:
+        return [
+            (promise.job, promise.placement[self.id])
+            for promise in self.promises.values()
+            if promise.at <= time < promise.free_by and promise.job is not but
+        ]
+
+    def _left_for(self, job: Job, loads: Iterable[tuple[Job, int]]) -> int:
+        gpus, cpus, memory_mb = self.spec.gpus, self.spec.cpus, self.spec.memory_mb
+        for other, held in loads:
+            gpus -= held
+            cpus -= held * other.cpus_per_gpu
+            memory_mb -= held * other.memory_mb_per_gpu
+        return usable_gpus(job, gpus, cpus, memory_mb)
+
+
+def usable_gpus(job: Job, gpus: int, cpus: int, memory_mb: int) -> int:
+    """How many of these GPUs the job can use, given the CPUs and memory that come with them."""
+    if job.cpus_per_gpu:
+        gpus = min(gpus, cpus // job.cpus_per_gpu)
+    if job.memory_mb_per_gpu:
+        gpus = min(gpus, memory_mb // job.memory_mb_per_gpu)
+    return gpus

@@ -1,0 +1,126 @@
+"""One pass, in the rules' order of precedence: slice, drain, promise, quick job, share, standing."""
+
+from collections.abc import Iterable, Sequence
+
+from . import promises, quick
+from .board import Board
+from .decisions import Decisions, Reason, Why
+from .limits import is_funded
+from .line import Line
+from .nodes import Ask
+from .placement import place
+from .shapes import needs_of
+from .snapshot import Job, Reservation, Snapshot
+from .turns import Turns
+from .waits import LONG_SLICE_CAP, NO_NODES, NO_SPARE_GPUS, Waits
+
+# Standings drift in a way that one snapshot cannot foresee, so waiting jobs are looked at this often.
+RECHECK_S = 600
+
+
+def plan(snapshot: Snapshot) -> Decisions:
+    """Decides which jobs start, which runs yield, and what is promised."""
+    # Slices need no step: only a run past its slice is ever `open` to a notice.
+    board = Board(snapshot)
+    _empty_draining_nodes(board)
+
+    promises.restore(board, snapshot.reservations, {job.id: job for job in snapshot.waiting})
+    _keep_promises(board)
+
+    quick.keep_gpus_free(board)
+    quick.serve_quick_jobs(board, _still_waiting(board, snapshot.waiting))
+
+    turns = Turns(board)
+    spare_jobs = _serve_funded_jobs(board, turns, _still_waiting(board, snapshot.waiting))
+    _serve_spare_jobs(board, spare_jobs, may_start=not turns.is_cut_short)
+
+    decisions = board.decisions
+    decisions.reservations = [
+        Reservation(promise.job.id, promise.placement, promise.at, promise.earmarked, promise.displaced)
+        for promise in board.promises.values()
+    ]
+    decisions.figures = {share.id: share.figures() for share in board.shares.values()}
+    decisions.wake_at = board.now if turns.is_cut_short else _next_change(board)
+    return decisions
+
+
+def _still_waiting(board: Board, jobs: Sequence[Job]) -> Sequence[Job]:
+    return [job for job in jobs if job.id not in board.holders] if board.decisions.starts else jobs
+
+
+def _empty_draining_nodes(board: Board) -> None:
+    """Rule 9. That nothing starts there follows from `NodeState.in_service`."""
+    for node in board.nodes.values():
+        if node.spec.draining:
+            for holder in node.holders:
+                if holder.open:
+                    board.preempt(holder, Reason(Why.DRAIN, node=node.id))
+
+
+def _keep_promises(board: Board) -> None:
+    for promise in sorted(board.promises.values(), key=lambda promise: (promise.at, promise.job.id)):
+        job = promise.job
+        if promises.is_ready(board, promise):
+            is_quick = quick.is_quick_sized(job, board.settings) and (
+                job.user not in quick.people_with_a_quick_run(board)
+            )
+            reason = Reason(Why.RESERVED, at=promise.at)
+            board.start(job, promise.placement, reason, quick=is_quick, displaced=promise.displaced)
+        else:
+            promises.give_notice_if_due(board, promise)
+
+
+def _serve_funded_jobs(board: Board, turns: Turns, jobs: Iterable[Job]) -> list[Job]:
+    """Gives each funded job its turn. Returns the jobs that can only run as spare."""
+    spare_jobs = [job for job in jobs if not job.funded]
+    waits, reasons = Waits(board), board.decisions.waits
+    max_slice_s = board.settings.max_slice_s
+    for job in Line(board, [job for job in jobs if job.funded]):
+        project = board.shares[job.project]
+        if promise := board.promises.get(job.id):
+            # An earmarked job waits for its own GPUs, or its victims would have yielded for nothing.
+            if not promise.earmarked:
+                turns.take_turn(job)
+        elif not is_funded(job, project):
+            spare_jobs.append(job)
+            continue
+        elif job.slice_s > max_slice_s and not board.long_slices.have_room_for(job.gpus, project):
+            reasons[job.id] = LONG_SLICE_CAP
+            continue
+        else:
+            turns.take_turn(job)
+        if job.id not in board.holders:
+            reasons[job.id] = waits.reason_for(job)
+    return spare_jobs
+
+
+def _serve_spare_jobs(board: Board, jobs: Iterable[Job], *, may_start: bool) -> None:
+    """Spare jobs take what is left, and preempt nobody."""
+    too_large = set()
+    for job in Line(board, jobs):
+        if may_start and job.gpus <= board.free_gpus:
+            grace_s = board.grace_s(job, funded=False)
+            kind = job.gpus, grace_s, needs_of(job)
+            if kind not in too_large:
+                # It must outlast the next pass, or it would start only to be given notice.
+                free_by = board.free_by(board.now + board.settings.handover_s + 1, grace_s)
+                if placement := place(board, Ask(job, board.now, free_by)):
+                    board.start(job, placement, Reason(Why.SPARE), funded=False)
+                    continue
+                too_large.add(kind)
+        board.decisions.waits[job.id] = NO_SPARE_GPUS if board.shapes.of(job) else NO_NODES
+
+
+def _next_change(board: Board) -> int | None:
+    now = board.now
+    is_wanted = board.decisions.waits or any(node.spec.draining for node in board.nodes.values())
+    if not is_wanted:
+        return None
+    times = [now + RECHECK_S]
+    times += [holder.run.slice_ends_at for holder in board.holders.values() if not holder.open]
+    for holder in board.leaving:
+        kill_at = holder.free_by - board.settings.handover_s
+        times += kill_at, kill_at + board.settings.stuck_after_s
+    for promise in board.promises.values():
+        times += promises.next_notice_at(board, promise), promise.at + 1
+    return min(time for time in times if time > now)

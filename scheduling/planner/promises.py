@@ -1,0 +1,187 @@
+"""Reservations (rule 8): making a promise, keeping it, and the few things that void it."""
+
+from bisect import bisect_left
+from collections.abc import Iterable, Mapping
+
+from .board import Board
+from .claims import Claim, displaced_account, price, reason_to_yield, why_yields
+from .decisions import Reason, Why
+from .limits import is_funded
+from .nodes import NEVER, Ask, Holder, NodeState, Promise
+from .shapes import suits
+from .snapshot import Job, JobId, Reservation
+from .victims import Room, cheapest_room
+
+# Making a promise
+
+
+def earliest_room(board: Board, job: Job, claims: Mapping[Holder, Claim]) -> Room | None:
+    """The room that opens first as the slices of the claimed runs end."""
+    times = sorted({holder.free_by for holder in claims})
+    rooms: dict[int, Room | None] = {}
+
+    def has_room_at(time: int) -> bool:
+        in_time = {holder: claim for holder, claim in claims.items() if holder.free_by <= time}
+        # Promises are never stacked, so this one must suit the others for all time.
+        rooms[time] = cheapest_room(board, Ask(job, time, NEVER), in_time)
+        return rooms[time] is not None
+
+    if not times or not has_room_at(times[-1]):
+        return None
+    return rooms[times[bisect_left(times, True, hi=len(times) - 1, key=has_room_at)]]
+
+
+def take(board: Board, job: Job, room: Room, *, otherwise: Why = Why.PROMISE) -> None:
+    """Gives the job the room: an earmark if every victim can have its notice now, or else a promise.
+
+    `otherwise` is the reason given to a victim on which the job has no ordinary claim.
+    """
+    if not all(victim.open or victim.leaving for victim in room.victims):
+        board.reserve(job, room.placement, max(victim.free_by for victim in room.victims))
+        return
+
+    at = ready_at(board, room)
+    displaced = set()
+    # Smallest first: an account's last victim may take it below its weight, but no earlier one.
+    for victim in sorted(room.victims, key=lambda victim: victim.job.gpus):
+        if victim.leaving:
+            continue
+        why = why_yields(board, victim, job)
+        if why is None or why is Why.NO_OTHER_ROOM:
+            why = otherwise if why is None or otherwise is Why.QUICK else why
+        if why is not Why.QUICK and (account := displaced_account(board, victim, job)):
+            displaced.add(account.id)
+        if why is Why.PROMISE:
+            board.preempt(victim, Reason(why, other_job=job.id, at=at))
+        else:
+            board.preempt(victim, reason_to_yield(board, victim, job, why))
+    board.reserve(job, room.placement, at, earmarked=True, displaced=frozenset(displaced))
+
+
+def ready_at(board: Board, room: Room) -> int:
+    """The start that can be promised if the room's victims all have their notice now."""
+    soonest = board.now + board.settings.handover_s
+    return max([soonest, *map(board.free_after_notice, room.victims)])
+
+
+# Keeping it
+
+
+def restore(board: Board, reservations: Iterable[Reservation], waiting: Mapping[JobId, Job]) -> None:
+    """Puts the stored reservations back on the board, except those that something has voided."""
+    # Latest first: if a job has lengthened its slice into a later promise, its own is the one to go.
+    for reservation in sorted(reservations, key=lambda r: (-r.promised_at, r.job)):
+        job = waiting.get(reservation.job)
+        if job is None or not _is_unchanged(board, job, reservation):
+            if reservation.job not in board.holders:
+                board.decisions.voided[reservation.job] = Reason(Why.JOB_CHANGED)
+        elif (node_id := _lost_node(board, job, reservation)) is not None:
+            board.decisions.voided[job.id] = Reason(Why.NODE_LOST, node=node_id)
+        else:
+            _restore(board, job, reservation)
+
+
+def _is_unchanged(board: Board, job: Job, reservation: Reservation) -> bool:
+    project = board.shares[job.project]
+    return (
+        job.gpus == sum(reservation.placement.values())
+        and is_funded(job, project)
+        and all(suits(node.spec, job) for node in board.nodes_of(reservation.placement))
+        and (job.slice_s <= board.settings.max_slice_s or board.long_slices.have_room_for(job.gpus, project))
+    )
+
+
+def _lost_node(board: Board, job: Job, reservation: Reservation) -> int | None:
+    # Victims have paid for an earmark, so it outlasts a silence until its promise runs out.
+    is_patient = reservation.earmarked and board.now <= reservation.promised_at
+    for node_id, gpus in reservation.placement.items():
+        node = board.nodes.get(node_id)
+        if node is None or node.spec.draining or node.spec.gpus < gpus:
+            return node_id
+        if not node.spec.reachable and not is_patient:
+            return node_id
+    return None
+
+
+def _restore(board: Board, job: Job, reservation: Reservation) -> None:
+    promise = board.reserve(
+        job,
+        reservation.placement,
+        reservation.promised_at,
+        earmarked=reservation.earmarked,
+        displaced=reservation.displaced,
+    )
+    for node in board.nodes_of(promise.placement):
+        if node.spec.reachable and (why := _obstacle(node, promise)):
+            board.release(job)
+            board.decisions.voided[job.id] = Reason(why, node=node.id if why is Why.NODE_LOST else None)
+            return
+
+
+def _obstacle(node: NodeState, promise: Promise) -> Why | None:
+    """What, if anything, keeps the node from honouring the promise together with the later ones."""
+    can_go = {h for h in node.holders if h.open or (h.leaving and h.free_by != NEVER)}
+    if node.room_when_due(promise, can_go) < promise.placement[node.id]:
+        return Why.NODE_LOST
+    for other in node.promises.values():
+        if other is not promise and node.room_when_due(other, can_go) < other.placement[node.id]:
+            is_damaged = node.spec.gpus < node.spec.installed_gpus
+            return Why.NODE_LOST if is_damaged else Why.JOB_CHANGED
+    return None
+
+
+def is_ready(board: Board, promise: Promise) -> bool:
+    ask = board.ask(promise.job, board.now, quick=True)
+    return all(
+        node.in_service and node.room(ask) >= promise.placement[node.id]
+        for node in board.nodes_of(promise.placement)
+    )
+
+
+def give_notice_if_due(board: Board, promise: Promise) -> None:
+    """Preempts the runs in the promise's way that could not leave in time if they were told any later."""
+    nodes = board.nodes_of(promise.placement)
+    due = {h: None for node in nodes for h in node.holders if h.open and h.free_by >= promise.at}
+    if not due or not all(node.in_service for node in nodes):
+        return
+
+    job = promise.job
+    victims = _fewest_victims(board, promise, due)
+    if not victims:
+        return
+    displaced = set(promise.displaced)
+    for victim in victims:
+        if account := displaced_account(board, victim, job):
+            displaced.add(account.id)
+        board.preempt(victim, Reason(Why.PROMISE, other_job=job.id, at=promise.at))
+
+    at = max(promise.at, *(victim.free_by for victim in victims))
+    if at > promise.at:
+        board.decisions.voided[job.id] = Reason(Why.OUTAGE, at=at)
+    board.reserve(job, promise.placement, at, earmarked=True, displaced=frozenset(displaced))
+
+
+def _fewest_victims(board: Board, promise: Promise, due: Iterable[Holder]) -> list[Holder]:
+    def cost(holder: Holder) -> float:
+        return price(board, holder, why_yields(board, holder, promise.job) or Why.PROMISE)
+
+    victims = dict.fromkeys(sorted(due, key=cost, reverse=True))
+    for holder in list(victims):
+        nodes = [node for node in board.nodes_of(holder.run.placement) if node.id in promise.placement]
+        # Whoever is spared now cannot be preempted in time later.
+        holder.free_by = max(holder.free_by, promise.at + 1)
+        del victims[holder]
+        if any(node.room_when_due(promise, victims) < promise.placement[node.id] for node in nodes):
+            victims[holder] = None
+    return list(victims)
+
+
+def next_notice_at(board: Board, promise: Promise) -> int:
+    """When the next run in the promise's way must have its notice."""
+    times = (
+        promise.at - board.free_by(0, holder.grace_s)
+        for node in board.nodes_of(promise.placement)
+        for holder in node.holders
+        if not holder.leaving
+    )
+    return min((time for time in times if time > board.now), default=NEVER)

@@ -1,0 +1,105 @@
+"""The account tree during a pass: what each account holds, its standing, and its share (rule 2)."""
+
+from collections.abc import Iterable
+from math import inf
+
+from .decisions import Figures
+from .snapshot import Account, AccountId, Job, UserId
+
+
+class Share:
+    """An account's running totals. They include everything below it."""
+
+    __slots__ = (
+        "balance",
+        "entitled",
+        "held",
+        "id",
+        "lineage",
+        "siblings",
+        "standing",
+        "use",
+        "use_by_member",
+        "weight",
+    )
+
+    def __init__(self, account: Account, window_s: int) -> None:
+        self.id = account.id
+        self.weight = account.weight
+        self.entitled = account.entitled or account.weight * window_s
+        self.balance = inf if account.free_balance is None else account.free_balance
+        self.held = 0
+        # Past use, and the slices that are running or about to.
+        self.use = account.used
+        self.use_by_member = dict(account.used_by_member)
+        self.standing = self._standing()
+        # From the top of the tree down to this account.
+        self.lineage: tuple[Share, ...] = ()
+        # The children of its parent, itself included.
+        self.siblings: list[Share] = []
+
+    def _standing(self) -> float:
+        return self.use / self.entitled if self.weight > 0 else inf
+
+    @property
+    def headroom(self) -> float:
+        """How many more GPUs it can hold and be within its share. Negative if it is not within it now."""
+        return self.weight - self.held if self.standing <= 1 else -inf
+
+    def is_within(self, asking: int = 0) -> bool:
+        return self.standing <= 1 and self.held + asking <= self.weight
+
+    def is_within_at_every_level(self, asking: int = 0) -> bool:
+        return all(share.is_within(asking) for share in self.lineage)
+
+    def use_of(self, member: UserId) -> int:
+        return self.use_by_member.get(member, 0)
+
+    def add(self, gpus: int, use: int = 0) -> None:
+        """Counts GPUs, and GPU-seconds still to come, for this project and the accounts above it."""
+        for share in self.lineage:
+            share.held += gpus
+            share.use += use
+            share.standing = share._standing()
+
+    def add_use_of(self, member: UserId, use: int) -> None:
+        self.use_by_member[member] = self.use_of(member) + use
+
+    def add_slice(self, job: Job) -> None:
+        self.add(job.gpus, job.gpus * job.slice_s)
+        self.add_use_of(job.user, job.gpus * job.slice_s)
+
+    def remove_slice(self, job: Job) -> None:
+        self.add(-job.gpus, -job.gpus * job.slice_s)
+        self.add_use_of(job.user, -job.gpus * job.slice_s)
+
+    def figures(self, asking: int = 0) -> Figures:
+        return Figures(self.id, self.weight, self.held + asking, self.standing, self.is_within(asking))
+
+
+def build_tree(accounts: Iterable[Account], window_s: int) -> dict[AccountId, Share]:
+    parents = {account.id: account.parent for account in accounts}
+    shares = {account.id: Share(account, window_s) for account in accounts}
+    children: dict[AccountId | None, list[Share]] = {}
+    for share in shares.values():
+        share.siblings = children.setdefault(parents[share.id], [])
+        share.siblings.append(share)
+
+    level = children.get(None, [])
+    while level:
+        for share in level:
+            parent = parents[share.id]
+            share.lineage = (share,) if parent is None else (*shares[parent].lineage, share)
+        level = [child for share in level for child in children.get(share.id, ())]
+
+    if adrift := [share.id for share in shares.values() if not share.lineage]:
+        raise ValueError(f"Accounts {adrift} have a missing ancestor, or are their own.")
+    return shares
+
+
+def rivals(own: Share, other: Share) -> tuple[Share, Share]:
+    """The accounts at which two projects are compared: the children of their lowest common ancestor."""
+    for own_side, other_side in zip(own.lineage, other.lineage, strict=False):
+        if own_side is not other_side:
+            return own_side, other_side
+    return own, other

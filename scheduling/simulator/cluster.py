@@ -1,0 +1,97 @@
+"""A model of a pool that does what a planner decides. It can start from any snapshot, live or made up."""
+
+from dataclasses import replace
+
+from scheduling.planner.decisions import Decisions
+from scheduling.planner.snapshot import AccountId, Job, JobId, Run, Snapshot
+
+from .usage import Usage
+
+
+class Cluster:
+    """Knows nothing of how long jobs take: its caller says when a run ends.
+
+    A step is `advance(time)`, then any `submit` and `end`, then `apply(plan(snapshot()))`.
+    """
+
+    def __init__(self, first: Snapshot) -> None:
+        self.now = first.now
+        self.runs = {run.job.id: run for run in first.runs}
+        self.waiting = {job.id: job for job in first.waiting}
+        self._first = first
+        self._reservations = first.reservations
+        self._usage = Usage(first.accounts, first.now, first.settings.standing_window_s)
+        for run in first.runs:
+            self._meter(run, run.job.gpus)
+        # What each project with a limit has to spend, including what its slices have set aside.
+        self._funds = {a.id: a.free_balance for a in first.accounts if a.free_balance is not None}
+        for project, amount in self._set_aside().items():
+            self._funds[project] += amount
+
+    def snapshot(self) -> Snapshot:
+        return Snapshot(
+            now=self.now,
+            settings=self._first.settings,
+            accounts=self._usage.accounts(self.now, self._free_balances()),
+            nodes=self._first.nodes,
+            runs=list(self.runs.values()),
+            waiting=list(self.waiting.values()),
+            reservations=self._reservations,
+        )
+
+    def apply(self, decisions: Decisions) -> None:
+        for notice in decisions.preemptions:
+            self.runs[notice.job] = replace(self.runs[notice.job], kill_at=notice.kill_at)
+        for start in decisions.starts:
+            job = self.waiting.pop(start.job)
+            slice_ends_at = self.now + job.slice_s if start.funded else self.now
+            run = self.runs[job.id] = Run(
+                job,
+                start.placement,
+                self.now,
+                slice_ends_at,
+                start.funded,
+                start.quick,
+                None,
+                start.displaced,
+            )
+            self._meter(run, job.gpus)
+        self._reservations = decisions.reservations
+
+    def advance(self, time: int) -> None:
+        """Moves the clock. A run past its slice turns spare if its project has by then run out."""
+        self.now = time
+        if spent := {project for project, balance in self._free_balances().items() if balance <= 0}:
+            for run in list(self.runs.values()):
+                if run.funded and run.job.project in spent and run.slice_ends_at <= time and not run.kill_at:
+                    self._meter(run, -run.job.gpus)
+                    self.runs[run.job.id] = replace(run, funded=False)
+
+    def submit(self, job: Job) -> None:
+        self.waiting[job.id] = job
+
+    def end(self, job_id: JobId, *, requeue: bool) -> Run:
+        run = self.runs.pop(job_id)
+        self._meter(run, -run.job.gpus)
+        if requeue:
+            self.submit(replace(run.job, requeued_at=self.now))
+        return run
+
+    def _meter(self, run: Run, gpus: int) -> None:
+        if run.funded:
+            self._usage.hold(self.now, run.job.project, run.job.user, gpus)
+
+    def _free_balances(self) -> dict[AccountId, int]:
+        set_aside = self._set_aside()
+        return {
+            project: funds - self._usage.charged(project, self.now) - set_aside[project]
+            for project, funds in self._funds.items()
+        }
+
+    def _set_aside(self) -> dict[AccountId, int]:
+        amounts = dict.fromkeys(self._funds, 0)
+        for run in self.runs.values() if amounts else ():
+            job = run.job
+            if run.funded and job.project in amounts:
+                amounts[job.project] += job.gpus * (max(run.slice_ends_at - self.now, 0) + job.grace_s)
+        return amounts
