@@ -13,6 +13,7 @@ from pathlib import Path
 from queue import Empty
 from typing import Any
 
+from kombu import Connection
 from kombu.transport import virtual
 from kombu.utils import json
 
@@ -20,6 +21,8 @@ logger = logging.getLogger(__name__)
 
 
 class Channel(virtual.Channel):
+    connection: Any  # our Transport
+
     @cached_property
     def folder(self) -> Path:
         folder = Path(self.connection.client.transport_options["folder"])
@@ -74,6 +77,6 @@ class Transport(virtual.Transport):
     # Celery declares a queue once for all of a process's connections, so they must share what is declared.
     shared_state = virtual.BrokerState()
 
-    def __init__(self, client: object, **options: object) -> None:
+    def __init__(self, client: Connection, **options: Any) -> None:
         super().__init__(client, **options)
         self.state = self.shared_state

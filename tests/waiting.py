@@ -1,6 +1,9 @@
 """Waiting on real processes, without assuming how fast the machine is."""
 
 import time
+from contextlib import suppress
+
+import psutil
 
 
 def wait_for(condition, timeout_s=30):
@@ -10,3 +13,9 @@ def wait_for(condition, timeout_s=30):
         assert time.monotonic() < deadline, f"Still false after {timeout_s} s: {condition}"
         time.sleep(0.03)
     return value
+
+
+def is_running(pid):
+    with suppress(psutil.NoSuchProcess):
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    return False

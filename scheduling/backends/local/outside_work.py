@@ -49,7 +49,10 @@ def _is_supervisor(process: Process, runs_dir: Path) -> bool:
     if not arguments or Path(arguments[-1]).parent != runs_dir:
         return False
     # Anyone can choose their arguments, so the run's own record decides.
-    claim = RunFolder(Path(arguments[-1])).beginning()
+    try:
+        claim = RunFolder(Path(arguments[-1])).beginning()
+    except OSError:
+        return False
     return isinstance(claim, Claim) and claim.supervisor == process and is_supervised(claim)
 
 

@@ -1,0 +1,69 @@
+"""Drives a backend as the dispatcher would, in fewer words."""
+
+from datetime import UTC, datetime, timedelta
+
+from scheduling.backends.protocol import Launch, Notice, Rank, RunState
+from tests.waiting import wait_for
+
+# Stays until it is stopped, but not for ever if a test run is itself killed.
+STAY = "sleep 300"
+AWAIT_NOTICE = 'until [ -e "$GPUPORTAL_NOTICE_FILE" ]; do sleep 0.05; done'
+
+
+class Harness:
+    def __init__(self, backend, unix_account=""):
+        self.backend = backend
+        self.unix_account = unix_account
+
+    def ranks(self, nodes=1, gpus=1):
+        reports = self.backend.observe([]).nodes[:nodes]
+        return [Rank(node.name, [gpu.uuid for gpu in node.gpus[:gpus]]) for node in reports]
+
+    def launch(self, command, key="run-1", **changes):
+        usual = {
+            "job_key": "job-1",
+            "run_number": 1,
+            "working_directory": "",
+            "environment": {},
+            "ranks": self.ranks(),
+            "unix_account": self.unix_account,
+        }
+        return Launch(key=key, command=command, **usual | changes)
+
+    def start(self, command, key="run-1", **changes):
+        self.backend.start(self.launch(command, key, **changes))
+
+    def start_until_ready(self, command, key="run-1", **changes):
+        """For a command that prints "ready" when it is."""
+        self.start(command, key, **changes)
+        self.wait_for_log("ready", key)
+
+    def run(self, command, key="run-1", **changes):
+        self.start(command, key, **changes)
+        return self.wait_for_end(key)
+
+    def output_of(self, command, key="run-1", **changes):
+        report = self.run(command, key, **changes)
+        assert (report.state, report.exit_code) == (RunState.EXITED, 0), (report, self.log(key))
+        return self.log(key)
+
+    def stop(self, key="run-1", *, signal="SIGTERM", grace_s=200):
+        kill_at = datetime.now(UTC) + timedelta(seconds=grace_s)
+        self.backend.stop(Notice(key, signal, kill_at))
+        return kill_at
+
+    def report(self, key="run-1"):
+        return self.backend.observe([key]).runs.get(key)
+
+    def log(self, key="run-1", rank=0):
+        return self.backend.read_log(key, rank=rank).text
+
+    def logged_pids(self, key="run-1"):
+        return [int(word) for word in self.log(key).split() if word.isdigit()]
+
+    def wait_for_log(self, text, key="run-1", rank=0):
+        wait_for(lambda: text in self.log(key, rank))
+
+    def wait_for_end(self, key="run-1"):
+        wait_for(lambda: self.report(key).state not in (RunState.STARTING, RunState.RUNNING))
+        return self.report(key)

@@ -1,0 +1,164 @@
+"""Real GPUs, through the real pynvml and a stand-in for NVIDIA's library."""
+
+import ctypes
+import getpass
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from scheduling.backends.local import LocalBackend, find_gpus
+from scheduling.backends.local.nvml import pynvml
+from scheduling.backends.protocol import BackendError, GpuReport, RunState
+from tests.backends.harness import STAY, Harness
+
+NO_SUCH_PID = 2**22 + 1  # above the kernel's highest
+
+
+class Gpu(ctypes.Structure):
+    _fields_ = [
+        (name, ctypes.c_int)
+        for name in ("serial", "handle_error", "processes_error", "pid", "pid_answers_left")
+    ]
+
+
+class Driver:
+    def __init__(self, library):
+        self.gpus = (Gpu * 4).in_dll(library, "gpus")
+        self.gpu_count = ctypes.c_int.in_dll(library, "gpu_count")
+        self.init_error = ctypes.c_int.in_dll(library, "init_error")
+        self.open_handles = ctypes.c_int.in_dll(library, "open_handles")
+        self.init_error.value = 0
+
+    def install(self, *serials):
+        self.gpu_count.value = len(serials)
+        for index, serial in enumerate(serials):
+            self.gpus[index] = Gpu(serial, pid_answers_left=1000)
+
+
+@pytest.fixture(scope="module")
+def library(tmp_path_factory):
+    if not shutil.which("gcc"):
+        pytest.skip("Building the stand-in for NVML needs gcc.")
+    path = tmp_path_factory.mktemp("nvml") / "stand_in.so"
+    subprocess.run(
+        ["gcc", "-shared", "-fPIC", "-o", path, Path(__file__).with_name("nvml_stand_in.c")], check=True
+    )
+    return ctypes.CDLL(str(path))
+
+
+@pytest.fixture
+def driver(library, monkeypatch):
+    # Loading it under the real library's name could not be undone for the tests that follow.
+    monkeypatch.setattr(pynvml, "nvmlLib", library)
+    monkeypatch.setattr(pynvml, "_nvmlGetFunctionPointer_cache", {})
+    driver = Driver(library)
+    driver.install(10, 11, 12)
+    yield driver
+    assert driver.open_handles.value == 0
+
+
+@pytest.fixture
+def machine(driver, data_dir):
+    return Harness(LocalBackend(state_dir=data_dir / "local", isolated=False))
+
+
+def gpus_of(machine, run_keys=()):
+    [node] = machine.backend.observe(run_keys).nodes
+    return node.gpus
+
+
+def seats(machine):
+    return [(gpu.index, gpu.uuid, gpu.healthy) for gpu in gpus_of(machine)]
+
+
+def holders(machine, run_keys=()):
+    return [gpu.outside_holder for gpu in gpus_of(machine, run_keys)]
+
+
+def test_gpus_are_found_and_given_to_a_job_by_uuid(machine):
+    expected = [GpuReport(index, f"GPU-{10 + index}", "Stand-in H100") for index in range(3)]
+
+    assert find_gpus() == gpus_of(machine) == expected
+    assert machine.output_of("echo $CUDA_VISIBLE_DEVICES", ranks=machine.ranks(gpus=2)) == "GPU-10,GPU-11\n"
+
+
+@pytest.mark.parametrize(
+    "error", [pynvml.NVML_ERROR_LIBRARY_NOT_FOUND, pynvml.NVML_ERROR_DRIVER_NOT_LOADED, 0]
+)
+def test_no_driver_or_no_gpu_is_empty_for_the_guide_but_unknown_for_the_dispatcher(driver, machine, error):
+    driver.install()
+    driver.init_error.value = error
+
+    assert find_gpus() == []
+    with pytest.raises(BackendError):
+        machine.backend.observe([])
+
+
+def test_a_broken_driver_is_not_mistaken_for_none(driver):
+    driver.init_error.value = pynvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH
+
+    with pytest.raises(BackendError, match="mismatch"):
+        find_gpus()
+
+
+@pytest.mark.parametrize("call", ["handle_error", "processes_error"])
+def test_a_lost_gpu_is_unhealthy_under_its_index_and_takes_no_run(driver, machine, call):
+    launch = machine.launch("true", ranks=machine.ranks(gpus=2))
+    setattr(driver.gpus[1], call, pynvml.NVML_ERROR_GPU_IS_LOST)
+    machine.backend.start(launch)
+
+    assert seats(machine) == [(0, "GPU-10", True), (1, "GPU-11", False), (2, "GPU-12", True)]
+    assert machine.report().state == RunState.FAILED_TO_START
+
+
+def test_a_gpu_lost_before_the_first_look_gets_its_name_when_it_returns(driver, machine):
+    driver.gpus[0].handle_error = pynvml.NVML_ERROR_GPU_IS_LOST
+    assert seats(machine)[0] == (0, "LOST-0", False)
+
+    driver.install(10, 11, 12)
+    assert seats(machine)[0] == (0, "GPU-10", True)
+
+
+def test_gpus_keep_their_indexes_while_one_is_missing_and_then_replaced(driver, machine):
+    gpus_of(machine)
+
+    driver.install(10, 12)
+    assert seats(machine) == [(0, "GPU-10", True), (1, "GPU-11", False), (2, "GPU-12", True)]
+    driver.install(10, 99, 12)
+    assert seats(machine) == [(0, "GPU-10", True), (1, "GPU-99", True), (2, "GPU-12", True)]
+
+
+def test_a_gpu_that_hides_its_processes_is_still_healthy(driver, machine):
+    driver.gpus[0].processes_error = pynvml.NVML_ERROR_NO_PERMISSION
+
+    assert gpus_of(machine)[0].healthy
+
+
+def test_outside_work_is_named(driver, machine):
+    driver.gpus[1].pid = os.getpid()
+    driver.gpus[2].pid = NO_SUCH_PID
+
+    assert holders(machine) == [
+        "",
+        f"{getpass.getuser()} (pid {os.getpid()})",
+        f"unknown user (pid {NO_SUCH_PID})",
+    ]
+
+
+def test_a_runs_daemon_is_not_outside_work_even_if_nobody_asks_about_the_run(driver, machine):
+    machine.start_until_ready(f"(env -i setsid {STAY} & echo $!); echo ready; {STAY}")
+    [driver.gpus[0].pid] = machine.logged_pids()
+
+    assert holders(machine) == ["", "", ""]
+
+
+def test_a_process_that_has_just_ended_is_not_outside_work(driver, machine):
+    machine.run("echo $$")
+    [driver.gpus[0].pid] = machine.logged_pids()
+    assert holders(machine, ["run-1"]) == ["", "", ""]
+
+    driver.gpus[0].pid_answers_left = 1
+    assert holders(machine) == ["", "", ""]

@@ -1,0 +1,72 @@
+"""The real `manage.py up`. A start takes seconds, so each test makes the most of one."""
+
+import os
+import signal
+import subprocess
+import sys
+import sysconfig
+from contextlib import suppress
+
+import psutil
+import pytest
+
+from gpuportal.embedded.health import is_healthy
+from tests.portal_process import ROOT, PortalProcess
+from tests.waiting import is_running, wait_for
+
+PARTS = ["gunicorn", "dispatch", "forecast", "beat"]
+
+
+def pids_below(portal):
+    return [process.pid for process in psutil.Process(portal.process.pid).children(recursive=True)]
+
+
+def python_for(user):
+    """This Python may lie in a private home. The system's, of the same version, can use our packages."""
+    for python in (sys.executable, f"/usr/bin/python{sysconfig.get_python_version()}"):
+        command = [python, "-c", "import django, gpuportal"]
+        environment = {"PYTHONPATH": os.pathsep.join([sysconfig.get_path("purelib"), str(ROOT)])}
+        with suppress(OSError, subprocess.CalledProcessError):
+            subprocess.run(command, env=environment, user=user, group=user, extra_groups=[], check=True)
+            return python, environment
+    pytest.skip(f"The Unix user {user} cannot reach this checkout, or a Python to run it.")
+
+
+def test_it_runs_alone_on_its_folder_restarts_dead_parts_and_leaves_none_behind():
+    with PortalProcess() as portal:
+        assert portal.part("forecast").nice() > portal.part("dispatch").nice()
+
+        command = [sys.executable, ROOT / "manage.py", "up", "--port", "0"]
+        second = subprocess.run(command, env=portal.environment, capture_output=True, text=True, timeout=60)
+        assert second.returncode == 1
+        assert "already running" in second.stderr
+
+        web_server = portal.part("gunicorn")
+        web_workers = web_server.children()
+        web_server.kill()
+        wait_for(lambda: "The web server was killed by signal 9" in portal.output)
+        wait_for(lambda: is_healthy(portal.port))
+        assert not any(is_running(worker.pid) for worker in web_workers)
+
+        pids = pids_below(portal)
+        portal.stop(signal.SIGKILL)
+        wait_for(lambda: not any(map(is_running, pids)))
+
+        portal.start()
+        pids = pids_below(portal)
+        assert portal.stop(signal.SIGINT) == 0
+        assert not any(map(is_running, pids))
+        assert "Traceback" not in portal.output
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="Isolated mode needs root.")
+def test_in_isolated_mode_only_the_dispatch_worker_is_root():
+    python, environment = python_for("bin")
+    environment |= {"GPUPORTAL_JOB_MODE": "isolated", "GPUPORTAL_SERVICE_USER": "bin"}
+
+    with PortalProcess(python=python, environment=environment) as portal:
+        users = {name: portal.part(name).username() for name in PARTS}
+
+        assert users == {"gunicorn": "bin", "dispatch": "root", "forecast": "bin", "beat": "bin"}
+        assert portal.data_dir.owner() == "bin"
+        assert "Traceback" not in portal.output
