@@ -27,6 +27,13 @@ from tests.waiting import wait_for
 
 ROOT = Path(__file__).resolve().parent.parent
 START_TIMEOUT_S = 120
+# Each part, and an argument that only it has.
+PARTS = {
+    "web": "gunicorn",
+    "dispatch": "--hostname=dispatch@%h",
+    "forecast": "--hostname=forecast@%h",
+    "beat": "beat",
+}
 
 
 class PortalProcess:
@@ -115,11 +122,11 @@ class PortalProcess:
         assert result.returncode == 0, result.stdout + result.stderr
         return result.stdout
 
-    def part(self, argument):
-        """The child that has this word in an argument, such as "gunicorn", "dispatch" or "beat", or None."""
+    def part(self, name):
+        """The process of one of PARTS, or None while it is down."""
         for child in psutil.Process(self.process.pid).children():
             with suppress(psutil.NoSuchProcess):
-                if any(argument in word for word in child.cmdline()[1:]):
+                if PARTS[name] in child.cmdline():
                     return child
         return None
 

@@ -23,6 +23,7 @@ class Part:
     # When it last started, or is next to start.
     start_at: float = 0
     delay_s: int = FIRST_DELAY_S
+    deaths: int = 0
 
 
 class Keeper:
@@ -45,6 +46,7 @@ class Keeper:
                     # The parts log to stderr. What they print besides is banners and farewells.
                     part.process, part.start_at = part.child.start(stdout=subprocess.DEVNULL), now
             elif (code := part.process.poll()) is not None:
+                part.deaths += 1
                 self._plan_restart(part, code, now)
 
     def stop(self, timeout_s: float = STOP_TIMEOUT_S) -> None:

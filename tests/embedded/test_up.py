@@ -11,10 +11,8 @@ import psutil
 import pytest
 
 from gpuportal.embedded.health import is_healthy
-from tests.portal_process import ROOT, PortalProcess
+from tests.portal_process import PARTS, ROOT, PortalProcess
 from tests.waiting import is_running, wait_for
-
-PARTS = ["gunicorn", "dispatch", "forecast", "beat"]
 
 
 def pids_below(portal):
@@ -41,7 +39,7 @@ def test_it_runs_alone_on_its_folder_restarts_dead_parts_and_leaves_none_behind(
         assert second.returncode == 1
         assert "already running" in second.stderr
 
-        web_server = portal.part("gunicorn")
+        web_server = portal.part("web")
         web_workers = web_server.children()
         web_server.kill()
         wait_for(lambda: "The web server was killed by signal 9" in portal.output)
@@ -63,10 +61,19 @@ def test_it_runs_alone_on_its_folder_restarts_dead_parts_and_leaves_none_behind(
 def test_in_isolated_mode_only_the_dispatch_worker_is_root():
     python, environment = python_for("bin")
     environment |= {"GPUPORTAL_JOB_MODE": "isolated", "GPUPORTAL_SERVICE_USER": "bin"}
+    environment["REDIS_URL"] = ""  # so that both Unix users have to share the broker's folder
 
     with PortalProcess(python=python, environment=environment) as portal:
         users = {name: portal.part(name).username() for name in PARTS}
 
-        assert users == {"gunicorn": "bin", "dispatch": "root", "forecast": "bin", "beat": "bin"}
+        assert users == {"web": "bin", "dispatch": "root", "forecast": "bin", "beat": "bin"}
         assert portal.data_dir.owner() == "bin"
         assert "Traceback" not in portal.output
+
+
+def test_it_gives_up_on_a_part_that_never_starts():
+    portal = PortalProcess(environment={"CELERY_BEAT_MAX_INTERVAL": "not a number"})
+
+    with pytest.raises(AssertionError, match="The beat does not start"), portal:
+        pass
+    assert portal.process.returncode == 1

@@ -16,6 +16,8 @@ from gpuportal.embedded.keeper import Keeper
 
 TICK_S = 0.25
 SLOW_START_S = 60
+# Until the portal has worked once, a part that keeps dying is set up wrongly and will not recover.
+TRIES_AT_START = 3
 
 
 class Command(BaseCommand):
@@ -63,6 +65,9 @@ class Command(BaseCommand):
         complain_at = time.monotonic() + SLOW_START_S
         keeper.tend()
         while not is_healthy(port):
+            for part in keeper.parts:
+                if part.deaths >= TRIES_AT_START:
+                    raise CommandError(f"The {part.name} does not start. Its errors are above.")
             if time.monotonic() > complain_at:
                 self._say(f"Still starting. http://{LOOPBACK}:{port}/healthz does not answer 200 yet.")
                 complain_at += SLOW_START_S
