@@ -1,7 +1,9 @@
 """The real `manage.py up`. A start takes seconds, so each test makes the most of one."""
 
+import itertools
 import os
 import signal
+import socket
 import subprocess
 import sys
 import sysconfig
@@ -9,8 +11,12 @@ from contextlib import suppress
 
 import psutil
 import pytest
+from django.core.management import CommandError
 
+from gpuportal.embedded.children import Child
 from gpuportal.embedded.health import is_healthy
+from gpuportal.embedded.keeper import Keeper
+from gpuportal.management.commands.up import Command
 from tests.portal_process import PARTS, ROOT, PortalProcess
 from tests.waiting import is_running, wait_for
 
@@ -72,8 +78,10 @@ def test_in_isolated_mode_only_the_dispatch_worker_is_root():
 
 
 def test_it_gives_up_on_a_part_that_never_starts():
-    portal = PortalProcess(environment={"CELERY_BEAT_MAX_INTERVAL": "not a number"})
+    hurried_clock = itertools.count(step=10).__next__
+    keeper = Keeper({"beat": Child(["-c", "raise SystemExit(1)"], {})}, print, hurried_clock)
 
-    with pytest.raises(AssertionError, match="The beat does not start"), portal:
-        pass
-    assert portal.process.returncode == 1
+    with socket.socket() as not_listening:
+        not_listening.bind(("127.0.0.1", 0))
+        with pytest.raises(CommandError, match="The beat does not start"):
+            Command().wait_until_healthy(keeper, port=not_listening.getsockname()[1])

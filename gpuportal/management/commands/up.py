@@ -44,7 +44,7 @@ class Command(BaseCommand):
 
             keeper = Keeper(installation.parts(listener.fileno()), self._say)
             try:
-                self._wait_until_healthy(keeper, port)
+                self.wait_until_healthy(keeper, port)
                 self._say(f"\nGPU Portal is running at {url}\n\n{how_to_sign_in}\n\nPress Ctrl-C to stop.")
                 _keep_running(keeper)
             finally:
@@ -61,7 +61,7 @@ class Command(BaseCommand):
             self._say("Setting up the demo's made-up lab")
             _manage(installation, "seed_demo")
 
-    def _wait_until_healthy(self, keeper: Keeper, port: int) -> None:
+    def wait_until_healthy(self, keeper: Keeper, port: int) -> None:
         complain_at = time.monotonic() + SLOW_START_S
         keeper.tend()
         while not is_healthy(port):
