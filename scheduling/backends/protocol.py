@@ -56,6 +56,8 @@ class RunReport:
     # Whether the notice reached it before it ended.
     noticed: bool = False
     wrote_done_file: bool = False
+    # Whether the job's checkpoint folder changed during the run. None if the backend cannot tell.
+    saved: bool | None = None
     # What went wrong and on which node, for a failed start or a lost run.
     error: str = ""
     failed_node: str = ""

@@ -184,6 +184,16 @@ def test_no_environment_leaks_between_portal_supervisor_job_and_disk(shared, dat
     assert not any(b"job-secret" in path.read_bytes() for path in data_dir.rglob("[!.]*") if path.is_file())
 
 
+def test_a_run_has_saved_only_if_its_checkpoint_folder_changed(shared):
+    commands = ["true", "mkdir deep; echo 1 > deep/step", "cat deep/step", "echo 2 > deep/step"]
+    reports = [
+        shared.run(f'cd "$GPUPORTAL_CHECKPOINT_DIR"; {command}', f"run-{number}")
+        for number, command in enumerate(commands)
+    ]
+
+    assert [report.saved for report in reports] == [False, True, False, True]
+
+
 def test_a_job_ignores_no_signal_that_python_does(shared):
     assert shared.output_of("yes | head -1") == "y\n"
 

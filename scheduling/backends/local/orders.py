@@ -58,6 +58,7 @@ def write_order(launch: Launch, user: UnixUser, folder: JobFolder, log_limit_byt
         marker=marker,
         notice_file=str(folder.notice_file(launch.key)),
         done_file=str(folder.done_file(launch.key)),
+        checkpoint_dir=str(folder.checkpoints),
         folder_to_hand_over=str(folder.path) if by_descriptor else "",
         log_limit_bytes=log_limit_bytes,
     )

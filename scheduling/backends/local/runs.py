@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 
 from scheduling.backends.protocol import RunReport, RunState
 
+from .supervisor.checkpoints import changed_since
 from .supervisor.order import MARKER_VARIABLE
 from .supervisor.processes import Process, ProcessTree, boot_id
 from .supervisor.run_folder import Claim, Heartbeat, Outcome, RunFolder
@@ -56,6 +57,7 @@ def _wind_up_lost_run(run: RunFolder, claim: Claim) -> None:
         ended_at=heartbeat.at,
         noticed=heartbeat.noticed,
         wrote_done_file=os.path.lexists(claim.done_file),
+        saved=changed_since(claim.checkpoint_dir, run.began_at()),
         error="The machine restarted." if rebooted else "The run's supervisor was killed.",
         failed_node=claim.first_node,
     )

@@ -36,6 +36,7 @@ def _claim(order: Order) -> Claim:
         claimed_at=time.time(),
         marker=order.marker,
         done_file=order.done_file,
+        checkpoint_dir=order.checkpoint_dir,
         first_node=order.ranks[0].node,
         gpu_uuids=[uuid for rank in order.ranks for uuid in rank.gpu_uuids],
     )

@@ -36,6 +36,7 @@ class Order:
     marker: str
     notice_file: str
     done_file: str
+    checkpoint_dir: str
     # To be opened as JOB_FOLDER_DESCRIPTOR, or empty.
     folder_to_hand_over: str
     log_limit_bytes: int

@@ -18,6 +18,7 @@ class Outcome:
     exit_code: int | None = None
     noticed: bool = False
     wrote_done_file: bool = False
+    saved: bool | None = None
     error: str = ""
     failed_node: str = ""
 
@@ -31,6 +32,7 @@ class Claim:
     claimed_at: float
     marker: str
     done_file: str
+    checkpoint_dir: str
     first_node: str
     gpu_uuids: list[str]
 
@@ -69,6 +71,10 @@ class RunFolder:
             return Outcome(**fields)
         fields["supervisor"] = Process(*fields["supervisor"])
         return Claim(**fields)
+
+    def began_at(self) -> float:
+        """By the clock that dates files, which runs a little behind the real one."""
+        return (self.path / "beginning.json").stat().st_mtime
 
     def record_outcome(self, outcome: Outcome) -> None:
         create_file_once(self.path / "outcome.json", json.dumps(asdict(outcome)))

@@ -6,6 +6,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from .checkpoints import changed_since
 from .files import replace_file
 from .gang import Gang
 from .logs import LogWriter
@@ -57,6 +58,7 @@ class Supervision:
             exit_code=self._gang.exit_code,
             noticed=self._stop is not None,
             wrote_done_file=os.path.lexists(self._order.done_file),
+            saved=changed_since(self._order.checkpoint_dir, self._folder.began_at()),
         )
 
     def _is_over(self) -> bool:
