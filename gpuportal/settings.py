@@ -1,8 +1,12 @@
 """Django and Celery settings. All that a site may change comes from the environment: see docs/operating.md."""
 
+import hashlib
 from pathlib import Path
 
 import environ
+from django.core.exceptions import ImproperlyConfigured
+
+from gpuportal.data_folder import prepare_data_folder, stored_secret_key
 
 env = environ.Env()
 
@@ -12,22 +16,30 @@ ASSETS_DIR = PACKAGE_DIR.parent if IN_CHECKOUT else PACKAGE_DIR / "_assets"
 
 # The portal
 
-DATA_DIR = Path(env.str("GPUPORTAL_DATA_DIR", "~/.local/share/gpuportal")).expanduser().resolve()
+DATA_DIR = prepare_data_folder(env.str("GPUPORTAL_DATA_DIR", "~/.local/share/gpuportal"))
+QUEUE_DIR = DATA_DIR / "queue"
 DEMO = env.bool("GPUPORTAL_DEMO", False)
+DISPATCH_EVERY_S = 2
+FORECAST_EVERY_S = 15
+SERVICE_USER = env.str("GPUPORTAL_SERVICE_USER", "")
 JOB_MODE = env.str("GPUPORTAL_JOB_MODE", "shared")
-DISPATCH_EVERY_S = env.float("GPUPORTAL_DISPATCH_EVERY_S", 2.0)
+if JOB_MODE not in ("shared", "isolated"):
+    raise ImproperlyConfigured(f"GPUPORTAL_JOB_MODE must be shared or isolated, not {JOB_MODE!r}.")
 
 # Django
 
-SECRET_KEY = env.str("GPUPORTAL_SECRET_KEY", "")
+SECRET_KEY = env.str("GPUPORTAL_SECRET_KEY", "") or stored_secret_key(DATA_DIR)
 DEBUG = env.bool("GPUPORTAL_DEBUG", False)
 ALLOWED_HOSTS = env.list("GPUPORTAL_ALLOWED_HOSTS", default=["127.0.0.1", "localhost"])
 TIME_ZONE = env.str("GPUPORTAL_TIME_ZONE", "UTC")
 USE_I18N = False
+DATE_FORMAT = "j M Y"
+DATETIME_FORMAT = "j M Y, H:i"
 ROOT_URLCONF = "gpuportal.urls"
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 INSTALLED_APPS = [
+    "gpuportal",
     "gpuportal.core",
     "budgets",
     "scheduling",
@@ -37,6 +49,146 @@ INSTALLED_APPS = [
     "django.contrib.sessions",
     "django.contrib.messages",
     "django.contrib.staticfiles",
+    "django.forms",
+    "django_filters",
+    "django_htmx",
+    "template_partials",
+    "rest_framework",
+    "drf_spectacular",
+    "drf_spectacular_sidecar",
 ]
 
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "gpuportal.core.middleware.content_security_policy",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django_htmx.middleware.HtmxMiddleware",
+    "gpuportal.core.middleware.SignInRequiredMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+]
+
+FORM_RENDERER = "gpuportal.core.forms.Renderer"
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [ASSETS_DIR / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "builtins": ["gpuportal.core.templatetags.portal", "template_partials.templatetags.partials"],
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+                "gpuportal.views.navigation.navigation",
+            ],
+        },
+    }
+]
+
+STATIC_URL = "static/"
+STATICFILES_DIRS = [ASSETS_DIR / "static"]
+STATICFILES_FINDERS = [
+    "django.contrib.staticfiles.finders.FileSystemFinder",
+    "django.contrib.staticfiles.finders.AppDirectoriesFinder",
+    "metrics.plotly_finder.PlotlyFinder",
+]
+WHITENOISE_USE_FINDERS = True  # so that nobody has to run collectstatic
+
 DATABASES = {"default": env.db_url("DATABASE_URL", f"sqlite:///{DATA_DIR / 'portal.sqlite3'}")}
+if "sqlite" in DATABASES["default"]["ENGINE"]:
+    # SQLite has no row locks. IMMEDIATE makes each transaction wait for the one write lock instead.
+    DATABASES["default"]["OPTIONS"] = {
+        "transaction_mode": "IMMEDIATE",
+        "timeout": 20,
+        "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL;",
+    }
+DATABASES["default"] |= {"CONN_MAX_AGE": 60, "CONN_HEALTH_CHECKS": True}
+
+AUTH_USER_MODEL = "core.User"
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator"},
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+]
+LOGIN_URL = "sign-in"
+LOGIN_REDIRECT_URL = "home"
+LOGOUT_REDIRECT_URL = "sign-in"
+
+# Tells this portal from another on the same host or Redis, such as the demo.
+INSTALL_ID = hashlib.sha256(f"install {SECRET_KEY}".encode()).hexdigest()[:8]
+SESSION_COOKIE_NAME = f"gpuportal_{INSTALL_ID}"
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "{asctime} {levelname} {name}: {message}", "style": "{"}},
+    "filters": {"not_health_check": {"()": "gpuportal.core.logs.NotHealthCheck"}},
+    "handlers": {"console": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["console"], "level": "WARNING"},
+    "loggers": {
+        "django": {"handlers": [], "level": "WARNING"},
+        "django.request": {"level": "ERROR", "filters": ["not_health_check"]},
+    },
+}
+
+# The API
+
+REST_FRAMEWORK = {
+    "DEFAULT_AUTHENTICATION_CLASSES": ["gpuportal.core.api.authentication.TokenAuthentication"],
+    "DEFAULT_PERMISSION_CLASSES": ["gpuportal.core.api.authentication.TokenAllowsMethod"],
+    "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
+    "DEFAULT_PARSER_CLASSES": ["rest_framework.parsers.JSONParser"],
+    "DEFAULT_FILTER_BACKENDS": ["django_filters.rest_framework.DjangoFilterBackend"],
+    "DEFAULT_PAGINATION_CLASS": "gpuportal.core.api.pagination.NewestFirst",
+    "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
+    "EXCEPTION_HANDLER": "gpuportal.core.api.errors.handle_error",
+    "TEST_REQUEST_DEFAULT_FORMAT": "json",
+}
+SPECTACULAR_SETTINGS = {
+    "TITLE": "GPU Portal",
+    "VERSION": "1",
+    "DESCRIPTION": "Send `Authorization: Bearer TOKEN`. Make a token on your profile page.",
+    "SCHEMA_PATH_PREFIX": "/api/v1",
+    "SERVE_INCLUDE_SCHEMA": False,
+    "COMPONENT_SPLIT_REQUEST": True,
+    "SWAGGER_UI_DIST": "SIDECAR",
+    "SWAGGER_UI_FAVICON_HREF": "SIDECAR",
+    "ENUM_NAME_OVERRIDES": {
+        "JobState": "scheduling.models.Job.State",
+        "RequestState": "budgets.models.Request.State",
+    },
+}
+
+# Celery. The database is the only truth, so a task that the broker loses is made up for by the next beat.
+
+if REDIS_URL := env.str("REDIS_URL", ""):
+    CELERY_BROKER_URL = REDIS_URL
+    CELERY_BROKER_TRANSPORT_OPTIONS: dict[str, object] = {"global_keyprefix": f"gpuportal:{INSTALL_ID}:"}
+    CELERY_WORKER_PREFETCH_MULTIPLIER = 1
+else:
+    CELERY_BROKER_URL = "filesystem://localhost"  # kombu warns if there is no host
+    CELERY_BROKER_TRANSPORT = "gpuportal.broker:Transport"
+    CELERY_BROKER_TRANSPORT_OPTIONS = {"folder": QUEUE_DIR, "polling_interval": 0.1}
+    CELERY_WORKER_PREFETCH_MULTIPLIER = 0  # with a limit, this transport stalls on a burst
+
+CELERY_TASK_IGNORE_RESULT = True
+CELERY_WORKER_REDIRECT_STDOUTS = False  # it would log a crash one character to a line
+CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
+CELERY_TASK_DEFAULT_QUEUE = "default"
+# Only the worker of the dispatch queue needs privileges, and only the forecast queue takes long.
+CELERY_TASK_ROUTES = {
+    "scheduling.dispatch_*": {"queue": "dispatch"},
+    "scheduling.forecast_*": {"queue": "forecast"},
+}
+CELERY_BEAT_SCHEDULE = {
+    task: {"task": task, "schedule": period, "options": {"expires": 2 * period}}
+    for task, period in [
+        ("scheduling.dispatch_all", DISPATCH_EVERY_S),
+        ("scheduling.forecast_all", FORECAST_EVERY_S),
+        *([("demo.keep_busy", 5)] if DEMO else []),
+    ]
+}

@@ -1,0 +1,93 @@
+"""API routes for the tree of accounts."""
+
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers, status, viewsets
+from rest_framework.decorators import action
+from rest_framework.response import Response
+
+from budgets.models import Account, Membership
+from budgets.services import accounts
+from gpuportal.core.api.authentication import ApiRequest
+from gpuportal.core.api.inputs import Input, parsed
+
+from .fields import AccountField, PersonField
+
+
+class MembershipSerializer(serializers.ModelSerializer):
+    user = serializers.CharField(source="user.username")
+
+    class Meta:
+        model = Membership
+        fields = ["user", "role"]
+
+
+class AccountSerializer(serializers.ModelSerializer):
+    members = MembershipSerializer(source="memberships", many=True)
+
+    class Meta:
+        model = Account
+        fields = ["id", "name", "path", "parent", "is_project", "archived_at", "members"]
+
+
+class AccountInput(Input):
+    name = serializers.CharField()
+    parent = AccountField(allow_null=True, help_text="Null creates the root, of which there is one.")
+    is_project = serializers.BooleanField(default=True, help_text="False for a group of accounts.")
+
+
+class MoveInput(Input):
+    parent = AccountField()
+
+
+class LeaverInput(Input):
+    user = PersonField()
+
+
+class MemberInput(LeaverInput):
+    role = serializers.ChoiceField(Membership.Role.choices, default=Membership.Role.MEMBER)
+
+
+class AccountViewSet(viewsets.ReadOnlyModelViewSet):
+    queryset = Account.objects.prefetch_related("memberships__user")
+    serializer_class = AccountSerializer
+    filterset_fields = ["parent", "path", "is_project"]
+
+    @extend_schema(request=AccountInput)
+    def create(self, request: ApiRequest) -> Response:
+        details = parsed(AccountInput, request.data)
+        if details["parent"] is None:
+            account = accounts.create_root(actor=request.user, name=details["name"])
+        else:
+            account = accounts.create_account(actor=request.user, **details)
+        return Response(AccountSerializer(account).data, status.HTTP_201_CREATED)
+
+    @extend_schema(request=MoveInput)
+    @action(detail=True, methods=["post"])
+    def move(self, request: ApiRequest, pk: str) -> Response:
+        accounts.move_account(
+            actor=request.user, account=self.get_object(), **parsed(MoveInput, request.data)
+        )
+        return self.retrieve(request)
+
+    @extend_schema(request=None)
+    @action(detail=True, methods=["post"])
+    def archive(self, request: ApiRequest, pk: str) -> Response:
+        accounts.archive_account(actor=request.user, account=self.get_object())
+        return self.retrieve(request)
+
+    @extend_schema(request=MemberInput)
+    @action(detail=True, methods=["post"], url_path="set-member")
+    def set_member(self, request: ApiRequest, pk: str) -> Response:
+        """Add a person, or change their role."""
+        accounts.set_member(
+            actor=request.user, account=self.get_object(), **parsed(MemberInput, request.data)
+        )
+        return self.retrieve(request)
+
+    @extend_schema(request=LeaverInput)
+    @action(detail=True, methods=["post"], url_path="remove-member")
+    def remove_member(self, request: ApiRequest, pk: str) -> Response:
+        accounts.remove_member(
+            actor=request.user, account=self.get_object(), **parsed(LeaverInput, request.data)
+        )
+        return self.retrieve(request)

@@ -1,0 +1,58 @@
+"""How API calls name accounts, pools, people and amounts."""
+
+from typing import Any
+
+from drf_spectacular.utils import extend_schema_field
+from rest_framework import serializers
+
+from budgets.models import Account, Pool
+from budgets.periods import Period
+from gpuportal.core.api.inputs import Input
+from gpuportal.core.models import User
+
+
+@extend_schema_field({"oneOf": [{"type": "integer"}, {"type": "string"}], "example": "vision/depth"})
+class AccountField(serializers.Field):
+    """An account's id, or its path below the root."""
+
+    def to_internal_value(self, data: Any) -> Account:
+        if isinstance(data, int) and not isinstance(data, bool):
+            account = Account.objects.filter(pk=data).first()
+        else:
+            account = Account.objects.filter(
+                path__iexact=serializers.CharField().run_validation(data)
+            ).first()
+        if account is None:
+            raise serializers.ValidationError(
+                "There is no such account. Give its id, or its path, such as vision/depth."
+            )
+        return account
+
+
+class _NamedField(serializers.SlugRelatedField):
+    def to_internal_value(self, data: Any) -> Any:
+        return super().to_internal_value(serializers.CharField().run_validation(data))
+
+
+class PoolField(_NamedField):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(slug_field="name", queryset=Pool.objects.all(), **options)
+
+
+class PersonField(_NamedField):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(slug_field="username", queryset=User.objects.filter(is_active=True), **options)
+
+
+class AmountInput(Input):
+    """GPU-hours in a pool over whole days, for an account."""
+
+    account = AccountField()
+    pool = PoolField()
+    first_day = serializers.DateField()
+    last_day = serializers.DateField()
+    gpu_hours = serializers.FloatField()
+
+    def validate(self, values: dict[str, Any]) -> dict[str, Any]:
+        values["period"] = Period(values.pop("first_day"), values.pop("last_day"))
+        return values

@@ -1,0 +1,90 @@
+"""Who may do what to an account. Everyone who is signed in may look."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from django.db.models import QuerySet
+
+from gpuportal.core.models import User
+
+from .models import Account, Membership, Request
+
+
+def is_member(user: User, account: Account) -> bool:
+    """In either role, of this very account."""
+    return Membership.objects.filter(user=user, account=account).exists()
+
+
+def oversees(user: User, account: Account) -> bool:
+    """Manages this account or one above it."""
+    return _managing(user).filter(account__in=account.lineage_ids).exists()
+
+
+def may_organise(user: User, account: Account) -> bool:
+    """May change its members and the accounts below it."""
+    return user.is_superuser or oversees(user, account)
+
+
+def may_fund(user: User, account: Account) -> bool:
+    """May grant to it and cut from it. A manager decides for children only."""
+    return _managing(user).filter(account=account.parent_id).exists()
+
+
+def manages_any(user: User) -> bool:
+    return _managing(user).filter(account__is_project=False).exists()
+
+
+def own_accounts(user: User) -> QuerySet[Account]:
+    return Account.objects.filter(memberships__user=user, archived_at=None).order_by("path")
+
+
+def own_projects(user: User) -> QuerySet[Account]:
+    return own_accounts(user).filter(is_project=True)
+
+
+def _managing(user: User) -> QuerySet[Membership]:
+    return Membership.objects.filter(user=user, role=Membership.Role.MANAGER)
+
+
+@dataclass(frozen=True)
+class Deciders:
+    """The managers who may decide one request, and the account that they manage."""
+
+    account: Account | None
+    people: list[User]
+
+
+class Managers:
+    """Every account's managers, read once, so that a list of requests costs one query."""
+
+    def __init__(self) -> None:
+        self._of: dict[int, list[Membership]] = defaultdict(list)
+        memberships = Membership.objects.filter(role=Membership.Role.MANAGER, user__is_active=True)
+        for membership in memberships.select_related("user", "account").order_by("user__username"):
+            self._of[membership.account_id].append(membership)
+
+    def deciding(self, account: Account, requester: User) -> Deciders:
+        """The parent's managers, or the nearest ones above if the requester is one or there are none."""
+        root, *between = account.lineage_ids[:-1]
+        for ancestor in reversed(between):
+            people = [membership.user for membership in self._of[ancestor]]
+            if people and requester not in people:
+                return Deciders(self._of[ancestor][0].account, people)
+
+        at_root = self._of[root]
+        others = [membership.user for membership in at_root if membership.user != requester]
+        # Above a sole root manager there is nobody to ask.
+        return Deciders(at_root[0].account, others or [requester]) if at_root else Deciders(None, [])
+
+
+def inbox(user: User) -> list[Request]:
+    """The requests that wait for this person's decision, oldest first."""
+    if not manages_any(user):
+        return []
+    managers = Managers()
+    pending = Request.objects.filter(state=Request.State.PENDING).order_by("id")
+    return [
+        request
+        for request in pending.select_related("account", "pool", "requester")
+        if user in managers.deciding(request.account, request.requester).people
+    ]

@@ -1,0 +1,148 @@
+"""The shape of the tree, and who is in it."""
+
+from django.db import transaction
+
+from budgets import roles
+from budgets.locking import lock_tree
+from budgets.models import Account, Allocation, Membership, Pool, Request
+from budgets.room import require_children_fit
+from gpuportal.core import audit, clock
+from gpuportal.core.changes import save_valid
+from gpuportal.core.errors import Conflict, Refused, require
+from gpuportal.core.models import User
+
+from . import charging
+
+DEEPEST = 20
+
+
+@transaction.atomic
+def create_root(*, actor: User, name: str) -> Account:
+    """Create the lab at the top of the tree, with the administrator as its first manager."""
+    require(actor.is_superuser, "Only an administrator can set up the lab.")
+    if Account.objects.filter(parent=None).exists():
+        raise Conflict("The tree already has its root.")
+    root = Account(name=name)
+    save_valid(root)
+    _place(root)
+    Membership.objects.create(account=root, user=actor, role=Membership.Role.MANAGER)
+    audit.record("account.create", root, actor=actor)
+    return root
+
+
+@transaction.atomic
+def create_account(*, actor: User, parent: Account, name: str, is_project: bool) -> Account:
+    lock_tree()
+    parent.refresh_from_db()
+    require(roles.may_organise(actor, parent), f"Only a manager of {parent} can add to it.")
+    account = Account(name=name, parent=parent, is_project=is_project)
+    _require_place_in(parent, account)
+    save_valid(account)
+    _place(account)
+    audit.record("account.create", account, actor=actor, is_project=is_project)
+    return account
+
+
+@transaction.atomic
+def move_account(*, actor: User, account: Account, parent: Account) -> Account:
+    """Move an account with its allocations, which must fit in the new parent. Past use stays where it was."""
+    lock_tree()
+    account, parent = Account.objects.get(pk=account.pk), Account.objects.get(pk=parent.pk)
+    if account.parent is None or account.pk in parent.lineage_ids:
+        raise Refused(f"{account} cannot be moved under itself or an account below it.", field="parent")
+    require(
+        roles.may_organise(actor, account.parent) and roles.may_organise(actor, parent),
+        "Only a manager of both the old and the new parent can move an account.",
+    )
+    _require_place_in(parent, account)
+
+    old_path, below = account.path, _below(account)
+    account.parent = parent
+    account.save(update_fields=["parent"])
+    _place(account)
+    for descendant in below:
+        _place(descendant)
+    for pool in Pool.objects.filter(allocations__account=account).distinct():
+        require_children_fit(parent, pool)
+    for pool in Pool.objects.all():
+        charging.settle(pool, clock.now())
+        charging.restart_intervals_under(account, pool)
+    audit.record("account.move", account, actor=actor, old=old_path, new=account.path)
+    return account
+
+
+@transaction.atomic
+def archive_account(*, actor: User, account: Account) -> Account:
+    """Close an account to new jobs and requests. Its history stays, and still counts in standings."""
+    lock_tree()
+    account = Account.objects.get(pk=account.pk)
+    if account.parent is None:
+        raise Refused("The root cannot be archived.")
+    require(roles.may_organise(actor, account.parent), f"Only a manager above {account} can archive it.")
+    if account.archived_at:
+        raise Conflict(f"{account} is already archived.")
+    if account.children.filter(archived_at=None).exists():
+        raise Refused(f"Archive or move the accounts in {account} first.")
+    if Allocation.objects.filter(account=account, ends_at__gt=clock.now()).exists():
+        raise Refused(f"End the allocations of {account} first.")
+    if account.requests.filter(state=Request.State.PENDING).exists():
+        raise Refused(f"Decide the requests of {account} first.")
+    account.archived_at = clock.now()
+    account.save(update_fields=["archived_at"])
+    audit.record("account.archive", account, actor=actor)
+    return account
+
+
+@transaction.atomic
+def set_member(
+    *, actor: User, account: Account, user: User, role: str = Membership.Role.MEMBER
+) -> Membership:
+    """Add a person to an account, or change their role in it."""
+    _require_organiser(actor, account)
+    if role not in Membership.Role.values:
+        raise Refused("A role is member or manager.", field="role")
+    if role == Membership.Role.MEMBER and not account.is_project:
+        raise Refused(f"{account} is not a project, so it has managers and no members.", field="role")
+    membership, _ = Membership.objects.update_or_create(account=account, user=user, defaults={"role": role})
+    audit.record("account.set_member", account, actor=actor, user=user.username, role=role)
+    return membership
+
+
+@transaction.atomic
+def remove_member(*, actor: User, account: Account, user: User) -> None:
+    _require_organiser(actor, account)
+    removed, _ = account.memberships.filter(user=user).delete()
+    if account.is_root and not account.memberships.exists():
+        raise Refused(f"{account} needs at least one manager.")
+    if removed:
+        audit.record("account.remove_member", account, actor=actor, user=user.username)
+
+
+def _require_organiser(actor: User, account: Account) -> None:
+    lock_tree()
+    require(roles.may_organise(actor, account), f"Only a manager of {account} can change who is in it.")
+
+
+def _require_place_in(parent: Account, account: Account) -> None:
+    if parent.is_project:
+        raise Refused(f"{parent} is a project, and a project has no accounts below it.", field="parent")
+    if parent.archived_at:
+        raise Refused(f"{parent} is archived.", field="parent")
+    if parent.children.filter(name__iexact=account.name).exists():
+        raise Refused(f"{parent} already has an account named {account.name}.", field="name")
+
+
+def _below(account: Account) -> list[Account]:
+    """Parents come before their children."""
+    subtree = Account.objects.filter(lineage__startswith=account.lineage).exclude(pk=account.pk)
+    return sorted(subtree, key=lambda descendant: descendant.depth)
+
+
+def _place(account: Account) -> None:
+    """Bring the fields that follow from the parent up to date."""
+    parent = account.parent
+    account.lineage = f"{parent.lineage if parent else '/'}{account.pk}/"
+    account.path = f"{parent.path}/{account.name}".removeprefix("/") if parent else ""
+    if account.depth > DEEPEST:
+        raise Refused(f"The tree can be at most {DEEPEST} levels deep.", field="parent")
+    account.save(update_fields=["lineage", "path"])

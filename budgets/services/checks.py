@@ -1,0 +1,56 @@
+"""Checks on input that several services share."""
+
+from decimal import Decimal
+
+from django.utils import timezone
+
+from budgets.models import LONGEST_TEXT, Account, Pool
+from budgets.periods import Period
+from gpuportal.core.amounts import format_gpus, format_hours
+from gpuportal.core.clock import HOUR
+from gpuportal.core.errors import Refused
+
+FURTHEST_YEARS = 10
+
+
+def checked_amount(gpu_hours: Decimal | float, pool: Pool, period: Period) -> int:
+    """GPU-hours as whole GPU-seconds, if the pool could give that much over the period."""
+    hours = Decimal(gpu_hours)
+    if not hours.is_finite() or hours <= 0:
+        raise Refused("The amount must be more than 0 GPU-hours.", field="gpu_hours")
+    whole_pool = pool.gpus * period.seconds
+    if hours > Decimal(whole_pool) / HOUR:
+        raise Refused(
+            f"All of {pool}, with {format_gpus(pool.gpus)}, gives {format_hours(whole_pool)} GPU-hours "
+            "in this period.",
+            field="gpu_hours",
+        )
+    return max(1, round(hours * HOUR))
+
+
+def check_period(period: Period, *, may_have_begun: bool = False) -> None:
+    today = timezone.localdate()
+    if period.last_day < period.first_day:
+        raise Refused("The period ends before it starts.", field="last_day")
+    if period.last_day < today:
+        raise Refused("That period is over.", field="last_day")
+    if period.last_day.year > today.year + FURTHEST_YEARS:
+        raise Refused(f"A period ends within {FURTHEST_YEARS} years.", field="last_day")
+    if period.first_day < today and not may_have_begun:
+        raise Refused("A period starts today or later.", field="first_day")
+
+
+def check_fundable(account: Account) -> None:
+    if account.is_root:
+        raise Refused(f"{account} is the root: it has all that each pool offers.", field="account")
+    if account.archived_at:
+        raise Refused(f"{account} is archived.", field="account")
+
+
+def checked_text(text: str, field: str, *, needed_because: str = "") -> str:
+    text = text.strip()
+    if len(text) > LONGEST_TEXT:
+        raise Refused(f"Keep it to {LONGEST_TEXT:,} characters.", field=field)
+    if needed_because and not text:
+        raise Refused(needed_because, field=field)
+    return text

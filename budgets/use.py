@@ -1,0 +1,108 @@
+"""Funded use, summed from stored intervals. Nothing here depends on when the dispatcher last ran."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+
+from django.db.models import F, Q, QuerySet, Sum, Value
+from django.db.models.functions import Coalesce, Greatest, Least
+
+from gpuportal.core import clock
+from gpuportal.core.clock import to_seconds
+from gpuportal.core.database import Seconds
+
+from .models import Allocation, FundedInterval, ids_in
+from .weights import effective_weight
+
+
+def overlaps(start: datetime, end: datetime) -> Q:
+    return (Q(ends_at=None) | Q(ends_at__gt=start)) & Q(starts_at__lt=end)
+
+
+def overlapping(start: datetime, end: datetime) -> QuerySet[FundedInterval]:
+    return FundedInterval.objects.filter(overlaps(start, end))
+
+
+def use_between(start: datetime, end: datetime) -> Sum:
+    """An aggregate over funded intervals: their GPU-seconds inside the bounds."""
+    first = Greatest(Seconds("starts_at"), Value(to_seconds(start)))
+    last = Least(Coalesce(Seconds("ends_at"), Value(to_seconds(end))), Value(to_seconds(end)))
+    gpu_seconds = F("gpus") * (last - first)
+    return Sum(gpu_seconds, filter=overlaps(start, end), default=0, output_field=Seconds.output_field)
+
+
+def intervals_against(allocation: Allocation) -> QuerySet[FundedInterval]:
+    """For a project, the intervals that the allocation paid for. For a parent, all use below it."""
+    if allocation.account.is_project:
+        return FundedInterval.objects.filter(allocation=allocation)
+    return overlapping(allocation.starts_at, allocation.ends_at).filter(
+        allocation__pool=allocation.pool_id, lineage__contains=f"/{allocation.account_id}/"
+    )
+
+
+@dataclass(frozen=True)
+class Balance:
+    """An allocation with its figures at this moment."""
+
+    allocation: Allocation
+    weight: float
+    used: int
+    # What an even pace would have used by now.
+    paced: int
+
+    @property
+    def left(self) -> int:
+        return self.allocation.granted - self.used
+
+
+def balances(allocations: QuerySet[Allocation]) -> list[Balance]:
+    """A few queries, however many allocations there are."""
+    now = clock.now()
+    rows = list(allocations.select_related("account", "pool").prefetch_related("rates"))
+    used = _use_by_projects([row for row in rows if row.account.is_project], now)
+    used.update(_use_below_parents([row for row in rows if not row.account.is_project], now))
+    return [Balance(row, _weight_to_show(row, now), used[row.pk], _paced(row, now)) for row in rows]
+
+
+def balance_of(allocation: Allocation) -> Balance:
+    return balances(Allocation.objects.filter(pk=allocation.pk))[0]
+
+
+def _use_by_projects(allocations: Iterable[Allocation], now: datetime) -> Counter[int]:
+    used = Counter({allocation.pk: allocation.charged for allocation in allocations})
+    for interval in FundedInterval.objects.filter(ends_at=None, allocation__in=used):
+        used[interval.allocation_id] += interval.cost_until(now)
+    return used
+
+
+def _use_below_parents(allocations: Iterable[Allocation], now: datetime) -> Counter[int]:
+    """Only projects are charged, so a parent shows the use below it during its period."""
+    by_period: dict[tuple[datetime, datetime], list[Allocation]] = {}
+    for allocation in allocations:
+        by_period.setdefault((allocation.starts_at, min(allocation.ends_at, now)), []).append(allocation)
+    by_period = {(start, end): group for (start, end), group in by_period.items() if start < end}
+    used: Counter[int] = Counter()
+    if not by_period:
+        return used
+
+    sums = {f"period_{index}": use_between(*period) for index, period in enumerate(by_period)}
+    intervals = overlapping(min(start for start, _ in by_period), now)
+    for row in intervals.values("allocation__pool", "lineage").annotate(**sums):
+        ancestors = ids_in(row["lineage"])
+        for name, group in zip(sums, by_period.values(), strict=True):
+            for allocation in group:
+                if allocation.pool_id == row["allocation__pool"] and allocation.account_id in ancestors:
+                    used[allocation.pk] += int(row[name])
+    return used
+
+
+def _weight_to_show(allocation: Allocation, now: datetime) -> float:
+    """Its weight now or, if it has yet to begin, the weight that it will begin with."""
+    return effective_weight([allocation]).at(to_seconds(max(now, allocation.starts_at)))
+
+
+def _paced(allocation: Allocation, now: datetime) -> int:
+    length = clock.seconds_between(allocation.starts_at, allocation.ends_at)
+    gone = min(max(0, clock.seconds_between(allocation.starts_at, now)), length)
+    return allocation.granted * gone // length if length else allocation.granted

@@ -1,0 +1,85 @@
+"""An account's page, and changing the tree."""
+
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_POST
+
+from budgets import roles
+from budgets.forms import AccountForm, MemberForm, MoveForm
+from budgets.models import Account
+from budgets.services import accounts
+from budgets.use import balances
+from gpuportal.core import clock
+from gpuportal.core.errors import require
+from gpuportal.core.models import User
+from gpuportal.core.pages import PageRequest, posted, refusal_as_message, refusal_on, render_form
+
+
+def account_page(request: PageRequest, pk: int) -> HttpResponse:
+    account = get_object_or_404(Account.objects.select_related("parent"), pk=pk)
+    form = MemberForm(posted(request), account=account)
+    if form.is_valid():
+        with refusal_on(form):
+            membership = accounts.set_member(actor=request.user, account=account, **form.cleaned_data)
+            messages.success(request, f"{membership.user} is now a {membership.role} of {account}.")
+            return redirect(account)
+
+    above = Account.objects.filter(pk__in=account.lineage_ids[:-1])
+    context = {
+        "account": account,
+        "above": sorted(above, key=lambda ancestor: ancestor.depth),
+        "children": account.children.order_by("archived_at", "name"),
+        "memberships": account.memberships.select_related("user").order_by("role", "user__username"),
+        "balances": balances(
+            account.allocations.filter(ends_at__gt=clock.now()).order_by("pool", "starts_at")
+        ),
+        "long_slices": account.long_slices.select_related("pool"),
+        "form": form,
+        "is_member": roles.is_member(request.user, account),
+        "may_organise": roles.may_organise(request.user, account),
+        "may_move": account.parent and roles.may_organise(request.user, account.parent),
+        "may_fund": roles.may_fund(request.user, account),
+    }
+    return render(request, "budgets/account.html", context)
+
+
+def add_account(request: PageRequest, pk: int) -> HttpResponse:
+    parent = _organised(request, pk)
+    form = AccountForm(posted(request))
+    if form.is_valid():
+        with refusal_on(form):
+            return redirect(accounts.create_account(actor=request.user, parent=parent, **form.cleaned_data))
+    return render_form(request, form, title=f"New account in {parent}", button="Create", back=parent)
+
+
+def move(request: PageRequest, pk: int) -> HttpResponse:
+    account = _organised(request, pk)
+    form = MoveForm(posted(request), initial={"parent": account.parent})
+    if form.is_valid():
+        with refusal_on(form):
+            return redirect(accounts.move_account(actor=request.user, account=account, **form.cleaned_data))
+    return render_form(request, form, title=f"Move {account}", button="Move", back=account)
+
+
+@require_POST
+def archive(request: PageRequest, pk: int) -> HttpResponse:
+    account = get_object_or_404(Account, pk=pk)
+    with refusal_as_message(request):
+        accounts.archive_account(actor=request.user, account=account)
+    return redirect(account)
+
+
+@require_POST
+def remove_member(request: PageRequest, pk: int, user_id: int) -> HttpResponse:
+    account, user = get_object_or_404(Account, pk=pk), get_object_or_404(User, pk=user_id)
+    with refusal_as_message(request):
+        accounts.remove_member(actor=request.user, account=account, user=user)
+        messages.success(request, f"{user} has left {account}.")
+    return redirect(account)
+
+
+def _organised(request: PageRequest, pk: int) -> Account:
+    account = get_object_or_404(Account, pk=pk)
+    require(roles.may_organise(request.user, account), f"Only a manager of {account} can do that.")
+    return account

@@ -1,0 +1,30 @@
+"""Validating and saving a model on a service's behalf."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
+from django.db import models
+
+from .errors import Refused
+
+
+def save_valid(instance: models.Model) -> None:
+    try:
+        instance.full_clean()
+    except ValidationError as error:
+        field, messages = next(iter(error.message_dict.items()))
+        raise Refused(messages[0], field=None if field == NON_FIELD_ERRORS else field) from error
+    instance.save()
+
+
+def assign(instance: models.Model, changes: Mapping[str, Any], *, allowed: Collection[str]) -> dict[str, Any]:
+    """Set fields, and return the old and new value of each that differs, for the audit trail."""
+    differences = {}
+    for field, new in changes.items():
+        if field not in allowed:
+            raise TypeError(f"{field} cannot be changed this way.")
+        if (old := getattr(instance, field)) != new:
+            differences[field] = {"old": old, "new": new}
+            setattr(instance, field, new)
+    return differences

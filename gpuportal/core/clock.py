@@ -1,0 +1,36 @@
+"""Time as the portal keeps it: whole seconds in UTC, so that every charge is a whole number."""
+
+from datetime import UTC, date, datetime, time
+
+from django.utils import formats, timezone
+
+HOUR = 3600
+DAY = 24 * HOUR
+PROCESS_STARTED_AT = datetime.now(UTC)
+
+
+def now() -> datetime:
+    return timezone.now().replace(microsecond=0)
+
+
+def to_seconds(moment: datetime) -> int:
+    return int(moment.timestamp())
+
+
+def from_seconds(seconds: int) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)
+
+
+def seconds_between(start: datetime, end: datetime) -> int:
+    return to_seconds(end) - to_seconds(start)
+
+
+def start_of(day: date) -> datetime:
+    """The instant at which a day begins in the portal's time zone."""
+    return datetime.combine(day, time.min, timezone.get_default_timezone()).astimezone(UTC)
+
+
+def format_moment(moment: datetime) -> str:
+    """A time of day in the portal's time zone, with its date unless that is today."""
+    local = timezone.localtime(moment)
+    return formats.date_format(local, "H:i:s" if local.date() == timezone.localdate() else "j M, H:i")

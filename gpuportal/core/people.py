@@ -1,0 +1,91 @@
+"""Adding and changing people. Nobody is ever given a password: they get a link, and choose their own."""
+
+from typing import Any
+
+from django.contrib.auth.tokens import default_token_generator
+from django.core import signing
+from django.db import transaction
+from django.urls import reverse
+from django.utils.http import urlsafe_base64_encode
+
+from . import audit
+from .changes import assign, save_valid
+from .clock import DAY
+from .errors import Conflict, Refused, require
+from .models import User
+
+DETAILS = ("full_name", "email", "unix_account", "is_trusted", "is_on_call", "is_superuser", "is_active")
+_WELCOME = "first administrator"
+
+
+def has_administrator() -> bool:
+    return User.objects.filter(is_superuser=True, is_active=True).exists()
+
+
+def welcome_path() -> str:
+    """Where the first administrator signs up. Only someone who can read the secret key can make it."""
+    return reverse("welcome", args=[signing.dumps("", salt=_WELCOME)])
+
+
+def is_welcome_key(key: str) -> bool:
+    try:
+        signing.loads(key, salt=_WELCOME, max_age=DAY)
+    except signing.BadSignature:
+        return False
+    return True
+
+
+def password_path(person: User) -> str:
+    """Where a person chooses their password. It works once, within three days."""
+    encoded_id = urlsafe_base64_encode(str(person.pk).encode())
+    return reverse("choose-password", args=[encoded_id, default_token_generator.make_token(person)])
+
+
+@transaction.atomic
+def create_first_administrator(*, username: str, password: str, full_name: str = "") -> User:
+    if has_administrator():
+        raise Conflict("This portal already has an administrator.")
+    administrator = User(username=username, full_name=full_name, is_superuser=True, is_staff=True)
+    administrator.set_password(password)
+    save_valid(administrator)
+    audit.record("person.create", administrator, actor=administrator, is_superuser=True)
+    return administrator
+
+
+@transaction.atomic
+def create_person(*, actor: User, username: str, **details: Any) -> User:
+    require(actor.is_superuser, "Only an administrator can add people.")
+    if User.objects.filter(username__iexact=username).exists():
+        raise Refused("Someone already has that username.", field="username")
+    person = User(username=username)
+    person.set_unusable_password()
+    _save_details(person, details)
+    audit.record("person.create", person, actor=actor, **details)
+    return person
+
+
+@transaction.atomic
+def change_person(*, actor: User, person: User, **details: Any) -> User:
+    require(actor.is_superuser, "Only an administrator can change people.")
+    person = User.objects.select_for_update(no_key=True).get(pk=person.pk)
+    differences = _save_details(person, details)
+    if not has_administrator():
+        raise Refused("The portal needs at least one active administrator.")
+    audit.record("person.change", person, actor=actor, **differences)
+    return person
+
+
+@transaction.atomic
+def issue_password_link(*, actor: User, person: User) -> str:
+    require(actor.is_superuser, "Only an administrator can issue a password link.")
+    audit.record("person.issue_password_link", person, actor=actor)
+    return password_path(person)
+
+
+def _save_details(person: User, details: dict[str, Any]) -> dict[str, Any]:
+    differences = assign(person, details, allowed=DETAILS)
+    if person.unix_account == "root":
+        raise Refused("Jobs never run as root.", field="unix_account")
+    person.is_staff = person.is_superuser
+    save_valid(person)
+    return differences

@@ -1,0 +1,88 @@
+"""Filters and tags for every template."""
+
+import math
+from datetime import datetime
+
+from django import template
+from django.template import Context
+from django.urls import reverse
+from django.utils import formats, timezone
+from django.utils.html import format_html
+
+from gpuportal.core import amounts, clock
+from gpuportal.core.durations import format_duration
+
+# Below each limit, round up to its step.
+ROUGH_STEPS = [(60, 5), (900, 60), (2 * clock.HOUR, 300), (math.inf, clock.HOUR)]
+
+register = template.Library()
+
+register.filter("number", amounts.format_number)
+register.filter("hours", amounts.format_hours)
+register.filter("gpus", amounts.format_gpus)
+
+
+@register.filter
+def duration(seconds: int) -> str:
+    return format_duration(max(seconds, 0), most_units=2)
+
+
+@register.filter
+def percent_of(part: float, whole: float) -> str:
+    """From 0 to 100, for the width of a bar."""
+    return f"{max(0, min(100, 100 * part / whole)):.1f}" if whole else "0"
+
+
+@register.filter
+def moment(at: datetime | None) -> str:
+    if at is None:
+        return ""
+    in_full = formats.date_format(timezone.localtime(at), "j F Y, H:i:s T")
+    return format_html(
+        '<time datetime="{}" title="{}">{}</time>', at.isoformat(), in_full, clock.format_moment(at)
+    )
+
+
+@register.filter
+def countdown(until: datetime) -> str:
+    """The time left, which static/live.js keeps ticking between refreshes."""
+    left = clock.seconds_between(clock.now(), until)
+    return format_html('<span class="countdown" data-seconds-left="{}">{}</span>', left, duration(left))
+
+
+@register.filter
+def roughly_until(at: datetime) -> str:
+    """For an estimate, which should not look more exact than it is."""
+    seconds = max(1, clock.seconds_between(clock.now(), at))
+    step = next(step for limit, step in ROUGH_STEPS if seconds < limit)
+    return format_duration(math.ceil(seconds / step) * step)
+
+
+@register.simple_tag(takes_context=True)
+def live(context: Context, seconds: int) -> str:
+    """Attributes that make an element refresh itself with the page's partial named `live`."""
+    path = context["request"].get_full_path()
+    return format_html('data-live hx-get="{}" hx-trigger="every {}s"', path, seconds)
+
+
+@register.simple_tag(takes_context=True)
+def page_url(context: Context, number: int, parameter: str = "") -> str:
+    query = context["request"].GET.copy()
+    query[parameter or "page"] = number
+    return f"?{query.urlencode()}"
+
+
+@register.inclusion_tag("parts/button.html")
+def post_button(
+    label: str, route: str, *arguments: object, style: str = "", confirm: str = ""
+) -> dict[str, str]:
+    return {"label": label, "url": reverse(route, args=arguments), "style": style, "confirm": confirm}
+
+
+@register.inclusion_tag("parts/section_link.html", takes_context=True)
+def section_link(
+    context: Context, route: str, label: object, *prefixes: str, count: int = 0
+) -> dict[str, object]:
+    """A link in the top bar, marked as current on every page whose path has one of the prefixes."""
+    url, path = reverse(route), context["request"].path
+    return {"url": url, "label": label, "count": count, "current": path == url or path.startswith(prefixes)}

@@ -1,0 +1,18 @@
+from django.contrib.auth.views import LogoutView
+from django.urls import path
+
+from .views import people, profile, sign_in
+
+urlpatterns = [
+    path("welcome/<str:key>/", sign_in.welcome, name="welcome"),
+    path("sign-out/", LogoutView.as_view(), name="sign-out"),
+    path("password/", sign_in.change_password, name="change-password"),
+    path("password/<uidb64>/<token>/", sign_in.choose_password, name="choose-password"),
+    path("profile/", profile.profile, name="profile"),
+    path("profile/tokens/<int:pk>/revoke/", profile.revoke_token, name="revoke-token"),
+    path("notifications/", profile.notification_list, name="notifications"),
+    path("people/", people.person_list, name="people"),
+    path("people/new/", people.add_person, name="add-person"),
+    path("people/<int:pk>/", people.change_person, name="change-person"),
+    path("people/<int:pk>/password-link/", people.password_link, name="password-link"),
+]

@@ -1,0 +1,38 @@
+"""A person's own pages: tokens and notifications."""
+
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_POST
+
+from gpuportal.core import notifications, tokens
+from gpuportal.core.forms import TokenForm
+from gpuportal.core.pages import PageRequest, page_of, posted, refusal_on
+
+
+@never_cache
+def profile(request: PageRequest) -> HttpResponse:
+    form, secret = TokenForm(posted(request)), ""
+    if form.is_valid():
+        with refusal_on(form):
+            _, secret = tokens.create_token(actor=request.user, **form.cleaned_data)
+            form = TokenForm()
+    own_tokens = tokens.live_tokens().filter(user=request.user).order_by("-id")
+    return render(request, "core/profile.html", {"form": form, "secret": secret, "tokens": own_tokens})
+
+
+@require_POST
+def revoke_token(request: PageRequest, pk: int) -> HttpResponse:
+    token = get_object_or_404(request.user.tokens, pk=pk)
+    tokens.revoke_token(actor=request.user, token=token)
+    messages.success(request, f"Revoked “{token}”.")
+    return redirect("profile")
+
+
+def notification_list(request: PageRequest) -> HttpResponse:
+    if request.method == "POST":
+        notifications.mark_all_read(actor=request.user)
+        return redirect("notifications")
+    page = page_of(request, request.user.notifications.order_by("-id"))
+    return render(request, "core/notifications.html", {"page": page})

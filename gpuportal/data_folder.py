@@ -1,0 +1,25 @@
+"""The folder that holds all of the portal's state."""
+
+import contextlib
+import os
+import secrets
+import tempfile
+from pathlib import Path
+
+
+def prepare_data_folder(location: str) -> Path:
+    folder = Path(location).expanduser().resolve()
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder
+
+
+def stored_secret_key(folder: Path) -> str:
+    """Read this install's secret key, making it on first use."""
+    path = folder / "secret_key"
+    if not path.exists():
+        # Linking a finished file means that processes starting together all read one whole key.
+        with tempfile.NamedTemporaryFile("w", dir=folder) as draft, contextlib.suppress(FileExistsError):
+            draft.write(secrets.token_urlsafe(50))
+            draft.flush()
+            os.link(draft.name, path)
+    return path.read_text().strip()

@@ -1,0 +1,49 @@
+"""API routes for use over time."""
+
+from django.shortcuts import get_object_or_404
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.decorators import api_view
+from rest_framework.response import Response
+
+from budgets.models import Allocation, Pool
+from gpuportal.core import clock
+from gpuportal.core.api.authentication import ApiRequest
+
+from . import series
+from .views import RECENT
+
+
+def _numbers(help_text: str, **options: str) -> serializers.ListField:
+    return serializers.ListField(child=serializers.FloatField(), help_text=help_text, **options)  # type: ignore[arg-type]
+
+
+class SeriesSerializer(serializers.Serializer):
+    times = serializers.ListField(child=serializers.IntegerField(), help_text="Unix seconds.")
+
+
+class AllocationUseSerializer(SeriesSerializer):
+    left_gpu_seconds = _numbers("The balance at each time.", source="left")
+    gpus = _numbers("Mean funded GPUs from each time to the next.")
+    weight = _numbers("Mean weight from each time to the next.")
+
+
+class PoolUseSerializer(SeriesSerializer):
+    funded = serializers.DictField(
+        child=_numbers("Mean GPUs."), help_text="By account at the top of the tree."
+    )
+    spare = _numbers("Mean GPUs from each time to the next.")
+
+
+@extend_schema(responses=AllocationUseSerializer)
+@api_view(["GET"])
+def allocation_use(request: ApiRequest, id: int) -> Response:
+    return Response(AllocationUseSerializer(series.allocation_use(get_object_or_404(Allocation, pk=id))).data)
+
+
+@extend_schema(responses=PoolUseSerializer)
+@api_view(["GET"])
+def pool_use(request: ApiRequest, name: str) -> Response:
+    """The last 14 days."""
+    use = series.pool_use(get_object_or_404(Pool, name=name), clock.now() - RECENT)
+    return Response(PoolUseSerializer(use).data)

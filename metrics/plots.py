@@ -1,0 +1,69 @@
+"""Plotly figures. A trace's `meta` names a colour of the stylesheet, which static/plots.js applies."""
+
+from html import escape
+from typing import Any
+
+import plotly.graph_objects as go
+from django.utils import timezone
+
+from budgets.models import Allocation, Pool
+from gpuportal.core.clock import HOUR, from_seconds, to_seconds
+
+from .series import AllocationUse, PoolUse
+
+LAYOUT = {
+    "template": "none",
+    "hovermode": "x unified",
+    "margin": {"l": 8, "r": 8, "t": 8, "b": 8},
+    "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom", "traceorder": "normal"},
+    # While this stays the same, a refresh keeps the reader's zoom.
+    "uirevision": "kept",
+}
+TIME_AXIS = {"type": "date", "automargin": True, "showgrid": False}
+VALUE_AXIS = {"automargin": True, "rangemode": "tozero", "hoverformat": ",.4~r", "fixedrange": True}
+
+
+def allocation_plot(allocation: Allocation, use: AllocationUse) -> go.Figure:
+    """Hours left against an even pace above, and GPUs in use against the weight below."""
+    period = _local([to_seconds(allocation.starts_at), to_seconds(allocation.ends_at)])
+    times = _local(use.times)
+    traces = [
+        go.Scatter(
+            name="Hours left", meta="accent", x=times, y=[left / HOUR for left in use.left], fill="tozeroy"
+        ),
+        go.Scatter(
+            name="Even pace", meta="muted", x=period, y=[allocation.granted / HOUR, 0], line_dash="dash"
+        ),
+        _steps("GPUs in use", "series-1", times, use.gpus, yaxis="y2", fill="tozeroy", line_width=1),
+        _steps("Weight", "text", times, use.weight, yaxis="y2", line_dash="dot", line_width=1.5),
+    ]
+    figure = go.Figure(traces, LAYOUT).update_traces(mode="lines")
+    return figure.update_layout(
+        xaxis=TIME_AXIS | {"anchor": "y2"},
+        yaxis=VALUE_AXIS | {"title": "GPU-hours", "domain": [0.42, 1]},
+        yaxis2=VALUE_AXIS | {"title": "GPUs", "domain": [0, 0.34]},
+    )
+
+
+def pool_plot(pool: Pool, use: PoolUse) -> go.Figure:
+    times = _local(use.times)
+    stacked = {"stackgroup": "held", "line_width": 0, "mode": "lines"}
+    # Plotly reads some HTML in names.
+    traces = [
+        _steps(escape(account.name, quote=False), f"series-{account.colour}", times, gpus, **stacked)
+        for account, gpus in use.funded.items()
+    ]
+    traces.append(_steps("Spare", "muted", times, use.spare, **stacked))
+    return go.Figure(traces, LAYOUT).update_layout(
+        xaxis=TIME_AXIS, yaxis=VALUE_AXIS | {"title": f"GPUs of {pool}"}
+    )
+
+
+def _steps(name: str, colour: str, times: list[str], means: list[float], **style: Any) -> go.Scatter:
+    # The last mean is repeated so that its step reaches the last time.
+    return go.Scatter(name=name, meta=colour, x=times, y=means + means[-1:], line_shape="hv", **style)
+
+
+def _local(times: list[int]) -> list[str]:
+    """Plotly knows no time zones, so it is given the portal's wall-clock times."""
+    return [f"{timezone.localtime(from_seconds(time)):%Y-%m-%d %H:%M:%S}" for time in times]
