@@ -1,0 +1,56 @@
+"""What the job routes accept."""
+
+from rest_framework import serializers
+
+from budgets.api.fields import AccountField, PoolField
+from gpuportal.core.api.inputs import DurationField, Input
+from scheduling.models import Job
+
+
+class DraftInput(Input):
+    project = AccountField()
+    pool = PoolField()
+    gpus = serializers.IntegerField()
+    slice = DurationField(source="slice_s")
+    grace = DurationField(source="grace_s", required=False)
+    funded = serializers.BooleanField(required=False, help_text="False for a spare job. True by default.")
+    resumable = serializers.BooleanField(required=False, help_text="True by default.")
+    priority = serializers.IntegerField(required=False)
+    cpus_per_gpu = serializers.IntegerField(required=False, min_value=0)
+    memory_gb_per_gpu = serializers.IntegerField(required=False, min_value=0)
+    labels = serializers.ListField(child=serializers.CharField(max_length=253), required=False)
+    excluded_nodes = serializers.ListField(child=serializers.CharField(max_length=253), required=False)
+
+
+class JobInput(DraftInput):
+    name = serializers.CharField(required=False, allow_blank=True)
+    command = serializers.CharField(required=False, help_text="A line for sh.")
+    built_in = serializers.CharField(required=False, help_text="In the demo, instead of a command.")
+    working_directory = serializers.CharField(required=False, allow_blank=True)
+    environment = serializers.DictField(
+        child=serializers.CharField(allow_blank=True, trim_whitespace=False), required=False
+    )
+    notice_signal = serializers.ChoiceField(Job.Signal.choices, required=False)
+    time_limit = DurationField(source="time_limit_s", required=False, allow_null=True)
+    retries = serializers.IntegerField(required=False, min_value=0)
+
+
+class JobChangeInput(Input):
+    priority = serializers.IntegerField(required=False)
+    slice = DurationField(source="slice_s", required=False)
+    funded = serializers.BooleanField(required=False)
+
+
+class ExtendInput(Input):
+    by = DurationField(source="by_s")
+
+
+class LogQuery(serializers.Serializer):
+    run = serializers.IntegerField(required=False, min_value=1, help_text="The latest by default.")
+    rank = serializers.IntegerField(default=0, min_value=0)
+    start = serializers.IntegerField(
+        required=False,
+        min_value=0,
+        max_value=2**62,
+        help_text="A byte offset. The end of the log by default.",
+    )

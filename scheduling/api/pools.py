@@ -1,0 +1,104 @@
+"""API routes for pools: their settings, their standings, and leave for long slices."""
+
+from typing import Any
+
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers, status, viewsets
+from rest_framework.decorators import action
+from rest_framework.response import Response
+
+from budgets.api.fields import AccountField
+from budgets.models import Pool
+from gpuportal.core.api.authentication import ApiRequest
+from gpuportal.core.api.inputs import DurationField, Input, parsed
+from scheduling.models import PoolSettings
+from scheduling.services import pools
+from scheduling.standings import standings
+
+
+class SettingsSerializer(Input, serializers.ModelSerializer):
+    class Meta:
+        model = PoolSettings
+        fields = PoolSettings.names()
+
+    def get_fields(self) -> dict[str, Any]:
+        """As everywhere in the API, `min_slice_s` is `min_slice`, with units."""
+        fields = super().get_fields()
+        for name in [name for name in fields if name.endswith("_s")]:
+            help_text = fields.pop(name).label
+            fields[name.removesuffix("_s")] = DurationField(source=name, required=False, help_text=help_text)
+        return fields
+
+
+class PoolSerializer(serializers.ModelSerializer):
+    settings = SettingsSerializer()
+
+    class Meta:
+        model = Pool
+        fields = ["name", "gpus", "settings"]
+
+
+class PoolInput(Input):
+    name = serializers.CharField()
+    virtual_nodes = serializers.IntegerField(
+        required=False, help_text="Leave out for this machine's real GPUs."
+    )
+    virtual_gpus = serializers.IntegerField(required=False, help_text="On each virtual node.")
+    settings = SettingsSerializer(required=False)
+
+
+class PoolChangeInput(Input):
+    gpus = serializers.IntegerField(required=False, min_value=0)
+    settings = SettingsSerializer(required=False)
+
+
+class LongSlicesInput(Input):
+    project = AccountField()
+    slice = DurationField(source="slice_s", allow_null=True, help_text="Null takes the leave back.")
+
+
+class StandingSerializer(serializers.Serializer):
+    account = serializers.IntegerField(source="account.pk")
+    path = serializers.CharField(source="account.path")
+    weight = serializers.FloatField()
+    held = serializers.IntegerField(help_text="Funded GPUs, with those earmarked for it.")
+    spare = serializers.IntegerField()
+    standing = serializers.FloatField(allow_null=True)
+    within_share = serializers.BooleanField()
+    waiting_jobs = serializers.IntegerField()
+
+
+class PoolViewSet(viewsets.ReadOnlyModelViewSet):
+    queryset = Pool.objects.select_related("settings")
+    serializer_class = PoolSerializer
+    lookup_field = "name"
+    lookup_value_regex = "[-a-zA-Z0-9_]+"
+
+    @extend_schema(request=PoolInput)
+    def create(self, request: ApiRequest) -> Response:
+        """Create a pool of this machine's GPUs, or of virtual ones."""
+        options = parsed(PoolInput, request.data)
+        settings = options.pop("settings", {})
+        pool = pools.create_local_pool(actor=request.user, **options, **settings)
+        return Response(PoolSerializer(pool).data, status.HTTP_201_CREATED)
+
+    @extend_schema(request=PoolChangeInput)
+    def partial_update(self, request: ApiRequest, name: str) -> Response:
+        changes = parsed(PoolChangeInput, request.data)
+        settings = changes.pop("settings", {})
+        pool = pools.change_pool(actor=request.user, pool=self.get_object(), **changes, **settings)
+        return Response(PoolSerializer(pool).data)
+
+    @extend_schema(responses=StandingSerializer(many=True))
+    @action(detail=True, pagination_class=None)
+    def standings(self, request: ApiRequest, name: str) -> Response:
+        """The whole tree, with the figures of the planner's last pass."""
+        return Response(StandingSerializer(standings(self.get_object()), many=True).data)
+
+    @extend_schema(request=LongSlicesInput, responses={204: None})
+    @action(detail=True, methods=["post"], url_path="long-slices")
+    def long_slices(self, request: ApiRequest, name: str) -> Response:
+        pools.allow_long_slices(
+            actor=request.user, pool=self.get_object(), **parsed(LongSlicesInput, request.data)
+        )
+        return Response(status=status.HTTP_204_NO_CONTENT)

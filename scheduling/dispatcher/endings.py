@@ -1,0 +1,126 @@
+"""What the end of a run means for its job."""
+
+import dataclasses
+from datetime import datetime, timedelta
+
+from budgets.services import charging
+from gpuportal.core import clock
+from gpuportal.core.durations import format_duration
+from gpuportal.core.models import Notification
+from gpuportal.core.notifications import notify
+from scheduling.backends.protocol import RunReport, RunState
+from scheduling.models import Job, PoolSettings, Run
+from scheduling.planner import largest_job
+from scheduling.snapshots import Hardware
+
+Outcome = Run.Outcome
+
+FIRST_BACKOFF_S = 5
+LONGEST_BACKOFF_S = 600
+AFTER_NOTICE = {
+    Run.Stop.PREEMPTION: Outcome.PREEMPTED,
+    Run.Stop.DRILL: Outcome.PREEMPTED,
+    Run.Stop.CANCEL: Outcome.CANCELLED,
+    Run.Stop.TIME_LIMIT: Outcome.TIMED_OUT,
+}
+
+
+def end_run(run: Run, report: RunReport, ended_at: datetime, settings: PoolSettings) -> None:
+    run.ended_at, run.outcome, run.exit_code = ended_at, _outcome(run, report), report.exit_code
+    run.error, run.saved = run.error or report.error, report.saved
+    run.launched = run.outcome != Outcome.FAILED_TO_START
+    run.save()
+    run.holdings.update(released=True)
+
+    if run.outcome == Outcome.FAILED_TO_START:
+        charging.refund(run.pk, since=run.started_at, note="The run failed to start.")
+    elif run.outcome == Outcome.LOST and ended_at < run.slice_ends_at:
+        charging.refund(run.pk, since=run.started_at, note="The run was lost inside its slice.")
+    else:
+        run.job.ran_s += run.length_s
+    _decide_next(run, report, ended_at, settings)
+
+
+def end_job(job: Job, state: Job.State, at: datetime, *, note: str = "") -> None:
+    job.state, job.ended_at, job.note, job.not_before = state, at, note, None
+    job.save()
+    if state in (Job.State.FAILED, Job.State.PREEMPTED):
+        notify(
+            [job.owner],
+            Notification.Kind.JOB_FAILED,
+            f"{job} did not finish. {note}",
+            link=job.get_absolute_url(),
+        )
+
+
+def _outcome(run: Run, report: RunReport) -> Outcome:
+    if report.state == RunState.FAILED_TO_START or run.stop == Run.Stop.FAILED_START:
+        return Outcome.FAILED_TO_START
+    if report.state == RunState.LOST:
+        return Outcome.LOST
+    if report.noticed and run.stop:
+        # A job that saves and exits 0 on its notice is not finished. Only its "done" file says that.
+        return Outcome.FINISHED if report.wrote_done_file else AFTER_NOTICE[Run.Stop(run.stop)]
+    return Outcome.FINISHED if report.exit_code == 0 else Outcome.FAILED
+
+
+def _decide_next(run: Run, report: RunReport, ended_at: datetime, settings: PoolSettings) -> None:
+    job = run.job
+    job.exit_code = run.exit_code
+    if run.outcome not in (Outcome.FAILED_TO_START, Outcome.LOST):
+        job.failed_starts, job.avoided_nodes = 0, []
+
+    if run.outcome == Outcome.FINISHED:
+        end_job(job, Job.State.FINISHED, ended_at)
+    elif run.stop == Run.Stop.CANCEL:
+        end_job(job, Job.State.CANCELLED, ended_at, note=job.note)
+    elif job.time_limit_s and (run.stop == Run.Stop.TIME_LIMIT or job.ran_s >= job.time_limit_s):
+        note = f"It reached its time limit of {format_duration(job.time_limit_s)}."
+        end_job(job, Job.State.FAILED, ended_at, note=note)
+    elif run.outcome == Outcome.FAILED:
+        _after_failure(job, ended_at, f"It exited with code {run.exit_code}.")
+    elif run.outcome == Outcome.LOST and not job.resumable:
+        _after_failure(job, ended_at, f"Its run was lost. {run.error}")
+    elif run.outcome == Outcome.PREEMPTED and not job.resumable:
+        end_job(job, Job.State.PREEMPTED, ended_at, note="It was preempted, and is not resumable.")
+    elif run.outcome == Outcome.PREEMPTED or run.stop in (Run.Stop.PREEMPTION, Run.Stop.DRILL):
+        _requeue(job)
+    else:
+        _after_bad_start(run, report.failed_node, ended_at, settings)
+
+
+def _after_failure(job: Job, ended_at: datetime, note: str) -> None:
+    if job.retries_used >= job.retries:
+        end_job(job, Job.State.FAILED, ended_at, note=note)
+        return
+    job.retries_used += 1
+    _requeue(job, attempt=job.retries_used, note=f"{note} This is retry {job.retries_used} of {job.retries}.")
+
+
+def _after_bad_start(run: Run, failed_node: str, ended_at: datetime, settings: PoolSettings) -> None:
+    """A failed start or a lost run is not the job's doing, so it uses up none of the job's own retries."""
+    job = run.job
+    # A run that outlasted its slice did start well, whatever happened to it later.
+    job.failed_starts = 1 if run.launched and run.length_s > job.slice_s else job.failed_starts + 1
+    if job.failed_starts >= settings.start_attempts:
+        note = f"It could not be run in {job.failed_starts} tries. {run.error}"
+        end_job(job, Job.State.FAILED, ended_at, note=note)
+        return
+    if failed_node and _fits_without(job, failed_node):
+        job.avoided_nodes = [*job.avoided_nodes, failed_node]
+    _requeue(job, attempt=job.failed_starts, note=f"{run.get_outcome_display()}: {run.error}")
+
+
+def _fits_without(job: Job, node_name: str) -> bool:
+    hardware = Hardware(job.pool)
+    planned = hardware.job(job)
+    excluded = planned.excluded_nodes.union(hardware.ids_by_name[node_name])
+    return largest_job(hardware.nodes, dataclasses.replace(planned, excluded_nodes=excluded)) >= job.gpus
+
+
+def _requeue(job: Job, *, attempt: int = 0, note: str = "") -> None:
+    """Back to its old place. After a failure it backs off, so that others can start."""
+    backoff = timedelta(seconds=min(FIRST_BACKOFF_S * 2**attempt // 2, LONGEST_BACKOFF_S))
+    job.state, job.note, job.requeued_at = Job.State.WAITING, note, clock.now()
+    job.not_before = job.requeued_at + backoff if attempt else None
+    job.save()

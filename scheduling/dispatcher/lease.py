@@ -1,0 +1,44 @@
+"""One dispatcher at a time holds a pool."""
+
+import uuid
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Self
+
+from django.db.models import Q, QuerySet
+
+from gpuportal.core import clock
+from scheduling.models import Dispatcher
+
+# How long a pool goes undispatched when a worker dies in the middle of a cycle.
+LEASE = timedelta(seconds=30)
+
+
+@dataclass(frozen=True)
+class Lease:
+    pool_id: int
+    holder: str
+
+    @classmethod
+    def take(cls, pool_id: int) -> Self | None:
+        lease, now = cls(pool_id, uuid.uuid4().hex), clock.now()
+        row = Dispatcher.objects.filter(pool=pool_id)
+        # One taken in the future means that the clock was set back.
+        free = Q(holder="") | ~Q(taken_at__range=(now - LEASE, now + LEASE))
+        if row.filter(free).update(holder=lease.holder, taken_at=now, woken=False):
+            return lease
+        row.update(woken=True)
+        return None
+
+    def is_held(self) -> bool:
+        """Ask inside the transaction that decides. A dispatcher that froze may have been replaced."""
+        return self._row().select_for_update().exists()
+
+    def release(self) -> bool:
+        """Let go, and return whether someone asked for a cycle while this one ran."""
+        if self._row().filter(woken=False).update(holder=""):
+            return False
+        return bool(self._row().update(holder=""))
+
+    def _row(self) -> QuerySet[Dispatcher]:
+        return Dispatcher.objects.filter(pool=self.pool_id, holder=self.holder)

@@ -1,0 +1,87 @@
+"""Bringing runs and the ledger up to date with what the backends reported."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from django.db.models import Q
+
+from budgets.models import Pool
+from budgets.services import charging
+from gpuportal.core import clock
+from gpuportal.core.durations import format_duration
+from scheduling.backends.protocol import RunReport, RunState
+from scheduling.models import Job, PoolSettings, Run
+from scheduling.snapshots import UNPLANNED_FIELDS
+
+from .endings import end_job, end_run
+from .funding import update_funding
+from .inventory import Sighting
+
+ALIVE = (RunState.STARTING, RunState.RUNNING)
+
+
+def settle_runs(pool: Pool, sightings: Sequence[Sighting], now: datetime) -> datetime:
+    """Return the moment that everything is now settled to, which the rest of the cycle takes as now."""
+    settings = PoolSettings.objects.get(pool=pool)
+    runs = Run.objects.live().filter(cluster__pool=pool).select_related("job")
+    live = list(runs.defer(*(f"job__{field}" for field in UNPLANNED_FIELDS)).order_by("id"))
+    reports = _reports(live, sightings)
+
+    now = max(now, pool.settled_at)
+    ended_at = {
+        run.pk: min(max(report.ended_at or now, run.started_at), now).replace(microsecond=0)
+        for run, report in reports.items()
+        if report.state not in ALIVE
+    }
+    charging.settle(pool, now, ended=ended_at)
+
+    for run in live:
+        if run.pk in ended_at:
+            end_run(run, reports[run], ended_at[run.pk], settings)
+        else:
+            _follow(run, reports.get(run), settings, now)
+    update_funding(pool, [run for run in live if run.pk not in ended_at], now)
+    _cancel_orphans(pool, now)
+    return now
+
+
+def _reports(runs: Sequence[Run], sightings: Sequence[Sighting]) -> dict[Run, RunReport]:
+    """No report means no news: the cluster did not answer, or has not been given the run yet."""
+    observations = {sighting.cluster.pk: sighting.observation for sighting in sightings}
+    reports = {}
+    for run in runs:
+        observation = observations.get(run.cluster_id)
+        if observation and run.key in observation.runs:
+            reports[run] = observation.runs[run.key]
+        elif observation and run.launched:
+            reports[run] = RunReport(RunState.LOST, error="Its cluster no longer knows of it.")
+    return reports
+
+
+def _follow(run: Run, report: RunReport | None, settings: PoolSettings, now: datetime) -> None:
+    """Note that a live run has launched, and stop it if it is past a deadline."""
+    job = run.job
+    if report and report.state == RunState.RUNNING and not run.launched:
+        run.launched = True
+        run.save(update_fields=["launched"])
+
+    length_s = clock.seconds_between(run.started_at, now)
+    if run.kill_at and run.noticed_at:
+        if not run.notice_sent:
+            # The notice is late, so its grace starts now.
+            run.noticed_at, run.kill_at = now, now + (run.kill_at - run.noticed_at)
+            run.save(update_fields=["noticed_at", "kill_at"])
+    elif not run.launched and length_s > settings.start_deadline_s:
+        # Only a cluster that answers can show that the run did not start.
+        if not run.cluster.error:
+            run.error = f"It had not started after {format_duration(settings.start_deadline_s)}."
+            run.give_notice(Run.Stop.FAILED_START, now=now, kill_at=now)
+    elif job.time_limit_s and job.ran_s + length_s >= job.time_limit_s:
+        run.give_notice_now(Run.Stop.TIME_LIMIT)
+
+
+def _cancel_orphans(pool: Pool, now: datetime) -> None:
+    queued = Job.objects.filter(pool=pool, state__in=Job.QUEUED)
+    for job in queued.filter(Q(project__archived_at__isnull=False) | Q(owner__is_active=False)):
+        note = "Its project was archived." if job.project.archived_at else "Its owner was deactivated."
+        end_job(job, Job.State.CANCELLED, now, note=note)

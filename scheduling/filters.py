@@ -1,0 +1,31 @@
+"""Filters that the pages and the API share."""
+
+import django_filters
+
+from .models import Gpu, Job, Node
+
+
+class JobFilter(django_filters.FilterSet):
+    pool = django_filters.CharFilter("pool__name")
+    owner = django_filters.CharFilter("owner__username")
+    state = django_filters.MultipleChoiceFilter(choices=Job.State.choices, distinct=False)
+
+    class Meta:
+        model = Job
+        fields = ["project"]
+
+
+class NodeFilter(django_filters.FilterSet):
+    pool = django_filters.CharFilter("cluster__pool__name")
+
+    class Meta:
+        model = Node
+        fields = ["name"]
+
+
+class GpuFilter(django_filters.FilterSet):
+    pool = django_filters.CharFilter("node__cluster__pool__name")
+
+    class Meta:
+        model = Gpu
+        fields = ["node", "healthy"]

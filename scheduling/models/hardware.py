@@ -1,0 +1,71 @@
+"""Clusters, and the nodes and GPUs that their backends last reported."""
+
+from django.db import models
+
+from budgets.models import Pool
+from gpuportal.core.models import User
+
+
+class Cluster(models.Model):
+    """Nodes of a pool behind one backend."""
+
+    class Backend(models.TextChoices):
+        LOCAL = "local"
+
+    pool = models.ForeignKey(Pool, models.PROTECT, related_name="clusters")
+    name = models.SlugField(max_length=40, unique=True)
+    backend = models.CharField(max_length=20, choices=Backend, default=Backend.LOCAL)
+    # Arguments for the backend: see scheduling/connections.py.
+    options = models.JSONField(default=dict, blank=True)
+    observed_at = models.DateTimeField(null=True, blank=True)
+    # Why the last observation failed, or empty.
+    error = models.TextField(blank=True)
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def is_virtual(self) -> bool:
+        return bool(self.options.get("virtual_nodes"))
+
+
+class Node(models.Model):
+    cluster = models.ForeignKey(Cluster, models.PROTECT, related_name="nodes")
+    name = models.CharField(max_length=253)
+    cpus = models.PositiveIntegerField(default=0)
+    memory_mb = models.PositiveIntegerField(default=0)
+    labels = models.JSONField(default=list, blank=True)
+    switch = models.CharField(max_length=100, blank=True)
+    reachable = models.BooleanField(default=True)
+    # Counts of its GPUs and a digest of their last report, so that a cycle need not read every GPU.
+    installed_gpus = models.PositiveIntegerField(default=0)
+    usable_gpus = models.PositiveIntegerField(default=0)
+    gpus_digest = models.CharField(max_length=64, blank=True)
+
+    drained_at = models.DateTimeField(null=True, blank=True)
+    drained_by = models.ForeignKey(User, models.PROTECT, null=True, blank=True, related_name="+")
+    drain_reason = models.TextField(blank=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["cluster", "name"], name="one_node_per_name")]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Gpu(models.Model):
+    node = models.ForeignKey(Node, models.PROTECT, related_name="gpus")
+    index = models.PositiveSmallIntegerField()
+    uuid = models.CharField(max_length=100)
+    model = models.CharField(max_length=100)
+    virtual = models.BooleanField(default=False)
+    healthy = models.BooleanField(default=True)
+    # A process on it that the portal did not start, or empty.
+    outside_holder = models.TextField(blank=True)
+
+    class Meta:
+        verbose_name = "GPU"
+        constraints = [models.UniqueConstraint(fields=["node", "index"], name="one_gpu_per_index")]
+
+    def __str__(self) -> str:
+        return f"{self.node} GPU {self.index}"

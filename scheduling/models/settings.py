@@ -1,0 +1,123 @@
+"""Every number in the rules is a pool's setting."""
+
+import dataclasses
+
+from django.core.exceptions import ValidationError
+from django.core.validators import MaxValueValidator, MinValueValidator
+from django.db import models
+
+from budgets.models import Account, Pool
+from gpuportal.core.clock import DAY, HOUR
+from scheduling.planner.snapshot import Settings
+
+_DEFAULTS = Settings()
+_AT_LEAST_ONE = [MinValueValidator(1)]
+_PERCENT = [MinValueValidator(0), MaxValueValidator(100)]
+
+
+class PoolSettings(models.Model):
+    pool = models.OneToOneField(Pool, models.CASCADE, primary_key=True, related_name="settings")
+
+    min_slice_s = models.PositiveIntegerField("shortest slice", default=300, validators=_AT_LEAST_ONE)
+    max_slice_s = models.PositiveIntegerField("longest slice", default=_DEFAULTS.max_slice_s)
+    max_long_slice_s = models.PositiveIntegerField(
+        "longest slice that a manager can allow", default=72 * HOUR
+    )
+    long_slice_percent = models.FloatField(
+        "percent of the pool that long slices may hold",
+        default=_DEFAULTS.long_slice_percent,
+        validators=_PERCENT,
+    )
+    max_grace_s = models.PositiveIntegerField("longest grace", default=300)
+    spare_max_grace_s = models.PositiveIntegerField(
+        "longest grace of a spare run", default=_DEFAULTS.spare_max_grace_s
+    )
+
+    standing_window_s = models.PositiveIntegerField(
+        "standing looks back over",
+        default=_DEFAULTS.standing_window_s,
+        validators=[MinValueValidator(60), MaxValueValidator(90 * DAY)],
+    )
+    gap_hours = models.FloatField(
+        "gap, in hours of weight",
+        default=_DEFAULTS.gap_hours,
+        validators=[MinValueValidator(0), MaxValueValidator(10_000)],
+        help_text="The lead that preempting on standing alone needs. A wider gap means longer turns.",
+    )
+
+    quick_max_gpus = models.PositiveSmallIntegerField(
+        "most GPUs of a quick job", default=_DEFAULTS.quick_max_gpus
+    )
+    quick_max_slice_s = models.PositiveIntegerField(
+        "longest slice of a quick job", default=_DEFAULTS.quick_max_slice_s
+    )
+    quick_reserve_percent = models.FloatField(
+        "percent of the pool kept free for quick jobs",
+        default=_DEFAULTS.quick_reserve_percent,
+        validators=_PERCENT,
+        help_text="Rounded down to whole GPUs, so a small pool keeps none.",
+    )
+
+    handover_s = models.PositiveIntegerField(
+        "allowance for a handover",
+        default=_DEFAULTS.handover_s,
+        help_text="What a promise allows for seeing that GPUs are free and starting the next job.",
+    )
+    stuck_after_s = models.PositiveIntegerField(
+        "a run is stuck after",
+        default=_DEFAULTS.stuck_after_s,
+        help_text="Counted from the end of its grace. The job that waits for it is then planned elsewhere.",
+    )
+    start_deadline_s = models.PositiveIntegerField(
+        "a start has failed after", default=120, validators=[MinValueValidator(5)]
+    )
+    start_attempts = models.PositiveSmallIntegerField(
+        "failed starts before a job fails", default=3, validators=[*_AT_LEAST_ONE, MaxValueValidator(20)]
+    )
+
+    class Meta:
+        verbose_name_plural = "pool settings"
+
+    def __str__(self) -> str:
+        return f"Settings of {self.pool}"
+
+    def clean(self) -> None:
+        if None in (self.min_slice_s, self.max_slice_s, self.max_long_slice_s):
+            return
+        if self.max_slice_s < self.min_slice_s:
+            raise ValidationError({"max_slice_s": "It cannot be below the shortest slice."})
+        if self.max_long_slice_s < self.max_slice_s:
+            raise ValidationError({"max_long_slice_s": "It cannot be below the longest slice."})
+
+    @classmethod
+    def names(cls) -> list[str]:
+        return [field.name for field in cls._meta.fields if not field.primary_key]
+
+    def for_planner(self) -> Settings:
+        return Settings(**{field.name: getattr(self, field.name) for field in dataclasses.fields(Settings)})
+
+    def grace_of(self, grace_s: int, *, funded: bool) -> int:
+        return grace_s if funded else min(grace_s, self.spare_max_grace_s)
+
+    def longest_slice_for(self, project: Account) -> int:
+        allowed = LongSlices.objects.filter(pool=self.pool_id, project=project).first()
+        return (
+            max(self.max_slice_s, min(allowed.slice_s, self.max_long_slice_s))
+            if allowed
+            else self.max_slice_s
+        )
+
+
+class LongSlices(models.Model):
+    """A manager's leave for a project to use long slices, for work that cannot checkpoint."""
+
+    pool = models.ForeignKey(Pool, models.CASCADE, related_name="+")
+    project = models.ForeignKey(Account, models.CASCADE, related_name="long_slices")
+    slice_s = models.PositiveIntegerField()
+
+    class Meta:
+        verbose_name_plural = "long slices"
+        constraints = [models.UniqueConstraint(fields=["pool", "project"], name="one_leave_per_project")]
+
+    def __str__(self) -> str:
+        return f"Long slices for {self.project} in {self.pool}"

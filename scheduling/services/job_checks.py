@@ -1,0 +1,82 @@
+"""What a job must satisfy before it is queued."""
+
+import re
+
+from budgets.shares import shares
+from gpuportal.core import clock
+from gpuportal.core.amounts import format_gpus
+from gpuportal.core.durations import format_duration
+from gpuportal.core.errors import Refused, require
+from scheduling import built_in
+from scheduling.access import why_no_commands
+from scheduling.models import Job, PoolSettings
+from scheduling.planner import largest_job
+from scheduling.snapshots import Hardware
+
+LARGEST_ENVIRONMENT = 128 * 1024
+MOST_NAMES = 1000
+_VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+
+
+def check_program(job: Job) -> None:
+    """What it runs, and whether its owner may run that."""
+    if job.built_in:
+        if job.built_in not in built_in.on_offer():
+            raise Refused(f"There is no built-in job named {job.built_in}.", field="built_in")
+        # Anyone may run these, so nothing that could change what they do is taken.
+        if job.command or job.environment or job.working_directory:
+            raise Refused("A built-in job takes no command, directory or environment.", field="built_in")
+        return
+
+    refusal = why_no_commands(job.owner, job.pool)
+    require(not refusal, refusal)
+    if not job.command.strip():
+        raise Refused("Give the command to run.", field="command")
+    if job.working_directory and not job.working_directory.startswith("/"):
+        raise Refused("Give the full path, starting with a slash.", field="working_directory")
+    for name in job.environment:
+        if not _VARIABLE_NAME.fullmatch(name):
+            raise Refused(f"“{name[:40]}” is not the name of a variable.", field="environment")
+    if sum(len(f"{name}={value}".encode()) for name, value in job.environment.items()) > LARGEST_ENVIRONMENT:
+        raise Refused(f"An environment is at most {LARGEST_ENVIRONMENT // 1024} KiB.", field="environment")
+
+
+def check_times(job: Job, settings: PoolSettings) -> None:
+    longest = settings.longest_slice_for(job.project)
+    if not settings.min_slice_s <= job.slice_s <= longest:
+        bounds = f"{format_duration(settings.min_slice_s)} to {format_duration(longest)}"
+        more = " A manager can allow your project longer ones." if job.slice_s > longest else ""
+        raise Refused(f"A slice in {job.pool} is {bounds}.{more}", field="slice_s")
+    if job.grace_s > settings.max_grace_s:
+        raise Refused(
+            f"Grace in {job.pool} is at most {format_duration(settings.max_grace_s)}.", field="grace_s"
+        )
+    if job.time_limit_s == 0:
+        raise Refused("Leave the time limit empty for none.", field="time_limit_s")
+    if job.funded and job.slice_s > settings.max_slice_s:
+        weight = shares(job.pool, clock.now(), settings.standing_window_s)[job.project_id].weight
+        most = min(weight, job.pool.gpus * settings.long_slice_percent / 100)
+        if job.gpus > round(most, 6):
+            raise Refused(
+                f"Long slices of {job.project} can hold at most {format_gpus(int(most))}.", field="gpus"
+            )
+
+
+def check_fit(job: Job, hardware: Hardware) -> None:
+    """Refuse now what could never start."""
+    for field, names in (("labels", job.labels), ("excluded_nodes", job.excluded_nodes)):
+        if len(names) > MOST_NAMES:
+            raise Refused(f"Give at most {MOST_NAMES:,}.", field=field)
+    for name in job.excluded_nodes:
+        if name not in hardware.ids_by_name:
+            raise Refused(f"{job.pool} has no node named {name[:60]}.", field="excluded_nodes")
+    if not any(node.labels.issuperset(job.labels) for node in hardware.nodes) and job.labels:
+        raise Refused(f"No node in {job.pool} has all of those labels.", field="labels")
+
+    largest = largest_job(hardware.nodes, hardware.job(job))
+    if largest == 0:
+        raise Refused(f"No node in {job.pool} has what this job needs for even one GPU.", field="gpus")
+    if job.gpus > largest:
+        raise Refused(
+            f"The largest such job that fits in {job.pool} has {format_gpus(largest)}.", field="gpus"
+        )

@@ -1,0 +1,135 @@
+"""Reads a pool from the database into the planner's `Snapshot`, in a fixed number of queries."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from datetime import datetime
+
+from django.db.models import Q
+
+from budgets.models import Account, Pool
+from budgets.purses import load_purses
+from budgets.shares import shares
+from gpuportal.core.clock import to_seconds
+
+from .models import Job, Node, PoolSettings, Reservation, Run
+from .planner import snapshot as planner
+
+# These can be large, and the planner has no use for them.
+UNPLANNED_FIELDS = ("command", "environment", "working_directory", "note")
+MB_PER_GB = 1024
+
+
+class Hardware:
+    """A pool's nodes as the planner sees them, and jobs in terms of those nodes."""
+
+    def __init__(self, pool: Pool) -> None:
+        nodes = list(Node.objects.filter(cluster__pool=pool).select_related("cluster").order_by("id"))
+        self.nodes = [_node(node) for node in nodes]
+        self.ids_by_name: dict[str, list[int]] = defaultdict(list)
+        for node in nodes:
+            self.ids_by_name[node.name].append(node.pk)
+
+    def job(self, job: Job) -> planner.Job:
+        return planner.Job(
+            id=job.pk or 0,
+            project=job.project_id,
+            user=job.owner_id,
+            gpus=job.gpus,
+            slice_s=job.slice_s,
+            grace_s=job.grace_s,
+            queued_at=to_seconds(job.submitted_at),
+            funded=job.funded,
+            priority=job.priority,
+            resumable=job.resumable,
+            cpus_per_gpu=job.cpus_per_gpu,
+            memory_mb_per_gpu=job.memory_gb_per_gpu * MB_PER_GB,
+            labels=frozenset(job.labels),
+            excluded_nodes=self._ids_of([*job.excluded_nodes, *job.avoided_nodes]),
+            requeued_at=to_seconds(job.requeued_at) if job.requeued_at else None,
+        )
+
+    def _ids_of(self, names: Collection[str]) -> frozenset[int]:
+        return frozenset(node_id for name in names for node_id in self.ids_by_name.get(name, ()))
+
+
+def take_snapshot(pool: Pool, now: datetime) -> planner.Snapshot:
+    settings = PoolSettings.objects.get(pool=pool).for_planner()
+    hardware = Hardware(pool)
+    runs = Run.objects.live().filter(cluster__pool=pool).select_related("job")
+    runs = runs.defer("start_reason", "stop_reason", *(f"job__{field}" for field in UNPLANNED_FIELDS))
+    waiting = Job.objects.filter(
+        Q(not_before=None) | Q(not_before__lte=now), pool=pool, state=Job.State.WAITING
+    )
+    reservations = Reservation.objects.filter(job__pool=pool).order_by("position")
+    return planner.Snapshot(
+        now=to_seconds(now),
+        settings=settings,
+        accounts=_accounts(pool, now, settings.standing_window_s),
+        nodes=hardware.nodes,
+        runs=[_run(run, hardware.job(run.job)) for run in runs.order_by("id")],
+        waiting=[hardware.job(job) for job in waiting.defer(*UNPLANNED_FIELDS).order_by("id")],
+        reservations=[planned_reservation(reservation) for reservation in reservations],
+    )
+
+
+def planned_reservation(reservation: Reservation) -> planner.Reservation:
+    return planner.Reservation(
+        job=reservation.job_id,
+        placement=dict(reservation.placement),
+        promised_at=to_seconds(reservation.promised_at),
+        earmarked=reservation.earmarked,
+        displaced=frozenset(reservation.displaced),
+    )
+
+
+def stored_placement(placement: Mapping[int, int]) -> list[list[int]]:
+    """Pairs, because JSON objects have text keys and PostgreSQL does not keep their order."""
+    return [[node_id, gpus] for node_id, gpus in placement.items()]
+
+
+def _accounts(pool: Pool, now: datetime, window_s: int) -> list[planner.Account]:
+    """The root competes with nobody, so the planner's tree starts at its children."""
+    share_of, purse_of = shares(pool, now, window_s), load_purses(pool, now)
+    rows = Account.objects.exclude(parent=None).order_by("id")
+    return [
+        planner.Account(
+            id=account_id,
+            parent=parent_id if grandparent_id else None,
+            weight=share_of[account_id].weight,
+            used=share_of[account_id].used,
+            entitled=share_of[account_id].entitled,
+            free_balance=purse_of[account_id].free_balance if is_project else None,
+            used_by_member=share_of[account_id].used_by_member,
+        )
+        for account_id, parent_id, grandparent_id, is_project in rows.values_list(
+            "id", "parent", "parent__parent", "is_project"
+        )
+    ]
+
+
+def _node(node: Node) -> planner.Node:
+    return planner.Node(
+        id=node.pk,
+        cluster=node.cluster_id,
+        gpus=node.usable_gpus,
+        installed_gpus=node.installed_gpus,
+        cpus=node.cpus,
+        memory_mb=node.memory_mb,
+        labels=frozenset(node.labels),
+        switch=node.switch,
+        draining=node.drained_at is not None,
+        reachable=node.reachable and not node.cluster.error,
+    )
+
+
+def _run(run: Run, job: planner.Job) -> planner.Run:
+    return planner.Run(
+        job=job,
+        placement=dict(run.placement),
+        started_at=to_seconds(run.started_at),
+        slice_ends_at=to_seconds(run.slice_ends_at),
+        funded=run.funded,
+        quick=run.quick,
+        kill_at=to_seconds(run.kill_at) if run.kill_at else None,
+        displaced=frozenset(run.displaced),
+    )

@@ -1,0 +1,49 @@
+"""The whole tree of a pool, with the figures from the planner's last pass."""
+
+import math
+from dataclasses import dataclass
+
+from django.db.models import Count, Sum
+
+from budgets.models import Account, Pool, ids_in
+
+from .models import Job, Plan, Run
+from .reasons import loaded_figures
+
+
+@dataclass
+class Standing:
+    account: Account
+    weight: float = 0.0
+    # Funded GPUs, with those earmarked for it.
+    held: int = 0
+    # None for an account without weight.
+    standing: float | None = None
+    within_share: bool = False
+    spare: int = 0
+    waiting_jobs: int = 0
+
+
+def standings(pool: Pool) -> list[Standing]:
+    """Each account after its parent, without the root, which competes with nobody."""
+    accounts = Account.objects.filter(archived_at=None).exclude(parent=None)
+    rows = {account.pk: Standing(account) for account in accounts}
+
+    for figures in map(loaded_figures, Plan.objects.values_list("figures", flat=True).get(pool=pool)):
+        if row := rows.get(figures.account):
+            row.weight, row.held, row.within_share = figures.weight, figures.held, figures.within_share
+            row.standing = None if math.isinf(figures.standing) else figures.standing
+
+    def from_the_top(lineage: str) -> list[Standing]:
+        return [rows[account_id] for account_id in ids_in(lineage) if account_id in rows]
+
+    spare_runs = Run.objects.live().filter(cluster__pool=pool, funded=False)
+    for lineage, gpus in spare_runs.values_list("job__project__lineage").annotate(Sum("job__gpus")):
+        for row in from_the_top(lineage):
+            row.spare += gpus
+    waiting = Job.objects.filter(pool=pool, state=Job.State.WAITING)
+    for lineage, jobs in waiting.values_list("project__lineage").annotate(Count("id")):
+        for row in from_the_top(lineage):
+            row.waiting_jobs += jobs
+
+    return sorted(rows.values(), key=lambda row: row.account.path.lower().split("/"))

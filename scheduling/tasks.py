@@ -1,0 +1,34 @@
+"""Celery tasks. Each can be lost, repeated or run twice at once without harm."""
+
+from django.conf import settings
+
+from budgets.models import Pool
+from gpuportal.celery import app
+
+from . import estimates, health
+from .dispatcher import dispatch
+from .models import Job
+
+
+@app.task(name="scheduling.dispatch_all")
+def dispatch_all() -> None:
+    health.beat()
+    for pool_id in Pool.objects.values_list("id", flat=True):
+        dispatch_pool.apply_async((pool_id,), expires=2 * settings.DISPATCH_EVERY_S)
+
+
+@app.task(name="scheduling.dispatch_pool")
+def dispatch_pool(pool_id: int) -> None:
+    dispatch(pool_id)
+
+
+@app.task(name="scheduling.forecast_all")
+def forecast_all() -> None:
+    estimates.forget_old_estimates()
+    for pool in Pool.objects.filter(pk__in=Job.objects.filter(state=Job.State.WAITING).values("pool")):
+        estimates.forecast_queue(pool)
+
+
+@app.task(name="scheduling.forecast_estimate")
+def forecast_estimate(estimate_id: int) -> None:
+    estimates.answer(estimate_id)

@@ -1,0 +1,27 @@
+from django.urls import path
+
+from .views import control, gpus, job, pools, queue, submit
+
+urlpatterns = [
+    path("jobs/", queue.queue, name="queue"),
+    path("jobs/ended/", queue.ended_jobs, name="ended-jobs"),
+    path("jobs/new/", submit.submit, name="submit"),
+    path("jobs/new/quote/", submit.job_quote, name="job-quote"),
+    path("jobs/<int:pk>/", job.job_page, name="job"),
+    path("jobs/<int:pk>/runs/<int:number>/log/", job.run_log, name="run-log"),
+    path("jobs/<int:pk>/change/", control.change, name="change-job"),
+    path("jobs/<int:pk>/hold/", control.hold, name="hold-job"),
+    path("jobs/<int:pk>/release/", control.release, name="release-job"),
+    path("jobs/<int:pk>/cancel/", control.cancel, name="cancel-job"),
+    path("jobs/<int:pk>/resubmit/", control.resubmit, name="resubmit-job"),
+    path("jobs/<int:pk>/extend/", control.extend, name="extend-slice"),
+    path("jobs/<int:pk>/drill/", control.drill, name="drill"),
+    path("gpus/", gpus.gpu_map, name="gpus"),
+    path("nodes/<int:pk>/drain/", gpus.drain, name="drain-node"),
+    path("nodes/<int:pk>/resume/", gpus.resume, name="resume-node"),
+    path("shares/", pools.tree, name="tree"),
+    path("rules/", pools.rules, name="rules"),
+    path("pools/new/", pools.add_pool, name="add-pool"),
+    path("pools/<slug:name>/settings/", pools.pool_settings, name="pool-settings"),
+    path("accounts/<int:pk>/long-slices/", pools.long_slices, name="long-slices"),
+]

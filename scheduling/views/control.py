@@ -1,0 +1,68 @@
+"""The buttons on a job's page."""
+
+from collections.abc import Callable
+
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.views.decorators.http import require_POST
+
+from gpuportal.core.clock import format_moment
+from gpuportal.core.pages import PageRequest, posted, refusal_as_message, refusal_on, render_form
+from scheduling.access import require_control
+from scheduling.forms import ChangeJobForm, ExtendForm
+from scheduling.models import Job
+from scheduling.services import jobs, runs
+
+
+def _button(service: Callable[..., object], done: str) -> Callable[..., HttpResponse]:
+    @require_POST
+    def view(request: PageRequest, pk: int) -> HttpResponse:
+        job = get_object_or_404(Job, pk=pk)
+        with refusal_as_message(request):
+            service(actor=request.user, job=job)
+            messages.success(request, done)
+        return redirect(job)
+
+    return view
+
+
+hold = _button(jobs.hold_job, "It is on hold, and keeps its place.")
+release = _button(jobs.release_job, "It is back in line, at its old place.")
+cancel = _button(jobs.cancel_job, "Cancelled.")
+drill = _button(runs.drill, "It gets its notice now. Its log should show it save, and then resume.")
+
+
+@require_POST
+def resubmit(request: PageRequest, pk: int) -> HttpResponse:
+    job = get_object_or_404(Job, pk=pk)
+    with refusal_as_message(request):
+        job = jobs.resubmit_job(actor=request.user, job=job)
+        messages.success(request, f"Submitted again, as {job}.")
+    return redirect(job)
+
+
+def change(request: PageRequest, pk: int) -> HttpResponse:
+    job = get_object_or_404(Job, pk=pk)
+    require_control(request.user, job)
+    form = ChangeJobForm(posted(request), initial={name: getattr(job, name) for name in jobs.CHANGEABLE})
+    if form.is_valid():
+        with refusal_on(form):
+            jobs.change_job(actor=request.user, job=job, **form.cleaned_data)
+            messages.success(request, "Changed. It keeps its place.")
+            return redirect(job)
+    return render_form(
+        request, form, title=f"Change {job}", button="Save", lead="It keeps its place.", back=job
+    )
+
+
+def extend(request: PageRequest, pk: int) -> HttpResponse:
+    job = get_object_or_404(Job, pk=pk)
+    require_control(request.user, job)
+    form = ExtendForm(posted(request), initial={"by_s": job.slice_s})
+    if form.is_valid():
+        with refusal_on(form):
+            run = runs.extend_slice(actor=request.user, job=job, **form.cleaned_data)
+            messages.success(request, f"The slice now ends at {format_moment(run.slice_ends_at)}.")
+            return redirect(job)
+    return render_form(request, form, title=f"Extend the slice of {job}", button="Extend my slice", back=job)

@@ -1,0 +1,84 @@
+"""A pool's rules, its standings and its settings."""
+
+from typing import Any
+
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+
+from budgets import roles
+from budgets.models import Account, Pool
+from budgets.views.choosing import chosen_pool
+from gpuportal.core.errors import require
+from gpuportal.core.pages import PageRequest, posted, refusal_on, render_form, render_live
+from scheduling import holders
+from scheduling.backends.local import find_gpus
+from scheduling.connections import is_isolated
+from scheduling.forms import LocalPoolForm, LongSlicesForm, PoolSettingsForm
+from scheduling.services import pools
+from scheduling.standings import standings
+
+
+def rules(request: PageRequest) -> HttpResponse:
+    pool = chosen_pool(request)
+    if pool is None:
+        return render(request, "no_pool.html", {"title": "Rules"})
+    installed = holders.occupancy(pool).installed
+    context = {
+        "pool": pool,
+        "settings": pool.settings,
+        "kept_free": int(installed * pool.settings.quick_reserve_percent / 100),
+        "isolated": is_isolated(),
+    }
+    return render(request, "scheduling/rules.html", context)
+
+
+def tree(request: PageRequest) -> HttpResponse:
+    pool = chosen_pool(request)
+    if pool is None:
+        return render(request, "no_pool.html", {"title": "Shares"})
+    context = {"pool": pool, "root": Account.objects.filter(parent=None).first(), "rows": standings(pool)}
+    return render_live(request, "scheduling/tree.html", context)
+
+
+def local_pool_form(request: PageRequest) -> dict[str, Any]:
+    """The form for a pool on this machine: of its real GPUs, unless it has none that are not yet in a pool."""
+    gpus = [] if pools.real_local_cluster() else find_gpus()
+    initial = {"name": "gpu" if gpus else "virtual"}
+    return {"form": LocalPoolForm(posted(request), virtual=not gpus, initial=initial), "found_gpus": gpus}
+
+
+def add_pool(request: PageRequest) -> HttpResponse:
+    require(request.user.is_superuser, "Only an administrator can add a pool.")
+    context = local_pool_form(request)
+    form = context["form"]
+    if form.is_valid():
+        with refusal_on(form):
+            return redirect(pools.create_local_pool(actor=request.user, **form.cleaned_data))
+    return render(request, "scheduling/add_pool.html", context)
+
+
+def pool_settings(request: PageRequest, name: str) -> HttpResponse:
+    require(request.user.is_superuser, "Only an administrator can change a pool.")
+    pool = get_object_or_404(Pool, name=name)
+    form = PoolSettingsForm(posted(request), instance=pool.settings, initial={"gpus": pool.gpus})
+    if form.is_valid():
+        with refusal_on(form):
+            pools.change_pool(actor=request.user, pool=pool, **form.cleaned_data)
+            messages.success(request, f"Saved the settings of {pool}.")
+            return redirect(pool)
+    return render_form(request, form, title=f"Settings of {pool}", button="Save", back=pool, columns=True)
+
+
+def long_slices(request: PageRequest, pk: int) -> HttpResponse:
+    project = get_object_or_404(Account, pk=pk, is_project=True)
+    require(
+        roles.may_fund(request.user, project), f"Only a manager of {project.parent} can allow long slices."
+    )
+    form = LongSlicesForm(posted(request), initial=project.long_slices.values("pool", "slice_s").first())
+    if form.is_valid():
+        with refusal_on(form):
+            pools.allow_long_slices(actor=request.user, project=project, **form.cleaned_data)
+            messages.success(request, "Saved.")
+            return redirect(project)
+    return render_form(request, form, title=f"Long slices for {project}", button="Save", back=project)

@@ -1,0 +1,58 @@
+"""The submit form, and its live quote."""
+
+from django.contrib import messages
+from django.core.exceptions import PermissionDenied
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_POST
+
+from budgets import roles
+from budgets.views.choosing import chosen_pool
+from gpuportal.core.clock import HOUR
+from gpuportal.core.pages import PageRequest, posted, refusal_on
+from scheduling import built_in
+from scheduling.access import why_no_commands
+from scheduling.connections import is_isolated
+from scheduling.forms import DraftForm, JobForm
+from scheduling.quotes import quote
+from scheduling.services import jobs
+
+
+def submit(request: PageRequest) -> HttpResponse:
+    pool = chosen_pool(request)
+    if pool is None or not roles.own_projects(request.user).exists():
+        return render(request, "scheduling/submit.html")
+
+    settings = pool.settings
+    initial = {
+        "pool": pool,
+        "project": request.GET.get("project"),
+        # An hour, unless the pool's slices are far shorter than that.
+        "slice_s": max(settings.min_slice_s, HOUR) if settings.max_slice_s >= HOUR else settings.min_slice_s,
+        "grace_s": min(jobs.DEFAULT_GRACE_S, settings.max_grace_s),
+    }
+    form = JobForm(
+        posted(request), user=request.user, initial={k: v for k, v in initial.items() if v is not None}
+    )
+    if form.is_valid():
+        try:
+            with refusal_on(form):
+                job = jobs.submit_job(actor=request.user, **form.options())
+                messages.success(request, f"Submitted {job}.")
+                return redirect(job)
+        except PermissionDenied as refusal:
+            form.add_error(None, str(refusal))
+
+    no_commands = "" if built_in.on_offer() else why_no_commands(request.user, pool)
+    context = {"form": form, "isolated": is_isolated(), "no_commands": no_commands}
+    return render(request, "scheduling/submit.html", context)
+
+
+@require_POST
+def job_quote(request: PageRequest) -> HttpResponse:
+    form = DraftForm(request.POST, user=request.user)
+    answer = None
+    if form.is_valid():
+        with refusal_on(form):
+            answer = quote(jobs.draft_job(actor=request.user, **form.options()))
+    return render(request, "scheduling/_quote.html", {"form": form, "quote": answer})
