@@ -1,0 +1,35 @@
+"""Everything under /api/v1/."""
+
+from django.urls import path
+from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
+from rest_framework.routers import SimpleRouter
+
+from budgets.api import accounts, allocations, requests
+from metrics import api as metrics
+from scheduling.api import hardware, jobs, pools
+
+from .core.api import people
+
+app_name = "api"
+
+router = SimpleRouter()
+router.register("people", people.PersonViewSet)
+router.register("tokens", people.TokenViewSet)
+router.register("notifications", people.NotificationViewSet)
+router.register("accounts", accounts.AccountViewSet)
+router.register("requests", requests.RequestViewSet)
+router.register("allocations", allocations.AllocationViewSet)
+router.register("ledger", allocations.LedgerViewSet)
+router.register("pools", pools.PoolViewSet)
+router.register("nodes", hardware.NodeViewSet)
+router.register("gpus", hardware.GpuViewSet)
+router.register("jobs", jobs.JobViewSet)
+
+urlpatterns = [
+    # The split view keeps its script out of the page, as the content security policy demands.
+    path("", SpectacularSwaggerSplitView.as_view(url_name="api:schema"), name="docs"),
+    path("schema/", SpectacularAPIView.as_view(), name="schema"),
+    path("allocations/<int:id>/use/", metrics.allocation_use, name="allocation-use"),
+    path("pools/<slug:name>/use/", metrics.pool_use, name="pool-use"),
+    *router.urls,
+]

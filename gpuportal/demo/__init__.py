@@ -1,0 +1,1 @@
+"""A made-up lab, for trying the portal."""

@@ -1,0 +1,114 @@
+"""Sets up the made-up lab."""
+
+from datetime import datetime, timedelta
+
+from django.contrib.auth.hashers import make_password
+from django.db import transaction
+from django.utils import timezone
+
+from budgets import ledger
+from budgets.models import Account, Allocation, LedgerEntry, Membership, Pool, Rate
+from budgets.periods import Period
+from budgets.services import accounts, requests
+from gpuportal.core import clock, people
+from gpuportal.core.models import User
+from scheduling.services.pools import create_local_pool
+
+from . import cast, history
+
+BUDGET_DAYS = 60
+# Everything is scaled down, so that jobs take turns while someone watches.
+POOL_SETTINGS = {
+    "min_slice_s": 20,
+    "max_slice_s": 120,
+    "max_long_slice_s": 600,
+    "quick_max_slice_s": 20,
+    "max_grace_s": 10,
+    "spare_max_grace_s": 5,
+    "handover_s": 8,
+    "stuck_after_s": 30,
+}
+
+
+@transaction.atomic
+def set_up_lab() -> None:
+    # The director is the administrator, and has no password: nobody can run a command in the demo.
+    director = User.objects.create_superuser(cast.DIRECTOR, full_name=cast.OTHERS[cast.DIRECTOR])
+    everyone = _add_people(director)
+    pool = create_local_pool(
+        actor=director,
+        name=cast.POOL,
+        virtual_nodes=cast.NODES,
+        virtual_gpus=cast.GPUS_PER_NODE,
+        **POOL_SETTINGS,
+    )
+    began_at = clock.now() - timedelta(seconds=history.LENGTH_S)
+    tree = _add_accounts(director, everyone, pool, began_at)
+    history.store_history(pool, began_at)
+
+    today = timezone.localdate()
+    for username, path, gpus, days, purpose in cast.REQUESTS:
+        requests.submit_request(
+            actor=everyone[username],
+            account=tree[path],
+            pool=pool,
+            period=Period(today, today + timedelta(days=days - 1)),
+            gpu_hours=gpus * days * 24,
+            purpose=purpose,
+        )
+
+
+def _add_people(director: User) -> dict[str, User]:
+    names = cast.OTHERS | {person.username: person.full_name for person in cast.SIGN_INS}
+    for username, full_name in names.items():
+        if username != director.username:
+            people.create_person(
+                actor=director, username=username, full_name=full_name, is_on_call=username == "oncall"
+            )
+    signing_in = User.objects.filter(username__in=[person.username for person in cast.SIGN_INS])
+    signing_in.update(password=make_password(cast.demo_password()))
+    return User.objects.in_bulk(field_name="username")
+
+
+def _add_accounts(
+    director: User, everyone: dict[str, User], pool: Pool, began_at: datetime
+) -> dict[str, Account]:
+    root, tree = accounts.create_root(actor=director, name=cast.LAB), {}
+    for name, (weight, manager) in cast.PROGRAMS.items():
+        tree[name] = program = accounts.create_account(
+            actor=director, parent=root, name=name, is_project=False
+        )
+        accounts.set_member(
+            actor=director, account=program, user=everyone[manager], role=Membership.Role.MANAGER
+        )
+        _grant_in_the_past(director, program, pool, weight, began_at)
+
+    for made_up in cast.PROJECTS:
+        program_name, name = made_up.path.split("/")
+        manager_user = everyone[cast.PROGRAMS[program_name][1]]
+        project = accounts.create_account(
+            actor=manager_user, parent=tree[program_name], name=name, is_project=True
+        )
+        tree[made_up.path] = project
+        for username in made_up.members:
+            accounts.set_member(actor=manager_user, account=project, user=everyone[username])
+        _grant_in_the_past(manager_user, project, pool, made_up.weight, began_at)
+    return tree
+
+
+def _grant_in_the_past(manager: User, account: Account, pool: Pool, weight: float, at: datetime) -> None:
+    """The services only ever grant from now on, so the demo writes its past itself."""
+    first_day = timezone.localdate(at)
+    period = Period(first_day, first_day + timedelta(days=BUDGET_DAYS - 1))
+    allocation = Allocation.objects.create(
+        account=account, pool=pool, starts_at=period.starts_at, ends_at=period.ends_at, created_at=at
+    )
+    Rate.objects.create(allocation=allocation, starts_at=at, ends_at=period.ends_at, weight=weight)
+    amount = round(weight * period.seconds)
+    ledger.post(
+        [
+            LedgerEntry(
+                allocation=allocation, kind=LedgerEntry.Kind.GRANT, gpu_seconds=amount, at=at, actor=manager
+            )
+        ]
+    )

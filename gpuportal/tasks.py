@@ -1,0 +1,12 @@
+"""Celery tasks of the site itself."""
+
+from django.conf import settings
+
+from .celery import app
+from .demo.traffic import submit_regulars
+
+
+@app.task(name="demo.keep_busy")
+def keep_demo_busy() -> None:
+    if settings.DEMO:
+        submit_regulars()

@@ -1,0 +1,16 @@
+from django.urls import include, path
+
+from .views import health, home, setup, sign_in
+
+urlpatterns = [
+    path("", home.home, name="home"),
+    path("healthz", health.healthz, name="healthz"),
+    path("setup/", setup.guide, name="setup"),
+    path("sign-in/", sign_in.SignIn.as_view(), name="sign-in"),
+    path("sign-in/demo/<slug:username>/", sign_in.demo_sign_in, name="demo-sign-in"),
+    path("api/v1/", include("gpuportal.api_urls")),
+    path("", include("gpuportal.core.urls")),
+    path("", include("budgets.urls")),
+    path("", include("scheduling.urls")),
+    path("", include("metrics.urls")),
+]

@@ -1,0 +1,68 @@
+"""The home page. It has a part for each of a person's roles, which answers that role's first question."""
+
+from typing import Any
+
+from django.db.models import Count
+from django.http import HttpResponse
+from django.shortcuts import redirect
+
+from budgets import roles
+from budgets.models import Allocation, Membership, Pool, Request
+from budgets.use import balances
+from gpuportal.core import clock
+from gpuportal.core.models import User
+from gpuportal.core.pages import PageRequest, render_live
+from scheduling import holders
+from scheduling.models import Cluster, Job
+from scheduling.views.queue import listed_jobs, live_runs_of
+from scheduling.waiting import waits_of
+
+from .setup import next_step
+
+ROWS_SHOWN = 12
+
+
+def home(request: PageRequest) -> HttpResponse:
+    user = request.user
+    if user.is_superuser and next_step() in ("pool", "project") and not request.htmx:
+        return redirect("setup")
+    context = {
+        "manager": _for_manager(user) if roles.manages_any(user) else None,
+        "on_call": _for_on_call() if user.is_operator else None,
+        "researcher": _for_researcher(user) if roles.own_projects(user).exists() else None,
+        "plotted_pool": Pool.objects.first(),
+    }
+    return render_live(request, "home/home.html", context)
+
+
+def _for_researcher(user: User) -> dict[str, Any]:
+    """How are my jobs doing, and what can I still spend?"""
+    projects = roles.own_projects(user)
+    current = Allocation.objects.filter(account__in=projects, ends_at__gt=clock.now())
+    queued = list(listed_jobs().filter(owner=user, state__in=Job.QUEUED).order_by("id")[:ROWS_SHOWN])
+    return {
+        "counts": dict(user.jobs.filter(state__in=Job.OPEN).values_list("state").annotate(Count("id"))),
+        "running": live_runs_of(user.jobs.all())[:ROWS_SHOWN],
+        "waits": waits_of(queued).values(),
+        "ended": listed_jobs().filter(owner=user).exclude(state__in=Job.OPEN).order_by("-id")[:3],
+        "balances": balances(current.order_by("account__path", "starts_at")),
+        "pending": user.requests.filter(state=Request.State.PENDING).select_related(
+            "account", "pool", "requester"
+        ),
+    }
+
+
+def _for_manager(user: User) -> dict[str, Any]:
+    """What waits for my decision, and how are my accounts using what I gave them?"""
+    managed = user.memberships.filter(role=Membership.Role.MANAGER).values("account")
+    granted = Allocation.objects.active(clock.now()).filter(account__parent__in=managed)
+    return {"inbox": roles.inbox(user), "balances": balances(granted.order_by("account__path")[:ROWS_SHOWN])}
+
+
+def _for_on_call() -> dict[str, Any]:
+    """Is anything wrong?"""
+    return {
+        "pools": [(pool, holders.occupancy(pool)) for pool in Pool.objects.all()],
+        "silent_clusters": Cluster.objects.exclude(error=""),
+        "rows": holders.node_rows(list(holders.troubled_nodes()[:ROWS_SHOWN])),
+    }

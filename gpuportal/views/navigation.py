@@ -1,0 +1,25 @@
+"""What the frame around every page shows. Values are callables, so a fragment that skips them costs nothing."""
+
+from functools import cache
+from typing import Any
+
+from django.conf import settings
+from django.http import HttpRequest
+
+from budgets import roles
+from budgets.models import Pool
+from gpuportal.core.models import User
+from scheduling import health
+
+
+def navigation(request: HttpRequest) -> dict[str, Any]:
+    frame = {"demo": settings.DEMO, "time_zone": settings.TIME_ZONE}
+    user = getattr(request, "user", None)
+    if not isinstance(user, User):
+        return frame
+    return frame | {
+        "all_pools": Pool.objects.all(),
+        "inbox_size": cache(lambda: len(roles.inbox(user))),
+        "unread": cache(lambda: user.notifications.filter(read_at=None).count()),
+        "dispatcher_problems": cache(lambda: health.problems()),
+    }

@@ -1,0 +1,91 @@
+// Keeps live regions fresh without disturbing the reader. HTMX does the fetching and the swapping.
+
+const FOCUSABLE = "a, button, [tabindex]";
+const MOST_LOG_CHARACTERS = 2_000_000;
+
+let pointerIsDown = false;
+document.addEventListener("pointerdown", () => (pointerIsDown = true));
+for (const type of ["pointerup", "pointercancel", "contextmenu", "dragend"]) {
+  document.addEventListener(type, () => (pointerIsDown = false));
+}
+
+function isInUse(region) {
+  const selection = getSelection();
+  const hasSelectedText = !selection.isCollapsed && selection.containsNode(region, true);
+  // Swapping between the press and the release of a click would swallow the click.
+  return pointerIsDown || hasSelectedText;
+}
+
+// Returns a function that puts focus and scrolling back after a region's content is replaced.
+function remember(region) {
+  const focused = region.contains(document.activeElement) ? document.activeElement : null;
+  const describe = (element) => element.getAttribute("href") ?? element.form?.action ?? element.className;
+  const twins = () => [...region.querySelectorAll(FOCUSABLE)].filter((each) => describe(each) === describe(focused));
+  const position = focused ? twins().indexOf(focused) : -1;
+  const logs = [...region.querySelectorAll("[data-log]")].map((log) => [log, log.scrollTop]);
+  return () => {
+    if (focused) twins()[position]?.focus({ preventScroll: true });
+    for (const [log, scrollTop] of logs) log.scrollTop = scrollTop;
+  };
+}
+
+// Returns a function that scrolls a log to its new end, if the reader was at its end before.
+function follow(log) {
+  const wasAtEnd = log.scrollHeight - log.scrollTop - log.clientHeight < 40;
+  return () => {
+    if (!wasAtEnd) return;
+    while (log.textContent.length > MOST_LOG_CHARACTERS) log.firstChild.remove();
+    log.scrollTop = log.scrollHeight;
+  };
+}
+
+document.addEventListener("htmx:beforeRequest", (event) => {
+  const isRefresh = event.target.matches("[data-live]") && event.target.childElementCount > 0;
+  if (document.hidden && isRefresh) event.preventDefault();
+});
+
+document.addEventListener("htmx:beforeSwap", ({ target, detail }) => {
+  const log = target.closest("[data-log]");
+  if (log) {
+    detail.xhr.afterSwap = follow(log);
+  } else if (target.matches("[data-live]")) {
+    if (isInUse(target)) detail.shouldSwap = false;
+    detail.xhr.afterSwap = remember(target);
+  }
+});
+
+document.addEventListener("htmx:afterSwap", ({ detail }) => detail.xhr?.afterSwap?.());
+
+document.addEventListener("htmx:afterRequest", ({ detail }) => {
+  const wasReplacedByNewer = detail.xhr.status === 0 && detail.elt.matches("[hx-sync]");
+  if (!wasReplacedByNewer) document.getElementById("offline").hidden = Boolean(detail.successful);
+});
+
+document.addEventListener("submit", (event) => {
+  const question = event.target.dataset.confirm;
+  if (question && !confirm(question)) event.preventDefault();
+});
+
+// The same two units as the `duration` filter writes.
+function formatDuration(seconds) {
+  const parts = [];
+  for (const [unit, size] of Object.entries({ d: 86400, h: 3600, m: 60, s: 1 })) {
+    const count = Math.floor(seconds / size);
+    seconds -= count * size;
+    if (count || parts.length) parts.push(count ? count + unit : "");
+  }
+  return parts.slice(0, 2).join(" ").trim() || "0s";
+}
+
+// Countdowns start from the server's figure, so a wrong clock in the browser does no harm.
+const firstSeen = new WeakMap();
+setInterval(() => {
+  for (const countdown of document.querySelectorAll("[data-seconds-left]")) {
+    if (!firstSeen.has(countdown)) firstSeen.set(countdown, performance.now());
+    const passed = Math.floor((performance.now() - firstSeen.get(countdown)) / 1000);
+    const text = formatDuration(Math.max(0, countdown.dataset.secondsLeft - passed));
+    if (countdown.textContent !== text) countdown.textContent = text;
+  }
+}, 200);
+
+for (const log of document.querySelectorAll("[data-log]")) log.scrollTop = log.scrollHeight;
