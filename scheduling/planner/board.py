@@ -9,6 +9,10 @@ from .shapes import Shapes
 from .shares import Share, build_tree
 from .snapshot import AccountId, Job, JobId, NodeId, Placement, Run, Snapshot
 
+# Finding victims means looking at much of the pool. A pass does it for this many jobs, and then asks
+# for another pass at once, so that its time grows with the pool and not with the pool's square.
+ROOMS_PER_PASS = 4
+
 
 class Board:
     def __init__(self, snapshot: Snapshot) -> None:
@@ -28,6 +32,11 @@ class Board:
         self.leaving: list[Holder] = []
         # Counts the moves, so that whatever was worked out before the last one can be dropped.
         self.moves = 0
+        self.is_cut_short = False
+        self._rooms_made = 0
+
+        # The nodes with GPUs that are kept for quick jobs.
+        self.kept_on: list[NodeState] = []
 
         self._seat(snapshot.runs)
         self._count_running_slices()
@@ -47,8 +56,8 @@ class Board:
         """
         return slice_ends_at + grace_s + 2 * self.settings.handover_s
 
-    def ask(self, job: Job, start: int, *, quick: bool = False) -> Ask:
-        return Ask(job, start, self.free_by(start + job.slice_s, job.grace_s), quick)
+    def ask(self, job: Job, start: int, *, may_take_kept: bool = False) -> Ask:
+        return Ask(job, start, self.free_by(start + job.slice_s, job.grace_s), may_take_kept)
 
     def free_after_notice(self, holder: Holder) -> int:
         """The earliest start that can be promised on a run's GPUs if it has its notice by now."""
@@ -122,6 +131,10 @@ class Board:
             self._set_aside(job, -1)
             if promise.earmarked:
                 self.shares[job.project].remove_slice(job)
+
+    def count_room_made(self) -> None:
+        self._rooms_made += 1
+        self.is_cut_short = self._rooms_made >= ROOMS_PER_PASS
 
     def _set_aside(self, job: Job, times: int) -> None:
         project = self.shares[job.project]

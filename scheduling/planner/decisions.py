@@ -24,12 +24,15 @@ class Why(StrEnum):
     NO_OTHER_ROOM = "no_other_room"  # within its share, but no other room can be made: own, other
     PRIORITY = "priority"  # a job of the same project has a higher priority
     MEMBER_USE = "member_use"  # a colleague has used less, by the gap: own_use, other_use
+    OVERTOOK = "overtook"  # it went ahead of a larger job of its project, which has now waited for the gap
+    REPACK = "repack"  # it moves to free GPUs on another node, so that a large job gets this one whole
     WAS_SPARE = "was_spare"  # spare runs yield to any funded job
 
     # A job waits.
     BEING_FREED = "being_freed"  # runs have their notice: at (when the last grace ends)
     # at (the promise), and other_job and slice_ends_at (the last slice in its way) if one still runs
     PROMISED = "promised"
+    PATIENCE = "patience"  # GPUs may come free without a victim: at (when it stops waiting for that)
     BEHIND_ACCOUNT = "behind_account"  # another account goes first: other_job, own, other
     BEHIND_IN_PROJECT = "behind_in_project"  # other_job, own_use, other_use
     SLICES_RUNNING = "slices_running"  # it has a claim, but slices run: other_job, slice_ends_at

@@ -1,13 +1,14 @@
 """When a job may take GPUs from accounts that are within their share (rule 2, "no other room")."""
 
+from math import inf
+
 from .board import Board
-from .claims import ALREADY_LEAVING, Claim, price, standing_gap
+from .claims import ALREADY_LEAVING, Claim, Claims, claims_on, price, standing_gap
 from .decisions import Why
 from .nodes import NEVER, Ask, Holder
 from .shapes import suits
 from .shares import Share, rivals
 from .snapshot import Job
-from .targets import Claims
 from .victims import cheapest_room
 
 
@@ -35,15 +36,15 @@ def other_room_exists(board: Board, job: Job) -> bool:
             continue
         _, other = rivals(project, holder.project)
         if not holder.run.funded or holder.project is project:
-            unprotected[holder] = Claim(price=0)
+            unprotected[holder] = Claim(None, price=0)
         elif not other.is_within():
-            unprotected[holder] = Claim(holder.job.gpus, other, -other.headroom)
+            unprotected[holder] = Claim(None, holder.job.gpus, other, -other.headroom)
         else:
             continue
         if _makes_room_alone(board, holder, job):
             return True
     unprotected.update(dict.fromkeys(board.leaving, ALREADY_LEAVING))
-    return cheapest_room(board, Ask(job, board.now, board.now, quick=True), unprotected) is not None
+    return cheapest_room(board, Ask(job, board.now, board.now, may_take_kept=True), unprotected) is not None
 
 
 def _makes_room_alone(board: Board, holder: Holder, job: Job) -> bool:
@@ -56,14 +57,12 @@ def _makes_room_alone(board: Board, holder: Holder, job: Job) -> bool:
     )
 
 
-def widen(board: Board, claims: Claims, accounts: list[Share]) -> Claims:
+def widest_claims(board: Board, job: Job, accounts: list[Share]) -> Claims:
     """The ordinary claims, and claims on all that these accounts hold."""
-    widened = dict(claims)
+    claims = claims_on(board, [holder for holder in board.holders.values() if holder.free_by != NEVER], job)
     for account in accounts:
         for holder in board.funded[account]:
             if not holder.leaving and holder.free_by != NEVER:
-                ordinary = claims.get(holder)
-                widened[holder] = Claim(
-                    ordinary.price if ordinary else price(board, holder, Why.NO_OTHER_ROOM)
-                )
-    return widened
+                last = Claim(Why.NO_OTHER_ROOM, price(board, holder, Why.NO_OTHER_ROOM))
+                claims[holder] = claims.get(holder, last)._replace(surplus=inf)
+    return claims

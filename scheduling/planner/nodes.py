@@ -46,7 +46,7 @@ class Ask:
     start: int
     free_by: int
     # Whether it may take the GPUs that are kept for quick jobs.
-    quick: bool = False
+    may_take_kept: bool = False
 
 
 class NodeState:
@@ -77,7 +77,7 @@ class NodeState:
 
         # The GPUs kept for quick jobs never stop a job that needs the whole node, or a job as
         # large as the pool would never start. The next pass keeps others.
-        if self.kept and not ask.quick and job.gpus < self.spec.gpus:
+        if self.kept and not ask.may_take_kept and job.gpus < self.spec.gpus:
             room -= self.kept
 
         for promise in self.promises.values():

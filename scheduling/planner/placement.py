@@ -39,10 +39,10 @@ def rooms_in(
 
 def lay_out(shape: Shape, job: Job, rooms: Mapping[NodeState, int]) -> Placement:
     """Chooses among nodes on which the shape is known to fit."""
-    # Reserved nodes come first: a job that fits there leaves the others to jobs that do not.
     tightest_first = sorted(
         (node for node, room in rooms.items() if room >= shape.remainder),
-        key=lambda node: (not node.promises, rooms[node], node.id),
+        # Reserved nodes come first: a job that fits there leaves the others to jobs that do not.
+        key=lambda node: (not node.promises, rooms[node] + node.kept, node.id),
     )
     placement = {}
     for size, count in shape.whole.items():

@@ -32,7 +32,7 @@ def plan(snapshot: Snapshot) -> Decisions:
 
     turns = Turns(board)
     spare_jobs = _serve_funded_jobs(board, turns, _still_waiting(board, snapshot.waiting))
-    _serve_spare_jobs(board, spare_jobs, may_start=not turns.is_cut_short)
+    _serve_spare_jobs(board, spare_jobs)
 
     decisions = board.decisions
     decisions.reservations = [
@@ -40,7 +40,7 @@ def plan(snapshot: Snapshot) -> Decisions:
         for promise in board.promises.values()
     ]
     decisions.figures = {share.id: share.figures() for share in board.shares.values()}
-    decisions.wake_at = board.now if turns.is_cut_short else _next_change(board)
+    decisions.wake_at = board.now if board.is_cut_short else _next_change(board, turns)
     return decisions
 
 
@@ -58,7 +58,10 @@ def _empty_draining_nodes(board: Board) -> None:
 
 
 def _keep_promises(board: Board) -> None:
-    for promise in sorted(board.promises.values(), key=lambda promise: (promise.at, promise.job.id)):
+    # Notices come first: until a run has its notice, it stands in the way of every promise on its node.
+    for promise in promises.earliest_first(board):
+        promises.give_notice_if_due(board, promise)
+    for promise in promises.earliest_first(board):
         job = promise.job
         if promises.is_ready(board, promise):
             is_quick = quick.is_quick_sized(job, board.settings) and (
@@ -66,14 +69,12 @@ def _keep_promises(board: Board) -> None:
             )
             reason = Reason(Why.RESERVED, at=promise.at)
             board.start(job, promise.placement, reason, quick=is_quick, displaced=promise.displaced)
-        else:
-            promises.give_notice_if_due(board, promise)
 
 
 def _serve_funded_jobs(board: Board, turns: Turns, jobs: Iterable[Job]) -> list[Job]:
     """Gives each funded job its turn. Returns the jobs that can only run as spare."""
     spare_jobs = [job for job in jobs if not job.funded]
-    waits, reasons = Waits(board), board.decisions.waits
+    waits, reasons = Waits(board, turns.patient), board.decisions.waits
     max_slice_s = board.settings.max_slice_s
     for job in Line(board, [job for job in jobs if job.funded]):
         project = board.shares[job.project]
@@ -94,11 +95,11 @@ def _serve_funded_jobs(board: Board, turns: Turns, jobs: Iterable[Job]) -> list[
     return spare_jobs
 
 
-def _serve_spare_jobs(board: Board, jobs: Iterable[Job], *, may_start: bool) -> None:
+def _serve_spare_jobs(board: Board, jobs: Iterable[Job]) -> None:
     """Spare jobs take what is left, and preempt nobody."""
     too_large = set()
     for job in Line(board, jobs):
-        if may_start and job.gpus <= board.free_gpus:
+        if job.gpus <= board.free_gpus and not board.is_cut_short:
             grace_s = board.grace_s(job, funded=False)
             kind = job.gpus, grace_s, needs_of(job)
             if kind not in too_large:
@@ -111,12 +112,12 @@ def _serve_spare_jobs(board: Board, jobs: Iterable[Job], *, may_start: bool) -> 
         board.decisions.waits[job.id] = NO_SPARE_GPUS if board.shapes.of(job) else NO_NODES
 
 
-def _next_change(board: Board) -> int | None:
+def _next_change(board: Board, turns: Turns) -> int | None:
     now = board.now
     is_wanted = board.decisions.waits or any(node.spec.draining for node in board.nodes.values())
     if not is_wanted:
         return None
-    times = [now + RECHECK_S]
+    times = [now + RECHECK_S, *turns.patient.values()]
     times += [holder.run.slice_ends_at for holder in board.holders.values() if not holder.open]
     for holder in board.leaving:
         kill_at = holder.free_by - board.settings.handover_s

@@ -4,56 +4,65 @@ from bisect import bisect_left
 from collections.abc import Iterable, Mapping
 
 from .board import Board
-from .claims import Claim, displaced_account, price, reason_to_yield, why_yields
+from .claims import BETWEEN_ACCOUNTS, Claim, displaced_account, price, reason_to_yield, why_yields
 from .decisions import Reason, Why
 from .limits import is_funded
 from .nodes import NEVER, Ask, Holder, NodeState, Promise
 from .shapes import suits
 from .snapshot import Job, JobId, Reservation
-from .victims import Room, cheapest_room
+from .victims import Room, cheapest_room, might_fit
 
 # Making a promise
 
 
-def earliest_room(board: Board, job: Job, claims: Mapping[Holder, Claim]) -> Room | None:
+def earliest_room(
+    board: Board, job: Job, claims: Mapping[Holder, Claim], *, may_take_kept: bool
+) -> Room | None:
     """The room that opens first as the slices of the claimed runs end."""
     times = sorted({holder.free_by for holder in claims})
     rooms: dict[int, Room | None] = {}
 
-    def has_room_at(time: int) -> bool:
-        in_time = {holder: claim for holder, claim in claims.items() if holder.free_by <= time}
+    def ask_at(time: int) -> Ask:
         # Promises are never stacked, so this one must suit the others for all time.
-        rooms[time] = cheapest_room(board, Ask(job, time, NEVER), in_time)
+        return Ask(job, time, NEVER, may_take_kept)
+
+    def gone_by(time: int) -> dict[Holder, Claim]:
+        return {holder: claim for holder, claim in claims.items() if holder.free_by <= time}
+
+    def has_room_at(time: int) -> bool:
+        rooms[time] = cheapest_room(board, ask_at(time), gone_by(time))
         return rooms[time] is not None
 
-    if not times or not has_room_at(times[-1]):
+    if not times or not might_fit(board, ask_at(times[-1]), claims):
         return None
-    return rooms[times[bisect_left(times, True, hi=len(times) - 1, key=has_room_at)]]
+    # Counting nodes finds the time cheaply. It is too hopeful only where a rival's share cuts a claim short.
+    last = len(times) - 1
+    first = bisect_left(times, True, hi=last, key=lambda time: might_fit(board, ask_at(time), gone_by(time)))
+    if not has_room_at(times[first]):
+        if first == last or not has_room_at(times[last]):
+            return None
+        first = bisect_left(times, True, lo=first + 1, hi=last, key=has_room_at)
+    room = rooms[times[first]]
+    return room if room and room.victims else None
 
 
-def take(board: Board, job: Job, room: Room, *, otherwise: Why = Why.PROMISE) -> None:
-    """Gives the job the room: an earmark if every victim can have its notice now, or else a promise.
-
-    `otherwise` is the reason given to a victim on which the job has no ordinary claim.
-    """
+def take(board: Board, job: Job, room: Room) -> None:
+    """Gives the job the room: an earmark if every victim can have its notice now, or else a promise."""
+    board.count_room_made()
     if not all(victim.open or victim.leaving for victim in room.victims):
-        board.reserve(job, room.placement, max(victim.free_by for victim in room.victims))
+        at = max(victim.free_by for victim in room.victims)
+        give_notice_if_due(board, board.reserve(job, room.placement, at))
         return
 
     at = ready_at(board, room)
     displaced = set()
     # Smallest first: an account's last victim may take it below its weight, but no earlier one.
     for victim in sorted(room.victims, key=lambda victim: victim.job.gpus):
-        if victim.leaving:
-            continue
-        why = why_yields(board, victim, job)
-        if why is None or why is Why.NO_OTHER_ROOM:
-            why = otherwise if why is None or otherwise is Why.QUICK else why
-        if why is not Why.QUICK and (account := displaced_account(board, victim, job)):
+        why = room.victims[victim].why
+        if why in BETWEEN_ACCOUNTS and (account := displaced_account(board, victim, job)):
             displaced.add(account.id)
-        if why is Why.PROMISE:
-            board.preempt(victim, Reason(why, other_job=job.id, at=at))
-        else:
+            why = Why.NO_OTHER_ROOM
+        if why:
             board.preempt(victim, reason_to_yield(board, victim, job, why))
     board.reserve(job, room.placement, at, earmarked=True, displaced=frozenset(displaced))
 
@@ -130,8 +139,12 @@ def _obstacle(node: NodeState, promise: Promise) -> Why | None:
     return None
 
 
+def earliest_first(board: Board) -> list[Promise]:
+    return sorted(board.promises.values(), key=lambda promise: (promise.at, promise.job.id))
+
+
 def is_ready(board: Board, promise: Promise) -> bool:
-    ask = board.ask(promise.job, board.now, quick=True)
+    ask = board.ask(promise.job, board.now, may_take_kept=True)
     return all(
         node.in_service and node.room(ask) >= promise.placement[node.id]
         for node in board.nodes_of(promise.placement)

@@ -4,16 +4,14 @@ from collections.abc import Iterable
 from operator import attrgetter
 
 from .board import Board
-from .claims import ALREADY_LEAVING, Claim, price
+from .claims import ALREADY_LEAVING, Claim, price, why_yields
 from .decisions import Reason, Why
 from .limits import is_funded
-from .nodes import NodeState
 from .placement import place
 from .promises import take
-from .shapes import suits
+from .shapes import needs_of, suits
 from .snapshot import Job, Placement, Settings, UserId
-from .targets import Targets
-from .victims import cheapest_room_now
+from .victims import Room, cheapest_room_now
 
 
 def is_quick_sized(job: Job, settings: Settings) -> bool:
@@ -34,17 +32,37 @@ def people_with_a_quick_run(board: Board) -> set[UserId]:
     }
 
 
+def reserve_size(board: Board) -> int:
+    return int(board.pool_gpus * board.settings.quick_reserve_percent / 100)
+
+
 def keep_gpus_free(board: Board) -> None:
-    """Marks the free GPUs that only quick jobs may take: scraps first, since others need them least."""
+    """Marks the free GPUs that only quick jobs may take.
+
+    They are where other jobs are least welcome: in the gap before a promise, or on a nearly empty node.
+    """
     settings = board.settings
-    wanted = int(board.pool_gpus * settings.quick_reserve_percent / 100)
+    wanted = reserve_size(board)
     yields_by = board.free_by(board.now + settings.quick_max_slice_s, settings.spare_max_grace_s)
-    for node in board.roomy.values():
+    for node in board.kept_on:
         node.kept = 0
-    for node in sorted(board.roomy.values(), key=lambda node: (not node.promises, node.free, node.id)):
+    board.kept_on = []
+    for node in sorted(board.roomy.values(), key=lambda n: (not n.promises, not n.holders, -n.free, n.id)):
+        if not wanted:
+            break
         if not any(promise.earmarked or promise.at < yields_by for promise in node.promises.values()):
             node.kept = min(wanted, node.free)
             wanted -= node.kept
+            board.kept_on.append(node)
+
+
+def is_shut_out_by_reserve(board: Board, job: Job) -> bool:
+    """Whether no node could hold the job beside the kept GPUs. Then it may take them."""
+    return bool(board.kept_on) and not any(
+        node.in_service and suits(node.spec, job) and node.spec.gpus - node.kept >= job.gpus
+        for node in board.nodes.values()
+        if node.spec.gpus >= job.gpus
+    )
 
 
 def serve_quick_jobs(board: Board, waiting: Iterable[Job]) -> None:
@@ -54,45 +72,43 @@ def serve_quick_jobs(board: Board, waiting: Iterable[Job]) -> None:
         return
     served = people_with_a_quick_run(board)
     served.update(job.user for job in candidates if job.id in board.promises)
+    no_room = set()
     for job in sorted(candidates, key=attrgetter("queued_at", "id")):
-        if job.user not in served and is_funded(job, board.shares[job.project]):
-            served.add(job.user)
-            _serve(board, job)
+        project = board.shares[job.project]
+        if job.user in served or not is_funded(job, project):
+            continue
+        served.add(job.user)
+        if not project.is_within_at_every_level(job.gpus):
+            _start(board, job, _place_on_kept_gpus(board, job))
+        elif placement := place(board, board.ask(job, board.now, may_take_kept=True)):
+            _start(board, job, placement)
+        elif not board.is_cut_short and (kind := (job.gpus, job.slice_s, needs_of(job))) not in no_room:
+            if room := _room_among_open_runs(board, job):
+                take(board, job, room)
+            else:
+                no_room.add(kind)
 
 
-def _serve(board: Board, job: Job) -> None:
-    is_within_share = board.shares[job.project].is_within_at_every_level(job.gpus)
-    if is_within_share:
-        placement = place(board, board.ask(job, board.now, quick=True))
-    else:
-        placement = _place_on_kept_gpus(board, job)
-
+def _start(board: Board, job: Job, placement: Placement | None) -> None:
     if placement:
         board.start(job, placement, Reason(Why.QUICK), quick=True)
         keep_gpus_free(board)
-    elif is_within_share:
-        _preempt_for(board, job)
 
 
 def _place_on_kept_gpus(board: Board, job: Job) -> Placement | None:
-    ask = board.ask(job, board.now, quick=True)
-    kept: list[NodeState] = [node for node in board.roomy.values() if node.kept]
-    if sum(node.kept for node in kept) < job.gpus:
+    if sum(node.kept for node in board.kept_on) < job.gpus:
         return None
-    fitting = [node for node in kept if suits(node.spec, job) and node.room(ask) >= job.gpus]
+    ask = board.ask(job, board.now, may_take_kept=True)
+    fitting = [node for node in board.kept_on if suits(node.spec, job) and node.room(ask) >= job.gpus]
     node = min(fitting, key=attrgetter("free", "id"), default=None)
     return {node.id: job.gpus} if node else None
 
 
-def _preempt_for(board: Board, job: Job) -> None:
+def _room_among_open_runs(board: Board, job: Job) -> Room | None:
     """A quick job within its share outranks every run that is past its slice."""
-    claims = {
-        holder: Claim(price(board, holder, Why.QUICK)) for holder in board.holders.values() if holder.open
-    }
-    if claims:
-        claims.update(Targets(board).claims(job, only_open=True))
-    else:
-        claims = dict.fromkeys(board.leaving, ALREADY_LEAVING)
-    room = cheapest_room_now(board, job, claims, quick=True)
-    if room and room.victims:
-        take(board, job, room, otherwise=Why.QUICK)
+    claims = dict.fromkeys(board.leaving, ALREADY_LEAVING)
+    for holder in board.holders.values():
+        if holder.open:
+            ordinary = why_yields(board, holder, job) or Why.QUICK
+            claims[holder] = Claim(Why.QUICK, price(board, holder, ordinary))
+    return cheapest_room_now(board, job, claims, may_take_kept=True)

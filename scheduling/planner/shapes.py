@@ -78,11 +78,11 @@ class Shapes:
     def __init__(self, nodes: Iterable[NodeState]) -> None:
         self._nodes = nodes
         self._sizes: dict[Needs, dict[int, list[tuple[int, bool]]]] = {}
-        self._shapes: dict[tuple[int, Needs], list[Shape]] = {}
+        self._shapes: dict[tuple, list[Shape]] = {}
 
     def of(self, job: Job) -> list[Shape]:
         """The job's shape in each cluster that can hold it."""
-        key = job.gpus, needs_of(job)
+        key = job.gpus, job.cpus_per_gpu, job.memory_mb_per_gpu, job.labels, job.excluded_nodes
         if key not in self._shapes:
             shapes = (_shape(job.gpus, cluster, sizes) for cluster, sizes in self._sizes_for(job).items())
             self._shapes[key] = [shape for shape in shapes if shape]

@@ -25,6 +25,9 @@ class Settings:
     standing_window_s: int = 7 * DAY
     # Preempting on standing alone needs a lead of this many hours of weight.
     gap_hours: float = 5.0
+    # While new runs come and go, a job waits up to this long for GPUs to come free before it preempts.
+    # Within its share it waits a quarter of it.
+    patience_s: int = 220
     quick_max_gpus: int = 2
     quick_max_slice_s: int = 900
     # The part of the pool kept free for quick jobs, rounded down to whole GPUs.
@@ -95,6 +98,10 @@ class Job:
     excluded_nodes: frozenset[NodeId] = frozenset()
     # When it came back to the queue after its last run. None for a job that has never run.
     requeued_at: int | None = None
+
+    @property
+    def waiting_since(self) -> int:
+        return self.queued_at if self.requeued_at is None else self.requeued_at
 
 
 @dataclass(frozen=True, slots=True)

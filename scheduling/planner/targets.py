@@ -4,18 +4,16 @@
 """
 
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import accumulate
 
 from .board import Board
-from .claims import ALREADY_LEAVING, Claim, claim_on, standing_gap, why_yields
-from .decisions import Why
+from .claims import Claims, claims_on, is_overdue, member_gap, standing_gap
 from .nodes import NEVER, Holder
+from .shapes import needs_of
 from .shares import Share
-from .snapshot import AccountId, Job, UserId
-
-Claims = dict[Holder, Claim]
+from .snapshot import AccountId, Job, NodeId
 
 
 @dataclass(slots=True)
@@ -60,13 +58,14 @@ class Targets:
 
     def __init__(self, board: Board) -> None:
         self._board = board
-        self._rankings: dict[int, Ranking] = {}
-        self._colleagues: dict[tuple[AccountId, UserId, int], tuple[list[Holder], Reach]] = {}
         self._for_anyone = _reach(board.spare).later + sum([holder.job.gpus for holder in board.leaving])
+        self._rankings: dict[AccountId, Ranking] = {}
+        self._colleagues: dict[tuple, Reach] = {}
+        self._useful: dict[tuple, tuple[Claims, list[Holder]]] = {}
 
     def reach(self, job: Job) -> Reach:
         """At most this many held GPUs can be had for the job."""
-        _, colleagues = self._colleagues_yielding_to(job)
+        colleagues = self._reach_in_project(job)
         now = self._for_anyone + colleagues.now
         later = self._for_anyone + colleagues.later
         for share in self._board.shares[job.project].lineage:
@@ -77,22 +76,41 @@ class Targets:
         return Reach(now, later)
 
     def claims(self, job: Job, *, only_open: bool) -> Claims:
+        """The job's claims on runs, leaving out nodes where they could not add up to enough."""
         board = self._board
-        claims = dict.fromkeys(board.leaving, ALREADY_LEAVING)
-        for holder in self._likely(job):
-            if holder.open or not (only_open or holder.leaving or holder.free_by == NEVER):
-                why = why_yields(board, holder, job)
-                if why and why is not Why.NO_OTHER_ROOM:
-                    claims[holder] = claim_on(board, holder, job, why)
-        return claims
+        key = job.project, job.gpus, needs_of(job), only_open, board.moves
+        if key not in self._useful:
+            project = board.shares[job.project]
+            holders = self._on_useful_nodes(job, self._likely(job, only_open))
+            colleagues = [holder for holder in holders if holder.project is project]
+            others = [holder for holder in holders if holder.project is not project]
+            self._useful[key] = claims_on(board, others, job), colleagues
+        on_others, colleagues = self._useful[key]
+        return on_others | claims_on(board, colleagues, job)
 
-    def _likely(self, job: Job) -> Iterator[Holder]:
-        yield from self._board.spare
-        yield from self._colleagues_yielding_to(job)[0]
-        for share in self._board.shares[job.project].lineage:
+    def _likely(self, job: Job, only_open: bool) -> list[Holder]:
+        board = self._board
+        project = board.shares[job.project]
+        holders = board.spare + board.funded[project]
+        for share in project.lineage:
             ranking = self._ranking(share)
             for rival in ranking.shares[: ranking.yielding_to(share, job.gpus)]:
-                yield from self._board.funded[rival]
+                holders += board.funded[rival]
+        if only_open:
+            return board.leaving + [holder for holder in holders if holder.open]
+        return board.leaving + [
+            holder for holder in holders if not holder.leaving and holder.free_by != NEVER
+        ]
+
+    def _on_useful_nodes(self, job: Job, holders: list[Holder]) -> list[Holder]:
+        nodes = self._board.nodes
+        least = min((shape.remainder for shape in self._board.shapes.of(job)), default=NEVER)
+        freed: dict[NodeId, int] = {}
+        for holder in holders:
+            for node_id, gpus in holder.run.placement.items():
+                freed[node_id] = freed.get(node_id, 0) + gpus
+        useful = {node_id for node_id, gpus in freed.items() if nodes[node_id].free + gpus >= least}
+        return [holder for holder in holders if not useful.isdisjoint(holder.run.placement)]
 
     def _ranking(self, share: Share) -> Ranking:
         key = share.siblings[0].id
@@ -100,15 +118,19 @@ class Targets:
             self._rankings[key] = Ranking(self._board, share.siblings)
         return self._rankings[key]
 
-    def _colleagues_yielding_to(self, job: Job) -> tuple[list[Holder], Reach]:
-        key = job.project, job.user, job.priority
+    def _reach_in_project(self, job: Job) -> Reach:
+        board = self._board
+        overtaken_below = job.gpus if is_overdue(board, job) else 0
+        key = job.project, job.user, job.priority, overtaken_below
         if key not in self._colleagues:
-            board = self._board
-            holders = [
-                holder
-                for holder in board.funded[board.shares[job.project]]
-                if (holder.job.user != job.user or holder.job.priority < job.priority)
-                and why_yields(board, holder, job)
-            ]
-            self._colleagues[key] = holders, _reach(holders)
+            project = board.shares[job.project]
+            most = project.use_of(job.user) + member_gap(board.settings, project)
+            heavier = {member for member, use in project.use_by_member.items() if use > most}
+            self._colleagues[key] = _reach(
+                [
+                    h
+                    for h in board.funded[project]
+                    if h.job.user in heavier or h.job.priority < job.priority or h.job.gpus < overtaken_below
+                ]
+            )
         return self._colleagues[key]

@@ -1,6 +1,6 @@
 """The cheapest victims that make room for a job, and no more of them than it needs (rule 5)."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from heapq import heapify, heappop, heappush
 from math import inf
@@ -18,37 +18,49 @@ from .snapshot import Job, Placement
 class Room:
     placement: Placement
     # Includes the runs that are leaving anyway, where the job needs their GPUs.
-    victims: list[Holder]
+    victims: dict[Holder, Claim]
     price: float
 
 
 def cheapest_room_now(
-    board: Board, job: Job, claims: Mapping[Holder, Claim], *, quick: bool = False
+    board: Board, job: Job, claims: Mapping[Holder, Claim], *, may_take_kept: bool = False
 ) -> Room | None:
     """The cheapest room that notices given now would make."""
     if not claims:
         return None
     start = max(board.now + board.settings.handover_s, *map(board.free_after_notice, claims))
-    return cheapest_room(board, board.ask(job, start, quick=quick), claims)
+    room = cheapest_room(board, board.ask(job, start, may_take_kept=may_take_kept), claims)
+    return room if room and room.victims else None
 
 
 def cheapest_room(board: Board, ask: Ask, claims: Mapping[Holder, Claim]) -> Room | None:
-    nodes = dict(board.roomy)
-    for holder in claims:
-        for node_id in holder.run.placement:
-            nodes[node_id] = board.nodes[node_id]
-
     found: list[Room] = []
-    for shape in board.shapes.of(ask.job):
-        rooms = rooms_in(shape, nodes.values(), ask, claims)
-        if not shape.fits(ask.job, rooms):
-            continue
+    for shape, rooms in _most_room(board, ask, claims):
         for groups in fewest_switches(shape, ask.job, rooms):
             tried = [_Search(board, ask, shape, claims, group).run() for group in groups]
             if any(tried):
                 found += filter(None, tried)
                 break
     return min(found, key=lambda room: room.price, default=None)
+
+
+def might_fit(board: Board, ask: Ask, claims: Mapping[Holder, Claim]) -> bool:
+    """Whether the job would fit if every claimed run left."""
+    return any(_most_room(board, ask, claims))
+
+
+def _most_room(
+    board: Board, ask: Ask, claims: Mapping[Holder, Claim]
+) -> Iterator[tuple[Shape, dict[NodeState, int]]]:
+    """Each cluster in which the job would fit if every claimed run left, with the room on its nodes."""
+    nodes = dict(board.roomy)
+    for holder in claims:
+        for node_id in holder.run.placement:
+            nodes[node_id] = board.nodes[node_id]
+    for shape in board.shapes.of(ask.job):
+        rooms = rooms_in(shape, nodes.values(), ask, claims)
+        if shape.fits(ask.job, rooms):
+            yield shape, rooms
 
 
 class _Search:
@@ -85,8 +97,8 @@ class _Search:
             return None
 
         rooms = self._put_back_unneeded()
-        victims = list(self._victims)
-        return Room(lay_out(shape, job, rooms), victims, sum(self._claims[v].price for v in victims))
+        victims = {holder: self._claims[holder] for holder in self._victims}
+        return Room(lay_out(shape, job, rooms), victims, sum(claim.price for claim in victims.values()))
 
     def _clear(self, nodes: Iterable[NodeState], gpus: int, count: int, still_needed: int) -> bool:
         """Makes room for `gpus` on each of `count` of the nodes."""
@@ -134,7 +146,7 @@ class _Search:
         """Adds victims, unless that would take a run from an account that is by then within its share."""
         taken: dict[Share, tuple[int, int]] = {}
         for holder in victims:
-            _, rival, surplus = self._claims[holder]
+            _, _, rival, surplus = self._claims[holder]
             if rival and surplus < inf:
                 gpus, largest = taken.get(rival) or self._taken.get(rival, (0, 0))
                 gpus, largest = gpus + holder.job.gpus, max(largest, holder.job.gpus)

@@ -1,12 +1,14 @@
 """Why each job waits, with the figures as they stood at its turn (rule 10)."""
 
+from collections.abc import Mapping
+
 from .board import Board
 from .claims import why_yields
 from .decisions import Reason, Why
 from .nodes import NEVER, Holder, Promise
 from .shapes import suits
 from .shares import rivals
-from .snapshot import AccountId, Job, UserId
+from .snapshot import AccountId, Job, JobId, UserId
 
 NO_NODES = Reason(Why.NO_NODES)
 NO_SPARE_GPUS = Reason(Why.NO_SPARE_GPUS)
@@ -16,8 +18,9 @@ LONG_SLICE_CAP = Reason(Why.LONG_SLICE_CAP)
 class Waits:
     """Is told of the jobs that do not start, in the order of the line."""
 
-    def __init__(self, board: Board) -> None:
+    def __init__(self, board: Board, patient: Mapping[JobId, int]) -> None:
         self._board = board
+        self._patient = patient
         self._first_of_project: dict[AccountId, Job] = {}
         self._last_first: Job | None = None
         self._behind_colleague: dict[tuple[AccountId, UserId], Reason] = {}
@@ -27,6 +30,8 @@ class Waits:
             reason = self._promised(promise)
         elif not self._board.shapes.of(job):
             return NO_NODES
+        elif job.id in self._patient:
+            reason = Reason(Why.PATIENCE, at=self._patient[job.id])
         elif first := self._first_of_project.get(job.project):
             return self._behind_in_project(job, first)
         elif self._last_first:

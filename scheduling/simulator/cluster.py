@@ -1,23 +1,28 @@
 """A model of a pool that does what a planner decides. It can start from any snapshot, live or made up."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from scheduling.planner.decisions import Decisions
 from scheduling.planner.snapshot import AccountId, Job, JobId, Run, Snapshot
 
+from .backlog import Backlog
 from .usage import Usage
+
+Policy = Callable[[Snapshot], Decisions]
 
 
 class Cluster:
     """Knows nothing of how long jobs take: its caller says when a run ends.
 
-    A step is `advance(time)`, then any `submit` and `end`, then `apply(plan(snapshot()))`.
+    A step is `advance(time)`, then any `submit` and `end`, then `decide(plan)`.
     """
 
     def __init__(self, first: Snapshot) -> None:
         self.now = first.now
         self.runs = {run.job.id: run for run in first.runs}
         self.waiting = {job.id: job for job in first.waiting}
+        self._backlog = Backlog(first.waiting)
         self._first = first
         self._reservations = first.reservations
         self._usage = Usage(first.accounts, first.now, first.settings.standing_window_s)
@@ -28,14 +33,35 @@ class Cluster:
         for project, amount in self._set_aside().items():
             self._funds[project] += amount
 
+    def decide(self, policy: Policy) -> Decisions:
+        """Makes one pass and applies it.
+
+        The policy sees only the front of each kind of job, and more when that was all served. So `waits`
+        may leave out jobs that are behind one just like them: `policy(snapshot())` explains them all.
+        """
+        reserved = [self.waiting[r.job] for r in self._reservations if r.job in self.waiting]
+        depth = 2
+        while True:
+            front = {job.id: job for job in (*self._backlog.front(depth), *reserved)}
+            decisions = policy(self._snapshot(list(front.values())))
+            served = [front[start.job] for start in decisions.starts]
+            served += [front[reservation.job] for reservation in decisions.reservations]
+            if not self._backlog.hides_a_turn(depth, served):
+                self.apply(decisions)
+                return decisions
+            depth *= 8
+
     def snapshot(self) -> Snapshot:
+        return self._snapshot(list(self.waiting.values()))
+
+    def _snapshot(self, waiting: list[Job]) -> Snapshot:
         return Snapshot(
             now=self.now,
             settings=self._first.settings,
             accounts=self._usage.accounts(self.now, self._free_balances()),
             nodes=self._first.nodes,
             runs=list(self.runs.values()),
-            waiting=list(self.waiting.values()),
+            waiting=waiting,
             reservations=self._reservations,
         )
 
@@ -44,6 +70,7 @@ class Cluster:
             self.runs[notice.job] = replace(self.runs[notice.job], kill_at=notice.kill_at)
         for start in decisions.starts:
             job = self.waiting.pop(start.job)
+            self._backlog.remove(job)
             slice_ends_at = self.now + job.slice_s if start.funded else self.now
             run = self.runs[job.id] = Run(
                 job,
@@ -69,6 +96,7 @@ class Cluster:
 
     def submit(self, job: Job) -> None:
         self.waiting[job.id] = job
+        self._backlog.add(job)
 
     def end(self, job_id: JobId, *, requeue: bool) -> Run:
         run = self.runs.pop(job_id)

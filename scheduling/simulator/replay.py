@@ -6,11 +6,10 @@ from heapq import heappop, heappush
 from typing import Literal
 
 from scheduling.planner import plan
-from scheduling.planner.decisions import Decisions
 from scheduling.planner.snapshot import Account, AccountId, Job, JobId, Node, Run, Settings, Snapshot
 
 from . import baselines
-from .cluster import Cluster
+from .cluster import Cluster, Policy
 from .workload import SimulatedRun, Workload
 
 # A preempted run holds its GPUs this long after its notice, and makes no progress.
@@ -18,7 +17,6 @@ GRACE_S = 60
 # Every run but a job's first spends this long reloading.
 RELOAD_S = 120
 
-Policy = Callable[[Snapshot], Decisions]
 POLICIES: Mapping[str, Policy] = {"fairshare": plan, "fifo": baselines.fifo, "quota": baselines.quota}
 
 
@@ -95,8 +93,7 @@ class _Replay:
 
     def _decide(self) -> int | None:
         cluster = self._cluster
-        decisions = self._policy(cluster.snapshot())
-        cluster.apply(decisions)
+        decisions = cluster.decide(self._policy)
         for reservation in decisions.reservations:
             self._first_promise.setdefault(reservation.job, reservation.promised_at)
         for start in decisions.starts:
