@@ -17,6 +17,8 @@ LOOK_AHEAD_S = 7 * DAY
 MOST_ENTRIES = 250_000
 MOST_PASSES = 600
 FEWEST_PASSES = 8
+# A pass is never put off by more than this part of the time so far, even if the passes then run out.
+MOST_DELAY = 0.25
 
 # Seconds of running that each job, waiting or not, has before it.
 Guess = Callable[[Snapshot], Mapping[JobId, int]]
@@ -38,7 +40,8 @@ def forecast(snapshot: Snapshot, *, only: JobId | None = None, guess: Guess = gu
         if job_id in unstarted:
             starts[job_id] = min(time, starts.get(job_id, time))
 
-    for now, decisions in _Future(snapshot, guess(snapshot)).passes():
+    future = _Future(snapshot, guess(snapshot))
+    for now, decisions in future.passes():
         # A real dispatcher keeps a promise that these sparse passes may be late for.
         for reservation in decisions.reservations:
             expect_by(reservation.job, max(reservation.promised_at, now))
@@ -46,12 +49,13 @@ def forecast(snapshot: Snapshot, *, only: JobId | None = None, guess: Guess = gu
             expect_by(start.job, now)
             unstarted.discard(start.job)
         if not unstarted:
-            return Outlook(starts, looked_until=now)
-    return Outlook(starts, looked_until=snapshot.now + LOOK_AHEAD_S)
+            break
+    return Outlook(starts, future.looked_until)
 
 
 class _Future:
     def __init__(self, first: Snapshot, work_left: Mapping[JobId, int]) -> None:
+        self.looked_until = first.now
         self._first = first
         self._cluster = Cluster(first)
         self._work_left = dict(work_left)
@@ -64,18 +68,22 @@ class _Future:
         }
 
     def passes(self) -> Iterator[tuple[int, Decisions]]:
-        """The time and the decisions of each pass, up to the look-ahead or until nothing can change."""
+        """The time and the decisions of each pass, until the look-ahead or the passes run out."""
         first, cluster = self._first, self._cluster
+        horizon = first.now + LOOK_AHEAD_S
         for passes_left in reversed(range(_affordable_passes(first))):
             snapshot = cluster.snapshot()
             decisions = plan(snapshot)
             self._carry_out(decisions)
+            self.looked_until = cluster.now
             yield cluster.now, decisions
 
-            if not passes_left or not self._ends:
+            if not passes_left:
                 return
             time = max(self._next_event(snapshot, decisions), self._next_affordable_time(passes_left))
-            if time > first.now + LOOK_AHEAD_S:
+            # Once no run will end, waiting longer changes nothing.
+            if time > horizon or not self._ends:
+                self.looked_until = horizon
                 return
             self._advance(time)
 
@@ -101,14 +109,14 @@ class _Future:
         times = [*self._ends.values(), *_times_of_running_out(snapshot)]
         if decisions.wake_at is not None:
             times.append(decisions.wake_at)
-        return max(min(times), snapshot.now)
+        return max(min(times, default=0), snapshot.now)
 
     def _next_affordable_time(self, passes_left: int) -> int:
         """Spreads the passes evenly on a log scale, so that each is late by a like share of the wait."""
         elapsed = self._cluster.now - self._first.now
         scale = max(elapsed, self._first.settings.handover_s, 1)
-        step = scale * ((LOOK_AHEAD_S / scale) ** (1 / passes_left) - 1)
-        return self._cluster.now + int(step)
+        delay = (LOOK_AHEAD_S / scale) ** (1 / passes_left) - 1
+        return self._cluster.now + int(scale * min(delay, MOST_DELAY))
 
 
 def _affordable_passes(snapshot: Snapshot) -> int:

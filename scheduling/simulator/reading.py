@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from math import isclose
 from pathlib import Path
 
 from gpuportal.tables import InputError, Row, quoted, read_table, read_text
@@ -23,6 +24,7 @@ CLUSTER_LIMITS = {"nodes": 10_000, "gpus_per_node": 128, "until_s": 366 * DAY}
 FILES = ("jobs.csv", "budgets.csv", "cluster.json")
 JOB_COLUMNS = ("job", "submit_s", "duration_s", "gpus", "account", "user", "slice_s")
 BUDGET_COLUMNS = ("account", "gpus")
+NAMES_OF_A_TOTAL = ("total", "totals", "grand total", "sum", "all")
 
 
 def read_workload(folder: Path) -> Workload:
@@ -138,7 +140,10 @@ def _read_weights(path: Path, tree: _Tree) -> dict[str, float]:
     for row in read_table(_text(path), str(path), BUDGET_COLUMNS, most_rows=MOST_ACCOUNTS):
         project = tree.project_of(row)
         _refuse_repeat(row, "account", project, lines)
-        weights[project] = float(row.number("gpus", least=0, most=MOST_GPUS))
+        weight = float(row.number("gpus", least=0, most=MOST_GPUS))
+        if project.casefold() in NAMES_OF_A_TOTAL and isclose(weight, sum(weights.values()), rel_tol=0.01):
+            raise row.error(f"{quoted(project)} is the sum of the rows above, not a project. Remove it.")
+        weights[project] = weight
     return weights
 
 

@@ -12,6 +12,9 @@ from .figures import Result
 from .figures.scorecard import Score, scorecard
 from .workload import Workload
 
+# Not every terminal or log takes more than ASCII.
+PLAIN_SIGNS = str.maketrans({"≥": ">=", "≤": "<="})
+
 
 def describe(workload: Workload) -> str:
     jobs = [job for job in workload.jobs if job.submit_s < workload.until_s]
@@ -23,18 +26,23 @@ def describe(workload: Workload) -> str:
 
 
 def figures_table(results: Mapping[str, Result]) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, caption="✓ meets the goal, ✗ misses it", caption_justify="right")
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     table.add_column("Figure")
-    for heading in ("Goal", *(f"{policy}  " for policy in results)):
+    for heading in ("Goal", *results):
         table.add_column(heading, justify="right", no_wrap=True)
     for figure, scores in scorecard(results):
-        table.add_row(figure.name, Text(figure.goal, style="dim"), *map(_marked, scores))
+        table.add_row(
+            figure.name, Text(figure.goal.translate(PLAIN_SIGNS), style="dim"), *map(_marked, scores)
+        )
+    table.caption = "* misses the goal"
+    table.caption_justify = "right"
     return table
 
 
 def _marked(score: Score) -> Text:
-    mark = {True: ("✓", "green"), False: ("✗", "red"), None: ("\N{NO-BREAK SPACE}", "")}[score.meets_goal]
-    return Text.assemble(score.text, " ", mark)
+    if score.meets_goal is False:
+        return Text(f"*{score.text}", style="red")
+    return Text(score.text, style="green" if score.meets_goal else "")
 
 
 def _counted(count: int, noun: str) -> str:

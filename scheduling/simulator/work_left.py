@@ -1,22 +1,25 @@
 """The forecast's one guess: how much longer each job will run."""
 
-from statistics import median_low
+from scheduling.planner.snapshot import Job, JobId, Run, Snapshot
 
-from scheduling.planner.snapshot import Job, JobId, Snapshot
+# Most jobs end within minutes, and the rest tend to go on for about as long as they already have.
+# Twice that leaves room for the jobs that will arrive meanwhile, which a forecast cannot see.
+LEAST_WORK_LEFT_S = 300
+TIMES_ITS_AGE = 2
 
 
 def guess_work_left(snapshot: Snapshot) -> dict[JobId, int]:
-    """A job runs for its slice, and one that has run longer goes on for as long again."""
-    jobs = [*snapshot.waiting, *(run.job for run in snapshot.runs)]
-    usual_slice_s = median_low(
-        [job.slice_s for job in jobs if job.slice_s] or [snapshot.settings.max_slice_s]
-    )
+    ages = {job.id: _age_when_last_stopped(job) for job in snapshot.waiting}
+    ages |= {run.job.id: _age_while_running(run, snapshot.now) for run in snapshot.runs}
+    return {job_id: max(TIMES_ITS_AGE * age, LEAST_WORK_LEFT_S) for job_id, age in ages.items()}
 
-    def slice_of(job: Job) -> int:
-        return job.slice_s or usual_slice_s
 
-    work_left = {job.id: slice_of(job) for job in snapshot.waiting}
-    for run in snapshot.runs:
-        age = snapshot.now - run.started_at
-        work_left[run.job.id] = max(age, slice_of(run.job) - age)
-    return work_left
+# A snapshot does not list a job's earlier runs, so a job that has had any is aged from its submission.
+
+
+def _age_when_last_stopped(job: Job) -> int:
+    return 0 if job.requeued_at is None else job.requeued_at - job.queued_at
+
+
+def _age_while_running(run: Run, now: int) -> int:
+    return now - (run.started_at if run.job.requeued_at is None else run.job.queued_at)

@@ -50,7 +50,7 @@ def test_compare_shows_every_policy_and_writes_the_runs_of_the_chosen_one(tmp_pa
 
 def test_no_policy_breaks_a_rule_on_a_busy_cluster(tmp_path):
     out, _ = simulate(write_busy_workload(tmp_path), "--compare")
-    assert line_of(out, "Broken rules") == ["0", *["0", "✓"] * 3]
+    assert line_of(out, "Broken rules") == ["0", "0", "0", "0"]
 
 
 def test_a_doubtful_workload_is_replayed_with_its_cautions(tmp_path):

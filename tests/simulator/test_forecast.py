@@ -7,6 +7,7 @@ from scheduling.planner import plan
 from scheduling.planner.snapshot import HOUR, Account, Job, Node, Reservation, Run, Settings, Snapshot
 from scheduling.simulator import forecast as forecast_module
 from scheduling.simulator.forecast import LOOK_AHEAD_S, forecast
+from scheduling.simulator.work_left import guess_work_left
 
 NOW = 1_000_000
 VISION, SPEECH = 1, 2
@@ -118,6 +119,7 @@ def test_a_long_queue_gets_a_bounded_number_of_passes(monkeypatch):
     outlook = forecast(pool(waiting=[job(job_id) for job_id in range(500)]))
     assert 1 < len(passes) <= 10_000 // 500
     assert 1 < len(outlook.starts) < 500
+    assert outlook.looked_until == passes[-1].now < NOW + LOOK_AHEAD_S
 
 
 def random_pool(seed):
@@ -158,3 +160,12 @@ def test_any_pool_gets_the_same_forecast_twice_and_it_agrees_with_the_planner(se
     assert all(start >= NOW for start in outlook.starts.values())
     assert all(outlook.starts[start.job] == NOW for start in decisions.starts)
     assert all(outlook.starts[promise.job] <= promise.promised_at for promise in decisions.reservations)
+
+
+def test_the_longer_a_job_has_gone_on_the_longer_it_is_taken_to_go_on():
+    resumed = replace(job(3), queued_at=NOW - 5 * HOUR, requeued_at=NOW - HOUR)
+    snapshot = pool(
+        runs=[run(job(1), age=10), run(job(2), age=HOUR), run(resumed, age=10)],
+        waiting=[job(4), replace(resumed, id=5)],
+    )
+    assert guess_work_left(snapshot) == {1: 300, 2: 2 * HOUR, 3: 10 * HOUR, 4: 300, 5: 8 * HOUR}

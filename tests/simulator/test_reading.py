@@ -54,6 +54,7 @@ def test_priority_is_optional(tmp_path):
         ({"budgets": BUDGETS + "lab/vision/3d,1"}, "budgets.csv, line 4: 'lab/vision' is both a project"),
         ({"budgets": BUDGETS + "lab//x,1"}, "has an empty level"),
         ({"budgets": BUDGETS + "a/" * 16 + "a,1"}, "17 levels, and the limit is 16"),
+        ({"budgets": BUDGETS + "Total,8"}, "line 4: 'Total' is the sum of the rows above"),
         ({"budgets": BUDGETS + "x,-1"}, "gpus must be from 0 to"),
         ({"cluster": '{\n"nodes": 1,,}'}, "cluster.json, line 2: this is not JSON"),
         ({"cluster": "[]"}, "must be one object"),

@@ -58,7 +58,7 @@ class Command(BaseCommand):
         console = Console(force_terminal=self.stdout.isatty(), highlight=False)
         with console.capture() as table:
             console.print(figures_table(results))
-        self.stdout.write(describe(workload))
+        self.stdout.write(f"{describe(workload)}\n\n")
         self.stdout.write(table.get())
         for policy, result in results.items():
             for fault in result.faults[:MOST_FAULTS_SHOWN]:

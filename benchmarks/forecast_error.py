@@ -1,0 +1,149 @@
+"""How far forecast starts are from the real ones.
+
+    python benchmarks/forecast_error.py WORKLOAD_DIR [--every-hours 6] [--days N]
+
+Replays the workload, keeps a snapshot now and then at a moment when a new job has to wait, and compares the
+forecast for every job in that queue with what the replay went on to do.
+"""
+
+import argparse
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from math import inf
+from pathlib import Path
+from statistics import median
+from time import process_time
+from unittest.mock import patch
+
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
+
+from gpuportal.core.durations import format_duration
+from gpuportal.tables import InputError
+from scheduling.planner import plan
+from scheduling.planner.decisions import Decisions
+from scheduling.planner.snapshot import DAY, HOUR, JobId, Snapshot
+from scheduling.simulator.figures.arithmetic import percentile
+from scheduling.simulator.forecast import forecast
+from scheduling.simulator.reading import read_workload
+from scheduling.simulator.replay import POLICIES, replay
+from scheduling.simulator.workload import Workload
+
+WAIT_CLASSES = {"up to 5m": 300, "5m to 1h": HOUR, "1h to 8h": 8 * HOUR, "8h to 2d": 2 * DAY, "over 2d": inf}
+# Pages give waits in minutes, so a factor of two is not asked of anything shorter.
+SHORTEST_WAIT_S = 60
+
+Starts = Mapping[JobId, int]
+
+
+@dataclass(frozen=True)
+class Sample:
+    snapshot: Snapshot
+    # For the jobs that waited on, and started before the replay stopped.
+    real_starts: dict[JobId, int]
+
+
+@dataclass(frozen=True)
+class Case:
+    real_s: int
+    estimated_s: int | None
+    is_new_job: bool
+
+    @property
+    def is_within_a_factor_of_two(self) -> bool:
+        if self.estimated_s is None:
+            return False
+        low, high = sorted(max(wait, SHORTEST_WAIT_S) for wait in (self.real_s, self.estimated_s))
+        return high <= 2 * low
+
+
+def take_samples(workload: Workload, every_s: int) -> list[Sample]:
+    samples: dict[int, Sample] = {}
+    watching: defaultdict[JobId, list[Sample]] = defaultdict(list)
+
+    def watched_plan(snapshot: Snapshot) -> Decisions:
+        decisions, period = plan(snapshot), snapshot.now // every_s
+        for start in decisions.starts:
+            for sample in watching.pop(start.job, ()):
+                sample.real_starts[start.job] = snapshot.now
+        if period not in samples and any(
+            job.queued_at == snapshot.now and job.id in decisions.waits for job in snapshot.waiting
+        ):
+            samples[period] = Sample(snapshot, real_starts={})
+            for job_id in decisions.waits:
+                watching[job_id].append(samples[period])
+        return decisions
+
+    with patch.dict(POLICIES, fairshare=watched_plan):
+        replay(workload, "fairshare")
+    return list(samples.values())
+
+
+def as_long_again(snapshot: Snapshot) -> Starts:
+    """The naive baseline: a job waits as long as it has so far, and at least a minute."""
+    now = snapshot.now
+    return {job.id: now + max(now - (job.requeued_at or job.queued_at), 60) for job in snapshot.waiting}
+
+
+def cases(samples: Sequence[Sample], estimate: Callable[[Snapshot], Starts]) -> Iterator[Case]:
+    for sample in samples:
+        now, starts = sample.snapshot.now, estimate(sample.snapshot)
+        for job in sample.snapshot.waiting:
+            if job.id in sample.real_starts:
+                estimated_s = starts[job.id] - now if job.id in starts else None
+                yield Case(sample.real_starts[job.id] - now, estimated_s, job.queued_at == now)
+
+
+def print_errors(name: str, samples: Sequence[Sample], estimate: Callable[[Snapshot], Starts]) -> None:
+    began = process_time()
+    every_case = list(cases(samples, estimate))
+    print(f"\n{name}: {(process_time() - began) / len(samples):.2f} s of CPU for each snapshot\n")
+
+    groups: dict[str, list[Case]] = {label: [] for label in WAIT_CLASSES}
+    for case in every_case:
+        groups[next(label for label, limit in WAIT_CLASSES.items() if case.real_s <= limit)].append(case)
+    groups |= {"all": every_case, "new jobs": [case for case in every_case if case.is_new_job]}
+
+    row = "{:10}{:>8}{:>10}{:>14}{:>11}{:>11}{:>11}".format
+    print(row("real wait", "cases", "coverage", "median error", "p90 error", "within 2x", "too early"))
+    for label, group in groups.items():
+        if group:
+            print(row(label, *error_figures(group)))
+
+
+def error_figures(group: Sequence[Case]) -> list[str]:
+    errors = [case.estimated_s - case.real_s for case in group if case.estimated_s is not None]
+    sizes = [percentile([abs(error) for error in errors], rank) for rank in (50, 90)]
+    return [
+        f"{len(group):,}",
+        f"{len(errors) / len(group):.0%}",
+        *("-" if size is None else format_duration(size, most_units=2) for size in sizes),
+        f"{sum(case.is_within_a_factor_of_two for case in group) / len(group):.0%}",
+        f"{sum(error < 0 for error in errors) / len(group):.0%}",
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Measures the error of forecast starts.")
+    parser.add_argument("folder", type=Path, metavar="WORKLOAD_DIR")
+    parser.add_argument("--every-hours", type=int, default=6, help="time between snapshots (default: 6)")
+    parser.add_argument("--days", type=int, default=366, help="stop the replay early")
+    arguments = parser.parse_args()
+    try:
+        workload = read_workload(arguments.folder)
+    except InputError as error:
+        parser.error(str(error))
+    workload = replace(workload, until_s=min(workload.until_s, arguments.days * DAY))
+
+    samples = take_samples(workload, max(arguments.every_hours, 1) * HOUR)
+    if not samples:
+        sys.exit("No job had to wait, so there is nothing to forecast.")
+    queues = [len(sample.snapshot.waiting) for sample in samples]
+    print(f"{len(samples)} snapshots, with {median(queues):.0f} jobs waiting at the median")
+    print_errors("The forecast", samples, lambda snapshot: forecast(snapshot).starts)
+    print_errors("Naive (as long again as it has waited)", samples, as_long_again)
+
+
+if __name__ == "__main__":
+    main()
