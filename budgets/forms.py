@@ -79,7 +79,8 @@ class AccountForm(forms.Form):
         coerce=lambda text: text == "True",
         initial=True,
         widget=forms.RadioSelect,
-        help_text="A project has members and jobs. A group has managers, who divide its budget among its accounts.",
+        help_text="A project has members and jobs. A group has managers, "
+        "who divide its budget among its accounts.",
     )
 
 

@@ -167,7 +167,7 @@ class Allocation(models.Model):
     request = models.OneToOneField(Request, models.PROTECT, null=True, blank=True, related_name="allocation")
     starts_at = models.DateTimeField()
     ends_at = models.DateTimeField(db_index=True)
-    # It pays for nothing before this, even if its first day began earlier.
+    # It pays for nothing and gives no weight before this, even if its first day began earlier.
     created_at = models.DateTimeField(default=clock.now)
     # From this moment it gives no weight.
     spent_at = models.DateTimeField(null=True, blank=True)

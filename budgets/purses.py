@@ -47,7 +47,7 @@ def load_purses(pool: Pool, at: datetime, *, project: Account | None = None) -> 
             starts_at=to_seconds(max(allocation.starts_at, allocation.created_at)),
             ends_at=to_seconds(allocation.ends_at),
             left=allocation.granted - allocation.charged,
-            spent_at=allocation.spent_at and to_seconds(allocation.spent_at),
+            spent_at=to_seconds(allocation.spent_at) if allocation.spent_at else None,
         )
         purses[allocation.account_id].funds.append(fund)
         funds[allocation.pk] = purses[allocation.account_id], fund

@@ -78,7 +78,7 @@ def room_in(parent: Account, pool: Pool, period: Period) -> Room:
     granted = _touching(childrens, from_seconds(first), from_seconds(last))
 
     if parent.is_root:
-        offered = Timeline([Span(_midnight_before(first), last, pool.gpus)])
+        offered = Timeline([Span(first, last, pool.gpus)])
         offered_seconds = offered.total_area()
     else:
         received = _touching(own, from_seconds(first), from_seconds(last))
@@ -132,8 +132,3 @@ def _hours_within(allocations: Sequence[Allocation], start: int, end: int) -> fl
         part = weight.area(start, end) / whole if whole > SECONDS_TOLERANCE else 1
         total += part * max(allocation.granted, allocation.charged)
     return total
-
-
-def _midnight_before(time: int) -> int:
-    """A grant made at noon holds a whole day's hours, so the pool's hours are counted from midnight too."""
-    return to_seconds(clock.start_of(timezone.localdate(from_seconds(time))))

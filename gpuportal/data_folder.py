@@ -10,6 +10,9 @@ from pathlib import Path
 def prepare_data_folder(location: str) -> Path:
     folder = Path(location).expanduser().resolve()
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    # It may have been made by hand, open to all. It holds the secret key and jobs' environments.
+    if folder.stat().st_uid == os.geteuid() and folder.stat().st_mode & 0o077:
+        folder.chmod(0o700)
     return folder
 
 

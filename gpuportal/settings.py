@@ -1,4 +1,4 @@
-"""Django and Celery settings. All that a site may change comes from the environment: see docs/operating.md."""
+"""Django and Celery settings. What a site may change comes from the environment: docs/operating.md."""
 
 import hashlib
 from pathlib import Path
@@ -33,8 +33,7 @@ DEBUG = env.bool("GPUPORTAL_DEBUG", False)
 ALLOWED_HOSTS = env.list("GPUPORTAL_ALLOWED_HOSTS", default=["127.0.0.1", "localhost"])
 TIME_ZONE = env.str("GPUPORTAL_TIME_ZONE", "UTC")
 USE_I18N = False
-DATE_FORMAT = "j M Y"
-DATETIME_FORMAT = "j M Y, H:i"
+LANGUAGE_CODE = "en-gb"  # for dates that read 8 Feb 2027
 ROOT_URLCONF = "gpuportal.urls"
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 

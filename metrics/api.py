@@ -4,11 +4,11 @@ from django.shortcuts import get_object_or_404
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.decorators import api_view
+from rest_framework.request import Request
 from rest_framework.response import Response
 
 from budgets.models import Allocation, Pool
 from gpuportal.core import clock
-from gpuportal.core.api.authentication import ApiRequest
 
 from . import series
 from .views import RECENT
@@ -37,13 +37,13 @@ class PoolUseSerializer(SeriesSerializer):
 
 @extend_schema(responses=AllocationUseSerializer)
 @api_view(["GET"])
-def allocation_use(request: ApiRequest, id: int) -> Response:
+def allocation_use(request: Request, id: int) -> Response:
     return Response(AllocationUseSerializer(series.allocation_use(get_object_or_404(Allocation, pk=id))).data)
 
 
 @extend_schema(responses=PoolUseSerializer)
 @api_view(["GET"])
-def pool_use(request: ApiRequest, name: str) -> Response:
+def pool_use(request: Request, name: str) -> Response:
     """The last 14 days."""
     use = series.pool_use(get_object_or_404(Pool, name=name), clock.now() - RECENT)
     return Response(PoolUseSerializer(use).data)

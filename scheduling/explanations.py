@@ -20,27 +20,37 @@ STARTS = {
 }
 PREEMPTIONS = {
     Why.DRAIN: "Preempted because {node} is being drained.",
-    Why.PROMISE: "Preempted for {job}, which was promised these GPUs by {at}.",
+    Why.PROMISE: "Preempted for {job}, which was promised these GPUs by {at}{comparison}.",
     Why.QUICK: "Preempted for {job}, a quick job.",
-    Why.SHARE: "Preempted for {job}: {other} was within its share ({other_figures}) and {own} was not ({own_figures}).",
-    Why.STANDING: "Preempted for {job}: the standing of {other} ({other_figures}) was lower than that of {own} "
+    Why.SHARE: "Preempted for {job}: "
+    "{other} was within its share ({other_figures}) and {own} was not ({own_figures}).",
+    Why.STANDING: "Preempted for {job}: "
+    "the standing of {other} ({other_figures}) was lower than that of {own} "
     "({own_figures}) by more than the gap.",
-    Why.NO_OTHER_ROOM: "Preempted for {job}, for which no other room could ever be made: the standing of {other} "
+    Why.NO_OTHER_ROOM: "Preempted for {job}, for which no other room could ever be made: "
+    "the standing of {other} "
     "({other_figures}) was lower than that of {own} ({own_figures}).",
     Why.PRIORITY: "Preempted for {job}, which has a higher priority in the same project.",
     Why.MEMBER_USE: "Preempted for {job} of the same project, whose owner had used {other_use} GPU-hours "
     "against {own_use}.",
+    Why.OVERTOOK: "Preempted for {job} of the same project, which it had overtaken and which has now waited "
+    "for the gap.",
+    Why.REPACK: "Moved to free GPUs on another node, so that {job} gets this node whole.",
     Why.WAS_SPARE: "It was spare, so it yielded to {job}, which is funded.",
 }
 WAITS = {
     Why.BEING_FREED: "Its GPUs are being freed: the runs on them have had their notice and end by {at}.",
     Why.PROMISED: "GPUs are reserved for it, and it is promised a start by {at}{last_slice}.",
-    Why.BEHIND_ACCOUNT: "It waits behind {job}, because {other} ({other_figures}) goes before {own} ({own_figures}).",
-    Why.BEHIND_IN_PROJECT: "It waits behind {job} of the same project, where priority goes first, then least use "
+    Why.PATIENCE: "It could preempt, but waits until {at} in case GPUs come free by themselves.",
+    Why.BEHIND_ACCOUNT: "It waits behind {job}, "
+    "because {other} ({other_figures}) goes before {own} ({own_figures}).",
+    Why.BEHIND_IN_PROJECT: "It waits behind {job} of the same project, where priority goes first, "
+    "then least use "
     "({other_use} GPU-hours against {own_use}), then age.",
     Why.SLICES_RUNNING: "It is next, but the GPUs are held by runs inside their slices, "
     "such as {job} until {slice_end}.",
-    Why.NO_CLAIM: "It is next for GPUs that come free, but has no claim to preempt {job}{comparison}.",
+    Why.NO_CLAIM: "It is next for GPUs that come free, "
+    "but neither share nor standing lets it preempt {job}{comparison}.",
     Why.NO_SPARE_GPUS: "It can only run as spare, and no GPUs are left over for it.",
     Why.LONG_SLICE_CAP: "It asks for a long slice, and long slices already hold all the GPUs that they may.",
     Why.NO_NODES: "The nodes that are in service and suit it have too few usable GPUs.",
@@ -110,8 +120,8 @@ class Explainer:
             if reason.own.account == reason.other.account:
                 words["comparison"] = " of the same project"
             else:
-                words["comparison"] = (
-                    ": compare {other} ({other_figures}) with {own} ({own_figures})".format_map(words)
+                words["comparison"] = ": {own} ({own_figures}) against {other} ({other_figures})".format_map(
+                    words
                 )
         return words
 

@@ -31,12 +31,12 @@ class AccountSerializer(serializers.ModelSerializer):
 
 class AccountInput(Input):
     name = serializers.CharField()
-    parent = AccountField(allow_null=True, help_text="Null creates the root, of which there is one.")
+    parent = AccountField(allow_null=True, help_text="Null creates the one root.")  # type: ignore[assignment]
     is_project = serializers.BooleanField(default=True, help_text="False for a group of accounts.")
 
 
 class MoveInput(Input):
-    parent = AccountField()
+    parent = AccountField()  # type: ignore[assignment]
 
 
 class LeaverInput(Input):

@@ -53,12 +53,12 @@ def allocate(
     if shortfall := room_in(account.parent, pool, period).shortfall(gpu_seconds):
         raise Refused(shortfall, field="gpu_hours")
 
-    now, weight = clock.now(), period.weight_of(gpu_seconds)
+    weight = period.weight_of(gpu_seconds)
     allocation = Allocation.objects.create(
         account=account, pool=pool, request=request, starts_at=period.starts_at, ends_at=period.ends_at
     )
     Rate.objects.create(
-        allocation=allocation, starts_at=max(period.starts_at, now), ends_at=period.ends_at, weight=weight
+        allocation=allocation, starts_at=period.starts_at, ends_at=period.ends_at, weight=weight
     )
     _post(allocation, LedgerEntry.Kind.GRANT, gpu_seconds, actor, note)
     audit.record("allocation.grant", allocation, actor=actor, gpu_seconds=gpu_seconds, weight=weight)

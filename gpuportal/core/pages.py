@@ -18,7 +18,7 @@ from django_htmx.middleware import HtmxDetails
 from .errors import Refused
 from .models import User
 
-ROWS_PER_PAGE = 50
+ROWS_PER_PAGE = 25
 
 
 class PageRequest(HttpRequest):

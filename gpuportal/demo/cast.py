@@ -48,11 +48,11 @@ OTHERS = {
 # Each program's weight and manager. They leave room for the pending requests.
 PROGRAMS = {"language": (16, "manager"), "vision": (10, "manager"), "robotics": (5, "lea")}
 PROJECTS = [
-    Project("language/pretraining", 8, ("ada", "ben"), appetite=1.3, sizes=(4, 8, 8, 16)),
+    Project("language/pretraining", 8, ("ada", "ben"), appetite=1.7, sizes=(4, 8, 8, 16)),
     Project("language/reasoning", 5, ("researcher", "cleo"), appetite=0.7, sizes=(1, 2, 2, 4)),
-    Project("vision/video", 5, ("dev",), appetite=1.5, sizes=(2, 4, 8)),
+    Project("vision/video", 5, ("dev",), appetite=1.8, sizes=(2, 4, 8)),
     Project("vision/depth", 3, ("eve", "researcher"), appetite=0.6, sizes=(1, 1, 2)),
-    Project("robotics/grasping", 4, ("gus",), appetite=1.1, sizes=(1, 2, 4)),
+    Project("robotics/grasping", 4, ("gus",), appetite=1.4, sizes=(1, 2, 4)),
 ]
 # Who asks, for what, how many GPUs over how many days, and why.
 REQUESTS = [

@@ -16,7 +16,7 @@ from scheduling.services.pools import create_local_pool
 
 from . import cast, history
 
-BUDGET_DAYS = 60
+BUDGET_DAYS = 45
 # Everything is scaled down, so that jobs take turns while someone watches.
 POOL_SETTINGS = {
     "min_slice_s": 20,
@@ -25,6 +25,7 @@ POOL_SETTINGS = {
     "quick_max_slice_s": 20,
     "max_grace_s": 10,
     "spare_max_grace_s": 5,
+    "patience_s": 8,
     "handover_s": 8,
     "stuck_after_s": 30,
 }
@@ -103,7 +104,9 @@ def _grant_in_the_past(manager: User, account: Account, pool: Pool, weight: floa
     allocation = Allocation.objects.create(
         account=account, pool=pool, starts_at=period.starts_at, ends_at=period.ends_at, created_at=at
     )
-    Rate.objects.create(allocation=allocation, starts_at=at, ends_at=period.ends_at, weight=weight)
+    Rate.objects.create(
+        allocation=allocation, starts_at=period.starts_at, ends_at=period.ends_at, weight=weight
+    )
     amount = round(weight * period.seconds)
     ledger.post(
         [

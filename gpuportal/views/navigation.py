@@ -1,4 +1,7 @@
-"""What the frame around every page shows. Values are callables, so a fragment that skips them costs nothing."""
+"""What the frame around every page shows.
+
+Values are callables, so a fragment that skips them costs nothing.
+"""
 
 from functools import cache
 from typing import Any

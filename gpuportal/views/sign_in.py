@@ -19,7 +19,8 @@ class SignIn(LoginView):
     template_name = "core/sign_in.html"
 
     def get_context_data(self, **context: Any) -> dict[str, Any]:
-        context |= {"demo_sign_ins": SIGN_INS} if settings.DEMO else {"is_empty": not has_administrator()}
+        context["demo_sign_ins"] = SIGN_INS if settings.DEMO else []
+        context["is_empty"] = not has_administrator()
         return super().get_context_data(**context)
 
 

@@ -45,6 +45,13 @@ class PoolSettings(models.Model):
         help_text="The lead that preempting on standing alone needs. A wider gap means longer turns.",
     )
 
+    patience_s = models.PositiveIntegerField(
+        "patience",
+        default=_DEFAULTS.patience_s,
+        help_text="While short runs come and go, "
+        "a job waits up to this long for free GPUs before it preempts.",
+    )
+
     quick_max_gpus = models.PositiveSmallIntegerField(
         "most GPUs of a quick job", default=_DEFAULTS.quick_max_gpus
     )

@@ -32,8 +32,8 @@ def check_program(job: Job) -> None:
     require(not refusal, refusal)
     if not job.command.strip():
         raise Refused("Give the command to run.", field="command")
-    if job.working_directory and not job.working_directory.startswith("/"):
-        raise Refused("Give the full path, starting with a slash.", field="working_directory")
+    if job.working_directory and not f"{job.working_directory}/".startswith(("/", "~/")):
+        raise Refused("Give the full path, starting with / or ~/.", field="working_directory")
     for name in job.environment:
         if not _VARIABLE_NAME.fullmatch(name):
             raise Refused(f"“{name[:40]}” is not the name of a variable.", field="environment")

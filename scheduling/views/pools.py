@@ -13,6 +13,7 @@ from gpuportal.core.errors import require
 from gpuportal.core.pages import PageRequest, posted, refusal_on, render_form, render_live
 from scheduling import holders
 from scheduling.backends.local import find_gpus
+from scheduling.backends.protocol import BackendError
 from scheduling.connections import is_isolated
 from scheduling.forms import LocalPoolForm, LongSlicesForm, PoolSettingsForm
 from scheduling.services import pools
@@ -43,7 +44,11 @@ def tree(request: PageRequest) -> HttpResponse:
 
 def local_pool_form(request: PageRequest) -> dict[str, Any]:
     """The form for a pool on this machine: of its real GPUs, unless it has none that are not yet in a pool."""
-    gpus = [] if pools.real_local_cluster() else find_gpus()
+    try:
+        gpus = [] if pools.real_local_cluster() else find_gpus()
+    except BackendError as error:
+        gpus = []
+        messages.warning(request, f"NVIDIA's driver is installed, but does not answer: {error}")
     initial = {"name": "gpu" if gpus else "virtual"}
     return {"form": LocalPoolForm(posted(request), virtual=not gpus, initial=initial), "found_gpus": gpus}
 
@@ -75,7 +80,9 @@ def long_slices(request: PageRequest, pk: int) -> HttpResponse:
     require(
         roles.may_fund(request.user, project), f"Only a manager of {project.parent} can allow long slices."
     )
-    form = LongSlicesForm(posted(request), initial=project.long_slices.values("pool", "slice_s").first())
+    form = LongSlicesForm(
+        posted(request), initial=dict(project.long_slices.values("pool", "slice_s").first() or {})
+    )
     if form.is_valid():
         with refusal_on(form):
             pools.allow_long_slices(actor=request.user, project=project, **form.cleaned_data)

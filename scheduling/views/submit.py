@@ -7,6 +7,7 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST
 
 from budgets import roles
+from budgets.models import Pool
 from budgets.views.choosing import chosen_pool
 from gpuportal.core.clock import HOUR
 from gpuportal.core.pages import PageRequest, posted, refusal_on
@@ -23,17 +24,7 @@ def submit(request: PageRequest) -> HttpResponse:
     if pool is None or not roles.own_projects(request.user).exists():
         return render(request, "scheduling/submit.html")
 
-    settings = pool.settings
-    initial = {
-        "pool": pool,
-        "project": request.GET.get("project"),
-        # An hour, unless the pool's slices are far shorter than that.
-        "slice_s": max(settings.min_slice_s, HOUR) if settings.max_slice_s >= HOUR else settings.min_slice_s,
-        "grace_s": min(jobs.DEFAULT_GRACE_S, settings.max_grace_s),
-    }
-    form = JobForm(
-        posted(request), user=request.user, initial={k: v for k, v in initial.items() if v is not None}
-    )
+    form = JobForm(posted(request), user=request.user, initial=_suggestions(request, pool))
     if form.is_valid():
         try:
             with refusal_on(form):
@@ -56,3 +47,15 @@ def job_quote(request: PageRequest) -> HttpResponse:
         with refusal_on(form):
             answer = quote(jobs.draft_job(actor=request.user, **form.options()))
     return render(request, "scheduling/_quote.html", {"form": form, "quote": answer})
+
+
+def _suggestions(request: PageRequest, pool: Pool) -> dict[str, object]:
+    settings = pool.settings
+    last_project = request.user.jobs.order_by("id").values_list("project", flat=True).last()
+    return {
+        "pool": pool,
+        "project": request.GET.get("project") or last_project or roles.own_projects(request.user)[0],
+        # An hour, unless the pool's slices are far shorter than that.
+        "slice_s": max(settings.min_slice_s, HOUR) if settings.max_slice_s >= HOUR else settings.min_slice_s,
+        "grace_s": min(jobs.DEFAULT_GRACE_S, settings.max_grace_s),
+    }

@@ -1,0 +1,157 @@
+import threading
+from decimal import Decimal
+
+import pytest
+from django.core.exceptions import PermissionDenied
+from django.db import connection
+
+from budgets import roles
+from budgets.models import Allocation, Request
+from budgets.periods import Period
+from budgets.services import accounts, requests
+from budgets.use import balance_of
+from gpuportal.core import audit
+from gpuportal.core.errors import Conflict, Refused
+from tests.lab import HOUR, days, news
+
+
+def test_approval_gives_an_allocation_its_weight_and_a_ledger_entry(lab):
+    asked = lab.ask(lab.bob, lab.vision, hours=7200)
+    assert roles.inbox(lab.director) == [asked]
+    assert "bob asks for 7,200 GPU-hours" in news(lab.director)[0]
+
+    allocation = requests.approve_request(actor=lab.director, request=asked, reason="Good luck.")
+
+    assert balance_of(allocation).weight == 10
+    assert list(allocation.entries.values_list("kind", "gpu_seconds")) == [("grant", 7200 * HOUR)]
+    assert news(lab.bob) == ["director approved 7,200 GPU-hours for vision, 1 Mar to 30 Mar 2027. Good luck."]
+    assert roles.inbox(lab.director) == []
+
+
+def test_only_people_in_the_account_can_ask(lab):
+    with pytest.raises(PermissionDenied):
+        lab.ask(lab.bob, lab.chat)
+
+
+def test_a_manager_decides_for_children_only(lab):
+    lab.fund(lab.language, 8)
+    for_chat, for_vision = lab.ask(lab.alice, lab.chat), lab.ask(lab.bob, lab.vision)
+    for actor, asked in [(lab.director, for_chat), (lab.manager, for_vision), (lab.amir, for_chat)]:
+        with pytest.raises(PermissionDenied):
+            requests.approve_request(actor=actor, request=asked)
+    assert requests.approve_request(actor=lab.manager, request=for_chat).account == lab.chat
+
+
+def test_a_managers_own_request_goes_one_level_up(lab):
+    lab.fund(lab.language, 8)
+    accounts.set_member(actor=lab.manager, account=lab.chat, user=lab.manager)
+    asked = lab.ask(lab.manager, lab.chat)
+    with pytest.raises(PermissionDenied, match="own request"):
+        requests.approve_request(actor=lab.manager, request=asked)
+    assert roles.inbox(lab.director) == [asked]
+
+
+def test_at_the_root_an_own_request_goes_to_another_manager_if_there_is_one(lab):
+    accounts.set_member(actor=lab.director, account=lab.vision, user=lab.director)
+    alone = lab.ask(lab.director, lab.vision)
+    requests.approve_request(actor=lab.director, request=alone)
+    assert audit.history(alone).last().details["decided_own_request"]
+
+    accounts.set_member(actor=lab.director, account=lab.root, user=lab.outsider, role="manager")
+    asked = lab.ask(lab.director, lab.vision)
+    assert (roles.inbox(lab.director), roles.inbox(lab.outsider)) == ([], [asked])
+
+
+def test_case_21_a_request_sent_twice_is_one_request(lab):
+    assert lab.ask(lab.bob, lab.vision, submission_key="k") == lab.ask(
+        lab.bob, lab.vision, submission_key="k"
+    )
+
+
+@pytest.mark.parametrize("hours", [-5, 0, Decimal("NaN"), float("inf"), 1e30, 16 * 720 + 1])
+def test_case_22_impossible_amounts_are_refused(lab, hours):
+    with pytest.raises(Refused) as refusal:
+        lab.ask(lab.bob, lab.vision, hours=hours)
+    assert refusal.value.field == "gpu_hours"
+
+
+@pytest.mark.parametrize(
+    ("count", "after", "field"), [(0, 0, "last_day"), (5, -1, "first_day"), (5000, 0, "last_day")]
+)
+def test_case_22_impossible_periods_are_refused(lab, count, after, field):
+    with pytest.raises(Refused) as refusal:
+        lab.ask(lab.bob, lab.vision, period=days(count, after=after))
+    assert refusal.value.field == field
+
+
+def test_case_23_exactly_the_managers_figures_are_stored(lab):
+    asked = lab.ask(lab.bob, lab.vision, hours=7200)
+    allocation = requests.approve_request(actor=lab.director, request=asked, period=days(10), gpu_hours=480)
+    assert (allocation.period, allocation.granted, balance_of(allocation).weight) == (days(10), 480 * HOUR, 2)
+    assert Request.objects.get().gpu_seconds == 7200 * HOUR
+
+
+def test_case_24_a_refusal_from_a_page_opened_before_the_approval_changes_nothing(lab):
+    asked = lab.ask(lab.bob, lab.vision)
+    requests.approve_request(actor=lab.director, request=asked)
+    with pytest.raises(Conflict, match="already approved by director"):
+        requests.refuse_request(actor=lab.director, request=asked, reason="No.")
+    assert Request.objects.get().state == "approved"
+
+
+def test_a_refusal_needs_a_reason(lab):
+    with pytest.raises(Refused, match="reason"):
+        requests.refuse_request(actor=lab.director, request=lab.ask(lab.bob, lab.vision), reason=" ")
+
+
+def test_a_request_can_be_approved_until_the_last_second_of_its_period(lab):
+    in_time, late = (lab.ask(lab.bob, lab.vision, hours=24, period=days(1)) for _ in range(2))
+    lab.sleep("14h 59m 59s")
+    assert requests.approve_request(actor=lab.director, request=in_time).state == "active"
+    lab.sleep("1s")
+    with pytest.raises(Refused, match="over"):
+        requests.approve_request(actor=lab.director, request=late)
+
+
+def test_a_manager_cannot_backdate_a_period_to_thin_its_weight(lab):
+    asked = lab.ask(lab.bob, lab.vision)
+    backdated = Period(days(1, after=-300).first_day, asked.last_day)
+    with pytest.raises(Refused, match="today or later"):
+        requests.approve_request(actor=lab.director, request=asked, period=backdated)
+
+
+def together(*actions):
+    """Run each action in a thread of its own, at the same moment, and return results and refusals."""
+    barrier, results = threading.Barrier(len(actions)), []
+
+    def run(action):
+        barrier.wait()
+        try:
+            results.append(action())
+        except Refused as refusal:
+            results.append(refusal)
+        finally:
+            connection.close()
+
+    threads = [threading.Thread(target=run, args=[action]) for action in actions]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert len(results) == len(actions)
+    return results
+
+
+@pytest.mark.django_db(transaction=True)
+def test_case_25_two_approvals_at_once_with_room_for_one(lab):
+    accounts.set_member(actor=lab.director, account=lab.root, user=lab.outsider, role="manager")
+    first, second = lab.ask(lab.bob, lab.vision, hours=7200), lab.ask(lab.manager, lab.language, hours=7200)
+
+    results = together(
+        lambda: requests.approve_request(actor=lab.director, request=first),
+        lambda: requests.approve_request(actor=lab.outsider, request=second),
+    )
+
+    assert Allocation.objects.count() == 1
+    [refusal] = [result for result in results if isinstance(result, Refused)]
+    assert "has 6 GPUs left" in str(refusal)

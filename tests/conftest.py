@@ -1,0 +1,42 @@
+import pytest
+from rest_framework.test import APIClient
+
+from gpuportal.core.tokens import create_token
+from tests.fake_cluster import FakeCluster
+from tests.lab import MORNING, Lab
+
+
+@pytest.fixture
+def cluster(monkeypatch):
+    """Stands in for every cluster's backend."""
+    fake = FakeCluster()
+    monkeypatch.setattr("scheduling.connections.LocalBackend", lambda **options: fake)
+    return fake
+
+
+@pytest.fixture
+def lab(db, cluster, time_machine):
+    time_machine.move_to(MORNING, tick=False)
+    return Lab(cluster, time_machine)
+
+
+@pytest.fixture
+def browse(client):
+    """`browse(user)` is a test client in which that person is signed in."""
+
+    def sign_in(user):
+        client.force_login(user)
+        return client
+
+    return sign_in
+
+
+@pytest.fixture
+def api():
+    """`api(user)` is an API client with a token of that person's."""
+
+    def with_token(user, **options):
+        _, secret = create_token(actor=user, name="test", **options)
+        return APIClient(headers={"Authorization": f"Bearer {secret}"})
+
+    return with_token

@@ -1,0 +1,103 @@
+"""A backend whose runs are records, so that a test can play hours in an instant."""
+
+from dataclasses import replace
+
+from gpuportal.core import clock
+from scheduling.backends.protocol import (
+    BackendError,
+    GpuReport,
+    LaunchRefused,
+    LogChunk,
+    NodeReport,
+    Observation,
+    RunReport,
+    RunState,
+)
+
+KILLED = 137
+
+
+def node(name, gpus=8, **details):
+    reports = [GpuReport(index, f"GPU-{name}-{index}", "Test GPU") for index in range(gpus)]
+    return NodeReport(name, reports, **{"cpus": 64, "memory_mb": 512 * 1024} | details)
+
+
+class FakeCluster:
+    def __init__(self):
+        self.nodes = {"n1": node("n1"), "n2": node("n2")}
+        self.launches = {}
+        self.reports = {}
+        self.notices = {}
+        self.log = ""
+        self.is_down = False
+        self.refusal = None
+        self.broken_nodes = set()
+
+    # The backend protocol
+
+    def observe(self, run_keys):
+        self._answer()
+        for key, notice in self.notices.items():
+            is_on_silent_node = (
+                key in self.launches and not self.nodes[self.launches[key].ranks[0].node].reachable
+            )
+            if (
+                self.reports[key].state == RunState.RUNNING
+                and notice.kill_at <= clock.now()
+                and not is_on_silent_node
+            ):
+                self.reports[key] = RunReport(
+                    RunState.EXITED, notice.kill_at, KILLED, noticed=True, saved=False
+                )
+        return Observation(
+            list(self.nodes.values()), {key: self.reports[key] for key in run_keys if key in self.reports}
+        )
+
+    def start(self, launch):
+        self._answer()
+        if self.refusal:
+            raise LaunchRefused(self.refusal)
+        if launch.key in self.reports:
+            return
+        self.launches[launch.key] = launch
+        broken = [rank.node for rank in launch.ranks if rank.node in self.broken_nodes]
+        self.reports[launch.key] = (
+            RunReport(
+                RunState.FAILED_TO_START, clock.now(), error="No such directory.", failed_node=broken[0]
+            )
+            if broken
+            else RunReport(RunState.RUNNING)
+        )
+
+    def stop(self, notice):
+        self._answer()
+        self.reports.setdefault(notice.key, RunReport(RunState.FAILED_TO_START, clock.now()))
+        self.notices.setdefault(notice.key, notice)
+
+    def read_log(self, key, *, rank=0, start=None, limit=65536):
+        self._answer()
+        return LogChunk(self.log[start or 0 :], start or 0, len(self.log))
+
+    # What a test makes happen
+
+    def exit(self, job, code=0, **details):
+        key = job.runs.latest("number").key
+        self.reports[key] = RunReport(
+            RunState.EXITED, clock.now(), code, noticed=key in self.notices, **details
+        )
+
+    def lose(self, job):
+        self.reports[job.runs.latest("number").key] = RunReport(
+            RunState.LOST, clock.now(), error="It restarted."
+        )
+
+    def change_node(self, name, **changes):
+        self.nodes[name] = replace(self.nodes[name], **changes)
+
+    def change_gpus(self, name, indices, **changes):
+        gpus = [replace(gpu, **changes) if gpu.index in indices else gpu for gpu in self.nodes[name].gpus]
+        self.change_node(name, gpus=gpus)
+
+    def _answer(self):
+        if self.is_down:
+            raise BackendError("No answer.")

@@ -1,0 +1,255 @@
+"""The cycle itself: starts, endings, and what goes wrong around them."""
+
+import dataclasses
+
+import pytest
+from django.db import IntegrityError, connection
+from django.test.utils import CaptureQueriesContext
+
+from gpuportal.core import people
+from scheduling import health
+from scheduling.dispatcher import cycle
+from scheduling.dispatcher.lease import Lease
+from scheduling.models import Cluster, Holding, Node, PoolSettings, Reservation, Run
+from scheduling.planner import snapshot as planner
+from tests.lab import charged, last_run, news, state
+
+
+def test_a_job_is_launched_as_submitted_on_gpus_of_its_own(lab):
+    lab.fund_halves()
+    first = lab.start(lab.bob, gpus=10, command="python a.py", working_directory="/x", environment={"A": "1"})
+    second = lab.start(lab.alice, gpus=6)
+
+    launch, other = (lab.cluster.launches[last_run(job).key] for job in (first, second))
+    assert (launch.command, launch.working_directory, launch.environment) == ("python a.py", "/x", {"A": "1"})
+    assert sorted(len(rank.gpu_uuids) for rank in launch.ranks) == [2, 8]
+    assert len({uuid for each in (launch, other) for rank in each.ranks for uuid in rank.gpu_uuids}) == 16
+
+
+def test_the_database_refuses_a_second_holder_of_a_gpu(lab):
+    first, second = last_run(lab.start(lab.bob)), last_run(lab.start(lab.bob))
+    with pytest.raises(IntegrityError):
+        Holding.objects.create(run=second, gpu=first.holdings.get().gpu)
+
+
+def test_a_gpu_with_somebody_elses_process_is_planned_around(lab):
+    lab.cluster.change_gpus("n1", [0, 1], outside_holder="eve (pid 42)")
+    job = lab.start(lab.bob, gpus=6, excluded_nodes=["n2"])
+    blocked = lab.submit(lab.bob, gpus=1, excluded_nodes=["n2"])
+    lab.dispatch()
+    assert [holding.gpu.index for holding in last_run(job).holdings.order_by("id")] == [2, 3, 4, 5, 6, 7]
+    assert state(blocked) == "waiting"
+
+    lab.cluster.change_gpus("n1", [0, 1], outside_holder="")
+    lab.dispatch()
+    assert state(blocked) == "running"
+
+
+def test_a_failed_job_keeps_its_exit_code_and_its_owner_is_told(lab):
+    lab.fund_halves()
+    job = lab.start(lab.bob)
+    lab.cluster.exit(job, code=7)
+    lab.dispatch()
+    assert (state(job), job.exit_code) == ("failed", 7)
+    assert news(lab.bob) == [f"Job #{job.pk} did not finish. It exited with code 7."]
+
+
+def test_a_failed_job_is_retried_as_often_as_it_asked(lab):
+    job = lab.start(lab.bob, retries=2)
+    for _ in range(3):
+        assert state(job) == "running"
+        lab.cluster.exit(job, code=1)
+        lab.wait("1m", every="20s")
+    assert (state(job), job.run_count) == ("failed", 3)
+
+
+def test_a_time_limit_counts_over_all_runs(lab):
+    job = lab.start(lab.bob, time_limit_s=3600, retries=1)
+    lab.wait("40m")
+    lab.cluster.exit(job, code=1)
+    lab.wait("20s", every="10s")
+    lab.wait("19m")
+    assert last_run(job).kill_at is None
+    lab.wait("2m", every="1m")
+    assert (state(job), job.note) == ("failed", "It reached its time limit of 1h.")
+
+
+def test_case_7_a_job_that_fails_every_launch_backs_off_and_then_fails(lab):
+    allocation, _ = lab.fund_halves()
+    lab.cluster.refusal = "There is no Unix account alice."
+    job = lab.submit(lab.alice, gpus=16)
+    lab.wait("2s", every="1s")
+    assert state(job) == "waiting"
+
+    lab.cluster.refusal = None
+    other = lab.start(lab.bob, gpus=16)
+    lab.cluster.exit(other)
+    lab.cluster.refusal = "There is no Unix account alice."
+    lab.wait("40s", every="2s")
+
+    assert (state(job), job.run_count, charged(allocation)) == ("failed", 3, 0)
+    assert job.note == "It could not be run in 3 tries. There is no Unix account alice."
+
+
+def test_case_20_a_gang_with_a_bad_rank_costs_nothing_and_its_retry_avoids_that_node(lab):
+    lab.cluster.nodes["n3"] = dataclasses.replace(lab.cluster.nodes["n2"], name="n3")
+    allocation, _ = lab.fund_halves()
+    lab.cluster.broken_nodes = {"n1"}
+    job = lab.submit(lab.alice, gpus=16)
+    lab.wait("12s", every="2s")
+
+    failed, retry = (lab.cluster.launches[run.key] for run in job.runs.order_by("number"))
+    assert "n1" in [rank.node for rank in failed.ranks]
+    assert sorted(rank.node for rank in retry.ranks) == ["n2", "n3"]
+    assert (state(job), charged(allocation)) == ("running", 0)
+
+
+def test_a_node_is_not_avoided_if_the_job_could_then_never_start(lab):
+    lab.cluster.broken_nodes = {"n1"}
+    job = lab.submit(lab.alice, gpus=16)
+    lab.wait("2s", every="1s")
+    lab.cluster.broken_nodes = set()
+    lab.wait("10s")
+    assert state(job) == "running"
+
+
+def test_trust_that_is_withdrawn_while_a_job_waits_stops_its_launch(lab):
+    job = lab.submit(lab.bob)
+    people.change_person(actor=lab.director, person=lab.bob, is_trusted=False)
+    lab.wait("2s", every="1s")
+    assert lab.cluster.launches == {}
+    assert "only trusted people" in last_run(job).error
+
+
+def test_a_cluster_that_cannot_be_reached_is_unknown_and_not_empty(lab):
+    running = lab.start(lab.bob, gpus=4)
+    lab.cluster.is_down = True
+    waiting = lab.submit(lab.alice)
+    lab.wait("1h", every="20m")
+    assert (state(running), state(waiting), Cluster.objects.get().error) == (
+        "running",
+        "waiting",
+        "No answer.",
+    )
+
+    lab.cluster.is_down = False
+    lab.dispatch()
+    assert (state(running), running.run_count, state(waiting)) == ("running", 1, "running")
+
+
+def test_a_node_that_vanishes_is_kept_as_silent(lab):
+    del lab.cluster.nodes["n2"]
+    lab.dispatch()
+    assert dict(Node.objects.values_list("name", "reachable")) == {"n1": True, "n2": False}
+
+
+def dispatch_and_die_before_acting(lab):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(cycle, "act", lambda sightings: None)
+        lab.dispatch()
+
+
+def test_a_start_that_was_stored_but_not_made_is_made_by_the_next_cycle(lab):
+    job = lab.submit(lab.bob)
+    dispatch_and_die_before_acting(lab)
+    assert lab.cluster.launches == {}
+    lab.wait("4s", every="2s")
+    assert (list(lab.cluster.launches), job.runs.count()) == ([last_run(job).key], 1)
+
+
+def test_a_start_that_was_stored_before_a_long_outage_is_refunded_and_made_afresh(lab):
+    allocation = lab.fund(lab.vision, 8)
+    job = lab.submit(lab.bob)
+    dispatch_and_die_before_acting(lab)
+    lab.wait("3h")
+    lab.wait("10s", every="2s")
+    assert list(job.runs.order_by("number").values_list("outcome", flat=True)) == ["failed_to_start", ""]
+    assert charged(allocation) == 0
+
+
+def test_a_notice_that_was_stored_but_not_sent_still_gives_the_whole_grace(lab):
+    lab.fund_halves()
+    victim = lab.start(lab.bob, gpus=16)
+    lab.submit(lab.alice, gpus=8)
+    lab.sleep("1h")
+    dispatch_and_die_before_acting(lab)
+    lab.wait("10m")
+    lab.wait("59s")
+    assert state(victim) == "running"
+    lab.wait("1s")
+    assert state(victim) == "waiting"
+
+
+def test_one_run_that_raises_does_not_hold_up_the_others(lab, monkeypatch):
+    bad, good = lab.submit(lab.bob, command="bad"), lab.submit(lab.bob)
+    start = lab.cluster.start
+    monkeypatch.setattr(
+        lab.cluster, "start", lambda launch: 1 / 0 if launch.command == "bad" else start(launch)
+    )
+    lab.dispatch()
+    assert list(lab.cluster.launches) == [last_run(good).key]
+    assert not last_run(bad).launched
+
+
+def test_one_dispatcher_at_a_time_holds_a_pool(lab):
+    other = Lease.take(lab.pool.pk)
+    job = lab.submit(lab.bob)
+    lab.dispatch()
+    assert state(job) == "waiting"
+    assert other.release(), "it is told to go round again"
+    lab.dispatch()
+    assert state(job) == "running"
+
+
+def test_a_dispatcher_that_froze_past_its_lease_decides_nothing(lab, monkeypatch):
+    job, observe = lab.submit(lab.bob), cycle.observe
+
+    def freeze_and_be_replaced(pool_id):
+        lab.sleep("31s")
+        assert Lease.take(pool_id)
+        return observe(pool_id)
+
+    monkeypatch.setattr(cycle, "observe", freeze_and_be_replaced)
+    lab.dispatch()
+    assert state(job) == "waiting"
+
+
+def test_health_follows_the_heartbeat_and_every_pools_cycle(lab):
+    assert "not running" in health.problems()[0]
+    health.beat()
+    assert health.problems() == []
+    lab.sleep("1m")
+    health.beat()
+    assert "h100 has not been dispatched" in health.problems()[0]
+
+
+def test_a_cycle_makes_the_same_queries_whatever_the_load_and_history(lab):
+    def queries_of_a_quiet_cycle():
+        lab.wait("4s", every="2s")
+        lab.sleep("2s")
+        with CaptureQueriesContext(connection) as queries:
+            lab.dispatch()
+        return len(queries)
+
+    def add_work(count):
+        for _ in range(count):
+            lab.cluster.exit(lab.start(lab.alice))
+        for _ in range(count):
+            lab.start(lab.alice)
+            lab.start(lab.bob)
+            lab.submit(lab.sam, gpus=16)
+
+    lab.fund_halves()
+    add_work(1)
+    few = queries_of_a_quiet_cycle()
+    add_work(6)
+    assert queries_of_a_quiet_cycle() == few
+    assert Run.objects.live().count() == 14
+
+
+def test_all_that_the_planner_needs_back_is_stored():
+    def names(fields):
+        return {field.name for field in fields}
+
+    assert names(dataclasses.fields(planner.Reservation)) <= names(Reservation._meta.fields)
+    assert PoolSettings().for_planner() == planner.Settings()

@@ -1,0 +1,99 @@
+"""Rule 10: why a job waits, and when it should start."""
+
+import math
+from datetime import timedelta
+
+import pytest
+
+from scheduling import estimates, explanations, tasks
+from scheduling.models import Estimate, Node
+from scheduling.planner.decisions import Figures, Reason, Why
+from scheduling.reasons import loaded_reason, stored_reason
+from scheduling.services import jobs
+from scheduling.waiting import waits_of
+from tests.lab import HOUR, MORNING
+
+TABLES = {
+    "start": explanations.STARTS,
+    "preemption": explanations.PREEMPTIONS,
+    "wait": explanations.WAITS,
+    "void": explanations.VOID_PROMISES,
+    "refusal_to_extend": explanations.REFUSALS_TO_EXTEND,
+}
+
+
+def answer_questions():
+    for estimate_id in Estimate.objects.values_list("id", flat=True):
+        tasks.forecast_estimate(estimate_id)
+
+
+def test_every_kind_of_reason_has_a_sentence_and_survives_storage(lab):
+    assert {why for table in TABLES.values() for why in table} == set(Why)
+    own, other = Figures(lab.chat.pk, 0, 2, math.inf, False), Figures(lab.vision.pk, 8, 4, 0.5, True)
+    job, node = lab.submit(lab.bob), Node.objects.first()
+    for method, table in TABLES.items():
+        for why in table:
+            reason = Reason(why, job.pk, own, other, 1, 2, node.pk, at=100, slice_ends_at=50)
+            assert loaded_reason(stored_reason(reason)) == reason
+            assert getattr(explanations.Explainer([reason]), method)(reason).endswith(".")
+
+
+def test_a_waiting_job_is_told_who_is_ahead_and_by_which_figures(lab):
+    lab.fund(lab.language, 4)
+    lab.fund(lab.chat, 4)
+    lab.fund(lab.vision, 4)
+    lab.start(lab.bob, gpus=12, slice="8h")
+    lab.start(lab.alice, gpus=4, slice="8h")
+    ahead, behind, colleague = (
+        lab.submit(lab.alice, gpus=4),
+        lab.submit(lab.bob, gpus=4),
+        lab.submit(lab.bob, gpus=4),
+    )
+    lab.dispatch()
+
+    waits = waits_of([ahead, behind, colleague])
+    assert [waits[job.pk].place for job in (ahead, behind, colleague)] == [1, 2, 3]
+    assert f"behind alice’s job #{ahead.pk}, because language (standing 0.05" in waits[behind.pk].sentence
+    assert "goes before vision (standing 0.14, 16 GPUs on a weight of 4)" in waits[behind.pk].sentence
+    assert f"behind bob’s job #{behind.pk} of the same project" in waits[colleague.pk].sentence
+
+
+@pytest.fixture
+def claim(lab):
+    """It can start when bob's slice and grace are over, at 10:01."""
+    lab.fund_halves()
+    lab.start(lab.bob, gpus=12)
+    job = lab.submit(lab.alice, gpus=8)
+    lab.dispatch()
+    return job
+
+
+def test_the_queue_is_forecast_off_the_request_path(lab, claim):
+    assert waits_of([claim])[claim.pk].outlook is None
+    tasks.forecast_all()
+    wait = waits_of([claim])[claim.pk]
+    assert MORNING < wait.outlook.starts_at <= wait.promised_at <= MORNING + timedelta(minutes=62)
+
+
+def test_a_waiting_job_is_told_what_would_start_it_sooner(lab, claim):
+    assert [each.outlook for each in estimates.alternatives(claim)] == [None, None, None]
+    answer_questions()
+    immediate = {each.change: each.outlook.is_immediate for each in estimates.alternatives(claim)}
+    assert immediate == {"With 4 GPUs": True, "With a slice of 15m": False, "As spare": False}
+
+
+def test_a_draft_gets_an_estimate_and_asking_again_costs_nothing(lab, claim):
+    def ask():
+        return estimates.estimate(
+            jobs.draft_job(actor=lab.bob, project=lab.vision, pool=lab.pool, gpus=16, slice_s=HOUR)
+        )
+
+    assert ask() is None
+    lab.sleep("2s")
+    answer_questions()
+    assert not ask().is_immediate
+    assert Estimate.objects.count() == 1
+
+    lab.sleep("3m")
+    tasks.forecast_all()
+    assert not Estimate.objects.exists()

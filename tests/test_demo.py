@@ -1,0 +1,43 @@
+from io import StringIO
+
+import pytest
+from django.core.management import CommandError, call_command
+from django.db.models import Min
+
+from budgets.models import Account, Allocation, FundedInterval, Request
+from gpuportal.core import clock
+from gpuportal.core.models import User
+from gpuportal.demo.cast import SIGN_INS, demo_password
+from scheduling.models import Job, Run
+from tests.lab import charged
+
+pytestmark = pytest.mark.django_db
+
+
+def test_the_demo_is_a_whole_lab_and_seeding_it_again_changes_nothing(settings, client):
+    settings.DEMO = True
+    call_command("seed_demo")
+    jobs = Job.objects.count()
+    call_command("seed_demo")
+
+    assert Job.objects.count() == jobs
+    assert {account.depth for account in Account.objects.all()} == {0, 1, 2}
+    assert Request.objects.filter(state="pending").count() == 3
+    assert (clock.now() - Run.objects.aggregate(first=Min("started_at"))["first"]).days == 14
+    from_intervals = sum(interval.cost_until(interval.ends_at) for interval in FundedInterval.objects.all())
+    assert sum(charged(allocation) for allocation in Allocation.objects.all()) == from_intervals
+
+    output = StringIO()
+    call_command("welcome", stdout=output)
+    assert demo_password() in output.getvalue()
+    for person in SIGN_INS:
+        assert client.login(username=person.username, password=demo_password())
+        assert "made-up lab" in client.post(f"/sign-in/demo/{person.username}/", follow=True).text
+    assert client.post("/sign-in/demo/director/").status_code == 404
+
+
+def test_a_real_install_has_nothing_of_the_demo(client):
+    User.objects.create_user("researcher")
+    assert client.post("/sign-in/demo/researcher/").status_code == 404
+    with pytest.raises(CommandError):
+        call_command("seed_demo")
