@@ -21,13 +21,13 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from gpuportal.core.durations import format_duration
 from gpuportal.tables import InputError
-from scheduling.planner import plan
 from scheduling.planner.decisions import Decisions
 from scheduling.planner.snapshot import DAY, HOUR, JobId, Snapshot
+from scheduling.simulator.cluster import Cluster, Policy
 from scheduling.simulator.figures.arithmetic import percentile
 from scheduling.simulator.forecast import forecast
 from scheduling.simulator.reading import read_workload
-from scheduling.simulator.replay import POLICIES, replay
+from scheduling.simulator.replay import replay
 from scheduling.simulator.workload import Workload
 
 WAIT_CLASSES = {"up to 5m": 300, "5m to 1h": HOUR, "1h to 8h": 8 * HOUR, "8h to 2d": 2 * DAY, "over 2d": inf}
@@ -61,21 +61,22 @@ class Case:
 def take_samples(workload: Workload, every_s: int) -> list[Sample]:
     samples: dict[int, Sample] = {}
     watching: defaultdict[JobId, list[Sample]] = defaultdict(list)
+    decide = Cluster.decide
 
-    def watched_plan(snapshot: Snapshot) -> Decisions:
-        decisions, period = plan(snapshot), snapshot.now // every_s
+    def watched_decide(cluster: Cluster, policy: Policy) -> Decisions:
+        period = cluster.now // every_s
+        before = None if period in samples else cluster.snapshot()
+        decisions = decide(cluster, policy)
         for start in decisions.starts:
             for sample in watching.pop(start.job, ()):
-                sample.real_starts[start.job] = snapshot.now
-        if period not in samples and any(
-            job.queued_at == snapshot.now and job.id in decisions.waits for job in snapshot.waiting
-        ):
-            samples[period] = Sample(snapshot, real_starts={})
-            for job_id in decisions.waits:
+                sample.real_starts[start.job] = cluster.now
+        if before and any(job.queued_at == cluster.now for job in cluster.waiting.values()):
+            samples[period] = Sample(before, real_starts={})
+            for job_id in cluster.waiting:
                 watching[job_id].append(samples[period])
         return decisions
 
-    with patch.dict(POLICIES, fairshare=watched_plan):
+    with patch.object(Cluster, "decide", watched_decide):
         replay(workload, "fairshare")
     return list(samples.values())
 
@@ -83,7 +84,7 @@ def take_samples(workload: Workload, every_s: int) -> list[Sample]:
 def as_long_again(snapshot: Snapshot) -> Starts:
     """The naive baseline: a job waits as long as it has so far, and at least a minute."""
     now = snapshot.now
-    return {job.id: now + max(now - (job.requeued_at or job.queued_at), 60) for job in snapshot.waiting}
+    return {job.id: now + max(now - job.waiting_since, 60) for job in snapshot.waiting}
 
 
 def cases(samples: Sequence[Sample], estimate: Callable[[Snapshot], Starts]) -> Iterator[Case]:

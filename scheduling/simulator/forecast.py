@@ -16,7 +16,7 @@ LOOK_AHEAD_S = 7 * DAY
 # A pass costs about as much as its snapshot has entries, so a large pool gets fewer and coarser passes.
 MOST_ENTRIES = 250_000
 MOST_PASSES = 600
-FEWEST_PASSES = 8
+FEWEST_PASSES = 20
 # A pass is never put off by more than this part of the time so far, even if the passes then run out.
 MOST_DELAY = 0.25
 
