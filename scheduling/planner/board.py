@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from .decisions import Decisions, Preemption, Reason, Start
 from .limits import LongSlices, slice_cost
-from .nodes import NEVER, Ask, Holder, NodeState, Promise
+from .nodes import ALWAYS, NEVER, Ask, Holder, NodeState, Promise
 from .shapes import Shapes
 from .shares import Share, build_tree
 from .snapshot import AccountId, Job, JobId, NodeId, Placement, Run, Snapshot
@@ -37,10 +37,12 @@ class Board:
 
         # The nodes with GPUs that are kept for quick jobs.
         self.kept_on: list[NodeState] = []
+        # Free GPUs that a quick job could not use, because a promise is about to.
+        self.unfit_for_quick = 0
 
         self._seat(snapshot.runs)
         self._count_running_slices()
-        # The nodes in service that have a free GPU.
+        # The nodes in service that have a free GPU, unless they are earmarked in full.
         self.roomy = {node.id: node for node in self.nodes.values() if node.free > 0 and node.in_service}
         self.free_gpus = sum([node.free for node in self.roomy.values()])
 
@@ -82,15 +84,13 @@ class Board:
     ) -> None:
         self.release(job)
         slice_ends_at = self.now + job.slice_s if funded else self.now
+        self._take_off_offer(placement)
         self._seat([Run(job, placement, self.now, slice_ends_at, funded, quick, None, displaced)])
         self.holders[job.id].open = False
         if funded:
             self._set_aside(job, 1)
             self.shares[job.project].add_slice(job)
-        self.free_gpus -= job.gpus
-        for node_id in placement:
-            if self.nodes[node_id].free <= 0:
-                del self.roomy[node_id]
+        self._offer(placement)
         self.decisions.starts.append(Start(job.id, placement, funded, reason, quick, displaced))
         self.moves += 1
 
@@ -118,6 +118,8 @@ class Board:
         promise = self.promises[job.id] = Promise(job, placement, at, free_by, earmarked, displaced)
         for node_id in placement:
             self.nodes[node_id].promises[job.id] = promise
+        self._take_off_offer(placement)
+        self._offer(placement)
         self._set_aside(job, 1)
         if earmarked:
             self.shares[job.project].add_slice(job)
@@ -128,6 +130,7 @@ class Board:
         if promise := self.promises.pop(job.id, None):
             for node_id in promise.placement:
                 del self.nodes[node_id].promises[job.id]
+            self._offer(promise.placement)
             self._set_aside(job, -1)
             if promise.earmarked:
                 self.shares[job.project].remove_slice(job)
@@ -135,6 +138,22 @@ class Board:
     def count_room_made(self) -> None:
         self._rooms_made += 1
         self.is_cut_short = self._rooms_made >= ROOMS_PER_PASS
+
+    def _take_off_offer(self, placement: Placement) -> None:
+        for node_id in placement:
+            if node := self.roomy.pop(node_id, None):
+                self.free_gpus -= node.free
+
+    def _offer(self, placement: Placement) -> None:
+        for node in self.nodes_of(placement):
+            if (
+                node.free > 0
+                and node.in_service
+                and node.id not in self.roomy
+                and node.booked_from() != ALWAYS
+            ):
+                self.roomy[node.id] = node
+                self.free_gpus += node.free
 
     def _set_aside(self, job: Job, times: int) -> None:
         project = self.shares[job.project]

@@ -7,6 +7,7 @@ from .shares import Share
 from .snapshot import AccountId, Job, JobId, Node, Placement, Run
 
 NEVER = 2**62
+ALWAYS = -NEVER
 
 
 @dataclass(slots=True, eq=False)
@@ -62,6 +63,13 @@ class NodeState:
         self.kept = 0
         self.holders: dict[Holder, int] = {}
         self.promises: dict[JobId, Promise] = {}
+
+    def booked_from(self) -> int:
+        """When promises leave no GPU for anybody else: ALWAYS for earmarks, NEVER if some are left."""
+        promises = self.promises.values()
+        if sum(promise.placement[self.id] for promise in promises) < self.spec.gpus:
+            return NEVER
+        return max((promise.at for promise in promises if not promise.earmarked), default=ALWAYS)
 
     def room(self, ask: Ask, gone: Container[Holder] = ()) -> int:
         """How many GPUs the job can have here once `gone` have left, with every promise kept."""

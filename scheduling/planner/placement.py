@@ -42,7 +42,7 @@ def lay_out(shape: Shape, job: Job, rooms: Mapping[NodeState, int]) -> Placement
     tightest_first = sorted(
         (node for node, room in rooms.items() if room >= shape.remainder),
         # Reserved nodes come first: a job that fits there leaves the others to jobs that do not.
-        key=lambda node: (not node.promises, rooms[node] + node.kept, node.id),
+        key=lambda node: (not node.promises, max(rooms[node], node.free), node.id),
     )
     placement = {}
     for size, count in shape.whole.items():

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from . import promises, quick
+from . import promises, quick, quick_reserve
 from .board import Board
 from .decisions import Decisions, Reason, Why
 from .limits import is_funded
@@ -27,7 +27,7 @@ def plan(snapshot: Snapshot) -> Decisions:
     promises.restore(board, snapshot.reservations, {job.id: job for job in snapshot.waiting})
     _keep_promises(board)
 
-    quick.keep_gpus_free(board)
+    quick_reserve.keep_gpus_free(board)
     quick.serve_quick_jobs(board, _still_waiting(board, snapshot.waiting))
 
     turns = Turns(board)
@@ -97,19 +97,24 @@ def _serve_funded_jobs(board: Board, turns: Turns, jobs: Iterable[Job]) -> list[
 
 def _serve_spare_jobs(board: Board, jobs: Iterable[Job]) -> None:
     """Spare jobs take what is left, and preempt nobody."""
-    too_large = set()
+    no_room = set()
     for job in Line(board, jobs):
         if job.gpus <= board.free_gpus and not board.is_cut_short:
-            grace_s = board.grace_s(job, funded=False)
-            kind = job.gpus, grace_s, needs_of(job)
-            if kind not in too_large:
-                # It must outlast the next pass, or it would start only to be given notice.
-                free_by = board.free_by(board.now + board.settings.handover_s + 1, grace_s)
-                if placement := place(board, Ask(job, board.now, free_by)):
-                    board.start(job, placement, Reason(Why.SPARE), funded=False)
-                    continue
-                too_large.add(kind)
+            kind = job.gpus, job.grace_s, needs_of(job)
+            if kind not in no_room and _start_as_spare(board, job):
+                continue
+            no_room.add(kind)
         board.decisions.waits[job.id] = NO_SPARE_GPUS if board.shapes.of(job) else NO_NODES
+
+
+def _start_as_spare(board: Board, job: Job) -> bool:
+    # It must outlast the next pass, or it would start only to be given notice.
+    free_by = board.free_by(board.now + board.settings.handover_s + 1, board.grace_s(job, funded=False))
+    placement = place(board, Ask(job, board.now, free_by, quick_reserve.may_take_kept(board, job)))
+    if placement:
+        board.start(job, placement, Reason(Why.SPARE), funded=False)
+        quick_reserve.top_up(board)
+    return placement is not None
 
 
 def _next_change(board: Board, turns: Turns) -> int | None:

@@ -1,7 +1,7 @@
 """Reservations (rule 8): making a promise, keeping it, and the few things that void it."""
 
 from bisect import bisect_left
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 
 from .board import Board
 from .claims import BETWEEN_ACCOUNTS, Claim, displaced_account, price, reason_to_yield, why_yields
@@ -130,10 +130,10 @@ def _restore(board: Board, job: Job, reservation: Reservation) -> None:
 def _obstacle(node: NodeState, promise: Promise) -> Why | None:
     """What, if anything, keeps the node from honouring the promise together with the later ones."""
     can_go = {h for h in node.holders if h.open or (h.leaving and h.free_by != NEVER)}
-    if node.room_when_due(promise, can_go) < promise.placement[node.id]:
+    if not _is_kept(promise, [node], can_go):
         return Why.NODE_LOST
     for other in node.promises.values():
-        if other is not promise and node.room_when_due(other, can_go) < other.placement[node.id]:
+        if other is not promise and not _is_kept(other, [node], can_go):
             is_damaged = node.spec.gpus < node.spec.installed_gpus
             return Why.NODE_LOST if is_damaged else Why.JOB_CHANGED
     return None
@@ -159,7 +159,9 @@ def give_notice_if_due(board: Board, promise: Promise) -> None:
         return
 
     job = promise.job
-    victims = _fewest_victims(board, promise, due)
+    # A run that an earlier pass spared is too late by now. Only after an outage is such a run needed.
+    in_time = {holder: None for holder in due if board.free_after_notice(holder) <= promise.at}
+    victims = _fewest_victims(board, promise, in_time if _is_kept(promise, nodes, in_time) else due)
     if not victims:
         return
     displaced = set(promise.displaced)
@@ -184,9 +186,13 @@ def _fewest_victims(board: Board, promise: Promise, due: Iterable[Holder]) -> li
         # Whoever is spared now cannot be preempted in time later.
         holder.free_by = max(holder.free_by, promise.at + 1)
         del victims[holder]
-        if any(node.room_when_due(promise, victims) < promise.placement[node.id] for node in nodes):
+        if not _is_kept(promise, nodes, victims):
             victims[holder] = None
     return list(victims)
+
+
+def _is_kept(promise: Promise, nodes: Iterable[NodeState], gone: Container[Holder]) -> bool:
+    return all(node.room_when_due(promise, gone) >= promise.placement[node.id] for node in nodes)
 
 
 def next_notice_at(board: Board, promise: Promise) -> int:

@@ -1,4 +1,4 @@
-"""Quick jobs (rule 7): which jobs they are, and the GPUs that are kept free for them."""
+"""Quick jobs (rule 7): which jobs they are, and how they go ahead of the queue."""
 
 from collections.abc import Iterable
 from operator import attrgetter
@@ -9,6 +9,7 @@ from .decisions import Reason, Why
 from .limits import is_funded
 from .placement import place
 from .promises import take
+from .quick_reserve import keep_gpus_free
 from .shapes import needs_of, suits
 from .snapshot import Job, Placement, Settings, UserId
 from .victims import Room, cheapest_room_now
@@ -30,39 +31,6 @@ def people_with_a_quick_run(board: Board) -> set[UserId]:
         for holder in board.holders.values()
         if holder.run.quick and holder.run.slice_ends_at > board.now
     }
-
-
-def reserve_size(board: Board) -> int:
-    return int(board.pool_gpus * board.settings.quick_reserve_percent / 100)
-
-
-def keep_gpus_free(board: Board) -> None:
-    """Marks the free GPUs that only quick jobs may take.
-
-    They are where other jobs are least welcome: in the gap before a promise, or on a nearly empty node.
-    """
-    settings = board.settings
-    wanted = reserve_size(board)
-    yields_by = board.free_by(board.now + settings.quick_max_slice_s, settings.spare_max_grace_s)
-    for node in board.kept_on:
-        node.kept = 0
-    board.kept_on = []
-    for node in sorted(board.roomy.values(), key=lambda n: (not n.promises, not n.holders, -n.free, n.id)):
-        if not wanted:
-            break
-        if not any(promise.earmarked or promise.at < yields_by for promise in node.promises.values()):
-            node.kept = min(wanted, node.free)
-            wanted -= node.kept
-            board.kept_on.append(node)
-
-
-def is_shut_out_by_reserve(board: Board, job: Job) -> bool:
-    """Whether no node could hold the job beside the kept GPUs. Then it may take them."""
-    return bool(board.kept_on) and not any(
-        node.in_service and suits(node.spec, job) and node.spec.gpus - node.kept >= job.gpus
-        for node in board.nodes.values()
-        if node.spec.gpus >= job.gpus
-    )
 
 
 def serve_quick_jobs(board: Board, waiting: Iterable[Job]) -> None:

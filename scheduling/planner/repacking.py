@@ -8,7 +8,7 @@ from .board import Board
 from .claims import Claim, Claims, price
 from .decisions import Why
 from .nodes import Holder, NodeState
-from .quick import reserve_size
+from .quick_reserve import reserve_size
 from .shapes import suits, whole_size
 from .snapshot import Job
 

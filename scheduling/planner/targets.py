@@ -4,13 +4,13 @@
 """
 
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from itertools import accumulate
 
 from .board import Board
 from .claims import Claims, claims_on, is_overdue, member_gap, standing_gap
-from .nodes import NEVER, Holder
+from .nodes import ALWAYS, NEVER, Holder
 from .shapes import needs_of
 from .shares import Share
 from .snapshot import AccountId, Job, NodeId
@@ -24,10 +24,10 @@ class Reach:
     later: int
 
 
-def _reach(holders: Iterable[Holder]) -> Reach:
+def _reach(holders: Iterable[Holder], booked: Container[Holder]) -> Reach:
     now = later = 0
     for holder in holders:
-        if not holder.leaving:
+        if not holder.leaving and holder not in booked:
             later += holder.job.gpus
             if holder.open:
                 now += holder.job.gpus
@@ -37,12 +37,12 @@ def _reach(holders: Iterable[Holder]) -> Reach:
 class Ranking:
     """The siblings that are beyond their share, heaviest first, with running totals of their GPUs."""
 
-    def __init__(self, board: Board, siblings: Iterable[Share]) -> None:
+    def __init__(self, board: Board, siblings: Iterable[Share], booked: Container[Holder]) -> None:
         self._gap = standing_gap(board.settings)
         self.shares = [share for share in siblings if share.held and not share.is_within()]
         self.shares.sort(key=lambda share: -share.standing)
         self._keys = [-share.standing for share in self.shares]
-        reaches = [_reach(board.funded[share]) for share in self.shares]
+        reaches = [_reach(board.funded[share], booked) for share in self.shares]
         self.now = list(accumulate([reach.now for reach in reaches], initial=0))
         self.later = list(accumulate([reach.later for reach in reaches], initial=0))
 
@@ -53,12 +53,19 @@ class Ranking:
         return bisect_left(self._keys, -(own.standing + self._gap))
 
 
-class Targets:
-    """Good for as long as nobody is preempted. A run started meanwhile may be missed until the next pass."""
+class Index:
+    """The runs that have a GPU outside the booked nodes."""
 
-    def __init__(self, board: Board) -> None:
+    def __init__(self, board: Board, booked_nodes: set[NodeId]) -> None:
         self._board = board
-        self._for_anyone = _reach(board.spare).later + sum([holder.job.gpus for holder in board.leaving])
+        self._booked = {
+            holder
+            for node in board.nodes_of(booked_nodes)
+            for holder in node.holders
+            if booked_nodes.issuperset(holder.run.placement)
+        }
+        leaving = [holder.job.gpus for holder in board.leaving if holder not in self._booked]
+        self._for_anyone = _reach(board.spare, self._booked).later + sum(leaving)
         self._rankings: dict[AccountId, Ranking] = {}
         self._colleagues: dict[tuple, Reach] = {}
         self._useful: dict[tuple, tuple[Claims, list[Holder]]] = {}
@@ -91,15 +98,17 @@ class Targets:
     def _likely(self, job: Job, only_open: bool) -> list[Holder]:
         board = self._board
         project = board.shares[job.project]
-        holders = board.spare + board.funded[project]
+        holders = board.leaving + board.spare + board.funded[project]
         for share in project.lineage:
             ranking = self._ranking(share)
             for rival in ranking.shares[: ranking.yielding_to(share, job.gpus)]:
                 holders += board.funded[rival]
-        if only_open:
-            return board.leaving + [holder for holder in holders if holder.open]
-        return board.leaving + [
-            holder for holder in holders if not holder.leaving and holder.free_by != NEVER
+        return [
+            holder
+            for holder in dict.fromkeys(holders)
+            if (holder.open or holder.leaving or not only_open)
+            and holder.free_by != NEVER
+            and holder not in self._booked
         ]
 
     def _on_useful_nodes(self, job: Job, holders: list[Holder]) -> list[Holder]:
@@ -115,22 +124,45 @@ class Targets:
     def _ranking(self, share: Share) -> Ranking:
         key = share.siblings[0].id
         if key not in self._rankings:
-            self._rankings[key] = Ranking(self._board, share.siblings)
+            self._rankings[key] = Ranking(self._board, share.siblings, self._booked)
         return self._rankings[key]
 
     def _reach_in_project(self, job: Job) -> Reach:
+        # Jobs come oldest first, so what holds for the first of a kind covers the others.
         board = self._board
-        overtaken_below = job.gpus if is_overdue(board, job) else 0
-        key = job.project, job.user, job.priority, overtaken_below
+        key = job.project, job.user, job.priority, job.gpus
         if key not in self._colleagues:
             project = board.shares[job.project]
             most = project.use_of(job.user) + member_gap(board.settings, project)
-            heavier = {member for member, use in project.use_by_member.items() if use > most}
-            self._colleagues[key] = _reach(
-                [
-                    h
-                    for h in board.funded[project]
-                    if h.job.user in heavier or h.job.priority < job.priority or h.job.gpus < overtaken_below
-                ]
-            )
+            overtaken_after = job.queued_at if is_overdue(board, job) else NEVER
+            likely = [
+                holder
+                for holder in board.funded[project]
+                if (other := holder.job).priority <= job.priority
+                and (
+                    other.priority < job.priority
+                    or project.use_by_member.get(other.user, 0) > most
+                    or (other.queued_at > overtaken_after and other.gpus < job.gpus)
+                )
+            ]
+            self._colleagues[key] = _reach(likely, self._booked)
         return self._colleagues[key]
+
+
+class Targets:
+    """Good for as long as nobody is preempted. A run started meanwhile may be missed until the next pass."""
+
+    def __init__(self, board: Board) -> None:
+        self._board = board
+        reserved = {node for promise in board.promises.values() for node in board.nodes_of(promise.placement)}
+        booked = {node: time for node in reserved if (time := node.booked_from()) != NEVER}
+        self._last_gap_ends = max(booked.values(), default=ALWAYS)
+        self._all_but_earmarked = Index(board, {node.id for node, time in booked.items() if time == ALWAYS})
+        self._unbooked = Index(board, {node.id for node in booked})
+
+    def index_for(self, job: Job) -> Index:
+        """Most jobs are too long for any gap before a promise, and need not look at the promised nodes."""
+        board = self._board
+        if board.now + job.slice_s < self._last_gap_ends or job.id in board.promises:
+            return self._all_but_earmarked
+        return self._unbooked

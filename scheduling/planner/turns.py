@@ -10,7 +10,7 @@ from .nodes import Ask
 from .patience import Patience
 from .placement import place
 from .promises import earliest_room, ready_at, take
-from .quick import is_shut_out_by_reserve, keep_gpus_free
+from .quick_reserve import keep_gpus_free, may_take_kept, top_up
 from .repacking import movable_runs
 from .shapes import needs_of
 from .snapshot import AccountId, Job, JobId, Placement
@@ -48,7 +48,7 @@ class Turns:
         kind = job.gpus, job.slice_s + job.grace_s if board.promises else 0, needs_of(job)
         if kind in self._no_free_gpus and job.id not in board.promises:
             return False
-        ask = board.ask(job, board.now, may_take_kept=is_shut_out_by_reserve(board, job))
+        ask = board.ask(job, board.now, may_take_kept=may_take_kept(board, job))
         placement = place(board, ask)
         if placement is None:
             self._no_free_gpus.add(kind)
@@ -56,8 +56,7 @@ class Turns:
 
         self._forget_promise(job)
         board.start(job, placement, _reason_to_start(board, ask, placement))
-        if any(node.kept > node.free for node in board.nodes_of(placement)):
-            keep_gpus_free(board)
+        top_up(board)
         return True
 
     def _take(self, job: Job, room: Room) -> None:
@@ -94,7 +93,7 @@ class Turns:
         if kind in self._no_room and not has_promise:
             return None
 
-        reach = self._targets.reach(job)
+        reach = self._targets.index_for(job).reach(job)
         missing = max(job.gpus - board.free_gpus, 1)
         if reach.now >= missing:
             if not has_promise and (until := self._patience.ends_at(job)):
@@ -111,8 +110,8 @@ class Turns:
 
     def _room_now(self, job: Job) -> Room | None:
         board = self._board
-        claims = self._targets.claims(job, only_open=True) | movable_runs(board, job)
-        room = cheapest_room_now(board, job, claims, may_take_kept=is_shut_out_by_reserve(board, job))
+        claims = self._targets.index_for(job).claims(job, only_open=True) | movable_runs(board, job)
+        room = cheapest_room_now(board, job, claims, may_take_kept=may_take_kept(board, job))
         return room if room and self._is_worth_taking(job, room) else None
 
     def _is_worth_taking(self, job: Job, room: Room) -> bool:
@@ -126,8 +125,8 @@ class Turns:
 
     def _room_later(self, job: Job, reach: Reach, missing: int) -> Room | None:
         """The room that the ends of slices will make or, as a last resort, room in others' shares."""
-        board, targets = self._board, self._targets
-        if reach.later >= missing and (room := self._earliest(job, targets.claims(job, only_open=False))):
+        board, index = self._board, self._targets.index_for(job)
+        if reach.later >= missing and (room := self._earliest(job, index.claims(job, only_open=False))):
             return room
 
         accounts = last_resort.accounts_in_the_way(board, job)
@@ -138,7 +137,7 @@ class Turns:
         return self._earliest(job, last_resort.widest_claims(board, job, accounts))
 
     def _earliest(self, job: Job, claims: Claims) -> Room | None:
-        return earliest_room(self._board, job, claims, may_take_kept=is_shut_out_by_reserve(self._board, job))
+        return earliest_room(self._board, job, claims, may_take_kept=may_take_kept(self._board, job))
 
 
 def _reason_to_start(board: Board, ask: Ask, placement: Placement) -> Reason:

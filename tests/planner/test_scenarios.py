@@ -1,4 +1,4 @@
-"""One pass each: a pool, and what the planner must make of it. Each must also settle with the clock stopped."""
+"""One pass each: a pool, and what the planner must make of it. Each also settles on a stopped clock."""
 
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
