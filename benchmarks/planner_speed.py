@@ -66,7 +66,7 @@ def make_accounts(rng: Random, case: Case, contested: bool) -> list[Account]:
         program = case.projects + number // PROJECTS_PER_PROGRAM
         projects.append(Account(number, program, weight, sum(use.values()), entitled, used_by_member=use))
 
-    programs = []
+    programs: list[Account] = []
     for first in range(0, case.projects, PROJECTS_PER_PROGRAM):
         children = projects[first : first + PROJECTS_PER_PROGRAM]
         used = sum(child.used for child in children)

@@ -68,7 +68,8 @@ class Board:
     def is_long(self, holder: Holder) -> bool:
         """Whether a long slice protects the run now, from its start or through an extension."""
         left = holder.run.slice_ends_at - self.now
-        return left > 0 and max(left, holder.job.slice_s) > self.settings.max_slice_s
+        longest = self.settings.max_slice_s
+        return left > longest or (left > 0 and holder.job.slice_s > longest)
 
     # Moves
 
@@ -202,18 +203,16 @@ class Board:
             self.leaving.append(holder)
 
     def _count_running_slices(self) -> None:
-        now = self.now
-        for project, holders in self.funded.items():
-            held = to_come = 0
-            for holder in holders:
-                if holder.project is project:
-                    job = holder.job
-                    held += job.gpus
-                    if not holder.open and holder.run.slice_ends_at > now:
-                        use = job.gpus * (holder.run.slice_ends_at - now)
-                        to_come += use
-                        project.add_use_of(job.user, use)
-                        if self.is_long(holder):
-                            self.long_slices.add(job.gpus, project)
-            if held:
-                project.add(held, to_come)
+        for account, holders in self.funded.items():
+            if own := [holder for holder in holders if holder.project is account]:
+                to_come = sum([self._count_rest_of_slice(holder) for holder in own if not holder.open])
+                account.add(sum([holder.job.gpus for holder in own]), to_come)
+
+    def _count_rest_of_slice(self, holder: Holder) -> int:
+        job, left = holder.job, holder.run.slice_ends_at - self.now
+        if left <= 0:
+            return 0
+        holder.project.add_use_of(job.user, job.gpus * left)
+        if self.is_long(holder):
+            self.long_slices.add(job.gpus, holder.project)
+        return job.gpus * left

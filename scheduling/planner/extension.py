@@ -52,6 +52,8 @@ def _others_waiting(snapshot: Snapshot, board: Board, holder: Holder, slice_ends
     job_id = holder.job.id
     waiting = {job.id: job for job in snapshot.waiting}
 
+    # A job that is only being patient has its claim all the same.
+    snapshot = replace(snapshot, settings=replace(snapshot.settings, patience_s=0))
     as_it_is = plan(snapshot)
     extended = plan(_with_slice_end(snapshot, job_id, slice_ends_at))
     for reservation in snapshot.reservations:
@@ -60,7 +62,8 @@ def _others_waiting(snapshot: Snapshot, board: Board, holder: Holder, slice_ends
 
     if_over = plan(_with_slice_end(snapshot, job_id, min(holder.run.slice_ends_at, board.now)))
     for decisions in (as_it_is, if_over):
-        if reason := _preemption_of(decisions, job_id):
+        # Repacking is a convenience for the pool, and no claim.
+        if (reason := _preemption_of(decisions, job_id)) and reason.why is not Why.REPACK:
             if reason.why is Why.PROMISE or reason.other_job is None:
                 return reason
             return _better_claim(board, holder, waiting[reason.other_job])

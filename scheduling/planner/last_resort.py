@@ -1,5 +1,6 @@
 """When a job may take GPUs from accounts that are within their share (rule 2, "no other room")."""
 
+from itertools import chain
 from math import inf
 
 from .board import Board
@@ -12,12 +13,12 @@ from .snapshot import Job
 from .victims import cheapest_room
 
 
-def accounts_in_the_way(board: Board, job: Job) -> list[Share]:
-    """The rivals that only their share protects from this job: its standing is lower by the gap."""
+def accounts_in_the_way(board: Board, project: Share) -> list[Share]:
+    """The rivals that only their share protects from this project, whose standing is lower by the gap."""
     gap = standing_gap(board.settings)
     return [
         other
-        for own in board.shares[job.project].lineage
+        for own in project.lineage
         if own.standing + gap < 1
         for other in own.siblings
         if own.standing + gap < other.standing <= 1 and other.held
@@ -31,7 +32,7 @@ def other_room_exists(board: Board, job: Job) -> bool:
     """
     project = board.shares[job.project]
     unprotected: Claims = {}
-    for holder in [*board.funded[project], *board.holders.values()]:
+    for holder in chain(board.funded[project], board.holders.values()):
         if holder.leaving or holder.free_by == NEVER:
             continue
         _, other = rivals(project, holder.project)
@@ -48,6 +49,7 @@ def other_room_exists(board: Board, job: Job) -> bool:
 
 
 def _makes_room_alone(board: Board, holder: Holder, job: Job) -> bool:
+    """Settles most cases without a search."""
     other = holder.job
     return (
         other.gpus >= job.gpus

@@ -21,6 +21,7 @@ def is_quick_sized(job: Job, settings: Settings) -> bool:
         job.slice_s <= settings.quick_max_slice_s
         and job.gpus <= settings.quick_max_gpus
         and job.funded
+        and job.slice_s <= settings.max_slice_s
         and job.requeued_at is None
     )
 

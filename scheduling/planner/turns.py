@@ -13,6 +13,7 @@ from .promises import earliest_room, ready_at, take
 from .quick_reserve import keep_gpus_free, may_take_kept, top_up
 from .repacking import movable_runs
 from .shapes import needs_of
+from .shares import Share
 from .snapshot import AccountId, Job, JobId, Placement
 from .targets import Reach, Targets
 from .victims import Room, cheapest_room_now
@@ -33,6 +34,7 @@ class Turns:
         self._no_free_gpus: set[tuple] = set()
         self._no_repacking: set[tuple] = set()
         self._no_room: set[tuple] = set()
+        self._in_the_way: dict[tuple[AccountId, int], tuple[list[Share], int]] = {}
 
     def take_turn(self, job: Job) -> None:
         room = None
@@ -129,12 +131,20 @@ class Turns:
         if reach.later >= missing and (room := self._earliest(job, index.claims(job, only_open=False))):
             return room
 
-        accounts = last_resort.accounts_in_the_way(board, job)
-        if not accounts or reach.later + sum(account.held for account in accounts) < missing:
+        accounts, held = self._accounts_in_the_way(job)
+        if not accounts or reach.later + held < missing:
             return None
         if last_resort.other_room_exists(board, job):
             return None
         return self._earliest(job, last_resort.widest_claims(board, job, accounts))
+
+    def _accounts_in_the_way(self, job: Job) -> tuple[list[Share], int]:
+        board = self._board
+        key = job.project, board.moves
+        if key not in self._in_the_way:
+            accounts = last_resort.accounts_in_the_way(board, board.shares[job.project])
+            self._in_the_way[key] = accounts, sum(account.held for account in accounts)
+        return self._in_the_way[key]
 
     def _earliest(self, job: Job, claims: Claims) -> Room | None:
         return earliest_room(self._board, job, claims, may_take_kept=may_take_kept(self._board, job))

@@ -32,6 +32,18 @@ def test_refused_when_a_better_claim_waits_for_those_gpus(slice_left):
     assert (refusal.own.account, refusal.other.account) == ("a", "b")
 
 
+def test_refused_for_a_better_claim_that_is_being_patient():
+    runs = [run("a1", {0: 8}), run("a2", {1: 8}, slice_left=HOUR, age=MINUTE)]
+
+    assert why_not(pool(AB, nodes(2), runs, [job("b1", 8, queued_at=NOW)]), "a1") is Why.BETTER_CLAIM
+
+
+def test_granted_to_a_run_that_would_only_be_repacked():
+    runs = [run("b1", {0: 4}), run("b2", {1: 4})]
+
+    assert why_not(pool(AB, nodes(2), runs, [job("a1", 8)]), "b1") is None
+
+
 def test_refused_for_a_gang_that_is_about_to_be_promised_those_gpus():
     runs = [run("a1", {0: 8}, slice_left=MINUTE), run("a2", {1: 8}, slice_left=HOUR)]
     snapshot = pool(AB, nodes(2), runs, [job("b1", 16)])

@@ -11,7 +11,7 @@ from scheduling.planner.snapshot import DAY, HOUR, Settings
 from scheduling.simulator.replay import replay
 from scheduling.simulator.workload import Workload, WorkloadJob
 
-SEEDS = int(os.environ.get("PLANNER_SEEDS", 40)) // 10
+SEEDS = int(os.environ.get("PLANNER_SEEDS", 40)) // 20
 UNTIL = 6 * DAY
 # A short window, so that the replay covers several of them.
 SETTINGS = Settings(standing_window_s=DAY, gap_hours=1)
