@@ -36,20 +36,28 @@ def test_promises_hold_when_every_pass_is_as_late_as_it_may_be(seed):
 
 
 class WorldThatSparesVictims(World):
+    """Victims are minimal for each job at its turn, so what later jobs do in the same pass is left out."""
+
     def step(self):
         decisions = super().step()
-        for reservation in decisions.reservations:
-            for notice in decisions.preemptions:
-                if notice.reason.other_job == reservation.job:
-                    assert self._is_needed(notice.job, decisions.reservations), f"{notice} could be spared"
+        served = list(dict.fromkeys(notice.reason.other_job for notice in decisions.preemptions))
+        for notice in decisions.preemptions:
+            if notice.reason.other_job is not None:
+                later = served[served.index(notice.reason.other_job) + 1 :]
+                assert self._is_needed(notice.job, decisions, later), f"{notice} could be spared"
         return decisions
 
-    def _is_needed(self, victim, reservations):
+    def _is_needed(self, victim, decisions, later):
         """Whether some node that it leaves could not hold it beside what is reserved there."""
         runs = self.cluster.runs
-        staying = [run for run in runs.values() if not self._is_out_in_time(run, runs[victim])]
+        not_yet = {notice.job for notice in decisions.preemptions if notice.reason.other_job in later}
+        staying = [
+            r for r in runs.values() if r.job.id in not_yet or not self._is_out_in_time(r, runs[victim])
+        ]
         holdings = [(run.job, run.placement) for run in [*staying, runs[victim]]]
-        holdings += [(self.cluster.waiting[r.job], r.placement) for r in reservations]
+        holdings += [
+            (self.cluster.waiting[r.job], r.placement) for r in decisions.reservations if r.job not in later
+        ]
         return not all(fits(self.nodes[number], holdings) for number in runs[victim].placement)
 
     def _is_out_in_time(self, run, victim):
