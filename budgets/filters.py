@@ -11,14 +11,21 @@ from .models import Allocation, LedgerEntry, Request
 class RequestFilter(django_filters.FilterSet):
     pool = django_filters.CharFilter("pool__name")
     requester = django_filters.CharFilter("requester__username")
+    state = django_filters.ChoiceFilter(choices=Request.State.choices, empty_label="Any state")
+    search = django_filters.CharFilter(method="filter_search", label="Search")
 
     class Meta:
         model = Request
-        fields = ["account", "state"]
+        fields = ["account", "state", "kind"]
+
+    def filter_search(self, requests: QuerySet[Request], name: str, text: str) -> QuerySet[Request]:
+        fields = ["account__path", "new_project", "purpose", "requester__username", "requester__full_name"]
+        return requests.filter(Q(*((f"{field}__icontains", text) for field in fields), _connector=Q.OR))
 
 
 class AllocationFilter(django_filters.FilterSet):
     pool = django_filters.CharFilter("pool__name")
+    search = django_filters.CharFilter("account__path", "icontains", label="Search")
     ended = django_filters.BooleanFilter(method="filter_ended")
 
     class Meta:

@@ -40,5 +40,16 @@ class Period:
         """Real seconds: a change of daylight saving time makes a day shorter or longer."""
         return clock.seconds_between(self.starts_at, self.ends_at)
 
+    @property
+    def is_over(self) -> bool:
+        return self.last_day < timezone.localdate()
+
+    def from_today(self) -> "Period":
+        """Without the days that have passed, but with at least its last."""
+        return Period(min(max(self.first_day, timezone.localdate()), self.last_day), self.last_day)
+
+    def lies_within(self, other: "Period") -> bool:
+        return other.first_day <= self.first_day and self.last_day <= other.last_day
+
     def weight_of(self, gpu_seconds: int) -> float:
         return gpu_seconds / self.seconds

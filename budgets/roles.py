@@ -30,6 +30,30 @@ def may_fund(user: User, account: Account) -> bool:
     return _managing(user).filter(account=account.parent_id).exists()
 
 
+def may_give_up(user: User, account: Account) -> bool:
+    """May hand back or lend what it has: its managers, its members if it has none, and whoever funds it."""
+    roles = dict(Membership.objects.filter(account=account).values_list("user", "role"))
+    highest = Membership.Role.MANAGER if Membership.Role.MANAGER in roles.values() else Membership.Role.MEMBER
+    return roles.get(user.pk) == highest or may_fund(user, account)
+
+
+def is_involved(user: User, account: Account) -> bool:
+    """Is in it, or manages an account above it."""
+    return is_member(user, account) or oversees(user, account)
+
+
+def manages(user: User, account: Account) -> bool:
+    return _managing(user).filter(account=account).exists()
+
+
+def managed_groups(user: User) -> QuerySet[Account]:
+    return own_accounts(user).filter(pk__in=_managing(user).values("account"), is_project=False)
+
+
+def people_in(account: Account) -> list[User]:
+    return list(User.objects.filter(memberships__account=account, is_active=True))
+
+
 def manages_any(user: User) -> bool:
     return _managing(user).filter(account__is_project=False).exists()
 
@@ -63,9 +87,9 @@ class Managers:
         for membership in memberships.select_related("user", "account").order_by("user__username"):
             self._of[membership.account_id].append(membership)
 
-    def deciding(self, account: Account, requester: User) -> Deciders:
+    def deciding(self, parent: Account, requester: User) -> Deciders:
         """The parent's managers, or the nearest ones above if the requester is one or there are none."""
-        root, *between = account.lineage_ids[:-1]
+        root, *between = parent.lineage_ids
         for ancestor in reversed(between):
             people = [membership.user for membership in self._of[ancestor]]
             if people and requester not in people:
@@ -77,6 +101,10 @@ class Managers:
         return Deciders(at_root[0].account, others or [requester]) if at_root else Deciders(None, [])
 
 
+def deciders_of(request: Request) -> Deciders:
+    return Managers().deciding(request.parent, request.requester)
+
+
 def inbox(user: User) -> list[Request]:
     """The requests that wait for this person's decision, oldest first."""
     if not manages_any(user):
@@ -85,6 +113,6 @@ def inbox(user: User) -> list[Request]:
     pending = Request.objects.filter(state=Request.State.PENDING).order_by("id")
     return [
         request
-        for request in pending.select_related("account", "pool", "requester")
-        if user in managers.deciding(request.account, request.requester).people
+        for request in pending.select_related("account__parent", "pool", "requester")
+        if user in managers.deciding(request.parent, request.requester).people
     ]

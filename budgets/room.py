@@ -15,7 +15,7 @@ from gpuportal.core.errors import Refused
 from .models import Account, Allocation, Pool
 from .periods import Period
 from .timeline import Span, Timeline
-from .weights import granted_weight
+from .weights import effective_weight, granted_weight
 
 # Weights are quotients, so those that fill a parent exactly may add up to a hair more.
 WEIGHT_TOLERANCE = 1e-6
@@ -47,6 +47,17 @@ class Room:
         """The largest grant over the period that would fit."""
         return max(0, min(int(self.free_weight * self.period.seconds), self.ungranted_seconds))
 
+    @property
+    def offered_weight(self) -> float:
+        """The parent's mean weight."""
+        return self.offered.area(self.start, self.end) / (self.end - self.start)
+
+    def missing_weight(self, gpu_seconds: int) -> float:
+        """The weight, over what remains of the period, that the parent lacks for a grant."""
+        by_weight = self.period.weight_of(gpu_seconds) - self.tightest.level
+        by_hours = (gpu_seconds - self.ungranted_seconds) / (self.end - self.start)
+        return max(0.0, by_weight, by_hours)
+
     def shortfall(self, gpu_seconds: int) -> str:
         """Why a grant over the period does not fit, or nothing if it does."""
         weight = self.period.weight_of(gpu_seconds)
@@ -60,7 +71,7 @@ class Room:
         if gpu_seconds > self.ungranted_seconds + SECONDS_TOLERANCE:
             return (
                 f"{self.parent} has only {format_hours(self.most_gpu_seconds)} GPU-hours left to grant. "
-                "Hours that were spent ahead of their pace do not come back."
+                "Hours that are spent, or were meant for time that has passed, do not come back."
             )
         return ""
 
@@ -79,7 +90,10 @@ def room_in(parent: Account, pool: Pool, period: Period) -> Room:
 
     if parent.is_root:
         offered = Timeline([Span(first, last, pool.gpus)])
-        offered_seconds = offered.total_area()
+        # What was granted in the past did fit then, even if the pool has shrunk since.
+        past = granted_weight(granted).steps(first, to_seconds(clock.now()))
+        was_larger_by = Timeline(step._replace(level=max(0, step.level - pool.gpus)) for step in past)
+        offered_seconds = (offered + was_larger_by).total_area()
     else:
         received = _touching(own, from_seconds(first), from_seconds(last))
         offered, offered_seconds = granted_weight(received), _hours_within(received, first, last)
@@ -115,6 +129,26 @@ def require_children_fit(parent: Account, pool: Pool) -> None:
             f"The accounts in {parent} would have {format_gpus(-tightest.level)} more weight in {pool} "
             f"than it has, on {day}. Cut their allocations first."
         )
+
+
+def overcommitment(pool: Pool, in_service: int) -> str:
+    """Says so if the pool has shrunk below what was granted."""
+    now = clock.now()
+    top_level = Allocation.objects.active(now).filter(pool=pool, account__parent__parent=None)
+    granted = effective_weight(top_level.prefetch_related("rates")).at(to_seconds(now))
+    kept = kept_fraction(granted, min(pool.gpus, in_service))
+    if kept == 1:
+        return ""
+    return (
+        f"{pool} has {format_gpus(min(pool.gpus, in_service))} in service, "
+        f"and {format_gpus(granted)} of weight "
+        f"are granted. The shortfall is shared by weight: every account's counts at {kept:.0%}."
+    )
+
+
+def kept_fraction(granted: float, available: int) -> float:
+    """With no GPU at all there is nothing to share, and weights are left to show what was decided."""
+    return available / granted if 0 < available < granted - WEIGHT_TOLERANCE else 1
 
 
 def _touching(allocations: QuerySet[Allocation], starts_at: datetime, ends_at: datetime) -> list[Allocation]:

@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from gpuportal.core.clock import to_seconds
 
 from .models import Allocation, Pool, ids_in
+from .room import kept_fraction
 from .timeline import Timeline
 from .use import overlapping, use_between
 from .weights import effective_weight
@@ -21,7 +22,7 @@ class Share:
     used_by_member: Counter[int] = field(default_factory=Counter)
 
 
-def shares(pool: Pool, now: datetime, window_s: int) -> dict[int, Share]:
+def shares(pool: Pool, now: datetime, window_s: int, *, in_service: int | None = None) -> dict[int, Share]:
     """By account, in three queries. An account with neither weight nor use gets an empty share."""
     since = now - timedelta(seconds=window_s)
     result: dict[int, Share] = defaultdict(Share)
@@ -40,9 +41,9 @@ def shares(pool: Pool, now: datetime, window_s: int) -> dict[int, Share]:
 
     # When a pool shrinks below what was granted, everyone's weight shrinks in proportion.
     granted = sum(result[account_id].weight for account_id in top_level)
-    if granted > pool.gpus:
-        for share in result.values():
-            share.weight *= pool.gpus / granted
+    kept = kept_fraction(granted, pool.gpus if in_service is None else min(pool.gpus, in_service))
+    for share in result.values():
+        share.weight *= kept
 
     intervals = overlapping(since, now).filter(allocation__pool=pool)
     for lineage, user_id, used in intervals.values_list("lineage", "user").annotate(

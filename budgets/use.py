@@ -1,9 +1,9 @@
 """Funded use, summed from stored intervals. Nothing here depends on when the dispatcher last ran."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from django.db.models import F, Q, QuerySet, Sum, Value
 from django.db.models.functions import Coalesce, Greatest, Least
@@ -12,7 +12,7 @@ from gpuportal.core import clock
 from gpuportal.core.clock import to_seconds
 from gpuportal.core.database import Seconds
 
-from .models import Allocation, FundedInterval, ids_in
+from .models import Account, Allocation, FundedInterval, Pool, ids_in
 from .weights import effective_weight
 
 
@@ -56,17 +56,37 @@ class Balance:
         return self.allocation.granted - self.used
 
 
-def balances(allocations: QuerySet[Allocation]) -> list[Balance]:
+def balances(allocations: QuerySet[Allocation], *, newest: int | None = None) -> list[Balance]:
     """A few queries, however many allocations there are."""
     now = clock.now()
-    rows = list(allocations.select_related("account", "pool").prefetch_related("rates"))
+    allocations = allocations.select_related("account", "pool").prefetch_related("rates")
+    rows = list(allocations.order_by("-ends_at", "-id")[:newest] if newest else allocations)
     used = _use_by_projects([row for row in rows if row.account.is_project], now)
-    used.update(_use_below_parents([row for row in rows if not row.account.is_project], now))
+    parents = [row for row in rows if not row.account.is_project]
+    used.update(_use_below_parents(parents, min((row.starts_at for row in parents), default=now), now))
     return [Balance(row, _weight_to_show(row, now), used[row.pk], _paced(row, now)) for row in rows]
 
 
 def balance_of(allocation: Allocation) -> Balance:
     return balances(Allocation.objects.filter(pk=allocation.pk))[0]
+
+
+def use_against(allocations: Sequence[Allocation], start: datetime, end: datetime) -> Counter[int]:
+    """GPU-seconds by allocation, inside the bounds."""
+    paid = overlapping(start, end).filter(
+        allocation__in=[row for row in allocations if row.account.is_project]
+    )
+    by_allocation = paid.values_list("allocation").annotate(use=use_between(start, end))
+    used = Counter({allocation_id: int(use) for allocation_id, use in by_allocation})
+    used.update(_use_below_parents([row for row in allocations if not row.account.is_project], start, end))
+    return used
+
+
+def recent_use(account: Account, pool: Pool, length: timedelta) -> int:
+    """Funded GPU-seconds in and below an account."""
+    now = clock.now()
+    own = overlapping(now - length, now).filter(allocation__pool=pool, lineage__contains=f"/{account.pk}/")
+    return int(own.aggregate(use=use_between(now - length, now))["use"])
 
 
 def _use_by_projects(allocations: Iterable[Allocation], now: datetime) -> Counter[int]:
@@ -76,11 +96,12 @@ def _use_by_projects(allocations: Iterable[Allocation], now: datetime) -> Counte
     return used
 
 
-def _use_below_parents(allocations: Iterable[Allocation], now: datetime) -> Counter[int]:
+def _use_below_parents(allocations: Iterable[Allocation], since: datetime, now: datetime) -> Counter[int]:
     """Only projects are charged, so a parent shows the use below it during its period."""
     by_period: dict[tuple[datetime, datetime], list[Allocation]] = {}
     for allocation in allocations:
-        by_period.setdefault((allocation.starts_at, min(allocation.ends_at, now)), []).append(allocation)
+        bounds = max(allocation.starts_at, since), min(allocation.ends_at, now)
+        by_period.setdefault(bounds, []).append(allocation)
     by_period = {(start, end): group for (start, end), group in by_period.items() if start < end}
     used: Counter[int] = Counter()
     if not by_period:

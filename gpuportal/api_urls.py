@@ -4,11 +4,11 @@ from django.urls import path
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
 from rest_framework.routers import SimpleRouter
 
-from budgets.api import accounts, allocations, requests
+from budgets.api import accounts, allocations, requests, rollover
 from metrics import api as metrics
 from scheduling.api import hardware, jobs, pools
 
-from .core.api import people
+from .core.api import people, settings
 
 app_name = "api"
 
@@ -20,6 +20,9 @@ router.register("accounts", accounts.AccountViewSet)
 router.register("requests", requests.RequestViewSet)
 router.register("allocations", allocations.AllocationViewSet)
 router.register("ledger", allocations.LedgerViewSet)
+router.register("outcomes", allocations.OutcomeViewSet)
+router.register("rollover", rollover.RolloverViewSet, basename="rollover")
+router.register("what-ifs", metrics.WhatIfViewSet)
 router.register("pools", pools.PoolViewSet)
 router.register("nodes", hardware.NodeViewSet)
 router.register("gpus", hardware.GpuViewSet)
@@ -31,5 +34,7 @@ urlpatterns = [
     path("schema/", SpectacularAPIView.as_view(), name="schema"),
     path("allocations/<int:id>/use/", metrics.allocation_use, name="allocation-use"),
     path("pools/<slug:name>/use/", metrics.pool_use, name="pool-use"),
+    path("preferences/", settings.PreferencesView.as_view(), name="preferences"),
+    path("settings/", settings.SiteSettingsView.as_view(), name="settings"),
     *router.urls,
 ]

@@ -20,7 +20,8 @@ DATA_DIR = prepare_data_folder(env.str("GPUPORTAL_DATA_DIR", "~/.local/share/gpu
 QUEUE_DIR = DATA_DIR / "queue"
 DEMO = env.bool("GPUPORTAL_DEMO", False)
 DISPATCH_EVERY_S = 2
-FORECAST_EVERY_S = 15
+FORECAST_EVERY_S = 3 if DEMO else 15
+SAMPLE_EVERY_S = 30
 SERVICE_USER = env.str("GPUPORTAL_SERVICE_USER", "")
 JOB_MODE = env.str("GPUPORTAL_JOB_MODE", "shared")
 if JOB_MODE not in ("shared", "isolated"):
@@ -38,11 +39,7 @@ ROOT_URLCONF = "gpuportal.urls"
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 INSTALLED_APPS = [
-    "gpuportal",
-    "gpuportal.core",
-    "budgets",
-    "scheduling",
-    "metrics",
+    "django.contrib.admin",
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.sessions",
@@ -55,6 +52,11 @@ INSTALLED_APPS = [
     "rest_framework",
     "drf_spectacular",
     "drf_spectacular_sidecar",
+    "gpuportal",
+    "gpuportal.core",
+    "budgets",
+    "scheduling",
+    "metrics",
 ]
 
 MIDDLEWARE = [
@@ -134,6 +136,18 @@ LOGGING = {
     },
 }
 
+# A rollover table has a field for each account.
+DATA_UPLOAD_MAX_NUMBER_FIELDS = 10_000
+
+# Mail
+
+PORTAL_URL = env.str("GPUPORTAL_URL", "http://127.0.0.1:8000").rstrip("/")
+SENDS_MAIL = bool(env.str("EMAIL_URL", ""))
+if SENDS_MAIL:
+    globals().update(env.email_url("EMAIL_URL"))
+DEFAULT_FROM_EMAIL = env.str("GPUPORTAL_MAIL_FROM", "GPU Portal <gpuportal@localhost>")
+EMAIL_TIMEOUT = 10
+
 # The API
 
 REST_FRAMEWORK = {
@@ -145,6 +159,7 @@ REST_FRAMEWORK = {
     "DEFAULT_PAGINATION_CLASS": "gpuportal.core.api.pagination.NewestFirst",
     "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
     "EXCEPTION_HANDLER": "gpuportal.core.api.errors.handle_error",
+    "UNICODE_JSON": False,  # an error can quote text that is not valid Unicode
     "TEST_REQUEST_DEFAULT_FORMAT": "json",
 }
 SPECTACULAR_SETTINGS = {
@@ -159,6 +174,11 @@ SPECTACULAR_SETTINGS = {
     "ENUM_NAME_OVERRIDES": {
         "JobState": "scheduling.models.Job.State",
         "RequestState": "budgets.models.Request.State",
+        "RequestKind": "budgets.models.Request.Kind",
+        "OutcomeKind": "budgets.models.Outcome.Kind",
+        "EntryKind": "budgets.models.LedgerEntry.Kind",
+        "RateKind": "budgets.models.Rate.Kind",
+        "NotificationKind": "gpuportal.core.models.Notification.Kind",
     },
 }
 
@@ -188,6 +208,9 @@ CELERY_BEAT_SCHEDULE = {
     for task, period in [
         ("scheduling.dispatch_all", DISPATCH_EVERY_S),
         ("scheduling.forecast_all", FORECAST_EVERY_S),
+        ("metrics.sample", SAMPLE_EVERY_S),
+        ("budgets.remind", 300),
+        ("core.deliver", 30),
         *([("demo.keep_busy", 5)] if DEMO else []),
     ]
 }

@@ -1,3 +1,4 @@
+from django.contrib import admin
 from django.urls import include, path
 
 from .views import health, home, setup, sign_in
@@ -8,6 +9,7 @@ urlpatterns = [
     path("setup/", setup.guide, name="setup"),
     path("sign-in/", sign_in.SignIn.as_view(), name="sign-in"),
     path("sign-in/demo/<slug:username>/", sign_in.demo_sign_in, name="demo-sign-in"),
+    path("admin/", admin.site.urls),
     path("api/v1/", include("gpuportal.api_urls")),
     path("", include("gpuportal.core.urls")),
     path("", include("budgets.urls")),

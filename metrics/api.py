@@ -1,8 +1,10 @@
-"""API routes for use over time."""
+"""API routes for use over time, real and simulated."""
+
+from typing import Any
 
 from django.shortcuts import get_object_or_404
-from drf_spectacular.utils import extend_schema
-from rest_framework import serializers
+from drf_spectacular.utils import extend_schema, extend_schema_field
+from rest_framework import mixins, serializers, viewsets
 from rest_framework.decorators import api_view
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -11,7 +13,9 @@ from budgets.models import Allocation, Pool
 from gpuportal.core import clock
 
 from . import series
+from .models import WhatIf
 from .views import RECENT
+from .what_if import effects
 
 
 def _numbers(help_text: str, **options: str) -> serializers.ListField:
@@ -47,3 +51,33 @@ def pool_use(request: Request, name: str) -> Response:
     """The last 14 days."""
     use = series.pool_use(get_object_or_404(Pool, name=name), clock.now() - RECENT)
     return Response(PoolUseSerializer(use).data)
+
+
+class EffectSerializer(serializers.Serializer):
+    account = serializers.IntegerField(source="account.pk")
+    path = serializers.CharField(source="account.path")
+    jobs = serializers.IntegerField()
+    gpu_seconds_before = serializers.IntegerField()
+    gpu_seconds_after = serializers.IntegerField()
+    mean_wait_before_s = serializers.IntegerField()
+    mean_wait_after_s = serializers.IntegerField()
+
+
+class WhatIfSerializer(serializers.ModelSerializer):
+    state = serializers.CharField(help_text="running, done, or lost")
+    effects = serializers.SerializerMethodField(help_text="Simulated. Empty until it is done.")
+
+    class Meta:
+        model = WhatIf
+        fields = ["id", "request", "description", "state", "progress", "effects"]
+
+    @extend_schema_field(EffectSerializer(many=True))
+    def get_effects(self, what_if: WhatIf) -> Any:
+        return EffectSerializer(effects(what_if), many=True).data
+
+
+class WhatIfViewSet(mixins.RetrieveModelMixin, viewsets.GenericViewSet):
+    """A simulation, started by `requests/{id}/what-if/`."""
+
+    queryset = WhatIf.objects.all()
+    serializer_class = WhatIfSerializer

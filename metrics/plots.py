@@ -7,6 +7,7 @@ import plotly.graph_objects as go
 from django.utils import timezone
 
 from budgets.models import Allocation, Pool
+from budgets.room import Room
 from gpuportal.core.clock import HOUR, from_seconds, to_seconds
 
 from .series import AllocationUse, PoolUse
@@ -23,7 +24,7 @@ TIME_AXIS = {"type": "date", "automargin": True, "showgrid": False}
 VALUE_AXIS = {"automargin": True, "rangemode": "tozero", "hoverformat": ",.4~r", "fixedrange": True}
 
 
-def allocation_plot(allocation: Allocation, use: AllocationUse) -> go.Figure:
+def allocation_plot(allocation: Allocation, use: AllocationUse, heading: list[tuple[int, int]]) -> go.Figure:
     """Hours left against an even pace above, and GPUs in use against the weight below."""
     period = _local([to_seconds(allocation.starts_at), to_seconds(allocation.ends_at)])
     times = _local(use.times)
@@ -37,6 +38,12 @@ def allocation_plot(allocation: Allocation, use: AllocationUse) -> go.Figure:
         _steps("GPUs in use", "series-1", times, use.gpus, yaxis="y2", fill="tozeroy", line_width=1),
         _steps("Weight", "text", times, use.weight, yaxis="y2", line_dash="dot", line_width=1.5),
     ]
+    if heading:
+        ahead = _local([time for time, _ in heading])
+        left = [gpu_seconds / HOUR for _, gpu_seconds in heading]
+        traces.insert(
+            1, go.Scatter(name="At this week's pace", meta="accent", x=ahead, y=left, line_dash="dot")
+        )
     figure = go.Figure(traces, LAYOUT).update_traces(mode="lines")
     return figure.update_layout(
         xaxis=TIME_AXIS | {"anchor": "y2"},
@@ -67,3 +74,25 @@ def _steps(name: str, colour: str, times: list[str], means: list[float], **style
 def _local(times: list[int]) -> list[str]:
     """Plotly knows no time zones, so it is given the portal's wall-clock times."""
     return [f"{timezone.localtime(from_seconds(time)):%Y-%m-%d %H:%M:%S}" for time in times]
+
+
+def room_plot(room: Room, weight: float) -> go.Figure:
+    """What the parent has over the period, what it has granted, and a request on top of that."""
+    # Their sum changes wherever either of them does.
+    steps = list((room.offered + room.granted).steps(room.start, room.end))
+    times = _local([*(step.start for step in steps), room.end])
+    offered, granted = ([line.at(step.start) for step in steps] for line in (room.offered, room.granted))
+    stacked = {"stackgroup": "granted", "line_width": 0, "mode": "lines"}
+    traces = [
+        _steps("Already granted", "edge", times, granted, **stacked),
+        _steps("This request", "accent", times, [weight] * len(steps), **stacked),
+        _steps(
+            f"Weight of {escape(room.parent.name, quote=False)}",
+            "text",
+            times,
+            offered,
+            mode="lines",
+            line_dash="dot",
+        ),
+    ]
+    return go.Figure(traces, LAYOUT).update_layout(xaxis=TIME_AXIS, yaxis=VALUE_AXIS | {"title": "GPUs"})

@@ -9,8 +9,9 @@ from django.db.models import Q
 
 from budgets import ledger
 from budgets.models import Account, Allocation, Pool, ids_in
+from budgets.projections import projection
 from budgets.timeline import Span, Timeline
-from budgets.use import intervals_against, overlapping
+from budgets.use import balance_of, intervals_against, overlapping
 from budgets.weights import effective_weight
 from gpuportal.core import clock
 from gpuportal.core.clock import DAY, HOUR, to_seconds
@@ -57,10 +58,23 @@ def allocation_use(allocation: Allocation) -> AllocationUse:
     return AllocationUse(times, left, _means(in_use, times), _means(effective_weight([allocation]), times))
 
 
+def heading(allocation: Allocation) -> list[tuple[int, int]]:
+    """The balance now, and where its recent pace takes it. Empty unless the allocation is being used."""
+    balance = balance_of(allocation)
+    ahead = projection(balance)
+    if allocation.state != "active" or not ahead.pace_gpus:
+        return []
+    return [
+        (to_seconds(clock.now()), balance.left),
+        (to_seconds(ahead.runs_out_at or allocation.ends_at), ahead.lapsing),
+    ]
+
+
 def pool_use(pool: Pool, since: datetime) -> PoolUse:
     """Funded use is grouped by the accounts at the top of the tree."""
     now = clock.now()
     runs = Run.objects.filter(Q(ended_at=None) | Q(ended_at__gt=since), cluster__pool=pool)
+    runs = runs.exclude(outcome=Run.Outcome.FAILED_TO_START)
     held = Timeline(_span(*run, now) for run in runs.values_list("started_at", "ended_at", "job__gpus"))
     if not held.times:
         return PoolUse([], {}, [])

@@ -1,22 +1,26 @@
-"""The figures that pages plot, as JSON."""
+"""The parts of pages that are worked out here: plots as JSON, and a simulation's progress."""
 
 from datetime import timedelta
 
 from django.http import HttpResponse
-from django.shortcuts import get_object_or_404
+from django.shortcuts import get_object_or_404, render
+from django.utils import timezone
 
-from budgets.models import Allocation, Pool
+from budgets.models import Allocation, Pool, Request
+from budgets.room import room_in
 from gpuportal.core import clock
 from gpuportal.core.pages import PageRequest
 
 from . import plots, series
+from .models import WhatIf
+from .what_if import effects
 
 RECENT = timedelta(days=14)
 
 
 def allocation_plot(request: PageRequest, pk: int) -> HttpResponse:
     allocation = get_object_or_404(Allocation, pk=pk)
-    figure = plots.allocation_plot(allocation, series.allocation_use(allocation))
+    figure = plots.allocation_plot(allocation, series.allocation_use(allocation), series.heading(allocation))
     return HttpResponse(figure.to_json(), content_type="application/json")
 
 
@@ -24,3 +28,16 @@ def pool_plot(request: PageRequest, name: str) -> HttpResponse:
     pool = get_object_or_404(Pool, name=name)
     figure = plots.pool_plot(pool, series.pool_use(pool, clock.now() - RECENT))
     return HttpResponse(figure.to_json(), content_type="application/json")
+
+
+def room_plot(request: PageRequest, pk: int) -> HttpResponse:
+    asked = get_object_or_404(
+        Request.objects.visible_to(request.user), pk=pk, last_day__gte=timezone.localdate()
+    )
+    figure = plots.room_plot(room_in(asked.parent, asked.pool, asked.period), asked.weight)
+    return HttpResponse(figure.to_json(), content_type="application/json")
+
+
+def what_if_progress(request: PageRequest, pk: int) -> HttpResponse:
+    what_if = get_object_or_404(WhatIf, pk=pk)
+    return render(request, "metrics/_what_if.html", {"what_if": what_if, "effects": effects(what_if)})

@@ -11,17 +11,13 @@ from .models import Cluster, Job
 
 def may_read(user: User, job: Job) -> bool:
     """Its command, environment and logs."""
-    return (
-        user.pk == job.owner_id
-        or user.is_operator
-        or roles.is_member(user, job.project)
-        or roles.oversees(user, job.project)
-    )
+    return user.pk == job.owner_id or user.is_operator or roles.is_involved(user, job.project)
 
 
 def may_control(user: User, job: Job) -> bool:
-    """Change, hold, extend or cancel it."""
-    return user.pk == job.owner_id or roles.oversees(user, job.project)
+    """Change, hold, extend or cancel it. Its owner loses this on leaving the project."""
+    is_owner = user.pk == job.owner_id and roles.is_member(user, job.project)
+    return is_owner or roles.oversees(user, job.project)
 
 
 def require_control(user: User, job: Job) -> None:

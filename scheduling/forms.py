@@ -5,7 +5,7 @@ from typing import Any
 from django import forms
 
 from budgets import roles
-from budgets.forms import choose_if_only_one
+from budgets.forms.fields import choose_if_only_one
 from budgets.models import Account, Pool
 from gpuportal.core.forms import DurationField, SubmissionKeyField
 from gpuportal.core.models import User

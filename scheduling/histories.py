@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 
 from budgets.models import FundedInterval
 from gpuportal.core import clock
 
 from .explanations import Explainer
-from .models import Job, Node, Run
+from .models import Job, Node, Reservation, Run
 from .reasons import loaded_reason
 
 # So many preemptions in a row without a save suggest that the slice is too short for the job.
@@ -68,3 +69,22 @@ def fruitless_runs(job: Job) -> int:
             break
         count += 1
     return count if count >= FRUITLESS_RUNS else 0
+
+
+def foreseen_ends(run: Run) -> list[str]:
+    """What is already known to end a live run, or may."""
+    job, node_ids = run.job, {node_id for node_id, _ in run.placement}
+    ends = [
+        f"{node} is being drained, so it gets its notice when its slice ends."
+        for node in Node.objects.filter(pk__in=node_ids, drained_at__isnull=False)
+    ]
+    ends += [
+        f"GPUs on its nodes are promised to job #{kept.job_id} by {clock.format_moment(kept.promised_at)}, "
+        "so it may have to yield after its slice."
+        for kept in Reservation.objects.filter(job__pool=job.pool_id)
+        if node_ids & {node_id for node_id, _ in kept.placement}
+    ]
+    if job.time_limit_s:
+        limit_at = run.started_at + timedelta(seconds=job.time_limit_s - job.ran_s)
+        ends.append(f"It reaches its time limit at {clock.format_moment(limit_at)}.")
+    return ends

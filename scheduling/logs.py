@@ -1,6 +1,7 @@
 """Reading a run's log on someone's behalf."""
 
 import re
+from collections.abc import Iterator
 
 from gpuportal.core.errors import Refused, require
 from gpuportal.core.models import User
@@ -22,6 +23,18 @@ def read_log(*, actor: User, run: Run, rank: int = 0, start: int | None = None) 
         return backend_of(run.cluster).read_log(run.key, rank=rank, start=start)
     except BackendError as error:
         raise Refused(f"The log cannot be read now: {error}") from error
+
+
+def whole_log(*, actor: User, run: Run, rank: int = 0) -> Iterator[str]:
+    """All that is kept of the log now, piece by piece. A refusal comes before the first piece."""
+    end, backend = read_log(actor=actor, run=run, rank=rank).end, backend_of(run.cluster)
+
+    def pieces(start: int) -> Iterator[str]:
+        while start < end and (chunk := backend.read_log(run.key, rank=rank, start=start)).text:
+            yield chunk.text
+            start = chunk.end
+
+    return pieces(0)
 
 
 def without_colours(text: str) -> str:

@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from django.db.models import Q
 
 from budgets.models import Account, Pool
 from budgets.purses import load_purses
 from budgets.shares import shares
+from gpuportal.core import clock
 from gpuportal.core.clock import to_seconds
 
 from .models import Job, Node, PoolSettings, Reservation, Run
@@ -17,6 +18,8 @@ from .planner import snapshot as planner
 # These can be large, and the planner has no use for them.
 UNPLANNED_FIELDS = ("command", "environment", "working_directory", "note")
 MB_PER_GB = 1024
+# How long a job keeps off a node that failed it. Not for ever: that node may become the only one in service.
+AVOIDANCE = timedelta(minutes=10)
 
 
 class Hardware:
@@ -25,11 +28,14 @@ class Hardware:
     def __init__(self, pool: Pool) -> None:
         nodes = list(Node.objects.filter(cluster__pool=pool).select_related("cluster").order_by("id"))
         self.nodes = [_node(node) for node in nodes]
+        # A cluster that does not answer is unknown, so it counts as it last stood.
+        self.in_service = sum(node.usable_gpus for node in nodes if node.reachable and not node.drained_at)
         self.ids_by_name: dict[str, list[int]] = defaultdict(list)
         for node in nodes:
             self.ids_by_name[node.name].append(node.pk)
 
     def job(self, job: Job) -> planner.Job:
+        is_avoiding = job.requeued_at is not None and clock.now() < job.requeued_at + AVOIDANCE
         return planner.Job(
             id=job.pk or 0,
             project=job.project_id,
@@ -44,7 +50,7 @@ class Hardware:
             cpus_per_gpu=job.cpus_per_gpu,
             memory_mb_per_gpu=job.memory_gb_per_gpu * MB_PER_GB,
             labels=frozenset(job.labels),
-            excluded_nodes=self._ids_of([*job.excluded_nodes, *job.avoided_nodes]),
+            excluded_nodes=self._ids_of([*job.excluded_nodes, *(job.avoided_nodes if is_avoiding else [])]),
             requeued_at=to_seconds(job.requeued_at) if job.requeued_at else None,
         )
 
@@ -64,7 +70,7 @@ def take_snapshot(pool: Pool, now: datetime) -> planner.Snapshot:
     return planner.Snapshot(
         now=to_seconds(now),
         settings=settings,
-        accounts=_accounts(pool, now, settings.standing_window_s),
+        accounts=_accounts(pool, now, settings.standing_window_s, hardware.in_service),
         nodes=hardware.nodes,
         runs=[_run(run, hardware.job(run.job)) for run in runs.order_by("id")],
         waiting=[hardware.job(job) for job in waiting.defer(*UNPLANNED_FIELDS).order_by("id")],
@@ -87,9 +93,9 @@ def stored_placement(placement: Mapping[int, int]) -> list[list[int]]:
     return [[node_id, gpus] for node_id, gpus in placement.items()]
 
 
-def _accounts(pool: Pool, now: datetime, window_s: int) -> list[planner.Account]:
+def _accounts(pool: Pool, now: datetime, window_s: int, in_service: int) -> list[planner.Account]:
     """The root competes with nobody, so the planner's tree starts at its children."""
-    share_of, purse_of = shares(pool, now, window_s), load_purses(pool, now)
+    share_of, purse_of = shares(pool, now, window_s, in_service=in_service), load_purses(pool, now)
     rows = Account.objects.exclude(parent=None).order_by("id")
     return [
         planner.Account(

@@ -6,7 +6,10 @@ from dataclasses import dataclass
 from django.db.models import Count, Sum
 
 from budgets.models import Account, Pool, ids_in
+from budgets.shares import shares
+from gpuportal.core import clock
 
+from .health import SILENCE
 from .models import Job, Plan, Run
 from .reasons import loaded_figures
 
@@ -29,10 +32,17 @@ def standings(pool: Pool) -> list[Standing]:
     accounts = Account.objects.filter(archived_at=None).exclude(parent=None)
     rows = {account.pk: Standing(account) for account in accounts}
 
-    for figures in map(loaded_figures, Plan.objects.values_list("figures", flat=True).get(pool=pool)):
+    plan = Plan.objects.only("made_at", "figures").get(pool=pool)
+    for figures in map(loaded_figures, plan.figures):
         if row := rows.get(figures.account):
             row.weight, row.held, row.within_share = figures.weight, figures.held, figures.within_share
             row.standing = None if math.isinf(figures.standing) else figures.standing
+
+    # With the dispatcher down its figures age, but a weight that has ended must not be shown as if it stood.
+    if plan.made_at < clock.now() - SILENCE:
+        now_shares = shares(pool, clock.now(), pool.settings.standing_window_s)
+        for account_id, row in rows.items():
+            row.weight = now_shares[account_id].weight
 
     def from_the_top(lineage: str) -> list[Standing]:
         return [rows[account_id] for account_id in ids_in(lineage) if account_id in rows]

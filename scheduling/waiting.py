@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from gpuportal.core import clock
 from gpuportal.core.clock import format_moment, from_seconds
@@ -11,6 +11,8 @@ from .explanations import Explainer
 from .models import Forecast, Job, Plan, Reservation
 from .planner.decisions import Reason
 from .reasons import loaded_reason
+
+NOISE = timedelta(seconds=10)
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,11 @@ class Outlook:
     @property
     def is_immediate(self) -> bool:
         return self.starts_at is not None and self.starts_at <= clock.now()
+
+    def is_clearly_before(self, other: "Outlook") -> bool:
+        """Two estimates are made moments apart, so a small lead means nothing."""
+        now, later = clock.now(), other.starts_at or other.looked_until
+        return self.starts_at is not None and self.starts_at < later - (later - now) / 10 - NOISE
 
 
 @dataclass(frozen=True)
@@ -56,7 +63,7 @@ def waits_of(jobs: Sequence[Job]) -> dict[int, Wait]:
     for job_id, (place, reason) in planned.items():
         job, promised_at = queued[job_id], promises.get(job_id)
         outlook = _outlook(job, forecasts.get(job.pool_id), promised_at)
-        waits[job_id] = Wait(job, explainer.wait(reason), place, reason, promised_at, outlook)
+        waits[job_id] = Wait(job, explainer.wait(reason, job), place, reason, promised_at, outlook)
     return waits
 
 

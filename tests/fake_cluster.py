@@ -74,6 +74,9 @@ class FakeCluster:
         self.reports.setdefault(notice.key, RunReport(RunState.FAILED_TO_START, clock.now()))
         self.notices.setdefault(notice.key, notice)
 
+    def folder_of(self, job_key):
+        return f"/jobs/{job_key}"
+
     def read_log(self, key, *, rank=0, start=None, limit=65536):
         self._answer()
         return LogChunk(self.log[start or 0 :], start or 0, len(self.log))

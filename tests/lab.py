@@ -139,4 +139,6 @@ def charged(allocation):
 
 
 def news(user):
-    return list(user.notifications.order_by("id").values_list("text", flat=True))
+    """Without the grants, which nearly every test begins with."""
+    told = user.notifications.exclude(kind="budget_changed", text__contains=" granted ")
+    return list(told.order_by("id").values_list("text", flat=True))

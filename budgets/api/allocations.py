@@ -1,4 +1,4 @@
-"""API routes for allocations and the ledger."""
+"""API routes for allocations, the ledger and outcomes."""
 
 from drf_spectacular.utils import extend_schema
 from rest_framework import mixins, serializers, status, viewsets
@@ -6,13 +6,16 @@ from rest_framework.decorators import action
 from rest_framework.response import Response
 
 from budgets.filters import AllocationFilter, LedgerFilter
-from budgets.models import Allocation, LedgerEntry
-from budgets.services import allocations
+from budgets.models import Allocation, LedgerEntry, Outcome, Rate
+from budgets.projections import projection
+from budgets.services import allocations, moving, outcomes
+from budgets.statements import statement, use_by_member
 from budgets.use import balance_of, balances
 from gpuportal.core.api.authentication import ApiRequest
 from gpuportal.core.api.inputs import Input, parsed
+from metrics.idleness import idleness
 
-from .fields import AmountInput
+from .fields import AccountField, AllocationField, PeriodInput, PoolField
 
 
 class AllocationSerializer(serializers.Serializer):
@@ -22,7 +25,6 @@ class AllocationSerializer(serializers.Serializer):
     account = serializers.IntegerField(source="allocation.account_id")
     account_path = serializers.CharField(source="allocation.account.path")
     pool = serializers.CharField(source="allocation.pool.name")
-    request = serializers.IntegerField(source="allocation.request_id", allow_null=True)
     state = serializers.CharField(source="allocation.state", help_text="upcoming, active, spent or ended")
     starts_at = serializers.DateTimeField(source="allocation.starts_at")
     ends_at = serializers.DateTimeField(source="allocation.ends_at")
@@ -32,13 +34,54 @@ class AllocationSerializer(serializers.Serializer):
     left_gpu_seconds = serializers.IntegerField(source="left")
 
 
-class GrantInput(AmountInput):
-    reason = serializers.CharField(required=False, allow_blank=True)
+class RateSerializer(serializers.ModelSerializer):
+    class Meta:
+        model = Rate
+        fields = ["kind", "starts_at", "ends_at", "weight", "made_at", "note"]
 
 
-class CutInput(Input):
+class StatementSerializer(serializers.Serializer):
+    """Amounts are GPU-seconds."""
+
+    lines = serializers.DictField(child=serializers.IntegerField(), help_text="They add up to `left`.")
+    left = serializers.IntegerField()
+    used_by_member = serializers.DictField(child=serializers.IntegerField())
+    sampled = serializers.IntegerField(
+        source="idleness.sampled", help_text="Of the rest, idleness is unknown."
+    )
+    idle = serializers.IntegerField(source="idleness.idle")
+    runs_out_at = serializers.DateTimeField(source="projection.runs_out_at", allow_null=True)
+    lapsing = serializers.IntegerField(
+        source="projection.lapsing", help_text="At the pace of the last 7 days."
+    )
+    rates = RateSerializer(many=True)
+
+
+class ReasonInput(Input):
+    reason = serializers.CharField(default="", allow_blank=True)
+
+
+class GrantInput(PeriodInput, ReasonInput):
+    account = AccountField()
+    pool = PoolField()
+    gpu_hours = serializers.FloatField()
+
+
+class CutInput(ReasonInput):
     weight = serializers.FloatField(help_text="The weight from now on. 0 ends the allocation.")
-    reason = serializers.CharField()
+
+
+class HandBackInput(ReasonInput):
+    gpu_hours = serializers.FloatField(required=False, help_text="All that can be moved, by default.")
+
+
+class TransferInput(HandBackInput):
+    to = AccountField()
+
+
+class LoanInput(PeriodInput, ReasonInput):
+    to = AccountField()
+    weight = serializers.FloatField()
 
 
 def allocation_response(allocation: Allocation, status_code: int = status.HTTP_200_OK) -> Response:
@@ -59,6 +102,21 @@ class AllocationViewSet(viewsets.GenericViewSet):
     def retrieve(self, request: ApiRequest, pk: str) -> Response:
         return allocation_response(self.get_object())
 
+    @extend_schema(responses=StatementSerializer)
+    @action(detail=True)
+    def statement(self, request: ApiRequest, pk: str) -> Response:
+        balance = balance_of(self.get_object())
+        allocation = balance.allocation
+        facts = {
+            "lines": {line.label: line.gpu_seconds for line in statement(balance)},
+            "left": balance.left,
+            "used_by_member": {person.username: used for person, used in use_by_member(allocation)},
+            "idleness": idleness([allocation])[allocation.pk],
+            "projection": projection(balance),
+            "rates": allocation.rates.all(),
+        }
+        return Response(StatementSerializer(facts).data)
+
     @extend_schema(request=GrantInput)
     def create(self, request: ApiRequest) -> Response:
         """Grant to a child account directly, without a request."""
@@ -73,6 +131,27 @@ class AllocationViewSet(viewsets.GenericViewSet):
             allocations.cut_allocation(actor=request.user, allocation=self.get_object(), **cut)
         )
 
+    @extend_schema(request=HandBackInput)
+    @action(detail=True, methods=["post"], url_path="hand-back")
+    def hand_back(self, request: ApiRequest, pk: str) -> Response:
+        part = parsed(HandBackInput, request.data)
+        return allocation_response(moving.hand_back(actor=request.user, allocation=self.get_object(), **part))
+
+    @extend_schema(request=TransferInput, responses={201: AllocationSerializer})
+    @action(detail=True, methods=["post"])
+    def transfer(self, request: ApiRequest, pk: str) -> Response:
+        """Answers with the sibling's new allocation."""
+        part = parsed(TransferInput, request.data)
+        received = moving.transfer(actor=request.user, allocation=self.get_object(), **part)
+        return allocation_response(received, status.HTTP_201_CREATED)
+
+    @extend_schema(request=LoanInput)
+    @action(detail=True, methods=["post"])
+    def lend(self, request: ApiRequest, pk: str) -> Response:
+        """Answers with the sibling's allocation that borrows."""
+        loan = parsed(LoanInput, request.data)
+        return allocation_response(moving.lend(actor=request.user, allocation=self.get_object(), **loan))
+
 
 class LedgerEntrySerializer(serializers.ModelSerializer):
     actor = serializers.CharField(source="actor.username", allow_null=True, default=None)
@@ -86,3 +165,25 @@ class LedgerViewSet(mixins.ListModelMixin, viewsets.GenericViewSet):
     queryset = LedgerEntry.objects.select_related("actor")
     serializer_class = LedgerEntrySerializer
     filterset_class = LedgerFilter
+
+
+class OutcomeSerializer(Input, serializers.ModelSerializer):
+    allocation = AllocationField()
+
+    class Meta:
+        model = Outcome
+        fields = ["id", "allocation", "kind", "title", "link"]
+
+
+class OutcomeViewSet(mixins.ListModelMixin, viewsets.GenericViewSet):
+    queryset = Outcome.objects.all()
+    serializer_class = OutcomeSerializer
+    filterset_fields = ["allocation", "allocation__account", "kind"]
+
+    def create(self, request: ApiRequest) -> Response:
+        outcome = outcomes.record_outcome(actor=request.user, **parsed(OutcomeSerializer, request.data))
+        return Response(OutcomeSerializer(outcome).data, status.HTTP_201_CREATED)
+
+    def destroy(self, request: ApiRequest, pk: str) -> Response:
+        outcomes.remove_outcome(actor=request.user, outcome=self.get_object())
+        return Response(status=status.HTTP_204_NO_CONTENT)

@@ -5,7 +5,7 @@ from typing import Any
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
-from budgets.models import Account, Pool
+from budgets.models import Account, Allocation, Pool
 from budgets.periods import Period
 from gpuportal.core.api.inputs import Input
 from gpuportal.core.models import User
@@ -44,14 +44,14 @@ class PersonField(_NamedField):
         super().__init__(slug_field="username", queryset=User.objects.filter(is_active=True), **options)
 
 
-class AmountInput(Input):
-    """GPU-hours in a pool over whole days, for an account."""
+class AllocationField(serializers.PrimaryKeyRelatedField):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(queryset=Allocation.objects.all(), pk_field=serializers.IntegerField(), **options)
 
-    account = AccountField()
-    pool = PoolField()
+
+class PeriodInput(Input):
     first_day = serializers.DateField()
     last_day = serializers.DateField()
-    gpu_hours = serializers.FloatField()
 
     def validate(self, values: dict[str, Any]) -> dict[str, Any]:
         values["period"] = Period(values.pop("first_day"), values.pop("last_day"))

@@ -26,6 +26,8 @@ class Migration(migrations.Migration):
                         choices=[
                             ("grant", "Grant"),
                             ("cut", "Cut"),
+                            ("hand_back", "Hand-back"),
+                            ("transfer", "Transfer"),
                             ("charge", "Charge"),
                             ("refund", "Refund"),
                         ],
@@ -61,6 +63,39 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="Outcome",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "kind",
+                    models.CharField(
+                        choices=[
+                            ("paper", "Paper"),
+                            ("model", "Model"),
+                            ("data_set", "Data set"),
+                            ("other", "Other"),
+                        ],
+                        max_length=10,
+                    ),
+                ),
+                ("title", models.CharField(max_length=300)),
+                (
+                    "link",
+                    models.URLField(
+                        blank=True,
+                        max_length=1000,
+                        validators=[django.core.validators.URLValidator(["http", "https"])],
+                    ),
+                ),
+                ("created_at", models.DateTimeField(default=gpuportal.core.clock.now)),
+            ],
+        ),
+        migrations.CreateModel(
             name="Pool",
             fields=[
                 (
@@ -93,9 +128,42 @@ class Migration(migrations.Migration):
                         auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
                     ),
                 ),
+                (
+                    "kind",
+                    models.CharField(
+                        choices=[
+                            ("grant", "Grant"),
+                            ("cut", "Cut"),
+                            ("transfer", "Transfer"),
+                            ("loan", "Loan"),
+                            ("spent", "Spent"),
+                        ],
+                        default="grant",
+                        max_length=10,
+                    ),
+                ),
                 ("starts_at", models.DateTimeField()),
                 ("ends_at", models.DateTimeField(db_index=True)),
                 ("weight", models.FloatField()),
+                ("made_at", models.DateTimeField(default=gpuportal.core.clock.now)),
+                ("note", models.TextField(blank=True)),
+            ],
+            options={
+                "abstract": False,
+            },
+        ),
+        migrations.CreateModel(
+            name="Remark",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("step", models.TextField(blank=True)),
+                ("text", models.TextField(blank=True)),
+                ("at", models.DateTimeField(default=gpuportal.core.clock.now)),
             ],
             options={
                 "abstract": False,
@@ -110,29 +178,49 @@ class Migration(migrations.Migration):
                         auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
                     ),
                 ),
+                (
+                    "kind",
+                    models.CharField(
+                        choices=[
+                            ("new", "Request"),
+                            ("top_up", "Top-up"),
+                            ("extension", "Extension"),
+                            ("renewal", "Renewal"),
+                        ],
+                        default="new",
+                        max_length=10,
+                    ),
+                ),
+                ("new_project", models.CharField(blank=True, max_length=100)),
                 ("first_day", models.DateField()),
                 ("last_day", models.DateField()),
                 ("gpu_seconds", models.PositiveBigIntegerField()),
-                ("purpose", models.TextField()),
+                ("purpose", models.TextField(blank=True)),
                 (
                     "state",
                     models.CharField(
                         choices=[
+                            ("draft", "Draft"),
                             ("pending", "Pending"),
+                            ("changes_asked", "Changes asked"),
                             ("approved", "Approved"),
                             ("refused", "Refused"),
                             ("withdrawn", "Withdrawn"),
                         ],
                         db_index=True,
-                        default="pending",
+                        default="draft",
                         max_length=20,
                     ),
                 ),
                 ("version", models.PositiveIntegerField(default=1)),
                 ("submission_key", models.CharField(blank=True, max_length=100)),
                 ("created_at", models.DateTimeField(default=gpuportal.core.clock.now)),
+                ("sent_at", models.DateTimeField(blank=True, null=True)),
                 ("decided_at", models.DateTimeField(blank=True, null=True)),
                 ("decision_reason", models.TextField(blank=True)),
+                ("approved_first_day", models.DateField(blank=True, null=True)),
+                ("approved_last_day", models.DateField(blank=True, null=True)),
+                ("approved_gpu_seconds", models.PositiveBigIntegerField(blank=True, null=True)),
             ],
         ),
         migrations.CreateModel(

@@ -55,6 +55,20 @@ class Migration(migrations.Migration):
             ),
         ),
         migrations.AddField(
+            model_name="outcome",
+            name="allocation",
+            field=models.ForeignKey(
+                on_delete=django.db.models.deletion.PROTECT, related_name="outcomes", to="budgets.allocation"
+            ),
+        ),
+        migrations.AddField(
+            model_name="outcome",
+            name="author",
+            field=models.ForeignKey(
+                on_delete=django.db.models.deletion.PROTECT, related_name="+", to=settings.AUTH_USER_MODEL
+            ),
+        ),
+        migrations.AddField(
             model_name="allocation",
             name="pool",
             field=models.ForeignKey(
@@ -69,10 +83,39 @@ class Migration(migrations.Migration):
             ),
         ),
         migrations.AddField(
+            model_name="remark",
+            name="author",
+            field=models.ForeignKey(
+                on_delete=django.db.models.deletion.PROTECT, related_name="+", to=settings.AUTH_USER_MODEL
+            ),
+        ),
+        migrations.AddField(
             model_name="request",
             name="account",
             field=models.ForeignKey(
                 on_delete=django.db.models.deletion.PROTECT, related_name="requests", to="budgets.account"
+            ),
+        ),
+        migrations.AddField(
+            model_name="request",
+            name="allocation",
+            field=models.ForeignKey(
+                blank=True,
+                null=True,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="requests",
+                to="budgets.allocation",
+            ),
+        ),
+        migrations.AddField(
+            model_name="request",
+            name="based_on",
+            field=models.ForeignKey(
+                blank=True,
+                null=True,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="+",
+                to="budgets.allocation",
             ),
         ),
         migrations.AddField(
@@ -84,6 +127,17 @@ class Migration(migrations.Migration):
                 on_delete=django.db.models.deletion.PROTECT,
                 related_name="+",
                 to=settings.AUTH_USER_MODEL,
+            ),
+        ),
+        migrations.AddField(
+            model_name="request",
+            name="passed_up_from",
+            field=models.ForeignKey(
+                blank=True,
+                null=True,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="passed_up",
+                to="budgets.request",
             ),
         ),
         migrations.AddField(
@@ -103,14 +157,10 @@ class Migration(migrations.Migration):
             ),
         ),
         migrations.AddField(
-            model_name="allocation",
+            model_name="remark",
             name="request",
-            field=models.OneToOneField(
-                blank=True,
-                null=True,
-                on_delete=django.db.models.deletion.PROTECT,
-                related_name="allocation",
-                to="budgets.request",
+            field=models.ForeignKey(
+                on_delete=django.db.models.deletion.PROTECT, related_name="remarks", to="budgets.request"
             ),
         ),
         migrations.AddConstraint(
@@ -145,6 +195,12 @@ class Migration(migrations.Migration):
             constraint=models.UniqueConstraint(fields=("account", "user"), name="one_role_per_account"),
         ),
         migrations.AddConstraint(
+            model_name="allocation",
+            constraint=models.CheckConstraint(
+                condition=models.Q(("starts_at__lte", models.F("ends_at"))), name="allocation_ends_last"
+            ),
+        ),
+        migrations.AddConstraint(
             model_name="request",
             constraint=models.CheckConstraint(
                 condition=models.Q(("first_day__lte", models.F("last_day"))), name="request_has_days"
@@ -156,12 +212,6 @@ class Migration(migrations.Migration):
                 condition=models.Q(("submission_key", ""), _negated=True),
                 fields=("requester", "submission_key"),
                 name="one_request_per_submission",
-            ),
-        ),
-        migrations.AddConstraint(
-            model_name="allocation",
-            constraint=models.CheckConstraint(
-                condition=models.Q(("starts_at__lte", models.F("ends_at"))), name="allocation_ends_last"
             ),
         ),
     ]

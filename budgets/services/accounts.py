@@ -36,7 +36,7 @@ def create_account(*, actor: User, parent: Account, name: str, is_project: bool)
     parent.refresh_from_db()
     require(roles.may_organise(actor, parent), f"Only a manager of {parent} can add to it.")
     account = Account(name=name, parent=parent, is_project=is_project)
-    _require_place_in(parent, account)
+    require_place_in(parent, account)
     save_valid(account)
     _place(account)
     audit.record("account.create", account, actor=actor, is_project=is_project)
@@ -54,7 +54,7 @@ def move_account(*, actor: User, account: Account, parent: Account) -> Account:
         roles.may_organise(actor, account.parent) and roles.may_organise(actor, parent),
         "Only a manager of both the old and the new parent can move an account.",
     )
-    _require_place_in(parent, account)
+    require_place_in(parent, account)
 
     old_path, below = account.path, _below(account)
     account.parent = parent
@@ -123,7 +123,7 @@ def _require_organiser(actor: User, account: Account) -> None:
     require(roles.may_organise(actor, account), f"Only a manager of {account} can change who is in it.")
 
 
-def _require_place_in(parent: Account, account: Account) -> None:
+def require_place_in(parent: Account, account: Account) -> None:
     if parent.is_project:
         raise Refused(f"{parent} is a project, and a project has no accounts below it.", field="parent")
     if parent.archived_at:

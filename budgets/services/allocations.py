@@ -1,26 +1,24 @@
-"""Granting hours, and taking them back."""
+"""A manager grants hours, and takes them back."""
 
 import math
 from decimal import Decimal
 
 from django.db import transaction
 
-from budgets import ledger, roles
+from budgets import roles
 from budgets.locking import lock_pool
-from budgets.models import Account, Allocation, LedgerEntry, Pool, Rate, Request
+from budgets.models import Account, Allocation, LedgerEntry, Pool, Rate
 from budgets.periods import Period
 from budgets.room import require_children_fit, room_in
-from budgets.timeline import Span
-from budgets.use import balance_of
-from budgets.weights import granted_weight
-from gpuportal.core import audit, clock
+from budgets.timeline import Span, Timeline
+from gpuportal.core import audit
 from gpuportal.core.amounts import format_gpus
-from gpuportal.core.background import wake_dispatcher
-from gpuportal.core.clock import from_seconds, to_seconds
-from gpuportal.core.errors import Conflict, Refused, require
-from gpuportal.core.models import User
+from gpuportal.core.clock import to_seconds
+from gpuportal.core.errors import Refused, require
+from gpuportal.core.models import Notification, User
+from gpuportal.core.notifications import notify
 
-from . import charging
+from . import adjusting
 from .checks import check_fundable, check_period, checked_amount, checked_text
 
 
@@ -34,8 +32,13 @@ def grant(
     check_fundable(account)
     require(roles.may_fund(actor, account), f"Only a manager of {account.parent} can grant to {account}.")
     check_period(period)
-    gpu_seconds = checked_amount(gpu_hours, pool, period)
-    return allocate(actor, account, pool, period, gpu_seconds, note=checked_text(reason, "reason"))
+    gpu_seconds, reason = checked_amount(gpu_hours, pool, period), checked_text(reason, "reason")
+    if roles.is_member(actor, account):
+        reason = f"{reason} (Granted directly by someone who is in {account}.)".strip()
+    allocation = allocate(actor, account, pool, period, gpu_seconds, note=reason)
+    weight = format_gpus(period.weight_of(gpu_seconds))
+    tell_account(allocation, actor, f"granted {account} a weight of {weight}, {period}", reason)
+    return allocation
 
 
 def allocate(
@@ -46,23 +49,27 @@ def allocate(
     gpu_seconds: int,
     *,
     note: str,
-    request: Request | None = None,
+    into: Allocation | None = None,
 ) -> Allocation:
-    """Create an allocation if its parent has room. The caller holds the pool's lock and has checked roles."""
+    """Grant if the parent has room, as a new allocation or `into` one, which is prolonged if need be.
+
+    The caller holds the pool's lock and has checked roles.
+    """
     assert account.parent is not None
     if shortfall := room_in(account.parent, pool, period).shortfall(gpu_seconds):
         raise Refused(shortfall, field="gpu_hours")
 
+    if into:
+        allocation, _ = adjusting.settled(into)
+        allocation.ends_at = max(allocation.ends_at, period.ends_at)
+        allocation.save(update_fields=["ends_at"])
+    else:
+        allocation = adjusting.open_allocation(account, pool, period.starts_at, period.ends_at)
     weight = period.weight_of(gpu_seconds)
-    allocation = Allocation.objects.create(
-        account=account, pool=pool, request=request, starts_at=period.starts_at, ends_at=period.ends_at
-    )
-    Rate.objects.create(
-        allocation=allocation, starts_at=period.starts_at, ends_at=period.ends_at, weight=weight
-    )
-    _post(allocation, LedgerEntry.Kind.GRANT, gpu_seconds, actor, note)
+    adjusting.add_hours(allocation, gpu_seconds, LedgerEntry.Kind.GRANT, actor, note)
+    span = Span(to_seconds(period.starts_at), to_seconds(period.ends_at), weight)
+    adjusting.add_weight(allocation, [span], Rate.Kind.GRANT)
     audit.record("allocation.grant", allocation, actor=actor, gpu_seconds=gpu_seconds, weight=weight)
-    wake_dispatcher(pool.pk)
     return allocation
 
 
@@ -72,47 +79,47 @@ def cut_allocation(*, actor: User, allocation: Allocation, weight: float, reason
 
     The parent gets back the lesser of what is unspent and the weight taken times the time left.
     """
-    pool = lock_pool(allocation.pool_id)
-    now = charging.settle(pool, clock.now())
-    allocation = Allocation.objects.get(pk=allocation.pk)
     account = allocation.account
     require(roles.may_fund(actor, account), f"Only a manager of {account.parent} can cut this allocation.")
     reason = checked_text(reason, "reason", needed_because="Say why, so that the account's people know.")
-    if allocation.ends_at <= now:
-        raise Conflict("This allocation has already ended.")
     if not math.isfinite(weight) or weight < 0:
         raise Refused("A weight is 0 or more.", field="weight")
-
-    steps = list(granted_weight([allocation]).steps(to_seconds(now), to_seconds(allocation.ends_at)))
-    taken = [Span(step.start, step.end, step.level - weight) for step in steps if step.level > weight]
-    if weight and not taken:
-        most = max(step.level for step in steps)
-        raise Refused(f"A cut lowers the weight, which is {format_gpus(most)} now.", field="weight")
-    Rate.objects.bulk_create(
-        Rate(allocation=allocation, starts_at=from_seconds(start), ends_at=from_seconds(end), weight=-level)
-        for start, end, level in taken
+    allocation = lower_to(weight, allocation, actor, reason)
+    require_children_fit(account, allocation.pool)
+    what = (
+        f"cut the allocation of {account} to {format_gpus(weight)}"
+        if weight
+        else f"ended an allocation of {account}"
     )
-    require_children_fit(account, pool)
-
-    rate_times_time = round(sum(level * (end - start) for start, end, level in taken))
-    unspent = max(0, balance_of(allocation).left)
-    returned = min(unspent, rate_times_time)
-    if weight == 0:
-        allocation.starts_at, allocation.ends_at = min(allocation.starts_at, now), now
-    elif returned == unspent and account.is_project:
-        allocation.spent_at = allocation.spent_at or now
-    allocation.save(update_fields=["starts_at", "ends_at", "spent_at"])
-    _post(allocation, LedgerEntry.Kind.CUT, -returned, actor, reason)
-    audit.record(
-        "allocation.cut", allocation, actor=actor, weight=weight, gpu_seconds=returned, reason=reason
-    )
-    wake_dispatcher(pool.pk)
+    tell_account(allocation, actor, what, reason)
     return allocation
 
 
-def _post(allocation: Allocation, kind: LedgerEntry.Kind, gpu_seconds: int, actor: User, note: str) -> None:
-    entry = LedgerEntry(
-        allocation=allocation, kind=kind, gpu_seconds=gpu_seconds, at=clock.now(), actor=actor, note=note
+def lower_to(weight: float, allocation: Allocation, actor: User, reason: str) -> Allocation:
+    """The cut itself. The caller has checked roles, and checks afterwards that the children still fit."""
+    allocation, now = adjusting.settled(allocation)
+    ahead = adjusting.weight_ahead(allocation, now)
+    taken = [step._replace(level=step.level - weight) for step in ahead if step.level > weight]
+    if weight and not taken:
+        most = max((step.level for step in ahead), default=0)
+        raise Refused(f"A cut lowers the weight, which is {format_gpus(most)} now.", field="weight")
+
+    returned = min(adjusting.unspent(allocation), round(Timeline(taken).total_area()))
+    adjusting.take_weight(allocation, taken, Rate.Kind.CUT, reason)
+    if weight == 0:
+        allocation.starts_at, allocation.ends_at = min(allocation.starts_at, now), now
+        allocation.save(update_fields=["starts_at", "ends_at"])
+    adjusting.add_hours(allocation, -returned, LedgerEntry.Kind.CUT, actor, reason)
+    audit.record(
+        "allocation.cut", allocation, actor=actor, weight=weight, gpu_seconds=returned, reason=reason
     )
-    ledger.post([entry])
-    allocation.refresh_from_db()
+    return allocation
+
+
+def tell_account(allocation: Allocation, actor: User, what: str, reason: str) -> None:
+    notify(
+        (person for person in roles.people_in(allocation.account) if person != actor),
+        Notification.Kind.BUDGET_CHANGED,
+        f"{actor} {what}. {reason}".strip(),
+        link=allocation.get_absolute_url(),
+    )

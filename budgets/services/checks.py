@@ -4,13 +4,14 @@ from decimal import Decimal
 
 from django.utils import timezone
 
-from budgets.models import LONGEST_TEXT, Account, Pool
+from budgets.models import Account, Pool
 from budgets.periods import Period
 from gpuportal.core.amounts import format_gpus, format_hours
 from gpuportal.core.clock import HOUR
 from gpuportal.core.errors import Refused
 
 FURTHEST_YEARS = 10
+LONGEST_TEXT = 5000
 
 
 def checked_amount(gpu_hours: Decimal | float, pool: Pool, period: Period) -> int:
@@ -32,7 +33,7 @@ def check_period(period: Period, *, may_have_begun: bool = False) -> None:
     today = timezone.localdate()
     if period.last_day < period.first_day:
         raise Refused("The period ends before it starts.", field="last_day")
-    if period.last_day < today:
+    if period.is_over:
         raise Refused("That period is over.", field="last_day")
     if period.last_day.year > today.year + FURTHEST_YEARS:
         raise Refused(f"A period ends within {FURTHEST_YEARS} years.", field="last_day")

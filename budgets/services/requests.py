@@ -1,12 +1,13 @@
-"""Asking for GPU-hours, and deciding."""
+"""Asking for GPU-hours: all that a requester does. The answers are in decisions.py."""
 
+from datetime import timedelta
 from decimal import Decimal
 
 from django.db import transaction
 
 from budgets import roles
 from budgets.locking import lock_pool
-from budgets.models import Account, Allocation, Pool, Request
+from budgets.models import Account, Allocation, Pool, Remark, Request
 from budgets.periods import Period
 from gpuportal.core import audit, clock
 from gpuportal.core.amounts import format_hours
@@ -14,7 +15,7 @@ from gpuportal.core.errors import Conflict, Refused, require
 from gpuportal.core.models import Notification, User
 from gpuportal.core.notifications import notify
 
-from .allocations import allocate
+from .accounts import require_place_in
 from .checks import check_fundable, check_period, checked_amount, checked_text
 
 LONGEST_KEY = 100
@@ -28,118 +29,200 @@ def submit_request(
     pool: Pool,
     period: Period,
     gpu_hours: Decimal | float,
-    purpose: str,
+    purpose: str = "",
+    kind: str = Request.Kind.NEW,
+    based_on: Allocation | None = None,
+    new_project: str = "",
+    draft: bool = False,
     submission_key: str = "",
 ) -> Request:
-    """Ask the parent account. Repeating a `submission_key` returns the request that it first made."""
+    """Ask the parent account, or save a `draft`. Repeating a `submission_key` returns what it first made.
+
+    Anyone can propose a `new_project`. `account` is then the one that it is to be made in.
+    """
     pool = lock_pool(pool.pk)
     account.refresh_from_db()
-    require(roles.is_member(actor, account), f"Only people in {account} can ask for it.")
+    require(bool(new_project) or roles.is_member(actor, account), f"Only people in {account} can ask for it.")
     if len(submission_key) > LONGEST_KEY:
         raise Refused(f"An idempotency key has at most {LONGEST_KEY} characters.")
     if submission_key and (earlier := actor.requests.filter(submission_key=submission_key).first()):
+        again = account, pool, period, checked_amount(gpu_hours, pool, period)
+        if (
+            earlier.version == 1
+            and (earlier.account, earlier.pool, earlier.period, earlier.gpu_seconds) != again
+        ):
+            raise Conflict(
+                f"That idempotency key was used for request {earlier.pk}, which is a different one."
+            )
         return earlier
 
-    check_fundable(account)
-    check_period(period)
-    request = Request.objects.create(
+    request = Request(
+        kind=kind,
+        based_on=based_on,
         account=account,
+        new_project=new_project,
         pool=pool,
         requester=actor,
-        first_day=period.first_day,
-        last_day=period.last_day,
-        gpu_seconds=checked_amount(gpu_hours, pool, period),
-        purpose=checked_text(purpose, "purpose", needed_because="Say what the hours are for."),
         submission_key=submission_key,
     )
-    audit.record("request.submit", request, actor=actor, gpu_seconds=request.gpu_seconds, period=str(period))
-    notify(
-        (person for person in roles.Managers().deciding(account, actor).people if person != actor),
-        Notification.Kind.REQUEST_WAITING,
-        f"{actor} asks for {format_hours(request.gpu_seconds)} GPU-hours of {pool} for {account}.",
-        link=request.get_absolute_url(),
-    )
+    _check_subject(request)
+    set_figures(request, period, gpu_hours, purpose)
+    audit.record("request.create", request, actor=actor, gpu_seconds=request.gpu_seconds, period=str(period))
+    if not draft:
+        send(request, "asked for")
     return request
 
 
 @transaction.atomic
-def approve_request(
+def edit_request(
     *,
     actor: User,
     request: Request,
-    version: int | None = None,
     period: Period | None = None,
     gpu_hours: Decimal | float | None = None,
-    reason: str = "",
-) -> Allocation:
-    """Grant what was asked, or other figures. `version` is that of the request as the manager saw it."""
-    request = _pending(request, version)
-    _require_decider(actor, request)
-    period = period or request.period
-    check_period(period, may_have_begun=period.first_day >= request.first_day)
-    gpu_seconds = (
-        request.gpu_seconds if gpu_hours is None else checked_amount(gpu_hours, request.pool, period)
+    purpose: str | None = None,
+    draft: bool = False,
+    version: int | None = None,
+) -> Request:
+    """Change an open request and send it to its deciders, unless it is a draft and is to stay one."""
+    require(actor == request.requester, "Only the person who asked can edit a request.")
+    request = reread(request, version, *Request.OPEN)
+    was_draft = request.state == Request.State.DRAFT
+    if draft and not was_draft:
+        raise Refused("This request has been sent, so it cannot become a draft again.")
+    _check_subject(request)
+    set_figures(
+        request,
+        period or request.period,
+        request.gpu_seconds / clock.HOUR if gpu_hours is None else gpu_hours,
+        request.purpose if purpose is None else purpose,
     )
-    reason = checked_text(reason, "reason")
-
-    allocation = allocate(
-        actor, request.account, request.pool, period, gpu_seconds, note=reason, request=request
+    audit.record(
+        "request.edit", request, actor=actor, gpu_seconds=request.gpu_seconds, period=str(request.period)
     )
-    _close(request, Request.State.APPROVED, actor, reason)
-    _tell_requester(
-        request, f"approved {format_hours(gpu_seconds)} GPU-hours for {request.account}, {period}"
-    )
-    return allocation
-
-
-@transaction.atomic
-def refuse_request(*, actor: User, request: Request, reason: str, version: int | None = None) -> Request:
-    request = _pending(request, version)
-    _require_decider(actor, request)
-    reason = checked_text(reason, "reason", needed_because="Give a reason for the refusal.")
-    _close(request, Request.State.REFUSED, actor, reason)
-    _tell_requester(request, f"refused your request for {request.account}")
+    if not draft:
+        send(request, "asked for" if was_draft else "now asks for")
     return request
 
 
 @transaction.atomic
 def withdraw_request(*, actor: User, request: Request) -> Request:
     require(actor == request.requester, "Only the person who asked can withdraw a request.")
-    request = _pending(request, version=None)
-    _close(request, Request.State.WITHDRAWN, actor, "")
+    request = reread(request, None, *Request.OPEN)
+    take_step(request, Request.State.WITHDRAWN, actor, "withdrew it")
     return request
 
 
-def _pending(request: Request, version: int | None) -> Request:
+def may_comment(user: User, request: Request) -> bool:
+    return user == request.requester or roles.is_involved(user, request.account)
+
+
+@transaction.atomic
+def comment(*, actor: User, request: Request, text: str) -> Remark:
+    require(may_comment(actor, request), "Only the account's people and the managers above it can comment.")
+    text = checked_text(text, "text", needed_because="Write something first.")
+    remark = Remark.objects.create(request=request, author=actor, text=text)
+    audit.record("request.comment", request, actor=actor)
+    if request.sent_at:
+        others = {request.requester, *roles.deciders_of(request).people} - {actor}
+        summary = f"{actor} commented on the request for {request.path}: {text}"
+        notify(others, Notification.Kind.REQUEST_COMMENT, summary, link=request.get_absolute_url())
+    return remark
+
+
+def reread(request: Request, version: int | None, *states: Request.State) -> Request:
     """Lock, then reread: the request in hand may be from a page opened long ago."""
     lock_pool(request.pool_id)
-    request = Request.objects.select_related("account", "pool", "requester").get(pk=request.pk)
-    if request.state != Request.State.PENDING:
-        raise Conflict(
-            f"Nothing was changed: this request was already {request.state} by {request.decided_by}."
-        )
+    request = Request.objects.select_related("account__parent", "pool", "requester").get(pk=request.pk)
+    if request.state not in states:
+        now_is = {
+            Request.State.DRAFT: "has not been sent",
+            Request.State.CHANGES_ASKED: f"was sent back for changes by {request.decided_by}",
+        }.get(Request.State(request.state), f"was already {request.state} by {request.decided_by}")
+        raise Conflict(f"Nothing was changed: this request {now_is}.")
     if version not in (None, request.version):
         raise Conflict("Nothing was changed: the request was edited after you opened it. Read it again.")
     return request
 
 
-def _require_decider(actor: User, request: Request) -> None:
-    deciders = roles.Managers().deciding(request.account, request.requester)
-    if actor == request.requester:
-        require(actor in deciders.people, "Nobody decides their own request.")
-    require(actor in deciders.people, f"This request is for a manager of {deciders.account} to decide.")
+def set_figures(request: Request, period: Period, gpu_hours: Decimal | float, purpose: str) -> None:
+    check_period(period)
+    check_fits_its_basis(request, period)
+    request.first_day, request.last_day = period.first_day, period.last_day
+    request.gpu_seconds = checked_amount(gpu_hours, request.pool, period)
+    request.purpose = checked_text(purpose, "purpose")
+    request.version += 1 if request.pk else 0
+    request.save()
 
 
-def _close(request: Request, state: Request.State, actor: User, reason: str) -> None:
+def send(request: Request, step: str) -> None:
+    if not request.purpose:
+        raise Refused("Say what the hours are for.", field="purpose")
+    request.state, request.sent_at = Request.State.PENDING, clock.now()
+    request.decided_by, request.decided_at, request.decision_reason = None, None, ""
+    request.save()
+    figures = f"{format_hours(request.gpu_seconds)} GPU-hours of {request.pool}"
+    Remark.objects.create(
+        request=request, author=request.requester, step=f"{step} {figures}, {request.period}"
+    )
+    notify(
+        set(roles.deciders_of(request).people) - {request.requester},
+        Notification.Kind.REQUEST_WAITING,
+        f"{request.requester} asks for {figures} for {request.path}.",
+        link=request.get_absolute_url(),
+    )
+
+
+def take_step(request: Request, state: Request.State, actor: User, step: str, reason: str = "") -> None:
     request.state, request.decision_reason = state, reason
     request.decided_by, request.decided_at = actor, clock.now()
     request.version += 1
     request.save()
     own = state != Request.State.WITHDRAWN and actor == request.requester
+    step += ", on their own request, as the only manager at the root" if own else ""
+    Remark.objects.create(request=request, author=actor, step=step, text=reason)
     audit.record(f"request.{state}", request, actor=actor, reason=reason, decided_own_request=own)
 
 
-def _tell_requester(request: Request, what: str) -> None:
-    if request.decided_by != request.requester:
-        text = f"{request.decided_by} {what}. {request.decision_reason}".strip()
-        notify([request.requester], Notification.Kind.REQUEST_DECIDED, text, link=request.get_absolute_url())
+def check_fits_its_basis(request: Request, period: Period) -> None:
+    if request.based_on is None:
+        return
+    basis = request.based_on.period
+    if request.kind == Request.Kind.TOP_UP and not period.lies_within(basis):
+        field = "first_day" if period.first_day < basis.first_day else "last_day"
+        raise Refused(f"A top-up lies within its allocation's period, {basis}.", field=field)
+    is_running = request.based_on.ends_at > clock.now()
+    if (
+        request.kind == Request.Kind.EXTENSION
+        and is_running
+        and period.first_day != basis.last_day + timedelta(1)
+    ):
+        raise Refused(
+            f"An extension starts the day after its allocation's period, {basis}.", field="first_day"
+        )
+
+
+def _check_subject(request: Request) -> None:
+    basis = request.based_on
+    if request.kind not in Request.Kind.values or (request.kind == Request.Kind.NEW) != (basis is None):
+        raise Refused(
+            "A top-up, an extension or a renewal, and only those, name an allocation.", field="based_on"
+        )
+    if basis and (
+        request.new_project or (basis.account_id, basis.pool_id) != (request.account_id, request.pool_id)
+    ):
+        raise Refused(f"{basis} is that of {basis.account} in {basis.pool}.", field="based_on")
+    if basis and request.kind != Request.Kind.RENEWAL and basis.state == "ended":
+        raise Refused("That allocation has ended. Ask for a renewal instead.", field="based_on")
+
+    if not request.new_project:
+        check_fundable(request.account)
+        return
+    if "/" in request.new_project or len(request.new_project) > Account.LONGEST_NAME:
+        raise Refused(
+            f"A name has at most {Account.LONGEST_NAME} characters, and no slash.", field="new_project"
+        )
+    try:
+        require_place_in(request.account, Account(name=request.new_project))
+    except Refused as refusal:
+        raise Refused(str(refusal), field="new_project") from refusal

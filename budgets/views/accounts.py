@@ -6,8 +6,9 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
 from budgets import roles
-from budgets.forms import AccountForm, MemberForm, MoveForm
-from budgets.models import Account
+from budgets.briefing import OUTCOMES_SHOWN
+from budgets.forms.accounts import AccountForm, MemberForm, MoveForm
+from budgets.models import Account, Outcome
 from budgets.services import accounts
 from budgets.use import balances
 from gpuportal.core import clock
@@ -39,6 +40,8 @@ def account_page(request: PageRequest, pk: int) -> HttpResponse:
         "is_member": roles.is_member(request.user, account),
         "may_organise": roles.may_organise(request.user, account),
         "may_move": account.parent and roles.may_organise(request.user, account.parent),
+        "may_plan": not account.is_project and roles.manages(request.user, account),
+        "outcomes": Outcome.objects.filter(allocation__account=account).order_by("-id")[:OUTCOMES_SHOWN],
         "may_fund": roles.may_fund(request.user, account),
     }
     return render(request, "budgets/account.html", context)

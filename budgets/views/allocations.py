@@ -1,20 +1,30 @@
-"""Use against each allocation, and granting and cutting."""
+"""Use against each allocation."""
 
-from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_POST
 
 from budgets import roles
 from budgets.filters import AllocationFilter
-from budgets.forms import CutForm, GrantForm
-from budgets.models import Account, Allocation
-from budgets.services import allocations
-from budgets.use import balance_of, balances
+from budgets.forms.allocations import OutcomeForm
+from budgets.models import Allocation, Outcome, Rate
+from budgets.projections import projection
+from budgets.room import overcommitment
+from budgets.services import outcomes
+from budgets.statements import statement, use_by_member
+from budgets.use import Balance, balance_of, balances
+from gpuportal.core import clock
 from gpuportal.core.errors import require
+from gpuportal.core.exports import csv_response
 from gpuportal.core.pages import PageRequest, page_of, posted, refusal_on, render_form, render_live
+from metrics.idleness import idleness
 from scheduling.models import Run
+from scheduling.snapshots import Hardware
 
 from .choosing import chosen_pool
+
+EXPORTED = ["id", "account", "pool", "state", "first_day", "last_day", "weight"]
+EXPORTED += ["granted_gpu_seconds", "used_gpu_seconds", "left_gpu_seconds"]
 
 
 def allocation_list(request: PageRequest) -> HttpResponse:
@@ -22,51 +32,91 @@ def allocation_list(request: PageRequest) -> HttpResponse:
     if pool is None:
         return render(request, "no_pool.html", {"title": "Budgets"})
     rows = pool.allocations.order_by("account__path", "starts_at")
-    page = page_of(request, AllocationFilter({"ended": "false"} | request.GET.dict(), rows).qs)
-    context = {"pool": pool, "page": page, "balances": balances(page.object_list)}  # type: ignore[arg-type]
+    filters = AllocationFilter({"ended": "false"} | request.GET.dict(), rows)
+    if "csv" in request.GET:
+        return csv_response("allocations", EXPORTED, map(_exported, balances(filters.qs)))
+    page = page_of(request, filters.qs)
+    context = {
+        "pool": pool,
+        "page": page,
+        "balances": balances(page.object_list),  # type: ignore[arg-type]
+        "overcommitment": overcommitment(pool, Hardware(pool).in_service),
+    }
     return render_live(request, "budgets/allocations.html", context)
 
 
 def allocation_page(request: PageRequest, pk: int) -> HttpResponse:
-    allocation = get_object_or_404(Allocation.objects.select_related("account", "pool"), pk=pk)
+    balance = balance_of(get_object_or_404(Allocation, pk=pk))
+    allocation, account = balance.allocation, balance.allocation.account
     page = page_of(request, allocation.entries.select_related("actor").order_by("-id"))
     runs = Run.objects.select_related("job").in_bulk({entry.run_id for entry in page if entry.run_id})
-    balance = balance_of(allocation)
     context = {
         "allocation": allocation,
         "balance": balance,
-        "not_yet_posted": balance.used - balance.allocation.charged,
+        "projection": projection(balance),
+        "idleness": idleness([allocation])[allocation.pk],
+        "statement": statement(balance),
+        "members": use_by_member(allocation),
+        "rates": [rate for rate in allocation.rates.all() if rate.kind != Rate.Kind.SPENT],
+        "outcomes": allocation.outcomes.order_by("id"),
+        "requests": allocation.requests.order_by("id"),
         "page": page,
         "entries": [(entry, runs.get(entry.run_id)) for entry in page],
-        "may_fund": roles.may_fund(request.user, allocation.account),
+        "is_member": roles.is_member(request.user, account),
+        "is_involved": roles.is_involved(request.user, account),
+        "may_fund": roles.may_fund(request.user, account),
+        "may_give_up": roles.may_give_up(request.user, account),
     }
     return render_live(request, "budgets/allocation.html", context)
 
 
-def grant(request: PageRequest, pk: int) -> HttpResponse:
-    account = get_object_or_404(Account, pk=pk)
-    require(roles.may_fund(request.user, account), f"Only a manager of its parent can grant to {account}.")
-    form = GrantForm(posted(request))
-    if form.is_valid():
-        with refusal_on(form):
-            allocation = allocations.grant(actor=request.user, account=account, **form.arguments())
-            messages.success(request, "Granted.")
-            return redirect(allocation)
-    return render_form(request, form, title=f"Grant hours to {account}", button="Grant", back=account)
+def export_statement(request: PageRequest, pk: int) -> HttpResponse:
+    """Every entry, and the use that has none yet. The amounts add up to what is left."""
+    balance = balance_of(get_object_or_404(Allocation, pk=pk))
+    entries = balance.allocation.entries.order_by("id")
+    rows = list(entries.values_list("at", "kind", "gpu_seconds", "actor__username", "run_id", "note"))
+    if not_entered := balance.left - sum(gpu_seconds for _, _, gpu_seconds, *_ in rows):
+        note = (
+            "Runs that have not ended."
+            if balance.allocation.account.is_project
+            else "Charged to its projects."
+        )
+        rows.append((clock.now(), "use", not_entered, None, None, note))
+    return csv_response(f"statement-{pk}", ["at", "kind", "gpu_seconds", "by", "run", "note"], rows)
 
 
-def cut(request: PageRequest, pk: int) -> HttpResponse:
+def add_outcome(request: PageRequest, pk: int) -> HttpResponse:
     allocation = get_object_or_404(Allocation, pk=pk)
     require(
-        roles.may_fund(request.user, allocation.account),
-        "Only a manager of the parent can cut an allocation.",
+        roles.is_involved(request.user, allocation.account),
+        "Only its own people report an account's outcomes.",
     )
-    form = CutForm(posted(request))
+    form = OutcomeForm(posted(request))
     if form.is_valid():
         with refusal_on(form):
-            allocations.cut_allocation(actor=request.user, allocation=allocation, **form.cleaned_data)
-            messages.success(request, "Cut from now on.")
+            outcomes.record_outcome(actor=request.user, allocation=allocation, **form.cleaned_data)
             return redirect(allocation)
-    lead = "It takes effect now. Slices that are running still stand, and are charged."
-    title = f"Cut the allocation of {allocation.account}"
-    return render_form(request, form, title=title, button="Cut", lead=lead, back=allocation)
+    lead = "Managers see it beside this account's next request."
+    return render_form(request, form, title="Record an outcome", button="Record", lead=lead, back=allocation)
+
+
+@require_POST
+def remove_outcome(request: PageRequest, pk: int) -> HttpResponse:
+    outcome = get_object_or_404(Outcome, pk=pk)
+    outcomes.remove_outcome(actor=request.user, outcome=outcome)
+    return redirect(outcome.allocation)
+
+
+def _exported(balance: Balance) -> list[object]:
+    allocation, period = balance.allocation, balance.allocation.period
+    return [
+        *(allocation.pk, allocation.account.path, allocation.pool.name, allocation.state),
+        *(
+            period.first_day,
+            period.last_day,
+            round(balance.weight, 4),
+            allocation.granted,
+            balance.used,
+            balance.left,
+        ),
+    ]

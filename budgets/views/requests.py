@@ -1,126 +1,183 @@
-"""Asking for GPU-hours, and deciding."""
+"""The list of requests, and the one page on which a request is read, discussed and decided."""
 
-from decimal import Decimal
 from typing import Any
 
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from django.utils import timezone
 from django.views.decorators.http import require_POST
 
 from budgets import roles
+from budgets.briefing import brief, siblings_with_enough
 from budgets.filters import RequestFilter
-from budgets.forms import ApprovalForm, RequestForm
-from budgets.models import Pool, Request
+from budgets.forms.fields import as_typed
+from budgets.forms.requests import AnswerForm, ApprovalForm, CommentForm, FiguresForm
+from budgets.models import Request
+from budgets.projections import projections
 from budgets.room import room_in
-from budgets.services import requests
-from budgets.services.checks import check_period, checked_amount
-from budgets.use import balances
+from budgets.services import decisions, requests
 from gpuportal.core.amounts import format_gpus
 from gpuportal.core.clock import HOUR
-from gpuportal.core.errors import Conflict
+from gpuportal.core.errors import Conflict, Refused
+from gpuportal.core.exports import csv_response
 from gpuportal.core.pages import PageRequest, page_of, posted, refusal_as_message, refusal_on
+from metrics.idleness import idleness
+from metrics.what_if import effects, start_what_if
 
-EARLIER_ALLOCATIONS_SHOWN = 5
+# The buttons that need a reason and no figures.
+ANSWERS = {
+    "refuse": (decisions.refuse_request, "Refused."),
+    "changes": (decisions.ask_for_changes, "Sent back for changes."),
+    "pass_up": (
+        decisions.pass_up,
+        "Passed up. It stays in your inbox, and you are told when that is decided.",
+    ),
+}
+EXPORTED = ["id", "kind", "for", "pool", "requester", "first_day", "last_day", "gpu_hours", "purpose"]
+EXPORTED += ["state", "decided_by", "decided_at", "reason"]
 
 
 def request_list(request: PageRequest) -> HttpResponse:
-    rows = Request.objects.select_related("account", "pool", "requester").order_by("-id")
+    visible = Request.objects.visible_to(request.user).select_related(
+        "account", "pool", "requester", "decided_by"
+    )
+    filters = RequestFilter(request.GET, visible.order_by("-id"))
+    if "csv" in request.GET:
+        return csv_response("requests", EXPORTED, map(_exported, filters.qs.iterator()))
     context = {
         "inbox": roles.inbox(request.user),
-        "page": page_of(request, RequestFilter(request.GET, rows).qs),
+        "filters": filters.form,
+        "page": page_of(request, filters.qs),
     }
     return render(request, "budgets/requests.html", context)
 
 
-def ask(request: PageRequest) -> HttpResponse:
-    if not (Pool.objects.exists() and roles.own_accounts(request.user).exclude(parent=None).exists()):
-        return render(request, "budgets/ask.html")
-    form = RequestForm(posted(request), user=request.user, initial=request.GET.dict())
-    if form.is_valid():
-        with refusal_on(form):
-            asked = requests.submit_request(actor=request.user, **form.arguments())
-            messages.success(request, "Your request is sent.")
-            return redirect(asked)
-    return render(request, "budgets/ask.html", {"form": form})
-
-
-@require_POST
-def ask_preview(request: PageRequest) -> HttpResponse:
-    """What the amount typed so far means, and who would decide."""
-    form = RequestForm(request.POST, user=request.user)
-    form.fields["purpose"].required = False
-    context: dict[str, Any] = {"form": form}
-    if form.is_valid():
-        with refusal_on(form):
-            asked = form.arguments()
-            check_period(period := asked["period"])
-            context["weight"] = period.weight_of(checked_amount(asked["gpu_hours"], asked["pool"], period))
-            context |= {"period": period, "room": room_in(asked["account"].parent, asked["pool"], period)}
-    if account := form.cleaned_data.get("account"):
-        context["deciders"] = roles.Managers().deciding(account, request.user)
-    return render(request, "budgets/_ask_preview.html", context)
-
-
 def request_page(request: PageRequest, pk: int) -> HttpResponse:
-    asked = get_object_or_404(Request.objects.select_related("account__parent", "pool", "requester"), pk=pk)
-    form = ApprovalForm(posted(request), initial=_as_asked(asked))
+    asked = _visible(request, pk)
+    initial = vars(asked.period) | {"gpu_hours": as_typed(asked.gpu_seconds / HOUR), "version": asked.version}
+    form = ApprovalForm(posted(request), initial=initial)
     if request.method == "POST":
         with refusal_on(form):
             if _decide(request, asked, form):
                 return redirect(asked)
 
-    deciders = roles.Managers().deciding(asked.account, asked.requester)
-    earlier = asked.account.allocations.filter(pool=asked.pool).exclude(request=asked).order_by("-ends_at")
+    briefing, deciders = brief(asked), roles.deciders_of(asked)
+    heading = projections(briefing.earlier)
+    idle = idleness([balance.allocation for balance in briefing.earlier])
+    what_if = asked.what_ifs.order_by("id").last()
     context = {
         "asked": asked,
-        "form": form,
+        "briefing": briefing,
+        "earlier": [
+            (each, heading[each.allocation.pk], idle[each.allocation.pk]) for each in briefing.earlier
+        ],
+        "remarks": asked.remarks.select_related("author").order_by("id"),
+        "comment_form": CommentForm() if requests.may_comment(request.user, asked) else None,
+        "passed_up": _passed_up(asked),
         "deciders": deciders,
-        "may_decide": request.user in deciders.people,
-        "earlier": balances(earlier[:EARLIER_ALLOCATIONS_SHOWN]),
+        "what_if": what_if,
+        "effects": effects(what_if) if what_if else [],
     }
-    if asked.state == Request.State.PENDING and asked.account.parent:
-        room = room_in(asked.account.parent, asked.pool, asked.period)
-        context |= {"room": room, "shortfall": room.shortfall(asked.gpu_seconds)}
+    if asked.state == Request.State.PENDING and request.user in deciders.people:
+        context |= {"form": form} | _fit(asked, FiguresForm(request.POST or initial))
     return render(request, "budgets/request.html", context)
 
 
 @require_POST
+def fit(request: PageRequest, pk: int) -> HttpResponse:
+    """Whether the figures that the manager has typed so far would fit."""
+    asked = _visible(request, pk)
+    context = {"asked": asked, "passed_up": _passed_up(asked)} | _fit(asked, FiguresForm(request.POST))
+    return render(request, "budgets/_fit.html", context)
+
+
+@require_POST
+def what_if(request: PageRequest, pk: int) -> HttpResponse:
+    asked, form = _visible(request, pk), FiguresForm(request.POST)
+    decisions.require_decider(request.user, asked)
+    started = None
+    if form.is_valid():
+        with refusal_on(form):
+            started = start_what_if(actor=request.user, request=asked, **form.arguments())
+    return render(request, "metrics/_what_if.html", {"what_if": started, "problems": form.errors.values()})
+
+
+@require_POST
+def comment(request: PageRequest, pk: int) -> HttpResponse:
+    asked, form = _visible(request, pk), CommentForm(request.POST)
+    with refusal_as_message(request):
+        requests.comment(
+            actor=request.user, request=asked, text=form.cleaned_data["text"] if form.is_valid() else ""
+        )
+    return redirect(f"{asked.get_absolute_url()}#story")
+
+
+@require_POST
 def withdraw(request: PageRequest, pk: int) -> HttpResponse:
-    asked = get_object_or_404(Request, pk=pk)
+    asked = _visible(request, pk)
     with refusal_as_message(request):
         requests.withdraw_request(actor=request.user, request=asked)
         messages.success(request, "Your request is withdrawn.")
     return redirect(asked)
 
 
-def _as_asked(asked: Request) -> dict[str, Any]:
-    return {
-        "first_day": min(max(asked.first_day, timezone.localdate()), asked.last_day),
-        "last_day": asked.last_day,
-        "gpu_hours": f"{round(Decimal(asked.gpu_seconds) / HOUR, 4).normalize():f}",
-        "version": asked.version,
+def _visible(request: PageRequest, pk: int) -> Request:
+    visible = Request.objects.visible_to(request.user)
+    return get_object_or_404(visible.select_related("account__parent", "pool", "requester"), pk=pk)
+
+
+def _passed_up(asked: Request) -> Request | None:
+    return asked.passed_up.order_by("id").last()
+
+
+def _fit(asked: Request, figures: FiguresForm) -> dict[str, Any]:
+    if not figures.is_valid():
+        return {}
+    typed = figures.arguments()
+    try:
+        period, gpu_seconds = decisions.checked_figures(asked, typed["period"], typed["gpu_hours"])
+    except Refused as refusal:
+        return {"impossible": str(refusal)}
+    room = room_in(asked.parent, asked.pool, period)
+    context = {
+        "room": room,
+        "weight": period.weight_of(gpu_seconds),
+        "shortfall": room.shortfall(gpu_seconds),
     }
+    if context["shortfall"]:
+        missing = room.missing_weight(gpu_seconds)
+        context |= {"missing": missing, "siblings": siblings_with_enough(asked, room, missing)}
+        passed_up = _passed_up(asked)
+        context["may_pass_up"] = not asked.parent.is_root and not (passed_up and passed_up.is_open)
+    return context | {"take_from": typed["take_from"]}
 
 
 def _decide(request: PageRequest, asked: Request, form: ApprovalForm) -> bool:
     """Return whether the form is done with. A conflict is told on the page as it now stands."""
-    is_refusal = "refuse" in request.POST
-    if is_refusal:
-        for name in ("first_day", "last_day", "gpu_hours"):
-            form.fields[name].required = False
-    if not form.is_valid():
+    pressed = next((name for name in ANSWERS if name in request.POST), None)
+    answer = AnswerForm(request.POST) if pressed else form
+    form.is_valid()
+    if not answer.is_valid():
         return False
     try:
-        if is_refusal:
-            reason, version = form.cleaned_data["reason"], form.cleaned_data["version"]
-            requests.refuse_request(actor=request.user, request=asked, reason=reason, version=version)
-            messages.success(request, "Refused.")
+        if pressed:
+            service, done = ANSWERS[pressed]
+            service(actor=request.user, request=asked, **answer.cleaned_data)
         else:
-            allocation = requests.approve_request(actor=request.user, request=asked, **form.arguments())
-            weight = allocation.period.weight_of(allocation.granted)
-            messages.success(request, f"Approved: {asked.account} gets a weight of {format_gpus(weight)}.")
+            decisions.approve_request(actor=request.user, request=asked, **form.arguments())
+            asked.refresh_from_db()
+            weight = form.arguments()["period"].weight_of(asked.approved_gpu_seconds)
+            done = f"Approved: {asked.account} gets a weight of {format_gpus(weight)}."
+        messages.success(request, done)
     except Conflict as conflict:
         messages.error(request, str(conflict))
     return True
+
+
+def _exported(asked: Request) -> list[object]:
+    decided_by = asked.decided_by.username if asked.decided_by else ""
+    return [
+        *(asked.pk, asked.kind, asked.path, asked.pool.name, asked.requester.username),
+        *(asked.first_day, asked.last_day, round(asked.gpu_seconds / HOUR, 2), asked.purpose),
+        *(asked.state, decided_by, asked.decided_at, asked.decision_reason),
+    ]

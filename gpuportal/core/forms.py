@@ -1,14 +1,17 @@
 """Form fields that every app uses, and the forms about people."""
 
 import uuid
+from functools import partial
 from typing import Any
 
 from django import forms
 from django.contrib.auth.password_validation import validate_password
 from django.forms.renderers import TemplatesSetting
+from django.http import HttpRequest
+from django.utils.crypto import salted_hmac
 
 from .durations import format_duration, parse_duration
-from .models import User
+from .models import Notification, SiteSettings, User
 from .people import DETAILS
 
 
@@ -46,6 +49,14 @@ class SubmissionKeyField(forms.CharField):
         )
 
 
+def key_of_submission(request: HttpRequest) -> str:
+    """The form's key together with all that was typed. After Back and an edit, it is a new submission."""
+    if not request.POST.get("submission_key"):
+        return ""
+    typed = sorted(pair for pair in request.POST.lists() if pair[0] != "csrfmiddlewaretoken")
+    return salted_hmac("submission", repr(typed), algorithm="sha256").hexdigest()
+
+
 class FirstAdministratorForm(forms.Form):
     username = forms.CharField(max_length=150, widget=forms.TextInput({"autocomplete": "username"}))
     full_name = forms.CharField(max_length=150, required=False)
@@ -78,3 +89,21 @@ class TokenForm(forms.Form):
     name = forms.CharField(max_length=100, help_text="Where you will use it, such as “laptop”.")
     days = forms.IntegerField(label="Days until it expires", initial=90)
     read_only = forms.BooleanField(required=False)
+
+
+class PreferencesForm(forms.Form):
+    email = forms.EmailField(label="Your mail address", required=False)
+    wanted = forms.MultipleChoiceField(
+        label="Tell me when",
+        choices=Notification.Kind.choices,
+        widget=forms.CheckboxSelectMultiple,
+        required=False,
+        help_text="What you untick is not mailed, and is listed among your news as already read.",
+    )
+
+
+class SiteSettingsForm(forms.ModelForm):
+    class Meta:
+        model = SiteSettings
+        fields = ["webhook_url", "overdue_days"]
+        field_classes = {"webhook_url": partial(forms.URLField, assume_scheme="https")}

@@ -4,7 +4,7 @@ from typing import Any, NoReturn
 
 from django.contrib.auth.models import AbstractUser
 from django.core.serializers.json import DjangoJSONEncoder
-from django.core.validators import RegexValidator
+from django.core.validators import MaxValueValidator, MinValueValidator, RegexValidator, URLValidator
 from django.db import models
 
 from . import clock
@@ -57,6 +57,8 @@ class User(AbstractUser):
     is_on_call = models.BooleanField(
         "on-call", default=False, help_text="May drain nodes, and read every job's command and log."
     )
+    # Kinds of notification.
+    muted = models.JSONField(default=list, blank=True)
 
     def __str__(self) -> str:
         return self.full_name or self.username
@@ -110,15 +112,24 @@ class AuditEvent(AppendOnly):
 class Notification(models.Model):
     class Kind(models.TextChoices):
         REQUEST_WAITING = "request_waiting", "A request waits for my decision"
-        REQUEST_DECIDED = "request_decided", "My request is decided"
-        JOB_FAILED = "job_failed", "My job failed"
-        JOB_UNFUNDED = "job_unfunded", "My job lost its funding"
+        REQUEST_OVERDUE = "request_overdue", "A decision of mine is overdue"
+        REQUEST_DECIDED = "request_decided", "My request is decided, sent back or passed up"
+        REQUEST_COMMENT = "request_comment", "Someone comments on a request of mine, or for me"
+        BUDGET_CHANGED = "budget_changed", "My budget is granted, cut, moved or lent"
+        BUDGET_LOW = "budget_low", "My budget is 80% used"
+        BUDGET_SPENT = "budget_spent", "My budget is spent"
+        BUDGET_ENDING = "budget_ending", "My budget is about to end"
+        JOB_FAILED = "job_failed", "My job fails"
+        JOB_UNFUNDED = "job_unfunded", "My job loses its funding"
+        JOB_CHANGED = "job_changed", "Someone else changes or cancels my job"
         PROMISE_VOIDED = "promise_voided", "A start promised to my job is void"
 
     recipient = models.ForeignKey(User, models.CASCADE, related_name="notifications")
     kind = models.CharField(max_length=30, choices=Kind)
     text = models.TextField()
     link = models.CharField(max_length=200, blank=True)
+    # If set, a person is told only once of whatever has this key.
+    key = models.CharField(max_length=100, blank=True, db_index=True)
     created_at = models.DateTimeField(default=clock.now)
     read_at = models.DateTimeField(null=True, blank=True)
 
@@ -126,6 +137,62 @@ class Notification(models.Model):
         indexes = [
             models.Index(fields=["recipient"], condition=models.Q(read_at=None), name="unread_notifications")
         ]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["recipient", "key"], condition=~models.Q(key=""), name="told_once"
+            )
+        ]
 
     def __str__(self) -> str:
         return self.text
+
+
+class Delivery(models.Model):
+    """A message to be mailed or posted. It is stored with the change that it tells of, and sent later."""
+
+    # None means the webhook.
+    recipient = models.ForeignKey(User, models.CASCADE, null=True, blank=True, related_name="+")
+    text = models.TextField()
+    link = models.CharField(max_length=200, blank=True)
+    key = models.CharField(max_length=100, blank=True)
+    # When to try next. None once it is sent or given up on.
+    due_at = models.DateTimeField(null=True, blank=True, default=clock.now, db_index=True)
+    attempts = models.PositiveSmallIntegerField(default=0)
+    sent_at = models.DateTimeField(null=True, blank=True)
+    error = models.TextField(blank=True)
+
+    class Meta:
+        verbose_name_plural = "deliveries"
+        constraints = [
+            models.UniqueConstraint(fields=["key"], condition=~models.Q(key=""), name="posted_once")
+        ]
+
+    def __str__(self) -> str:
+        return f"To {self.recipient or 'the webhook'}: {self.text[:60]}"
+
+
+class SiteSettings(models.Model):
+    """One row: what an administrator sets for the whole portal."""
+
+    webhook_url = models.URLField(
+        "webhook",
+        max_length=1000,
+        blank=True,
+        validators=[URLValidator(["http", "https"])],
+        help_text="A Slack-compatible incoming webhook. It is told about requests, budgets and failed jobs.",
+    )
+    overdue_days = models.PositiveSmallIntegerField(
+        "days until a request is overdue",
+        default=3,
+        validators=[MinValueValidator(1), MaxValueValidator(365)],
+    )
+
+    class Meta:
+        verbose_name_plural = "site settings"
+
+    def __str__(self) -> str:
+        return "Site settings"
+
+    @classmethod
+    def load(cls) -> "SiteSettings":
+        return cls.objects.first() or cls(pk=1)

@@ -38,7 +38,7 @@ def create_token(*, actor: User, name: str, days: int = 90, read_only: bool = Fa
 
 @transaction.atomic
 def revoke_token(*, actor: User, token: Token) -> None:
-    require(token.user_id == actor.pk, "Only its owner can revoke a token.")
+    require(token.user_id == actor.pk or actor.is_superuser, "Only its owner can revoke a token.")
     if Token.objects.filter(pk=token.pk, revoked_at=None).update(revoked_at=clock.now()):
         audit.record("token.revoke", token, actor=actor)
 

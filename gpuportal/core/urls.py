@@ -1,7 +1,7 @@
 from django.contrib.auth.views import LogoutView
 from django.urls import path
 
-from .views import people, profile, sign_in
+from .views import people, profile, settings, sign_in
 
 urlpatterns = [
     path("welcome/<str:key>/", sign_in.welcome, name="welcome"),
@@ -11,6 +11,8 @@ urlpatterns = [
     path("profile/", profile.profile, name="profile"),
     path("profile/tokens/<int:pk>/revoke/", profile.revoke_token, name="revoke-token"),
     path("notifications/", profile.notification_list, name="notifications"),
+    path("notifications/preferences/", settings.preferences, name="preferences"),
+    path("settings/", settings.site_settings, name="site-settings"),
     path("people/", people.person_list, name="people"),
     path("people/new/", people.add_person, name="add-person"),
     path("people/<int:pk>/", people.change_person, name="change-person"),

@@ -26,6 +26,8 @@ class Project:
     # How many GPUs it tends to ask for, as a multiple of its weight, and in jobs of which sizes.
     appetite: float
     sizes: tuple[int, ...]
+    # The part of its held time for which its made-up GPU samples are idle.
+    idle: float = 0.05
 
 
 SIGN_INS = [
@@ -50,7 +52,7 @@ PROGRAMS = {"language": (16, "manager"), "vision": (10, "manager"), "robotics": 
 PROJECTS = [
     Project("language/pretraining", 8, ("ada", "ben"), appetite=1.7, sizes=(4, 8, 8, 16)),
     Project("language/reasoning", 5, ("researcher", "cleo"), appetite=0.7, sizes=(1, 2, 2, 4)),
-    Project("vision/video", 5, ("dev",), appetite=1.8, sizes=(2, 4, 8)),
+    Project("vision/video", 5, ("dev",), appetite=1.8, sizes=(2, 4, 8), idle=0.22),
     Project("vision/depth", 3, ("eve", "researcher"), appetite=0.6, sizes=(1, 1, 2)),
     Project("robotics/grasping", 4, ("gus",), appetite=1.4, sizes=(1, 2, 4)),
 ]
@@ -65,6 +67,11 @@ REQUESTS = [
         "Training on clips twice as long. The short-clip model has stopped improving.",
     ),
     ("researcher", "vision/depth", 1, 30, "A nightly evaluation on the new indoor scenes."),
+]
+OUTCOMES = [
+    ("cleo", "language/reasoning", "paper", "Small models that check their own proofs (made up)"),
+    ("dev", "vision/video", "model", "Short-clip video model, version 2 (made up)"),
+    ("eve", "vision/depth", "data_set", "Indoor scenes with depth (made up)"),
 ]
 
 

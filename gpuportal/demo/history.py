@@ -9,6 +9,7 @@ from budgets import ledger
 from budgets.models import Account, Allocation, FundedInterval, LedgerEntry, Pool
 from gpuportal.core.clock import DAY, HOUR
 from gpuportal.core.models import User
+from metrics.models import Activity
 from scheduling.holders import nodes_of
 from scheduling.models import Job, Run
 from scheduling.simulator.replay import replay
@@ -121,6 +122,11 @@ class _Past:
             grace_s=job.grace_s,
         )
         self.charges.append(ledger.charge_for(interval))
+        held = interval.cost_until(ended_at)
+        idle = round(held * next(each.idle for each in cast.PROJECTS if each.path == job.project.path))
+        Activity.objects.create(
+            interval=interval, sampled_until=ended_at, sampled_gpu_seconds=held, idle_gpu_seconds=idle
+        )
 
     def _at(self, seconds: int) -> datetime:
         return self.began_at + timedelta(seconds=seconds)

@@ -9,7 +9,7 @@ from django.utils import timezone
 from budgets import ledger
 from budgets.models import Account, Allocation, LedgerEntry, Membership, Pool, Rate
 from budgets.periods import Period
-from budgets.services import accounts, requests
+from budgets.services import accounts, outcomes, requests
 from gpuportal.core import clock, people
 from gpuportal.core.models import User
 from scheduling.services.pools import create_local_pool
@@ -46,6 +46,11 @@ def set_up_lab() -> None:
     began_at = clock.now() - timedelta(seconds=history.LENGTH_S)
     tree = _add_accounts(director, everyone, pool, began_at)
     history.store_history(pool, began_at)
+
+    for username, path, kind, title in cast.OUTCOMES:
+        outcomes.record_outcome(
+            actor=everyone[username], allocation=tree[path].allocations.get(), kind=kind, title=title
+        )
 
     today = timezone.localdate()
     for username, path, gpus, days, purpose in cast.REQUESTS:
@@ -105,7 +110,7 @@ def _grant_in_the_past(manager: User, account: Account, pool: Pool, weight: floa
         account=account, pool=pool, starts_at=period.starts_at, ends_at=period.ends_at, created_at=at
     )
     Rate.objects.create(
-        allocation=allocation, starts_at=period.starts_at, ends_at=period.ends_at, weight=weight
+        made_at=at, allocation=allocation, starts_at=period.starts_at, ends_at=period.ends_at, weight=weight
     )
     amount = round(weight * period.seconds)
     ledger.post(

@@ -11,11 +11,13 @@ from gpuportal.data_folder import prepare_data_folder
 
 from .children import Child
 
-# Without these, the demo cannot reach a real portal's database, broker, sign-ins or Unix accounts.
+# Without these, the demo cannot reach a real portal's database, broker, mail, sign-ins or Unix accounts.
 HIDDEN_FROM_DEMO = {
     "DATABASE_URL",
     "REDIS_URL",
     "CELERY_BROKER_URL",
+    "EMAIL_URL",
+    "GPUPORTAL_URL",
     "GPUPORTAL_SECRET_KEY",
     "GPUPORTAL_JOB_MODE",
     "GPUPORTAL_SERVICE_USER",
@@ -39,15 +41,17 @@ class Installation:
     def python(self, *arguments: str) -> Child:
         return Child(arguments, self._child_environment, self.service_user)
 
-    def parts(self, listener_fd: int) -> dict[str, Child]:
-        environment, user = self._child_environment, self.service_user
+    def parts(self, listener_fd: int, url: str) -> dict[str, Child]:
+        environment, user = {"GPUPORTAL_URL": url, **self._child_environment}, self.service_user
         gunicorn = ["-m", "gunicorn", "--config", "python:gpuportal.embedded.gunicorn_config"]
         web = [*gunicorn, "--bind", f"fd://{listener_fd}", "gpuportal.wsgi"]
         return {
             "web server": Child(web, environment, user, pass_fds=[listener_fd]),
-            "dispatch worker": Child(_worker("dispatch", "default", threads=4), environment),
-            # A process of its own, so that a long forecast never holds the dispatcher's interpreter.
-            "forecast worker": Child(_worker("forecast", threads=1), environment, user, niceness=10),
+            "dispatch worker": Child(_worker("dispatch", threads=4), environment),
+            # A process of its own, so that no forecast or slow mail server holds up the dispatcher.
+            "background worker": Child(
+                _worker("forecast", "default", threads=5), environment, user, niceness=10
+            ),
             "beat": Child(_celery("beat", "--schedule", str(self.data_dir / "beat")), environment, user),
         }
 

@@ -7,13 +7,15 @@ from django.http import HttpResponse
 from django.shortcuts import redirect
 
 from budgets import roles
-from budgets.models import Allocation, Membership, Pool, Request
+from budgets.models import Allocation, Pool, Request
+from budgets.room import overcommitment
 from budgets.use import balances
 from gpuportal.core import clock
 from gpuportal.core.models import User
 from gpuportal.core.pages import PageRequest, render_live
 from scheduling import holders
 from scheduling.models import Cluster, Job
+from scheduling.snapshots import Hardware
 from scheduling.views.queue import listed_jobs, live_runs_of
 from scheduling.waiting import waits_of
 
@@ -46,7 +48,7 @@ def _for_researcher(user: User) -> dict[str, Any]:
         "waits": waits_of(queued).values(),
         "ended": listed_jobs().filter(owner=user).exclude(state__in=Job.OPEN).order_by("-id")[:3],
         "balances": balances(current.order_by("account__path", "starts_at")),
-        "pending": user.requests.filter(state=Request.State.PENDING).select_related(
+        "pending": user.requests.filter(state__in=Request.OPEN).select_related(
             "account", "pool", "requester"
         ),
     }
@@ -54,9 +56,14 @@ def _for_researcher(user: User) -> dict[str, Any]:
 
 def _for_manager(user: User) -> dict[str, Any]:
     """What waits for my decision, and how are my accounts using what I gave them?"""
-    managed = user.memberships.filter(role=Membership.Role.MANAGER).values("account")
+    managed = roles.managed_groups(user)
     granted = Allocation.objects.active(clock.now()).filter(account__parent__in=managed)
-    return {"inbox": roles.inbox(user), "balances": balances(granted.order_by("account__path")[:ROWS_SHOWN])}
+    return {
+        "inbox": roles.inbox(user),
+        "groups": managed,
+        "balances": balances(granted.order_by("account__path")[:ROWS_SHOWN]),
+        "overcommitments": [overcommitment(pool, Hardware(pool).in_service) for pool in Pool.objects.all()],
+    }
 
 
 def _for_on_call() -> dict[str, Any]:

@@ -125,5 +125,8 @@ class Backend(Protocol):
         A run that never started is from then on reported as having failed to start.
         """
 
+    def folder_of(self, job_key: str) -> str:
+        """Where a job's owner finds its checkpoints and results. Asks nothing of the cluster."""
+
     def read_log(self, key: str, *, rank: int = 0, start: int | None = None, limit: int = 65536) -> LogChunk:
         """Read up to `limit` bytes from `start`, or the last `limit` bytes. No log reads as empty."""

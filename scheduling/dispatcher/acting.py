@@ -56,7 +56,7 @@ def _launch(run: Run) -> Launch:
     nodes = dict.fromkeys(gpu.node for gpu in gpus)
     return Launch(
         key=run.key,
-        job_key=job.key,
+        job_key=run.job_key,
         run_number=run.number,
         command=BUILT_IN[job.built_in].command if job.built_in else job.command,
         working_directory=job.working_directory,

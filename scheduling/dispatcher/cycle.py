@@ -23,24 +23,26 @@ def dispatch(pool_id: int) -> None:
         if lease is None:
             return
         try:
-            _cycle(pool_id, lease)
+            has_more_to_do = _cycle(pool_id, lease)
         finally:
             woken = lease.release()
-        if not woken:
+        if not (woken or has_more_to_do):
             return
 
 
-def _cycle(pool_id: int, lease: Lease) -> None:
+def _cycle(pool_id: int, lease: Lease) -> bool:
+    """Return whether the planner left work for another pass, as it does to keep each pass short."""
     # Backends can be slow, so they are never called inside the transaction.
     sightings = observe(pool_id)
 
     with transaction.atomic():
         pool = lock_pool(pool_id)
         if not lease.is_held():
-            return
+            return False
         store_inventory(sightings)
         now = settle_runs(pool, sightings, clock.now())
         decisions = plan(take_snapshot(pool, now))
         record(pool, decisions, now)
 
     act(sightings)
+    return decisions.wake_at is not None and decisions.wake_at <= clock.to_seconds(now)

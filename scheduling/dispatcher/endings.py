@@ -35,7 +35,10 @@ def end_run(run: Run, report: RunReport, ended_at: datetime, settings: PoolSetti
     if run.outcome == Outcome.FAILED_TO_START:
         charging.refund(run.pk, since=run.started_at, note="The run failed to start.")
     elif run.outcome == Outcome.LOST and ended_at < run.slice_ends_at:
-        charging.refund(run.pk, since=run.started_at, note="The run was lost inside its slice.")
+        # Extensions can keep a run inside its slice for days, but all that it stood to lose is one slice.
+        since = max(run.started_at, ended_at - timedelta(seconds=run.job.slice_s))
+        charging.refund(run.pk, since=since, note="The run was lost inside its slice.")
+        run.job.ran_s += clock.seconds_between(run.started_at, since)
     else:
         run.job.ran_s += run.length_s
     _decide_next(run, report, ended_at, settings)

@@ -20,7 +20,7 @@ def update_funding(pool: Pool, runs: Sequence[Run], now: datetime) -> None:
         job, purse = run.job, purses[run.job.project_id]
         if run.funded and run.pk not in purse.intervals:
             _set_funded(run, False)
-            tell_unfunded(job, f"{job.project} has no hours left in {pool}, so {job} now runs as spare.")
+            tell_unfunded(job, f"{job.project} has no free hours left in {pool}, so {job} now runs as spare.")
         elif job.funded and not run.funded and not run.kill_at:
             if purse.free_balance - spoken_for[job.project_id] < job.set_aside:
                 continue

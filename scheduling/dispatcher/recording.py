@@ -49,7 +49,7 @@ def _record_starts(pool: Pool, starts: Sequence[Start], now: datetime) -> None:
                 grace_s=job.grace_s,
             )
         elif job.funded and not job.runs.filter(number=run.number - 1, funded=False).exists():
-            tell_unfunded(job, f"{job.project} has too few hours left in {pool}, so {job} started as spare.")
+            tell_unfunded(job, f"{job.project} has too few free hours in {pool}, so {job} started as spare.")
 
 
 def _create_run(

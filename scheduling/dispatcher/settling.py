@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from django.db.models import Q
+from django.db.models import Exists, OuterRef, Q
 
-from budgets.models import Pool
+from budgets.models import Membership, Pool
 from budgets.services import charging
 from gpuportal.core import clock
 from gpuportal.core.durations import format_duration
@@ -81,7 +81,15 @@ def _follow(run: Run, report: RunReport | None, settings: PoolSettings, now: dat
 
 
 def _cancel_orphans(pool: Pool, now: datetime) -> None:
-    queued = Job.objects.filter(pool=pool, state__in=Job.QUEUED)
-    for job in queued.filter(Q(project__archived_at__isnull=False) | Q(owner__is_active=False)):
-        note = "Its project was archived." if job.project.archived_at else "Its owner was deactivated."
-        end_job(job, Job.State.CANCELLED, now, note=note)
+    """Nobody goes on spending a project's hours after leaving it. A running slice is still honoured."""
+    is_member = Exists(Membership.objects.filter(account=OuterRef("project"), user=OuterRef("owner")))
+    orphaned = Q(project__archived_at__isnull=False) | Q(owner__is_active=False) | ~is_member
+    for job in Job.objects.filter(orphaned, pool=pool, state__in=Job.OPEN).select_related("project"):
+        job.note = (
+            "Its project was archived." if job.project.archived_at else "Its owner has left the project."
+        )
+        if job.is_queued:
+            end_job(job, Job.State.CANCELLED, now, note=job.note)
+        elif run := job.runs.live().filter(slice_ends_at__lte=now).exclude(stop=Run.Stop.CANCEL).first():
+            job.save(update_fields=["note"])
+            run.give_notice_now(Run.Stop.CANCEL)

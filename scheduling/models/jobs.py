@@ -196,6 +196,10 @@ class Run(models.Model):
         return f"Run {self.number} of job #{self.job_id}"
 
     @property
+    def job_key(self) -> str:
+        return self.key.rpartition("-")[0]
+
+    @property
     def length_s(self) -> int:
         return clock.seconds_between(self.started_at, self.ended_at or clock.now())
 

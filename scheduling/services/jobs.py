@@ -11,7 +11,8 @@ from gpuportal.core import audit, clock
 from gpuportal.core.background import wake_dispatcher
 from gpuportal.core.changes import assign, save_valid
 from gpuportal.core.errors import Conflict, Refused, require
-from gpuportal.core.models import User
+from gpuportal.core.models import Notification, User
+from gpuportal.core.notifications import notify
 from scheduling.access import require_control
 from scheduling.models import Job, Run
 from scheduling.snapshots import Hardware
@@ -69,6 +70,9 @@ def submit_job(*, actor: User, project: Account, pool: Pool, submission_key: str
     # Not the pool's lock: a submission need never wait for the dispatcher.
     User.objects.select_for_update(no_key=True).get(pk=actor.pk)
     if submission_key and (earlier := actor.jobs.filter(submission_key=submission_key).first()):
+        asked = {"project": project, "pool": pool, **options}
+        if any(getattr(earlier, name) != value for name, value in asked.items() if name not in CHANGEABLE):
+            raise Conflict(f"That idempotency key was used for {earlier}, which is a different job.")
         return earlier
     if actor.jobs.filter(state__in=Job.QUEUED).count() >= MOST_QUEUED_PER_PERSON:
         raise Refused(f"You have {MOST_QUEUED_PER_PERSON:,} jobs queued, which is the most for one person.")
@@ -104,6 +108,7 @@ def change_job(*, actor: User, job: Job, **changes: Any) -> Job:
         check_times(job, job.pool.settings)
         save_valid(job)
         audit.record("job.change", job, actor=actor, **differences)
+        tell_owner(job, actor, f"changed {job}")
     return job
 
 
@@ -130,6 +135,7 @@ def cancel_job(*, actor: User, job: Job) -> Job:
         job.runs.live().get().give_notice_now(Run.Stop.CANCEL)
     job.save(update_fields=["state", "ended_at", "note"])
     audit.record("job.cancel", job, actor=actor)
+    tell_owner(job, actor, f"cancelled {job}")
     return job
 
 
@@ -140,10 +146,17 @@ def locked_job(actor: User, job: Job) -> Job:
     return Job.objects.get(pk=job.pk)
 
 
+def tell_owner(job: Job, actor: User, what: str) -> None:
+    notify(
+        {job.owner} - {actor}, Notification.Kind.JOB_CHANGED, f"{actor} {what}.", link=job.get_absolute_url()
+    )
+
+
 def _move(job: Job, old: Job.State, new: Job.State, action: str, actor: User) -> Job:
     if job.state != old:
         raise Conflict(f"{job} is {job.get_state_display().lower()}, not {old.label.lower()}.")
     job.state = new
     job.save(update_fields=["state"])
     audit.record(action, job, actor=actor)
+    tell_owner(job, actor, f"put {job} {'on hold' if new == Job.State.HELD else 'back in line'}")
     return job

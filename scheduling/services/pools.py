@@ -17,7 +17,9 @@ from gpuportal.core.models import User
 from scheduling.backends.protocol import BackendError
 from scheduling.connections import backend_of
 from scheduling.dispatcher.inventory import store_nodes
-from scheduling.models import Cluster, Dispatcher, LongSlices, Plan, PoolSettings
+from scheduling.models import Cluster, Dispatcher, Job, LongSlices, Plan, PoolSettings
+
+from .jobs import tell_owner
 
 MOST_VIRTUAL_NODES = 64
 MOST_VIRTUAL_GPUS_PER_NODE = 16
@@ -88,13 +90,14 @@ def change_pool(*, actor: User, pool: Pool, gpus: int | None = None, **settings:
     if differences := assign(pool.settings, settings, allowed=PoolSettings.names()):
         save_valid(pool.settings)
         audit.record("pool.change_settings", pool, actor=actor, **differences)
+        _shorten_slices(actor, pool)
         wake_dispatcher(pool.pk)
     return pool if gpus is None else budget_pools.resize_pool(actor=actor, pool=pool, gpus=gpus)
 
 
 @transaction.atomic
 def allow_long_slices(*, actor: User, project: Account, pool: Pool, slice_s: int | None) -> None:
-    """Let a project declare slices of up to `slice_s`. None takes that back, for jobs submitted later."""
+    """Let a project declare slices of up to `slice_s`. None takes that back."""
     require(roles.may_fund(actor, project), f"Only a manager of {project.parent} can allow long slices.")
     settings = lock_pool(pool.pk).settings
     if not project.is_project:
@@ -106,4 +109,17 @@ def allow_long_slices(*, actor: User, project: Account, pool: Pool, slice_s: int
     else:
         usual, most = format_duration(settings.max_slice_s), format_duration(settings.max_long_slice_s)
         raise Refused(f"A long slice in {pool} is more than {usual} and at most {most}.", field="slice_s")
+    _shorten_slices(actor, settings.pool)
     audit.record("account.allow_long_slices", project, actor=actor, pool=pool.name, slice_s=slice_s)
+
+
+def _shorten_slices(actor: User, pool: Pool) -> None:
+    """A job whose slice is no longer allowed could never start again. A running slice is not touched."""
+    for job in pool.jobs.filter(state__in=Job.OPEN, slice_s__gt=pool.settings.max_slice_s):
+        if job.slice_s > (longest := pool.settings.longest_slice_for(job.project)):
+            job.slice_s = longest
+            job.save(update_fields=["slice_s"])
+            audit.record("job.change", job, actor=actor, slice_s=longest)
+            tell_owner(
+                job, actor, f"lowered the longest slice, so {job} now asks for {format_duration(longest)}"
+            )

@@ -14,7 +14,7 @@ from scheduling.models import Job, Run
 from scheduling.planner import refusal_to_extend
 from scheduling.snapshots import take_snapshot
 
-from .jobs import locked_job
+from .jobs import locked_job, tell_owner
 
 
 @transaction.atomic
@@ -53,6 +53,7 @@ def drill(*, actor: User, job: Job) -> Run:
         raise Refused(f"{job} is not resumable, so a drill would end it.")
     run.give_notice_now(Run.Stop.DRILL)
     audit.record("job.drill", job, actor=actor)
+    tell_owner(job, actor, f"preempted {job} as a drill")
     return run
 
 

@@ -8,6 +8,7 @@ from django.shortcuts import get_object_or_404, redirect
 from django.views.decorators.http import require_POST
 
 from gpuportal.core.clock import format_moment
+from gpuportal.core.forms import key_of_submission
 from gpuportal.core.pages import PageRequest, posted, refusal_as_message, refusal_on, render_form
 from scheduling.access import require_control
 from scheduling.forms import ChangeJobForm, ExtendForm
@@ -37,7 +38,7 @@ drill = _button(runs.drill, "It gets its notice now. Its log should show it save
 def resubmit(request: PageRequest, pk: int) -> HttpResponse:
     job = get_object_or_404(Job, pk=pk)
     with refusal_as_message(request):
-        job = jobs.resubmit_job(actor=request.user, job=job)
+        job = jobs.resubmit_job(actor=request.user, job=job, submission_key=key_of_submission(request))
         messages.success(request, f"Submitted again, as {job}.")
     return redirect(job)
 

@@ -8,6 +8,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 
 from budgets import roles
 from budgets.models import Account, Pool
+from budgets.room import overcommitment
 from budgets.views.choosing import chosen_pool
 from gpuportal.core.errors import require
 from gpuportal.core.pages import PageRequest, posted, refusal_on, render_form, render_live
@@ -17,6 +18,7 @@ from scheduling.backends.protocol import BackendError
 from scheduling.connections import is_isolated
 from scheduling.forms import LocalPoolForm, LongSlicesForm, PoolSettingsForm
 from scheduling.services import pools
+from scheduling.snapshots import Hardware
 from scheduling.standings import standings
 
 
@@ -39,17 +41,18 @@ def tree(request: PageRequest) -> HttpResponse:
     if pool is None:
         return render(request, "no_pool.html", {"title": "Shares"})
     context = {"pool": pool, "root": Account.objects.filter(parent=None).first(), "rows": standings(pool)}
+    context["overcommitment"] = overcommitment(pool, Hardware(pool).in_service)
     return render_live(request, "scheduling/tree.html", context)
 
 
 def local_pool_form(request: PageRequest) -> dict[str, Any]:
-    """The form for a pool on this machine: of its real GPUs, unless it has none that are not yet in a pool."""
+    """The form for a pool of this machine's GPUs, or of virtual ones if it has none to add."""
     try:
         gpus = [] if pools.real_local_cluster() else find_gpus()
     except BackendError as error:
         gpus = []
         messages.warning(request, f"NVIDIA's driver is installed, but does not answer: {error}")
-    initial = {"name": "gpu" if gpus else "virtual"}
+    initial = {"name": "gpu" if gpus else "trial"}
     return {"form": LocalPoolForm(posted(request), virtual=not gpus, initial=initial), "found_gpus": gpus}
 
 

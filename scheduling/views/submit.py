@@ -10,6 +10,7 @@ from budgets import roles
 from budgets.models import Pool
 from budgets.views.choosing import chosen_pool
 from gpuportal.core.clock import HOUR
+from gpuportal.core.forms import key_of_submission
 from gpuportal.core.pages import PageRequest, posted, refusal_on
 from scheduling import built_in
 from scheduling.access import why_no_commands
@@ -28,7 +29,9 @@ def submit(request: PageRequest) -> HttpResponse:
     if form.is_valid():
         try:
             with refusal_on(form):
-                job = jobs.submit_job(actor=request.user, **form.options())
+                job = jobs.submit_job(
+                    actor=request.user, **form.options() | {"submission_key": key_of_submission(request)}
+                )
                 messages.success(request, f"Submitted {job}.")
                 return redirect(job)
         except PermissionDenied as refusal:

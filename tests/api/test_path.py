@@ -129,3 +129,9 @@ def test_the_schema_is_valid_and_its_page_is_served_locally(client, db):
     call_command("spectacular", "--validate", "--fail-on-warn", stdout=StringIO())
     assert "/api/v1/jobs/{id}/extend/" in client.get("/api/v1/schema/?format=json").json()["paths"]
     assert "https://" not in client.get("/api/v1/").text
+
+
+def test_a_made_up_cursor_and_broken_unicode_are_refused(lab, api):
+    assert api(lab.bob).get("/api/v1/jobs/?cursor=cD1hYmM%3D").status_code == 404
+    body = '{"project": "vision", "pool": "h100", "gpus": 1, "slice": "1h", "command": "x", "\\ud800": 1}'
+    assert api(lab.bob).post("/api/v1/jobs/", body, content_type="application/json").status_code == 400

@@ -2,9 +2,9 @@
  * It checks our use of pynvml, not the behaviour of NVIDIA's driver. */
 #include <stdio.h>
 
-enum { SUCCESS = 0, INSUFFICIENT_SIZE = 7, MOST_GPUS = 4 };
+enum { SUCCESS = 0, NOT_SUPPORTED = 3, INSUFFICIENT_SIZE = 7, MOST_GPUS = 4 };
 
-typedef struct { int serial, handle_error, processes_error; unsigned pid, pid_answers_left; } Gpu;
+typedef struct { int serial, handle_error, processes_error; unsigned pid, pid_answers_left; int busy; } Gpu;
 typedef struct { unsigned pid; unsigned long long memory; unsigned gpu_instance, compute_instance; } Process;
 
 Gpu gpus[MOST_GPUS];
@@ -38,4 +38,9 @@ int nvmlDeviceGetComputeRunningProcesses_v3(Gpu *gpu, unsigned *count, Process *
     gpu->pid_answers_left--;
     processes[0] = (Process){.pid = gpu->pid};
     return SUCCESS;
+}
+
+int nvmlDeviceGetUtilizationRates(Gpu *gpu, unsigned *rates) {
+    rates[0] = gpu->busy;
+    return gpu->busy < 0 ? NOT_SUPPORTED : SUCCESS;
 }

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from scheduling.backends.local import LocalBackend, find_gpus
-from scheduling.backends.local.nvml import pynvml
+from scheduling.backends.local.nvml import pynvml, read_utilization
 from scheduling.backends.protocol import BackendError, GpuReport, RunState
 from tests.backends.harness import STAY, Harness
 
@@ -20,7 +20,7 @@ NO_SUCH_PID = 2**22 + 1  # above the kernel's highest
 class Gpu(ctypes.Structure):
     _fields_ = [
         (name, ctypes.c_int)
-        for name in ("serial", "handle_error", "processes_error", "pid", "pid_answers_left")
+        for name in ("serial", "handle_error", "processes_error", "pid", "pid_answers_left", "busy")
     ]
 
 
@@ -162,3 +162,10 @@ def test_a_process_that_has_just_ended_is_not_outside_work(driver, machine):
 
     driver.gpus[0].pid_answers_left = 1
     assert holders(machine) == ["", "", ""]
+
+
+def test_utilization_is_read_by_uuid_and_a_gpu_that_cannot_say_is_left_out(driver):
+    driver.gpus[0].busy, driver.gpus[2].busy = 87, -1
+    assert read_utilization() == {"GPU-10": 87, "GPU-11": 0}
+    driver.init_error.value = pynvml.NVML_ERROR_DRIVER_NOT_LOADED
+    assert read_utilization() == {}

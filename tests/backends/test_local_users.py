@@ -99,7 +99,7 @@ def test_the_working_directory_is_entered_as_the_jobs_user(isolated, data_dir):
     report = isolated.run("true", working_directory=str(data_dir))
 
     assert report.state == RunState.FAILED_TO_START
-    assert report.error == f"daemon cannot enter the working directory {data_dir}: Permission denied."
+    assert report.error == "daemon cannot enter the working directory: Permission denied."
 
 
 def test_a_jobs_folder_that_somebody_else_made_is_not_used(isolated):

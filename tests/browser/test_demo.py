@@ -3,26 +3,88 @@
 import pytest
 from playwright.sync_api import expect
 
+from tests.browser.steps import follow, press, sign_in_as
 from tests.portal_process import PortalProcess
 
 pytestmark = pytest.mark.browser
 PAGES = ["/", "/jobs/", "/jobs/new/", "/jobs/1/", "/gpus/", "/allocations/", "/allocations/4/", "/requests/"]
-PAGES += ["/requests/1/", "/requests/new/", "/shares/", "/accounts/2/", "/rules/", "/profile/"]
+PAGES += ["/requests/2/", "/requests/new/", "/shares/", "/accounts/2/", "/accounts/2/rollover/", "/rules/"]
 
 
-def test_the_demo_fits_a_phone_while_its_jobs_compete_checkpoint_and_resume(new_page):
+@pytest.fixture(scope="module")
+def demo():
     with PortalProcess(demo=True) as portal:
-        page = new_page(portal, viewport={"width": 360, "height": 740}, color_scheme="dark")
-        page.goto("/")
-        page.get_by_role("button", name="Manager").click()
-        expect(page.get_by_role("link", name="Decide")).to_have_count(3)
-        for path in PAGES:
-            assert page.goto(path).ok
-            assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
+        yield portal
 
-        page.get_by_role("button", name="Sign out").click()
-        page.get_by_role("button", name="On-call").click()
-        page.goto("/jobs/")
-        resumed = page.get_by_label("Running jobs").get_by_role("row").filter(has_text="run 2")
-        resumed.get_by_role("link").first.click(timeout=120_000)
-        expect(page.locator("[data-log]")).to_contain_text("Resuming from the checkpoint")
+
+def test_every_page_fits_a_phone(demo, new_page):
+    page = sign_in_as(new_page(demo, viewport={"width": 360, "height": 740}, color_scheme="dark"), "Manager")
+    expect(page.get_by_role("link", name="Decide")).to_have_count(3)
+    for path in PAGES:
+        assert page.goto(path).ok
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
+
+
+def test_a_request_goes_through_changes_approval_top_up_and_transfer(demo, new_page):
+    researcher, manager = (sign_in_as(new_page(demo), role) for role in ("Researcher", "Manager"))
+    hours, gpus, percent = (researcher.get_by_label(name).first for name in ("GPU-hours", "or GPUs", "or %"))
+
+    follow(researcher, "Ask for GPU-hours")
+    researcher.get_by_label("For", exact=True).select_option(label="language/reasoning")
+    gpus.fill("2")
+    expect(hours).to_have_value("1440")
+    expect(percent).to_have_value("12.5")
+    percent.fill("25")
+    expect(gpus).to_have_value("4")
+    expect(researcher.get_by_label("What this means")).to_contain_text("To be decided by Max Manager")
+    researcher.get_by_label("Purpose").fill("A larger proof search.")
+    press(researcher, "Send request")
+
+    manager.goto(researcher.url)
+    expect(manager.locator("#decision")).to_contain_text("language has 3 GPUs left")
+    expect(manager.get_by_label("Take the missing 1 GPU from")).to_contain_text("pretraining")
+    manager.get_by_label("Reason").fill("Could you do with half?")
+    press(manager, "Ask for changes")
+
+    researcher.reload()
+    follow(researcher, "Edit and send")
+    expect(researcher.locator(".notice.warning").first).to_contain_text("Could you do with half?")
+    hours.fill("1440")
+    press(researcher, "Send request")
+
+    manager.reload()
+    press(manager, "Simulate these figures")
+    expect(manager.locator("#what-if")).to_contain_text("This is a simulation", timeout=120_000)
+    expect(manager.locator("#what-if").get_by_role("row", name="reasoning")).to_be_visible()
+    manager.get_by_label("GPU-hours", exact=True).fill("720")
+    expect(manager.locator("#decision")).to_contain_text("It fits: a weight of 1 GPU")
+    press(manager, "Approve")
+    follow(manager, "See the allocation")
+
+    researcher.goto(allocation := manager.url)
+    follow(researcher, "Top up")
+    expect(researcher.get_by_label("Purpose")).to_have_value("A larger proof search.")
+    hours.fill("360")
+    press(researcher, "Send request")
+    manager.goto(researcher.url)
+    press(manager, "Approve")
+
+    manager.goto(allocation)
+    expect(manager.get_by_role("row", name="Grants")).to_contain_text("1,080")
+    follow(manager, "Transfer")
+    manager.get_by_label("GPU-hours").fill("500")
+    manager.get_by_label("Reason").fill("Their deadline is first.")
+    press(manager, "Transfer")
+    expect(manager.get_by_role("heading", level=1)).to_contain_text("language/pretraining")
+    expect(manager.get_by_role("row", name="Transfers")).to_contain_text("1,800,000")
+
+    follow(researcher, "News")
+    expect(researcher.locator("main")).to_contain_text("moved 500 GPU-hours from language/reasoning")
+
+
+def test_its_jobs_compete_checkpoint_and_resume(demo, new_page):
+    page = sign_in_as(new_page(demo), "On-call")
+    follow(page, "Jobs")
+    resumed = page.get_by_label("Running jobs").get_by_role("row").filter(has_text="run 2")
+    resumed.get_by_role("link").first.click(timeout=120_000)
+    expect(page.locator("[data-log]")).to_contain_text("Resuming from the checkpoint")

@@ -5,6 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from tests.browser.steps import follow, press
 from tests.portal_process import PortalProcess
 from tests.waiting import is_running, wait_for
 
@@ -23,14 +24,6 @@ setsid sh -c 'trap "" TERM; echo "child $$"; while :; do sleep 1; done' &
 trap 'touch "$GPUPORTAL_CHECKPOINT_DIR/saved"; echo "saving"' TERM
 while :; do sleep 1; done
 """
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
-
-
-def follow(page, name):
-    page.get_by_role("link", name=name).first.click()
 
 
 def join(page, link):
@@ -79,7 +72,7 @@ def set_up(boss, portal):
 
 def get_half_the_pool(researcher, boss):
     follow(researcher, "Ask for GPU-hours")
-    researcher.get_by_label("GPU-hours").fill("1440")
+    researcher.get_by_label("GPU-hours").first.fill("1440")
     expect(researcher.get_by_label("What this means")).to_contain_text("2 GPUs")
     researcher.get_by_label("Purpose").fill("Training runs.")
     press(researcher, "Send request")
@@ -88,7 +81,7 @@ def get_half_the_pool(researcher, boss):
     follow(boss, "Decide")
     press(boss, "Approve")
     follow(boss, "See the allocation")
-    expect(boss.get_by_role("row", name="Grant")).to_contain_text("1,440")
+    expect(boss.get_by_role("row", name="Grants")).to_contain_text("1,440")
 
 
 def fill_job(page, command, *, gpus, slice):

@@ -1,17 +1,16 @@
-import threading
 from decimal import Decimal
 
 import pytest
 from django.core.exceptions import PermissionDenied
-from django.db import connection
 
 from budgets import roles
 from budgets.models import Allocation, Request
 from budgets.periods import Period
-from budgets.services import accounts, requests
+from budgets.services import accounts, decisions
 from budgets.use import balance_of
 from gpuportal.core import audit
 from gpuportal.core.errors import Conflict, Refused
+from tests.budgets.together import together
 from tests.lab import HOUR, days, news
 
 
@@ -20,7 +19,7 @@ def test_approval_gives_an_allocation_its_weight_and_a_ledger_entry(lab):
     assert roles.inbox(lab.director) == [asked]
     assert "bob asks for 7,200 GPU-hours" in news(lab.director)[0]
 
-    allocation = requests.approve_request(actor=lab.director, request=asked, reason="Good luck.")
+    allocation = decisions.approve_request(actor=lab.director, request=asked, reason="Good luck.")
 
     assert balance_of(allocation).weight == 10
     assert list(allocation.entries.values_list("kind", "gpu_seconds")) == [("grant", 7200 * HOUR)]
@@ -38,8 +37,8 @@ def test_a_manager_decides_for_children_only(lab):
     for_chat, for_vision = lab.ask(lab.alice, lab.chat), lab.ask(lab.bob, lab.vision)
     for actor, asked in [(lab.director, for_chat), (lab.manager, for_vision), (lab.amir, for_chat)]:
         with pytest.raises(PermissionDenied):
-            requests.approve_request(actor=actor, request=asked)
-    assert requests.approve_request(actor=lab.manager, request=for_chat).account == lab.chat
+            decisions.approve_request(actor=actor, request=asked)
+    assert decisions.approve_request(actor=lab.manager, request=for_chat).account == lab.chat
 
 
 def test_a_managers_own_request_goes_one_level_up(lab):
@@ -47,14 +46,14 @@ def test_a_managers_own_request_goes_one_level_up(lab):
     accounts.set_member(actor=lab.manager, account=lab.chat, user=lab.manager)
     asked = lab.ask(lab.manager, lab.chat)
     with pytest.raises(PermissionDenied, match="own request"):
-        requests.approve_request(actor=lab.manager, request=asked)
+        decisions.approve_request(actor=lab.manager, request=asked)
     assert roles.inbox(lab.director) == [asked]
 
 
 def test_at_the_root_an_own_request_goes_to_another_manager_if_there_is_one(lab):
     accounts.set_member(actor=lab.director, account=lab.vision, user=lab.director)
     alone = lab.ask(lab.director, lab.vision)
-    requests.approve_request(actor=lab.director, request=alone)
+    decisions.approve_request(actor=lab.director, request=alone)
     assert audit.history(alone).last().details["decided_own_request"]
 
     accounts.set_member(actor=lab.director, account=lab.root, user=lab.outsider, role="manager")
@@ -86,60 +85,38 @@ def test_case_22_impossible_periods_are_refused(lab, count, after, field):
 
 def test_case_23_exactly_the_managers_figures_are_stored(lab):
     asked = lab.ask(lab.bob, lab.vision, hours=7200)
-    allocation = requests.approve_request(actor=lab.director, request=asked, period=days(10), gpu_hours=480)
+    allocation = decisions.approve_request(actor=lab.director, request=asked, period=days(10), gpu_hours=480)
     assert (allocation.period, allocation.granted, balance_of(allocation).weight) == (days(10), 480 * HOUR, 2)
     assert Request.objects.get().gpu_seconds == 7200 * HOUR
 
 
 def test_case_24_a_refusal_from_a_page_opened_before_the_approval_changes_nothing(lab):
     asked = lab.ask(lab.bob, lab.vision)
-    requests.approve_request(actor=lab.director, request=asked)
+    decisions.approve_request(actor=lab.director, request=asked)
     with pytest.raises(Conflict, match="already approved by director"):
-        requests.refuse_request(actor=lab.director, request=asked, reason="No.")
+        decisions.refuse_request(actor=lab.director, request=asked, reason="No.")
     assert Request.objects.get().state == "approved"
 
 
 def test_a_refusal_needs_a_reason(lab):
     with pytest.raises(Refused, match="reason"):
-        requests.refuse_request(actor=lab.director, request=lab.ask(lab.bob, lab.vision), reason=" ")
+        decisions.refuse_request(actor=lab.director, request=lab.ask(lab.bob, lab.vision), reason=" ")
 
 
 def test_a_request_can_be_approved_until_the_last_second_of_its_period(lab):
     in_time, late = (lab.ask(lab.bob, lab.vision, hours=24, period=days(1)) for _ in range(2))
     lab.sleep("14h 59m 59s")
-    assert requests.approve_request(actor=lab.director, request=in_time).state == "active"
+    assert decisions.approve_request(actor=lab.director, request=in_time).state == "active"
     lab.sleep("1s")
     with pytest.raises(Refused, match="over"):
-        requests.approve_request(actor=lab.director, request=late)
+        decisions.approve_request(actor=lab.director, request=late)
 
 
 def test_a_manager_cannot_backdate_a_period_to_thin_its_weight(lab):
     asked = lab.ask(lab.bob, lab.vision)
     backdated = Period(days(1, after=-300).first_day, asked.last_day)
     with pytest.raises(Refused, match="today or later"):
-        requests.approve_request(actor=lab.director, request=asked, period=backdated)
-
-
-def together(*actions):
-    """Run each action in a thread of its own, at the same moment, and return results and refusals."""
-    barrier, results = threading.Barrier(len(actions)), []
-
-    def run(action):
-        barrier.wait()
-        try:
-            results.append(action())
-        except Refused as refusal:
-            results.append(refusal)
-        finally:
-            connection.close()
-
-    threads = [threading.Thread(target=run, args=[action]) for action in actions]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
-    assert len(results) == len(actions)
-    return results
+        decisions.approve_request(actor=lab.director, request=asked, period=backdated)
 
 
 @pytest.mark.django_db(transaction=True)
@@ -148,8 +125,8 @@ def test_case_25_two_approvals_at_once_with_room_for_one(lab):
     first, second = lab.ask(lab.bob, lab.vision, hours=7200), lab.ask(lab.manager, lab.language, hours=7200)
 
     results = together(
-        lambda: requests.approve_request(actor=lab.director, request=first),
-        lambda: requests.approve_request(actor=lab.outsider, request=second),
+        lambda: decisions.approve_request(actor=lab.director, request=first),
+        lambda: decisions.approve_request(actor=lab.outsider, request=second),
     )
 
     assert Allocation.objects.count() == 1

@@ -17,7 +17,10 @@ def test_the_demo_has_its_own_folder_and_cannot_reach_a_real_database(tmp_path, 
     monkeypatch.setenv("REDIS_URL", "redis://127.0.0.1/real")
     demo = Installation.demo_inside(tmp_path)
 
-    for child in [demo.python("-m", "django"), *demo.parts(listener_fd=3).values()]:
+    for child in [
+        demo.python("-m", "django"),
+        *demo.parts(listener_fd=3, url="http://127.0.0.1:8000").values(),
+    ]:
         assert child.environment["GPUPORTAL_DATA_DIR"] == str(tmp_path / "demo")
         assert child.environment["GPUPORTAL_DEMO"] == "1"
         assert not {"DATABASE_URL", "REDIS_URL"} & set(child.environment)

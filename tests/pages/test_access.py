@@ -4,7 +4,9 @@ import pytest
 from django.db import transaction
 from django.urls import URLResolver, get_resolver, reverse
 
+from budgets.services.outcomes import record_outcome
 from gpuportal.core.tokens import create_token
+from metrics.what_if import start_what_if
 from scheduling.models import Node
 
 EVERYONE = {"director", "manager", "alice", "amir", "bob", "oncall"}
@@ -12,10 +14,12 @@ ADMINISTRATOR = {"director"}
 OPERATORS = {"director", "oncall"}
 # The subjects are all of the project chat, and alice is the one who asked or submitted.
 OWNER = {"alice"}
+MEMBERS = {"alice", "amir"}
 PARENTS_MANAGER = {"manager"}
 MANAGERS_ABOVE = {"director", "manager"}
 CONTROLLERS = OWNER | MANAGERS_ABOVE
-READERS = CONTROLLERS | {"amir", "oncall"}
+INVOLVED = MEMBERS | MANAGERS_ABOVE
+READERS = INVOLVED | {"oncall"}
 
 PUBLIC = {
     "healthz",
@@ -49,7 +53,23 @@ PAGES = {
         ],
         ("get", "", EVERYONE),
     ),
-    "ask-preview": ("post", "", EVERYONE),
+    "preferences": ("get", "", EVERYONE),
+    "propose-project": ("get", "", EVERYONE),
+    "site-settings": ("get", "", ADMINISTRATOR),
+    "edit-request": ("get", "request", OWNER),
+    "request-fit": ("post", "request", EVERYONE),
+    "room-plot": ("get", "request", EVERYONE),
+    "comment": ("post", "request", INVOLVED),
+    "start-what-if": ("post", "request", PARENTS_MANAGER),
+    "what-if": ("get", "whatif", EVERYONE),
+    "statement": ("get", "allocation", EVERYONE),
+    "follow-up": ("get", "allocation kind", MEMBERS),
+    "hand-back": ("get", "allocation", MEMBERS | PARENTS_MANAGER),
+    "lend": ("get", "allocation", MEMBERS | PARENTS_MANAGER),
+    "transfer": ("get", "allocation", PARENTS_MANAGER),
+    "add-outcome": ("get", "allocation", INVOLVED),
+    "remove-outcome": ("post", "outcome", INVOLVED),
+    "rollover": ("get", "parent", PARENTS_MANAGER),
     "job-quote": ("post", "", EVERYONE),
     "setup": ("get", "", ADMINISTRATOR),
     "add-person": ("get", "", ADMINISTRATOR),
@@ -80,15 +100,10 @@ PAGES = {
     "pool-plot": ("get", "pool", EVERYONE),
 }
 
-AMOUNT = {
-    "account": "language/chat",
-    "pool": "h100",
-    "first_day": "2027-03-01",
-    "last_day": "2027-03-02",
-    "gpu_hours": 1,
-}
+DAYS = {"first_day": "2027-03-01", "last_day": "2027-03-02"}
+AMOUNT = DAYS | {"account": "language/chat", "pool": "h100", "gpu_hours": 1}
+TO_SPEECH = {"to": "language/speech", "reason": "A deadline."}
 DRAFT = {"project": "language/chat", "pool": "h100", "gpus": 1, "slice": "1h"}
-MEMBERS = {"alice", "amir"}
 # Route, method, what its arguments name, who gets past the permission check, and the body.
 API = [
     *(
@@ -117,6 +132,26 @@ API = [
     ("request-approve", "post", "request", PARENTS_MANAGER, {}),
     ("request-refuse", "post", "request", PARENTS_MANAGER, {"reason": "No."}),
     ("request-withdraw", "post", "request", OWNER, None),
+    ("request-detail", "patch", "request", OWNER, {"gpus": 1}),
+    ("request-room", "get", "request", EVERYONE, None),
+    ("request-remarks", "get", "request", EVERYONE, None),
+    ("request-comment", "post", "request", INVOLVED, {"text": "Hello."}),
+    ("request-ask-for-changes", "post", "request", PARENTS_MANAGER, {"reason": "Less."}),
+    ("request-pass-up", "post", "request", PARENTS_MANAGER, {}),
+    ("request-what-if", "post", "request", PARENTS_MANAGER, {}),
+    ("whatif-detail", "get", "whatif", EVERYONE, None),
+    ("allocation-statement", "get", "allocation", EVERYONE, None),
+    ("allocation-hand-back", "post", "allocation", MEMBERS | PARENTS_MANAGER, {}),
+    ("allocation-lend", "post", "allocation", MEMBERS | PARENTS_MANAGER, DAYS | TO_SPEECH | {"weight": 1}),
+    ("allocation-transfer", "post", "allocation", PARENTS_MANAGER, TO_SPEECH),
+    ("outcome-list", "get", "", EVERYONE, None),
+    ("outcome-detail", "delete", "outcome", INVOLVED, None),
+    ("rollover-preview", "post", "", PARENTS_MANAGER, {"account": "language", "pool": "h100"}),
+    ("rollover-apply", "post", "", PARENTS_MANAGER, {"account": "language", "pool": "h100"}),
+    ("preferences", "get", "", EVERYONE, None),
+    ("preferences", "patch", "", EVERYONE, {"muted": ["job_failed"]}),
+    ("settings", "get", "", ADMINISTRATOR, None),
+    ("settings", "patch", "", ADMINISTRATOR, {"overdue_days": 2}),
     ("allocation-list", "post", "", PARENTS_MANAGER, AMOUNT),
     ("allocation-cut", "post", "allocation", PARENTS_MANAGER, {"weight": 1, "reason": "Less."}),
     ("allocation-use", "get", "allocation", EVERYONE, None),
@@ -143,12 +178,17 @@ API = [
 @pytest.fixture
 def url_of(lab):
     lab.fund(lab.language, 8)
+    allocation, asked = lab.fund(lab.chat, 4), lab.ask(lab.alice, lab.chat)
     subjects = {
-        "allocation": lab.fund(lab.chat, 4).pk,
+        "allocation": allocation.pk,
+        "outcome": record_outcome(actor=lab.alice, allocation=allocation, kind="paper", title="A paper").pk,
+        "whatif": start_what_if(actor=lab.manager, request=asked).pk,
+        "kind": "top_up",
+        "parent": lab.language.pk,
         "account": lab.chat.pk,
         "person": lab.amir.pk,
         "token": create_token(actor=lab.alice, name="laptop")[0].pk,
-        "request": lab.ask(lab.alice, lab.chat).pk,
+        "request": asked.pk,
         "job": lab.start(lab.alice).pk,
         "first": 1,
         "node": Node.objects.first().pk,
@@ -196,6 +236,8 @@ def test_api(lab, url_of, api, browse):
 
 def route_names(patterns, prefix=""):
     for pattern in patterns:
+        if getattr(pattern, "namespace", None) == "admin":
+            continue
         if isinstance(pattern, URLResolver):
             yield from route_names(
                 pattern.url_patterns, f"{pattern.namespace}:" if pattern.namespace else prefix
@@ -206,4 +248,5 @@ def route_names(patterns, prefix=""):
 
 def test_every_route_is_in_the_tables():
     listed = PUBLIC | PAGES.keys() | {f"api:{route}" for route, *_ in API}
+    # tests/pages/test_admin.py covers the admin.
     assert set(route_names(get_resolver().url_patterns)) == listed

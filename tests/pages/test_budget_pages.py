@@ -1,7 +1,7 @@
 import pytest
 
 from budgets.models import Account, Allocation, Request
-from budgets.services import requests
+from budgets.services import decisions
 from tests.lab import HOUR
 
 THIRTY_DAYS = {"first_day": "2027-03-01", "last_day": "2027-03-30"}
@@ -13,9 +13,11 @@ def request_form(lab, **changes):
 
 
 def test_a_request_is_previewed_sent_and_approved(lab, browse):
-    preview = browse(lab.bob).post("/requests/new/preview/", request_form(lab, purpose=""))
+    preview = browse(lab.bob).post(
+        "/requests/new/", request_form(lab, purpose=""), headers={"HX-Request": "true"}
+    )
     assert "10 GPUs" in preview.text
-    assert "To be decided by director" in preview.text
+    assert "To be decided by <strong>director" in preview.text
     for _ in range(2):
         browse(lab.bob).post("/requests/new/", request_form(lab))
     url = Request.objects.get().get_absolute_url()
@@ -53,7 +55,7 @@ def test_case_22_bad_input_gets_a_message_beside_its_field_and_is_kept(lab, brow
 
 def test_case_24_a_refusal_from_an_old_page_says_what_happened(lab, browse):
     asked = lab.ask(lab.bob, lab.vision)
-    requests.approve_request(actor=lab.director, request=asked)
+    decisions.approve_request(actor=lab.director, request=asked)
     form = {"refuse": "", "reason": "No.", "version": 1}
     page = browse(lab.director).post(asked.get_absolute_url(), form, follow=True)
     assert "Nothing was changed: this request was already approved by director." in page.text

@@ -153,7 +153,9 @@ def test_pages_make_the_same_queries_at_ten_times_the_rows(lab, browse):
 
     def add_rows(count):
         for _ in range(count):
-            lab.cluster.exit(lab.start(lab.alice))
+            finishing = lab.start(lab.alice)
+            lab.sleep("1m")
+            lab.cluster.exit(finishing)
             lab.cluster.exit(blocker, code=1)
             lab.wait("20m", every="10m")
             lab.start(lab.alice)
@@ -178,3 +180,27 @@ def test_pages_make_the_same_queries_at_ten_times_the_rows(lab, browse):
     add_rows(9)
     assert count_queries() == few
     assert last_run(blocker).number == 11
+
+
+def test_going_back_and_editing_the_form_submits_a_second_job(lab, browse):
+    for command in ("train --lr 1", "train --lr 2"):
+        browse(lab.bob).post("/jobs/new/", job_form(lab, command=command))
+    assert Job.objects.count() == 2
+
+
+def test_a_running_job_is_told_of_what_will_end_it(lab, browse):
+    lab.fund_halves()
+    job = lab.start(lab.bob, gpus=16, time_limit_s=2 * HOUR)
+    claim = lab.submit(lab.alice, gpus=8)
+    lab.dispatch()
+    page = browse(lab.bob).get(job.get_absolute_url()).text
+    assert f"promised to job #{claim.pk}" in page
+    assert "reaches its time limit at 11:00:00" in page
+
+
+def test_a_whole_log_can_be_downloaded(lab, browse):
+    job = lab.start(lab.bob)
+    lab.cluster.log = "one\ntwo\n"
+    url = f"/jobs/{job.pk}/runs/1/log/?download=1"
+    assert browse(lab.bob).get(url).getvalue() == b"one\ntwo\n"
+    assert browse(lab.alice).get(url).status_code == 403

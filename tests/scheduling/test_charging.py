@@ -8,6 +8,7 @@ from budgets.models import FundedInterval
 from budgets.use import balance_of
 from gpuportal.core import clock
 from scheduling.models import Run
+from scheduling.services import runs
 from tests.lab import HOUR, MORNING, charged, days, last_run, news, state
 
 
@@ -104,7 +105,7 @@ def test_a_run_turns_spare_at_the_computed_second_however_late_the_dispatcher(la
     assert (charged(allocation), allocation.state, balance_of(allocation).weight) == (10 * HOUR, "spent", 0)
     assert (state(job), last_run(job).funded) == ("running", False)
     assert len(news(lab.bob)) == 1
-    assert "has no hours left" in news(lab.bob)[0]
+    assert "has no free hours left" in news(lab.bob)[0]
 
 
 def test_a_run_is_funded_again_when_new_hours_arrive_but_gets_no_slice(lab):
@@ -143,3 +144,14 @@ def test_a_clock_that_is_set_back_charges_no_second_twice(lab, time_machine):
     lab.cluster.exit(job)
     lab.dispatch()
     assert charged(allocation) == 90 * 60
+
+
+def test_a_run_lost_inside_an_extension_is_refunded_one_slice_and_no_more(lab):
+    allocation = lab.fund(lab.vision, 8)
+    job = lab.start(lab.bob)
+    lab.wait("5d")
+    runs.extend_slice(actor=lab.bob, job=job, by_s=HOUR)
+    lab.wait("10m")
+    lab.cluster.lose(job)
+    lab.dispatch()
+    assert charged(allocation) == 119 * HOUR + 600

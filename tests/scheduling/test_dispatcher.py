@@ -12,6 +12,7 @@ from scheduling.dispatcher import cycle
 from scheduling.dispatcher.lease import Lease
 from scheduling.models import Cluster, Holding, Node, PoolSettings, Reservation, Run
 from scheduling.planner import snapshot as planner
+from scheduling.services import nodes
 from tests.lab import charged, last_run, news, state
 
 
@@ -253,3 +254,18 @@ def test_all_that_the_planner_needs_back_is_stored():
 
     assert names(dataclasses.fields(planner.Reservation)) <= names(Reservation._meta.fields)
     assert PoolSettings().for_planner() == planner.Settings()
+
+
+def test_a_node_that_failed_a_job_is_tried_again_when_there_is_no_other(lab):
+    lab.cluster.broken_nodes = {"n1", "n2"}
+    job = lab.submit(lab.bob)
+    lab.wait("2s", every="1s")
+    lab.cluster.broken_nodes = set()
+    job.refresh_from_db()
+    nodes.drain_node(
+        actor=lab.on_call, node=Node.objects.exclude(name__in=job.avoided_nodes).get(), reason="Fan"
+    )
+    lab.wait("9m")
+    assert state(job) == "waiting"
+    lab.wait("1m")
+    assert state(job) == "running"

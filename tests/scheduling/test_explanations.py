@@ -35,7 +35,8 @@ def test_every_kind_of_reason_has_a_sentence_and_survives_storage(lab):
         for why in table:
             reason = Reason(why, job.pk, own, other, 1, 2, node.pk, at=100, slice_ends_at=50)
             assert loaded_reason(stored_reason(reason)) == reason
-            assert getattr(explanations.Explainer([reason]), method)(reason).endswith(".")
+            explain = getattr(explanations.Explainer([reason]), method)
+            assert (explain(reason, job) if method == "wait" else explain(reason)).endswith(".")
 
 
 def test_a_waiting_job_is_told_who_is_ahead_and_by_which_figures(lab):
@@ -54,8 +55,11 @@ def test_a_waiting_job_is_told_who_is_ahead_and_by_which_figures(lab):
     waits = waits_of([ahead, behind, colleague])
     assert [waits[job.pk].place for job in (ahead, behind, colleague)] == [1, 2, 3]
     assert f"behind alice’s job #{ahead.pk}, because language (standing 0.05" in waits[behind.pk].sentence
-    assert "goes before vision (standing 0.14, 16 GPUs on a weight of 4)" in waits[behind.pk].sentence
-    assert f"behind bob’s job #{behind.pk} of the same project" in waits[colleague.pk].sentence
+    assert "goes before vision (standing 0.14, weight 4, 16 GPUs with this one)" in waits[behind.pk].sentence
+    assert (
+        f"behind bob’s job #{behind.pk} of the same project, which has an earlier place"
+        in waits[colleague.pk].sentence
+    )
 
 
 @pytest.fixture

@@ -6,11 +6,12 @@ import pytest
 from django.core.exceptions import PermissionDenied
 
 from budgets.purses import load_purses
+from budgets.services import accounts
 from gpuportal.core import audit, clock, people
 from gpuportal.core.errors import Conflict, Refused
 from scheduling.models import Node
 from scheduling.services import jobs, nodes, pools, runs
-from tests.lab import HOUR, MORNING, last_run, state
+from tests.lab import HOUR, MORNING, last_run, news, state
 
 
 @pytest.mark.parametrize(
@@ -123,6 +124,7 @@ def test_a_job_is_controlled_by_its_owner_and_the_managers_above(lab):
         with pytest.raises(PermissionDenied):
             jobs.cancel_job(actor=stranger, job=job)
     assert jobs.cancel_job(actor=lab.manager, job=job).note == "Cancelled by manager."
+    assert news(lab.alice) == [f"manager cancelled Job #{job.pk}."]
 
 
 def test_cancelling_a_running_job_gives_it_its_grace(lab):
@@ -207,3 +209,32 @@ def test_a_slice_is_not_extended_past_the_budget(lab):
     lab.fund(lab.vision, hours=1.5)
     with pytest.raises(Conflict, match="budget does not cover"):
         runs.extend_slice(actor=lab.bob, job=lab.start(lab.bob), by_s=HOUR)
+
+
+def test_an_idempotency_key_cannot_be_used_for_a_different_job(lab):
+    lab.submit(lab.bob, submission_key="k")
+    with pytest.raises(Conflict, match="a different job"):
+        lab.submit(lab.bob, gpus=8, submission_key="k")
+
+
+def test_someone_who_has_left_a_project_stops_spending_its_hours(lab):
+    lab.fund_halves()
+    running = lab.start(lab.alice)
+    held = jobs.hold_job(actor=lab.alice, job=lab.submit(lab.alice))
+    accounts.remove_member(actor=lab.manager, account=lab.chat, user=lab.alice)
+    with pytest.raises(PermissionDenied):
+        runs.extend_slice(actor=lab.alice, job=running, by_s=HOUR)
+
+    lab.wait("59m")
+    assert (state(held), last_run(running).kill_at) == ("cancelled", None)
+    lab.wait("3m", every="1m")
+    assert (state(running), running.note) == ("cancelled", "Its owner has left the project.")
+
+
+def test_lowering_the_longest_slice_shortens_waiting_jobs_and_tells_their_owners(lab):
+    lab.fund_halves()
+    job = lab.submit(lab.bob, gpus=8, slice="8h")
+    lab.configure(max_slice_s=4 * HOUR)
+    lab.dispatch()
+    assert (state(job), job.slice_s) == ("running", 4 * HOUR)
+    assert "now asks for 4h" in news(lab.bob)[-1]

@@ -49,8 +49,8 @@ def test_a_preempted_job_says_for_whom_and_why_and_resumes_later(lab, hog):
 
     first, second = stories_of(list(hog.runs.order_by("number")))
     assert first.why_stopped == (
-        f"Preempted for alice’s job #{claim.pk}: language was within its share (standing 0.00, 8 GPUs on a "
-        "weight of 8) and vision was not (standing 0.02, 16 GPUs on a weight of 8)."
+        f"Preempted for alice’s job #{claim.pk}: language was within its share (standing 0.00, weight 8, "
+        "8 GPUs with that job) and vision was not (standing 0.02, weight 8, 16 GPUs)."
     )
     assert first.charged == 16 * (2 * HOUR + 30 + 60)  # grace is charged
     assert lab.cluster.launches[second.run.key].run_number == 2

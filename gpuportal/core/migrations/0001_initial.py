@@ -19,6 +19,41 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
+            name="SiteSettings",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "webhook_url",
+                    models.URLField(
+                        blank=True,
+                        help_text="A Slack-compatible incoming webhook. It is told about requests, budgets and failed jobs.",
+                        max_length=1000,
+                        validators=[django.core.validators.URLValidator(["http", "https"])],
+                        verbose_name="webhook",
+                    ),
+                ),
+                (
+                    "overdue_days",
+                    models.PositiveSmallIntegerField(
+                        default=3,
+                        validators=[
+                            django.core.validators.MinValueValidator(1),
+                            django.core.validators.MaxValueValidator(365),
+                        ],
+                        verbose_name="days until a request is overdue",
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name_plural": "site settings",
+            },
+        ),
+        migrations.CreateModel(
             name="User",
             fields=[
                 (
@@ -100,6 +135,7 @@ class Migration(migrations.Migration):
                         verbose_name="on-call",
                     ),
                 ),
+                ("muted", models.JSONField(blank=True, default=list)),
                 (
                     "groups",
                     models.ManyToManyField(
@@ -196,6 +232,47 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Delivery",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("text", models.TextField()),
+                ("link", models.CharField(blank=True, max_length=200)),
+                ("key", models.CharField(blank=True, max_length=100)),
+                (
+                    "due_at",
+                    models.DateTimeField(
+                        blank=True, db_index=True, default=gpuportal.core.clock.now, null=True
+                    ),
+                ),
+                ("attempts", models.PositiveSmallIntegerField(default=0)),
+                ("sent_at", models.DateTimeField(blank=True, null=True)),
+                ("error", models.TextField(blank=True)),
+                (
+                    "recipient",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name_plural": "deliveries",
+                "constraints": [
+                    models.UniqueConstraint(
+                        condition=models.Q(("key", ""), _negated=True), fields=("key",), name="posted_once"
+                    )
+                ],
+            },
+        ),
+        migrations.CreateModel(
             name="Notification",
             fields=[
                 (
@@ -209,9 +286,16 @@ class Migration(migrations.Migration):
                     models.CharField(
                         choices=[
                             ("request_waiting", "A request waits for my decision"),
-                            ("request_decided", "My request is decided"),
-                            ("job_failed", "My job failed"),
-                            ("job_unfunded", "My job lost its funding"),
+                            ("request_overdue", "A decision of mine is overdue"),
+                            ("request_decided", "My request is decided, sent back or passed up"),
+                            ("request_comment", "Someone comments on a request of mine, or for me"),
+                            ("budget_changed", "My budget is granted, cut, moved or lent"),
+                            ("budget_low", "My budget is 80% used"),
+                            ("budget_spent", "My budget is spent"),
+                            ("budget_ending", "My budget is about to end"),
+                            ("job_failed", "My job fails"),
+                            ("job_unfunded", "My job loses its funding"),
+                            ("job_changed", "Someone else changes or cancels my job"),
                             ("promise_voided", "A start promised to my job is void"),
                         ],
                         max_length=30,
@@ -219,6 +303,7 @@ class Migration(migrations.Migration):
                 ),
                 ("text", models.TextField()),
                 ("link", models.CharField(blank=True, max_length=200)),
+                ("key", models.CharField(blank=True, db_index=True, max_length=100)),
                 ("created_at", models.DateTimeField(default=gpuportal.core.clock.now)),
                 ("read_at", models.DateTimeField(blank=True, null=True)),
                 (
@@ -236,6 +321,13 @@ class Migration(migrations.Migration):
                         condition=models.Q(("read_at", None)),
                         fields=["recipient"],
                         name="unread_notifications",
+                    )
+                ],
+                "constraints": [
+                    models.UniqueConstraint(
+                        condition=models.Q(("key", ""), _negated=True),
+                        fields=("recipient", "key"),
+                        name="told_once",
                     )
                 ],
             },

@@ -1,6 +1,7 @@
 """Filters and tags for every template."""
 
 import math
+import uuid
 from datetime import datetime
 
 from django import template
@@ -25,6 +26,21 @@ register.filter("gpus", amounts.format_gpus)
 @register.filter
 def duration(seconds: int) -> str:
     return format_duration(max(seconds, 0), most_units=2)
+
+
+@register.filter
+def uncapitalised(text: str) -> str:
+    return text[:1].lower() + text[1:]
+
+
+@register.filter
+def signed_hours(gpu_seconds: int) -> str:
+    return f"{'+' if gpu_seconds > 0 else ''}{amounts.format_hours(gpu_seconds)}"
+
+
+@register.filter
+def signed_duration(seconds: int) -> str:
+    return f"{'+' if seconds > 0 else '-' if seconds else ''}{duration(abs(seconds))}"
 
 
 @register.filter
@@ -76,7 +92,9 @@ def page_url(context: Context, number: int, parameter: str = "") -> str:
 def post_button(
     label: str, route: str, *arguments: object, style: str = "", confirm: str = ""
 ) -> dict[str, str]:
-    return {"label": label, "url": reverse(route, args=arguments), "style": style, "confirm": confirm}
+    url = reverse(route, args=arguments)
+    # Both clicks of a double click carry the same key.
+    return {"label": label, "url": url, "style": style, "confirm": confirm, "key": uuid.uuid4().hex}
 
 
 @register.inclusion_tag("parts/section_link.html", takes_context=True)

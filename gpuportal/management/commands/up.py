@@ -42,7 +42,7 @@ class Command(BaseCommand):
             self._prepare(installation, demo=demo)
             how_to_sign_in = _manage(installation, "welcome", "--url", url)
 
-            keeper = Keeper(installation.parts(listener.fileno()), self._say)
+            keeper = Keeper(installation.parts(listener.fileno(), url), self._say)
             try:
                 self.wait_until_healthy(keeper, port)
                 self._say(f"\nGPU Portal is running at {url}\n\n{how_to_sign_in}\n\nPress Ctrl-C to stop.")

@@ -86,6 +86,9 @@ class LocalBackend:
                 run.decide(Outcome(RunState.FAILED_TO_START, time.time(), error="Stopped before it started."))
             run.request_stop(StopRequest(notice.kill_at.timestamp(), signal_number))
 
+    def folder_of(self, job_key: str) -> str:
+        return str(self.jobs_dir / _checked(job_key))
+
     def read_log(self, key: str, *, rank: int = 0, start: int | None = None, limit: int = 65536) -> LogChunk:
         with _as_backend_error():
             return read_chunk(self._run(key).log_folder(rank), start, limit)

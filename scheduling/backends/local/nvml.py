@@ -1,6 +1,8 @@
-"""Asks NVIDIA's driver, through pynvml, what GPUs there are and who computes on them."""
+"""Asks NVIDIA's driver, through pynvml, what GPUs there are, who computes on them, and how busy they are."""
 
+import contextlib
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from scheduling.backends.protocol import BackendError
@@ -37,11 +39,17 @@ class Device:
 
 
 def read_devices() -> list[Device]:
+    with _driver():
+        return [_read_device(index) for index in range(pynvml.nvmlDeviceGetCount())]
+
+
+@contextlib.contextmanager
+def _driver() -> Iterator[None]:
     try:
         # Not kept open between calls, because an open handle stops an administrator from resetting a GPU.
         pynvml.nvmlInit()
         try:
-            return [_read_device(index) for index in range(pynvml.nvmlDeviceGetCount())]
+            yield
         finally:
             pynvml.nvmlShutdown()
     except pynvml.NVMLError as error:
@@ -68,3 +76,14 @@ def _compute_pids(handle: object) -> frozenset[int]:
         if error.value not in PROCESSES_HIDDEN:
             raise
         return frozenset()
+
+
+def read_utilization() -> dict[str, int]:
+    """Percent busy, by UUID. A GPU that cannot say, as with MIG, is left out: unknown is not idle."""
+    readings = {}
+    with contextlib.suppress(BackendError), _driver():
+        for index in range(pynvml.nvmlDeviceGetCount()):
+            with contextlib.suppress(pynvml.NVMLError):
+                handle = pynvml.nvmlDeviceGetHandleByIndex(index)
+                readings[pynvml.nvmlDeviceGetUUID(handle)] = pynvml.nvmlDeviceGetUtilizationRates(handle).gpu
+    return readings

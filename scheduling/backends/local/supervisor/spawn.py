@@ -49,8 +49,7 @@ def _become_shell(order: Order, rank: RankOrder, output: int) -> NoReturn:
         os.chdir(order.working_directory)
     except OSError as error:
         raise SpawnError(
-            f"{order.user.name} cannot enter the working directory {order.working_directory}: "
-            f"{error.strerror}."
+            f"{order.user.name} cannot enter the working directory: {error.strerror}."
         ) from error
     try:
         os.execve("/bin/sh", ["sh", "-c", "--", order.command], rank.environment)

@@ -1,0 +1,97 @@
+"""What the request routes accept and answer."""
+
+from rest_framework import serializers
+
+from budgets.models import Remark, Request
+from gpuportal.core.api.inputs import Input
+
+from .fields import AccountField, AllocationField, PoolField
+
+
+class RequestSerializer(serializers.ModelSerializer):
+    account_path = serializers.CharField(source="path")
+    pool = serializers.CharField(source="pool.name")
+    requester = serializers.CharField(source="requester.username")
+    decided_by = serializers.CharField(source="decided_by.username", allow_null=True, default=None)
+    weight = serializers.FloatField()
+
+    class Meta:
+        model = Request
+        fields = [
+            *("id", "state", "version", "kind", "based_on", "passed_up_from"),
+            *("account", "account_path", "new_project", "pool", "requester", "created_at", "sent_at"),
+            *("first_day", "last_day", "gpu_seconds", "weight", "purpose"),
+            *("decided_by", "decided_at", "decision_reason"),
+            *("allocation", "approved_first_day", "approved_last_day", "approved_gpu_seconds"),
+        ]
+
+
+class RemarkSerializer(serializers.ModelSerializer):
+    author = serializers.CharField(source="author.username")
+
+    class Meta:
+        model = Remark
+        fields = ["id", "author", "at", "step", "text"]
+
+
+class RoomSerializer(serializers.Serializer):
+    free_weight = serializers.FloatField(source="room.free_weight", help_text="At the tightest moment.")
+    most_gpu_seconds = serializers.IntegerField(source="room.most_gpu_seconds")
+    shortfall = serializers.CharField(help_text="Why the request does not fit. Empty if it does.")
+    deciders = serializers.ListField(child=serializers.CharField())
+
+
+class AskedInput(Input):
+    gpu_hours = serializers.FloatField(required=False)
+    gpus = serializers.FloatField(required=False, help_text="Instead of gpu_hours: this many for the period.")
+    percent = serializers.FloatField(
+        required=False, help_text="Instead of gpu_hours: of the parent's weight."
+    )
+    purpose = serializers.CharField(required=False, allow_blank=True)
+    draft = serializers.BooleanField(required=False)
+
+
+class RequestInput(AskedInput):
+    account = AccountField(help_text="With `new_project`, the account that it is to be made in.")
+    pool = PoolField()
+    first_day = serializers.DateField()
+    last_day = serializers.DateField()
+    new_project = serializers.CharField(required=False)
+    kind = serializers.ChoiceField(Request.Kind.choices, required=False)
+    based_on = AllocationField(required=False, help_text="For a top-up, an extension or a renewal.")
+
+
+class VersionInput(Input):
+    version = serializers.IntegerField(
+        required=False, help_text="Answers 409 if the request has changed since."
+    )
+
+
+class DaysInput(Input):
+    first_day = serializers.DateField(required=False)
+    last_day = serializers.DateField(required=False)
+
+
+class EditInput(AskedInput, DaysInput, VersionInput):
+    pass
+
+
+class AnswerInput(VersionInput):
+    reason = serializers.CharField(default="", allow_blank=True)
+
+
+class FiguresInput(DaysInput):
+    """Figures that are left out are as asked."""
+
+    gpu_hours = serializers.FloatField(required=False)
+    take_from = AllocationField(
+        required=False, help_text="A sibling's allocation, to be cut by what is missing."
+    )
+
+
+class ApprovalInput(FiguresInput, AnswerInput):
+    pass
+
+
+class CommentInput(Input):
+    text = serializers.CharField()

@@ -1,0 +1,1 @@
+"""Forms only parse: the rules are in the services."""

@@ -1,0 +1,48 @@
+"""Forms for the tree and its people."""
+
+from typing import Any
+
+from django import forms
+
+from budgets.models import Account, Membership
+from gpuportal.core.models import User
+
+
+def groups() -> Any:
+    return Account.objects.filter(is_project=False, archived_at=None).order_by("path")
+
+
+class AccountForm(forms.Form):
+    name = forms.CharField(max_length=Account.LONGEST_NAME)
+    is_project = forms.TypedChoiceField(
+        label="Kind",
+        choices=[(True, "Project"), (False, "Group of accounts")],
+        coerce=lambda text: text == "True",
+        initial=True,
+        widget=forms.RadioSelect,
+        help_text="A project has members and jobs. A group has managers, "
+        "who divide its budget among its accounts.",
+    )
+
+
+class MoveForm(forms.Form):
+    parent = forms.ModelChoiceField(
+        groups(),
+        label="New parent",
+        empty_label=None,
+        help_text="Its allocations move with it, and must fit there.",
+    )
+
+
+class MemberForm(forms.Form):
+    user = forms.ModelChoiceField(
+        User.objects.filter(is_active=True).order_by("username"),
+        label="Person",
+        empty_label="Choose a person",
+    )
+    role = forms.ChoiceField(choices=Membership.Role.choices)
+
+    def __init__(self, *args: Any, account: Account, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if not account.is_project:
+            self.fields["role"] = forms.ChoiceField(choices=[(Membership.Role.MANAGER, "Manager")])

@@ -1,0 +1,45 @@
+"""What the budget office's forms share."""
+
+from __future__ import annotations
+
+from datetime import timedelta
+from typing import Any
+
+from django import forms
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from budgets.periods import Period
+from budgets.services.checks import LONGEST_TEXT
+from gpuportal.core.forms import DayField
+
+USUAL_DAYS = 30
+
+
+def choose_if_only_one(field: Any, choices: QuerySet[Any]) -> None:
+    field.queryset = choices
+    if len(first_two := choices[:2]) == 1:
+        field.empty_label, field.initial = None, first_two[0]
+
+
+def text_field(*, rows: int = 3, **options: Any) -> forms.CharField:
+    return forms.CharField(max_length=LONGEST_TEXT, widget=forms.Textarea({"rows": rows}), **options)
+
+
+def number_field(label: str, **options: Any) -> forms.DecimalField:
+    return forms.DecimalField(label=label, widget=forms.NumberInput({"step": "any"}), **options)
+
+
+def as_typed(number: float) -> str:
+    """A number to fill a field with: exact enough to mean the same amount, without a tail of digits."""
+    return f"{number:.4f}".rstrip("0").rstrip(".")
+
+
+class PeriodForm(forms.Form):
+    first_day = DayField(initial=timezone.localdate)
+    last_day = DayField(initial=lambda: timezone.localdate() + timedelta(days=USUAL_DAYS - 1))
+
+    def arguments(self) -> dict[str, Any]:
+        arguments = dict(self.cleaned_data)
+        arguments["period"] = Period(arguments.pop("first_day"), arguments.pop("last_day"))
+        return arguments

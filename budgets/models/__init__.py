@@ -1,0 +1,17 @@
+from .accounts import Account, Membership, Pool, ids_in
+from .allocations import Allocation, FundedInterval, LedgerEntry, Outcome, Rate
+from .requests import Remark, Request
+
+__all__ = [
+    "Account",
+    "Allocation",
+    "FundedInterval",
+    "LedgerEntry",
+    "Membership",
+    "Outcome",
+    "Pool",
+    "Rate",
+    "Remark",
+    "Request",
+    "ids_in",
+]

@@ -1,0 +1,138 @@
+"""Requests for GPU-hours, and the talk about them."""
+
+from django.db import models
+from django.db.models import F, Q
+from django.urls import reverse
+
+from budgets.periods import Period
+from gpuportal.core import clock
+from gpuportal.core.models import AppendOnly, User
+
+from .accounts import Account, Pool
+from .allocations import Allocation
+
+
+class RequestQuerySet(models.QuerySet["Request"]):
+    def visible_to(self, user: User) -> "RequestQuerySet":
+        """All but other people's drafts."""
+        return self.filter(Q(sent_at__isnull=False) | Q(requester=user))
+
+
+class Request(models.Model):
+    """An ask for GPU-hours. It keeps both what was asked and what was approved."""
+
+    class State(models.TextChoices):
+        DRAFT = "draft"
+        PENDING = "pending"
+        CHANGES_ASKED = "changes_asked", "Changes asked"
+        APPROVED = "approved"
+        REFUSED = "refused"
+        WITHDRAWN = "withdrawn"
+
+    class Kind(models.TextChoices):
+        NEW = "new", "Request"
+        TOP_UP = "top_up", "Top-up"  # more hours and weight in an allocation, within its period
+        EXTENSION = "extension"  # more days for an allocation, so that its unspent hours do not lapse
+        RENEWAL = "renewal"  # a new allocation to follow one
+
+    OPEN = (State.DRAFT, State.PENDING, State.CHANGES_ASKED)
+
+    kind = models.CharField(max_length=10, choices=Kind, default=Kind.NEW)
+    based_on = models.ForeignKey(Allocation, models.PROTECT, null=True, blank=True, related_name="+")
+    # While `new_project` is only proposed, this is the account that it would be made in.
+    account = models.ForeignKey(Account, models.PROTECT, related_name="requests")
+    new_project = models.CharField(max_length=100, blank=True)
+    pool = models.ForeignKey(Pool, models.PROTECT, related_name="requests")
+    requester = models.ForeignKey(User, models.PROTECT, related_name="requests")
+    first_day = models.DateField()
+    last_day = models.DateField()
+    gpu_seconds = models.PositiveBigIntegerField()
+    purpose = models.TextField(blank=True)
+    # The child's request that a manager had no room for, and asks their own parent to make room for.
+    passed_up_from = models.ForeignKey(
+        "self", models.PROTECT, null=True, blank=True, related_name="passed_up"
+    )
+
+    state = models.CharField(max_length=20, choices=State, default=State.DRAFT, db_index=True)
+    # Goes up with every change, so that a decision made on an outdated page can be refused.
+    version = models.PositiveIntegerField(default=1)
+    submission_key = models.CharField(max_length=100, blank=True)
+    created_at = models.DateTimeField(default=clock.now)
+    # When it last went to its deciders.
+    sent_at = models.DateTimeField(null=True, blank=True)
+
+    decided_by = models.ForeignKey(User, models.PROTECT, null=True, blank=True, related_name="+")
+    decided_at = models.DateTimeField(null=True, blank=True)
+    decision_reason = models.TextField(blank=True)
+    allocation = models.ForeignKey(Allocation, models.PROTECT, null=True, blank=True, related_name="requests")
+    approved_first_day = models.DateField(null=True, blank=True)
+    approved_last_day = models.DateField(null=True, blank=True)
+    approved_gpu_seconds = models.PositiveBigIntegerField(null=True, blank=True)
+
+    objects = RequestQuerySet.as_manager()
+
+    class Meta:
+        constraints = [
+            models.CheckConstraint(condition=Q(first_day__lte=F("last_day")), name="request_has_days"),
+            models.UniqueConstraint(
+                fields=["requester", "submission_key"],
+                condition=~Q(submission_key=""),
+                name="one_request_per_submission",
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return f"Request {self.pk}"
+
+    def get_absolute_url(self) -> str:
+        return reverse("request", args=[self.pk])
+
+    @property
+    def period(self) -> Period:
+        return Period(self.first_day, self.last_day)
+
+    @property
+    def weight(self) -> float:
+        return self.period.weight_of(self.gpu_seconds)
+
+    @property
+    def approved_period(self) -> Period | None:
+        if self.approved_first_day and self.approved_last_day:
+            return Period(self.approved_first_day, self.approved_last_day)
+        return None
+
+    @property
+    def is_open(self) -> bool:
+        return self.state in self.OPEN
+
+    @property
+    def is_proposal(self) -> bool:
+        return bool(self.new_project) and self.state != self.State.APPROVED
+
+    @property
+    def parent(self) -> Account:
+        """The account that the hours would come from."""
+        parent = self.account if self.is_proposal else self.account.parent
+        assert parent is not None
+        return parent
+
+    @property
+    def path(self) -> str:
+        """Whom the hours are for, whether or not that account exists yet."""
+        if self.is_proposal:
+            return f"{self.account.path}/{self.new_project}".removeprefix("/")
+        return self.account.path
+
+
+class Remark(AppendOnly):
+    """One line of a request's story: a comment, or a step with what was said about it."""
+
+    request = models.ForeignKey(Request, models.PROTECT, related_name="remarks")
+    author = models.ForeignKey(User, models.PROTECT, related_name="+")
+    # Such as "asked for changes". Empty for a comment.
+    step = models.TextField(blank=True)
+    text = models.TextField(blank=True)
+    at = models.DateTimeField(default=clock.now)
+
+    def __str__(self) -> str:
+        return f"{self.author} {self.step or 'commented'}"

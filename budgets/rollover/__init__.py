@@ -1,0 +1,1 @@
+"""Planning the next period for a whole subtree as one table."""

@@ -1,0 +1,48 @@
+"""The table as a CSV file, out and in."""
+
+from collections.abc import Iterator
+from typing import BinaryIO
+
+from gpuportal.core.clock import HOUR
+from gpuportal.core.exports import as_typed
+from gpuportal.tables import InputError, quoted, read_table, read_text
+
+from .table import DECIMALS, Table
+
+HEADER = ["account", "weight", "weight_now", "gpu_hours_lapsing"]
+MOST_MEGABYTES = 2
+MOST_ROWS = 10_000
+MOST_ERRORS = 50
+
+
+def rows_of(table: Table) -> Iterator[list[object]]:
+    for row in table.rows:
+        weights = (round(weight, DECIMALS) for weight in (row.weight, row.weight_now))
+        yield [row.account.path, *weights, round(row.lapsing / HOUR)]
+
+
+def read_weights(file: BinaryIO, name: str, table: Table) -> tuple[dict[int, float], list[str]]:
+    """Return weights by account, and what is wrong with each row. An empty weight keeps its proportion."""
+    accounts = {row.account.path.casefold(): row.account for row in table.rows}
+    weights: dict[int, float] = {}
+    lines: dict[int, int] = {}
+    errors: list[str] = []
+    try:
+        text = read_text(file, name, most_megabytes=MOST_MEGABYTES)
+        for row in read_table(text, name, ["account", "weight"], most_rows=MOST_ROWS):
+            try:
+                path = row.cells["account"]
+                account = accounts.get(path.casefold()) or accounts.get(as_typed(path).casefold())
+                if account is None:
+                    raise row.error(f"{table.account} has no account {quoted(path)}. Give its whole path.")
+                if lines.setdefault(account.pk, row.line) != row.line:
+                    raise row.error(f"{account} is also on line {lines[account.pk]}.")
+                if row.has("weight"):
+                    weights[account.pk] = float(row.number("weight", least=0, most=table.pool.gpus))
+            except InputError as error:
+                errors.append(str(error))
+            if len(errors) == MOST_ERRORS:
+                break
+    except InputError as error:
+        errors.append(str(error))
+    return weights, errors

@@ -1,0 +1,238 @@
+"""The table: what each account has now, and what it would have in the next period. Nothing here writes."""
+
+import hashlib
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from datetime import date, timedelta
+
+from django.db.models import Max
+from django.utils import formats, timezone
+
+from budgets import roles
+from budgets.models import Account, Allocation, Pool, Rate
+from budgets.periods import Period
+from budgets.projections import projections
+from budgets.room import WEIGHT_TOLERANCE, kept_fraction
+from budgets.timeline import Span, Timeline
+from budgets.use import Balance, balances
+from budgets.weights import granted_weight
+from gpuportal.core import clock
+from gpuportal.core.amounts import format_gpus
+from gpuportal.core.clock import from_seconds, to_seconds
+from gpuportal.core.models import User
+
+# Weights are shown and exported with this many decimals.
+DECIMALS = 2
+
+
+@dataclass
+class Row:
+    account: Account
+    # 1 for a child of the account that is planned.
+    depth: int
+    # A manager decides for children only. Rows further down keep the proportions that their managers chose.
+    may_change: bool
+    weight_now: float
+    # GPU-seconds that will be unspent, at the present pace, in allocations that end before the period.
+    lapsing: int
+    # Its other allocations in the period. The plan only fills up to `weight`.
+    continuing: Timeline
+    # Made by an earlier plan for this very period.
+    replaced: list[Allocation]
+    # What it starts from: its weight now, or what an earlier plan gave it.
+    basis: float
+    weight: float = 0.0
+    is_changed: bool = False
+    # Whether a weight was given for it that cannot be used.
+    is_refused: bool = False
+    to_grant: list[Span] = field(default_factory=list)
+    error: str = ""
+
+    @property
+    def gpu_seconds(self) -> int:
+        return round(Timeline(self.to_grant).total_area())
+
+    @property
+    def planned(self) -> Timeline:
+        return self.continuing + Timeline(self.to_grant)
+
+    @property
+    def is_unfunded(self) -> bool:
+        return self.weight == 0 and not self.continuing.spans
+
+
+@dataclass
+class Table:
+    account: Account
+    pool: Pool
+    period: Period
+    # The planned account's own weight in the period, at its lowest.
+    available: float
+    rows: list[Row]
+    error: str = ""
+
+    @property
+    def assigned(self) -> float:
+        return sum(row.weight for row in self.rows if row.depth == 1)
+
+    @property
+    def unfunded(self) -> list[Row]:
+        return [row for row in self.rows if row.is_unfunded]
+
+    @property
+    def lapsing(self) -> int:
+        return sum(row.lapsing for row in self.rows if row.account.is_project)
+
+    @property
+    def errors(self) -> list[str]:
+        by_row = [f"{row.account}: {row.error}" for row in self.rows if row.error]
+        return [self.error, *by_row] if self.error else by_row
+
+    @property
+    def fingerprint(self) -> str:
+        """Differs whenever applying the table would do something else."""
+        effects = [
+            (row.account.pk, round(row.weight, 6), [old.pk for old in row.replaced]) for row in self.rows
+        ]
+        return hashlib.sha256(repr((self.pool.pk, self.period, effects)).encode()).hexdigest()[:32]
+
+
+def next_period(account: Account, pool: Pool) -> Period:
+    """Three months, from when most of the children's allocations end, or else the next quarter."""
+    current = Allocation.objects.active(clock.now()).filter(pool=pool, account__parent=account)
+    if ends := Counter(current.values_list("ends_at", flat=True)):
+        first_day = timezone.localdate(ends.most_common(1)[0][0])
+    else:
+        today = timezone.localdate()
+        first_day = _months_after(today.replace(day=1), 3 - (today.month - 1) % 3)
+    return Period(first_day, _months_after(first_day, 3) - timedelta(days=1))
+
+
+def draw_up(
+    *, actor: User, account: Account, pool: Pool, period: Period, weights: Mapping[int, float]
+) -> Table:
+    """`weights` has the changed rows, by account. All others keep their proportion of their parent."""
+    planner = _Drawing(actor, account, pool, period)
+    own = planner.row_of(account, depth=0)
+    offered = (
+        Timeline([Span(planner.start, planner.end, pool.gpus)]) if account.is_root else planner.all_of(own)
+    )
+    available = offered.lowest(planner.start, planner.end).level
+
+    children = planner.rows_below(own)
+    in_children = sum(child.basis for child in children)
+    if account.is_root:
+        scale = kept_fraction(in_children, pool.gpus)
+    else:
+        scale = available / max(own.basis, in_children) if in_children else 0
+    rows = list(planner.fill(children, scale, weights))
+    table = Table(account, pool, period, available, rows, planner.overflow(account, offered, children))
+    if unknown := weights.keys() - {row.account.pk for row in rows}:
+        table.error = f"Account {min(unknown)} is not in this table."
+    return table
+
+
+class _Drawing:
+    """Reads the subtree in a fixed number of queries, and works the rows out from the top down."""
+
+    def __init__(self, actor: User, account: Account, pool: Pool, period: Period) -> None:
+        now = clock.now()
+        self.pool, self.period = pool, period
+        self.start, self.end = to_seconds(period.starts_at), to_seconds(period.ends_at)
+        self.managed = set(roles.managed_groups(actor).values_list("pk", flat=True))
+        self.children: dict[int | None, list[Account]] = defaultdict(list)
+        for each in Account.objects.filter(lineage__startswith=account.lineage, archived_at=None).order_by(
+            "name"
+        ):
+            self.children[each.parent_id].append(each)
+
+        # If the last period is already over, its last moment stands for "now".
+        begun = Allocation.objects.filter(pool=pool, account__parent=account, starts_at__lte=now)
+        last_end = begun.aggregate(last=Max("ends_at"))["last"] or now
+        self.basis_at = min(to_seconds(now), to_seconds(last_end) - 1) if last_end < now else to_seconds(now)
+
+        in_subtree = Allocation.objects.filter(pool=pool, account__lineage__startswith=account.lineage)
+        found = balances(in_subtree.filter(ends_at__gt=from_seconds(self.basis_at)))
+        self.projections = projections(found)
+        self.balances: dict[int, list[Balance]] = defaultdict(list)
+        for balance in found:
+            self.balances[balance.allocation.account_id].append(balance)
+
+    def row_of(self, account: Account, depth: int) -> Row:
+        allocations = [balance.allocation for balance in self.balances[account.pk]]
+        replaced = [each for each in allocations if each.period == self.period and each.state == "upcoming"]
+        others = granted_weight(each for each in allocations if each not in replaced)
+        weight_now = granted_weight(allocations, without=[Rate.Kind.LOAN]).at(self.basis_at)
+        return Row(
+            account,
+            depth,
+            may_change=account.parent_id in self.managed,
+            weight_now=weight_now,
+            lapsing=sum(
+                self.projections[each.pk].lapsing
+                for each in allocations
+                if each.ends_at <= self.period.starts_at
+            ),
+            continuing=Timeline(step for step in others.steps(self.start, self.end) if step.level),
+            replaced=replaced,
+            basis=(others + granted_weight(replaced)).lowest(self.start, self.end).level
+            if replaced
+            else weight_now,
+        )
+
+    def all_of(self, row: Row) -> Timeline:
+        return row.continuing + granted_weight(row.replaced)
+
+    def rows_below(self, parent: Row) -> list[Row]:
+        rows = [self.row_of(child, parent.depth + 1) for child in self.children[parent.account.pk]]
+        if any(row.replaced for row in rows):
+            # An earlier plan stands for all of these siblings, also those that it left with nothing.
+            for row in rows:
+                row.basis = self.all_of(row).lowest(self.start, self.end).level
+        elif parent.replaced:
+            parent.basis = parent.weight_now
+        return rows
+
+    def fill(self, rows: list[Row], scale: float, weights: Mapping[int, float]) -> Iterator[Row]:
+        for row in rows:
+            row.weight = row.basis * scale
+            if row.account.pk in weights:
+                self._change(row, weights[row.account.pk])
+                row.is_refused = bool(row.error)
+            steps = row.continuing.steps(self.start, self.end)
+            missing = (step._replace(level=row.weight - step.level) for step in steps)
+            row.to_grant = [step for step in missing if step.level > WEIGHT_TOLERANCE]
+            yield row
+
+            children = self.rows_below(row)
+            whole = max(row.basis, sum(child.basis for child in children))
+            yield from self.fill(children, row.weight / whole if whole else 0, weights)
+            row.error = row.error or self.overflow(row.account, row.planned, children)
+
+    def overflow(self, account: Account, offered: Timeline, children: list[Row]) -> str:
+        granted = Timeline(span for child in children for span in child.planned.spans)
+        tightest = (offered - granted).lowest(self.start, self.end)
+        if tightest.level >= -WEIGHT_TOLERANCE:
+            return ""
+        day = formats.date_format(timezone.localdate(from_seconds(tightest.start)))
+        return (
+            f"The accounts in {account} would have {format_gpus(-tightest.level)} more than it has, on {day}."
+        )
+
+    def _change(self, row: Row, weight: float) -> None:
+        if not math.isfinite(weight) or not 0 <= weight <= self.pool.gpus:
+            row.error = f"A weight is from 0 to {format_gpus(self.pool.gpus)}."
+        elif not row.may_change:
+            # An exported table lists these rows too, as they were before or after their parent changed.
+            if round(weight, DECIMALS) not in (round(row.weight, DECIMALS), round(row.basis, DECIMALS)):
+                row.error = "Only a manager of its parent can change it. It keeps its proportion."
+        elif round(weight, DECIMALS) != round(row.weight, DECIMALS) or not row.weight:
+            row.weight, row.is_changed = weight, weight != row.weight
+
+
+def _months_after(day: date, months: int) -> date:
+    """The 31st has no match in a shorter month, and runs over into the next."""
+    year, month = divmod(day.year * 12 + day.month - 1 + months, 12)
+    return date(year, month + 1, 1) + timedelta(days=day.day - 1)

@@ -1,0 +1,43 @@
+"""An allocation's statement, and who used it."""
+
+from dataclasses import dataclass
+
+from django.db.models import Sum
+
+from gpuportal.core import clock
+from gpuportal.core.models import User
+
+from .models import Allocation, LedgerEntry
+from .use import Balance, intervals_against, use_between
+
+
+@dataclass(frozen=True)
+class Line:
+    label: str
+    gpu_seconds: int
+
+
+def statement(balance: Balance) -> list[Line]:
+    """The ledger's entries summed by kind, and use that has no entry. The lines add up to what is left."""
+    allocation = balance.allocation
+    sums = dict(allocation.entries.values_list("kind").annotate(Sum("gpu_seconds")))
+    lines = [Line(f"{kind.label}s", sums[kind]) for kind in LedgerEntry.Kind if kind in sums]
+    if not allocation.account.is_project:
+        lines.append(Line("Charged to its projects", -balance.used))
+    elif running := balance.used - allocation.charged:
+        lines.append(Line("Running now", -running))
+    return lines
+
+
+def use_by_member(allocation: Allocation) -> list[tuple[User, int]]:
+    """GPU-seconds, most first."""
+    now = clock.now()
+    # A project's last slice may outlast its allocation, and is still charged to it.
+    until = now if allocation.account.is_project else min(now, allocation.ends_at)
+    used = dict(
+        intervals_against(allocation)
+        .values_list("user")
+        .annotate(use=use_between(allocation.starts_at, until))
+    )
+    people = User.objects.in_bulk([user_id for user_id in used if used[user_id]])
+    return sorted(((person, int(used[person.pk])) for person in people.values()), key=lambda row: -row[1])

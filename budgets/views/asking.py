@@ -1,0 +1,116 @@
+"""The one page for asking: a new request, a new project, a follow-up to an allocation, or an edit."""
+
+from typing import Any
+
+from django.contrib import messages
+from django.http import Http404, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+
+from budgets import roles
+from budgets.follow_ups import suggest
+from budgets.forms.fields import as_typed
+from budgets.forms.requests import AskForm
+from budgets.models import Allocation, Pool, Request
+from budgets.projections import RECENT
+from budgets.services import requests
+from budgets.use import balances, recent_use
+from gpuportal.core import clock
+from gpuportal.core.errors import require
+from gpuportal.core.forms import key_of_submission
+from gpuportal.core.pages import PageRequest, posted, refusal_on
+
+
+def ask(request: PageRequest) -> HttpResponse:
+    if not Pool.objects.exists():
+        return render(request, "no_pool.html", {"title": "Ask for GPU-hours"})
+    if not roles.own_accounts(request.user).exclude(parent=None).exists():
+        return redirect("propose-project")
+    return _page(request, Request(), "Ask for GPU-hours", initial=request.GET.dict())
+
+
+def propose_project(request: PageRequest) -> HttpResponse:
+    if not Pool.objects.exists():
+        return render(request, "no_pool.html", {"title": "Propose a project"})
+    return _page(request, Request(), "Propose a new project", initial=request.GET.dict(), proposing=True)
+
+
+def follow_up(request: PageRequest, pk: int, kind: str) -> HttpResponse:
+    if kind not in Request.Kind.values or kind == Request.Kind.NEW:
+        raise Http404
+    basis = get_object_or_404(Allocation, pk=pk)
+    require(roles.is_member(request.user, basis.account), f"Only people in {basis.account} can ask for it.")
+    subject = Request(kind=kind, based_on=basis, account=basis.account, pool=basis.pool)
+    usual = suggest(kind, basis)
+    initial = vars(usual.period) | {"gpu_hours": as_typed(usual.gpu_hours), "purpose": usual.purpose}
+    return _page(request, subject, f"{subject.get_kind_display()} for {basis.account}", initial=initial)
+
+
+def edit(request: PageRequest, pk: int) -> HttpResponse:
+    subject = get_object_or_404(Request.objects.visible_to(request.user), pk=pk)
+    require(request.user == subject.requester, "Only the person who asked can edit a request.")
+    if not subject.is_open and request.method == "GET":
+        return redirect(subject)
+    initial = vars(subject.period.from_today()) | {"purpose": subject.purpose, "version": subject.version}
+    initial["gpu_hours"] = as_typed(subject.gpu_seconds / clock.HOUR)
+    title = f"Edit your request for {subject.path}"
+    return _page(request, subject, title, initial=initial, proposing=subject.is_proposal)
+
+
+def _page(
+    request: PageRequest, subject: Request, title: str, *, initial: dict[str, Any], proposing: bool = False
+) -> HttpResponse:
+    form = AskForm(posted(request), user=request.user, subject=subject, proposing=proposing, initial=initial)
+    if request.htmx:
+        return _preview(request, form)
+    if form.is_valid():
+        with refusal_on(form):
+            saved = _save(request, form)
+            is_draft = saved.state == Request.State.DRAFT
+            messages.success(
+                request, "Saved as a draft that only you can see." if is_draft else "Your request is sent."
+            )
+            return redirect(saved)
+    return render(request, "budgets/ask.html", {"form": form, "subject": subject, "title": title})
+
+
+def _save(request: PageRequest, form: AskForm) -> Request:
+    values, subject = form.cleaned_data, form.subject
+    room, amount = form.worked_out()
+    figures = {"period": room.period, "gpu_hours": amount.gpu_hours, "purpose": values["purpose"]}
+    figures["draft"] = "draft" in request.POST
+    if subject.pk:
+        return requests.edit_request(
+            actor=request.user, request=subject, version=values["version"], **figures
+        )
+    return requests.submit_request(
+        actor=request.user,
+        account=values["account"],
+        pool=values["pool"],
+        new_project=values.get("new_project", ""),
+        kind=subject.kind,
+        based_on=subject.based_on,
+        submission_key=key_of_submission(request),
+        **figures,
+    )
+
+
+def _preview(request: PageRequest, form: AskForm) -> HttpResponse:
+    """What has been typed so far means, what the account has used lately, and who would decide."""
+    if form.proposing:
+        form.fields["new_project"].required = False
+    context: dict[str, Any] = {"form": form}
+    if form.is_valid():
+        with refusal_on(form):
+            context["room"], context["amount"] = room, amount = form.worked_out()
+            context["shortfall"] = room.shortfall(round(amount.gpu_hours * clock.HOUR))
+
+    values = getattr(form, "cleaned_data", {})
+    account, pool = values.get("account"), values.get("pool")
+    if account:
+        context["deciders"] = roles.Managers().deciding(form.parent, request.user)
+    if account and pool and not form.proposing:
+        context["recent_gpus"] = recent_use(account, pool, RECENT) / RECENT.total_seconds()
+        context["current"] = balances(
+            account.allocations.filter(pool=pool, ends_at__gt=clock.now()).order_by("ends_at")
+        )
+    return render(request, "budgets/_ask_preview.html", context)

@@ -1,0 +1,50 @@
+"""API routes for what people and the lab's channel are told."""
+
+from rest_framework import serializers
+from rest_framework.response import Response
+from rest_framework.views import APIView
+
+from gpuportal.core import notifications
+from gpuportal.core.errors import require
+from gpuportal.core.models import Notification, SiteSettings
+
+from .authentication import ApiRequest
+from .inputs import Input, parsed
+
+
+class PreferencesSerializer(Input):
+    email = serializers.EmailField(required=False, allow_blank=True)
+    muted = serializers.ListField(child=serializers.ChoiceField(Notification.Kind.choices), required=False)
+
+
+class PreferencesView(APIView):
+    serializer_class = PreferencesSerializer
+
+    def get(self, request: ApiRequest) -> Response:
+        return Response(PreferencesSerializer(request.user).data)
+
+    def patch(self, request: ApiRequest) -> Response:
+        person = notifications.set_preferences(
+            actor=request.user, **parsed(PreferencesSerializer, request.data)
+        )
+        return Response(PreferencesSerializer(person).data)
+
+
+class SiteSettingsSerializer(Input, serializers.ModelSerializer):
+    class Meta:
+        model = SiteSettings
+        fields = ["webhook_url", "overdue_days"]
+
+
+class SiteSettingsView(APIView):
+    serializer_class = SiteSettingsSerializer
+
+    def get(self, request: ApiRequest) -> Response:
+        require(request.user.is_superuser, "Only an administrator can see the portal's settings.")
+        return Response(SiteSettingsSerializer(SiteSettings.load()).data)
+
+    def patch(self, request: ApiRequest) -> Response:
+        site = notifications.change_site_settings(
+            actor=request.user, **parsed(SiteSettingsSerializer, request.data)
+        )
+        return Response(SiteSettingsSerializer(site).data)

@@ -1,0 +1,19 @@
+from django.contrib import admin
+
+from gpuportal.core.admin_base import ReadOnlyAdmin
+
+from .models import Activity, WhatIf
+
+
+@admin.register(Activity)
+class ActivityAdmin(ReadOnlyAdmin):
+    list_display = ["interval", "sampled_until", "sampled_gpu_seconds", "idle_gpu_seconds"]
+    list_filter = ["sampled_until"]
+    search_fields = ["interval__user__username", "interval__allocation__account__path"]
+
+
+@admin.register(WhatIf)
+class WhatIfAdmin(ReadOnlyAdmin):
+    list_display = ["created_at", "request", "asked_by", "description", "progress"]
+    list_filter = ["created_at"]
+    search_fields = ["description", "asked_by__username"]

@@ -1,0 +1,55 @@
+"""What was measured about use, and what was simulated about it."""
+
+from datetime import timedelta
+
+from django.db import models
+
+from budgets.models import FundedInterval, Request
+from gpuportal.core import clock
+from gpuportal.core.models import User
+
+
+class Activity(models.Model):
+    """How much of a funded interval's GPU time was sampled, and how much of that was idle.
+
+    Time that was not sampled is unknown, which is neither busy nor idle.
+    """
+
+    interval = models.OneToOneField(FundedInterval, models.CASCADE, primary_key=True, related_name="+")
+    sampled_until = models.DateTimeField()
+    sampled_gpu_seconds = models.PositiveBigIntegerField(default=0)
+    idle_gpu_seconds = models.PositiveBigIntegerField(default=0)
+
+    class Meta:
+        verbose_name_plural = "activities"
+
+    def __str__(self) -> str:
+        return f"Activity of interval {self.interval_id}"
+
+
+class WhatIf(models.Model):
+    """A replay of a pool's recent jobs, with and without the weight that a request would add."""
+
+    SILENCE = timedelta(minutes=2)
+
+    request = models.ForeignKey(Request, models.CASCADE, related_name="what_ifs")
+    asked_by = models.ForeignKey(User, models.PROTECT, related_name="+")
+    # What is tried, in words, and as the weights of both replays, by lineage.
+    description = models.TextField()
+    weights_before = models.JSONField()
+    weights_after = models.JSONField()
+    created_at = models.DateTimeField(default=clock.now)
+    progress = models.PositiveSmallIntegerField(default=0)
+    heard_at = models.DateTimeField(default=clock.now)
+    # One entry for each account that had jobs: see what_if.py.
+    result = models.JSONField(null=True, blank=True)
+
+    def __str__(self) -> str:
+        return f"What if {self.pk}"
+
+    @property
+    def state(self) -> str:
+        if self.result is not None:
+            return "done"
+        # Its worker died, or the broker lost its task.
+        return "lost" if self.heard_at < clock.now() - self.SILENCE else "running"

@@ -1,0 +1,62 @@
+"""A pool's real jobs as a workload for the simulator."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from datetime import datetime
+
+from django.db.models import Q
+
+from budgets.models import Pool, ids_in
+from gpuportal.core.clock import seconds_between
+from scheduling.models import Job, Node, Run
+from scheduling.simulator.workload import Workload, WorkloadJob
+from scheduling.snapshots import UNPLANNED_FIELDS
+
+
+def path_of(lineage: str) -> str:
+    """Ids below the root. Unlike names, they do not change when an account is renamed."""
+    return "/".join(map(str, ids_in(lineage)[1:]))
+
+
+def recent_workload(pool: Pool, since: datetime, until: datetime, weights: Mapping[str, float]) -> Workload:
+    """`weights` has groups' own weights too, by `path_of`."""
+    sizes = Counter(
+        Node.objects.filter(cluster__pool=pool, installed_gpus__gt=0).values_list("installed_gpus", flat=True)
+    )
+    # The simulator's nodes are all alike, so it gets the same GPUs in nodes of the most common size.
+    node_size = sizes.most_common(1)[0][0] if sizes else 1
+    nodes = max(1, round(sum(sizes.elements()) / node_size))
+
+    ran_s: Counter[int] = Counter()
+    runs = Run.objects.filter(
+        Q(ended_at=None) | Q(ended_at__gt=since), cluster__pool=pool, started_at__lt=until
+    )
+    for job_id, started_at, ended_at in runs.values_list("job", "started_at", "ended_at"):
+        ran_s[job_id] += seconds_between(max(started_at, since), min(ended_at or until, until))
+
+    length_s = seconds_between(since, until)
+    recent = Job.objects.filter(Q(ended_at=None) | Q(ended_at__gt=since), pool=pool, submitted_at__lt=until)
+    recent = recent.exclude(state=Job.State.HELD).filter(gpus__lte=nodes * node_size)
+    jobs = [
+        WorkloadJob(
+            name=str(job.pk),
+            submit_s=max(0, seconds_between(since, job.submitted_at)),
+            # Nobody knows how long a job that has not ended will take, so it outlasts the replay.
+            duration_s=ran_s[job.pk] if job.ended_at and job.ended_at <= until else length_s,
+            gpus=job.gpus,
+            account=path_of(job.project.lineage),
+            user=str(job.owner_id),
+            slice_s=job.slice_s if job.funded else 0,
+            priority=job.priority,
+        )
+        for job in recent.select_related("project").defer(*UNPLANNED_FIELDS).order_by("id")
+    ]
+    return Workload([job for job in jobs if job.duration_s], _own_parts(weights), nodes, node_size, length_s)
+
+
+def _own_parts(weights: Mapping[str, float]) -> dict[str, float]:
+    """The simulator adds children up to get their parent, so a group is given what it has not granted on."""
+    in_children: dict[str, float] = defaultdict(float)
+    for path, weight in weights.items():
+        in_children[path.rpartition("/")[0]] += weight
+    return {path: max(0.0, weight - in_children[path]) for path, weight in weights.items()}

@@ -1,0 +1,175 @@
+"""What if? The pool's last two weeks, replayed through the planner as they are and with a request granted."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from decimal import Decimal
+from functools import partial
+
+from django.db import transaction
+
+from budgets.locking import lock_pool
+from budgets.models import Account, Allocation, Request
+from budgets.periods import Period
+from budgets.room import room_in
+from budgets.services import decisions
+from budgets.weights import effective_weight
+from gpuportal.core import audit, clock
+from gpuportal.core.amounts import format_gpus
+from gpuportal.core.background import run_after_commit
+from gpuportal.core.errors import Conflict
+from gpuportal.core.models import User
+from scheduling.simulator.replay import replay
+from scheduling.simulator.workload import SimulatedRun, Workload
+
+from .models import WhatIf
+from .recent_workload import path_of, recent_workload
+
+LENGTH = timedelta(days=14)
+MOST_AT_ONCE = 2
+# Stands for a project that is only proposed. It has no jobs to replay.
+PROPOSED = "proposed"
+
+
+@dataclass(frozen=True)
+class Effect:
+    """How one account fared in the two replays."""
+
+    account: Account
+    jobs: int
+    gpu_seconds_before: int
+    gpu_seconds_after: int
+    mean_wait_before_s: int
+    mean_wait_after_s: int
+
+    @property
+    def gained(self) -> int:
+        return self.gpu_seconds_after - self.gpu_seconds_before
+
+    @property
+    def longer_wait_s(self) -> int:
+        return self.mean_wait_after_s - self.mean_wait_before_s
+
+
+@transaction.atomic
+def start_what_if(
+    *,
+    actor: User,
+    request: Request,
+    period: Period | None = None,
+    gpu_hours: Decimal | float | None = None,
+    take_from: Allocation | None = None,
+) -> WhatIf:
+    """Takes the same figures as an approval. A worker does the replays."""
+    lock_pool(request.pool_id)
+    decisions.require_decider(actor, request)
+    period, gpu_seconds = decisions.checked_figures(request, period, gpu_hours)
+    running = WhatIf.objects.filter(result__isnull=True, heard_at__gte=clock.now() - WhatIf.SILENCE)
+    if running.count() >= MOST_AT_ONCE:
+        raise Conflict("Other simulations are running. Try again when they have finished.")
+
+    before = _weights_at_start(request, period)
+    after, weight = defaultdict(float, before), period.weight_of(gpu_seconds)
+    asker = path_of(request.account.lineage)
+    after[f"{asker}/{PROPOSED}".removeprefix("/") if request.is_proposal else asker] += weight
+    description = f"{request.path} has {format_gpus(weight)} more weight"
+    if take_from and (missing := room_in(request.parent, request.pool, period).missing_weight(gpu_seconds)):
+        giver = path_of(take_from.account.lineage)
+        after[giver] = max(0, after[giver] - missing)
+        description += f", and {take_from.account} has {format_gpus(missing)} less"
+
+    what_if = WhatIf.objects.create(
+        request=request, asked_by=actor, description=description, weights_before=before, weights_after=after
+    )
+    audit.record("request.what_if", request, actor=actor, description=description)
+    run_after_commit("metrics.what_if", what_if.pk)
+    return what_if
+
+
+def simulate(what_if_id: int) -> None:
+    what_if = WhatIf.objects.select_related("request__pool").get(pk=what_if_id)
+    if what_if.result is not None:
+        return
+    pool, progress = what_if.request.pool, _Progress(what_if_id)
+    tallies = []
+    for half, weights in enumerate([what_if.weights_before, what_if.weights_after]):
+        workload = recent_workload(pool, what_if.created_at - LENGTH, what_if.created_at, weights)
+        runs = replay(
+            workload, settings=pool.settings.for_planner(), on_progress=partial(progress.reach, half)
+        )
+        tallies.append(_tally(workload, runs))
+
+    before, after = tallies
+    result = [
+        [
+            account_id,
+            old.jobs,
+            old.held,
+            after[account_id].held,
+            old.mean_wait_s,
+            after[account_id].mean_wait_s,
+        ]
+        for account_id, old in before.items()
+    ]
+    WhatIf.objects.filter(pk=what_if_id).update(result=result, progress=100)
+
+
+def effects(what_if: WhatIf) -> list[Effect]:
+    """Each account after its parent."""
+    accounts = Account.objects.in_bulk([account_id for account_id, *_ in what_if.result or []])
+    rows = [Effect(accounts[account_id], *figures) for account_id, *figures in what_if.result or []]
+    return sorted(rows, key=lambda row: row.account.path.lower().split("/"))
+
+
+def _weights_at_start(request: Request, period: Period) -> dict[str, float]:
+    """Everyone's weight when the request's period begins, which is what it would be added to."""
+    at = max(clock.now(), period.starts_at)
+    weights: dict[str, float] = defaultdict(float)
+    active = Allocation.objects.active(at).filter(pool=request.pool)
+    for allocation in active.select_related("account").prefetch_related("rates"):
+        weights[path_of(allocation.account.lineage)] += effective_weight([allocation]).at(
+            clock.to_seconds(at)
+        )
+    return weights
+
+
+@dataclass
+class _Tally:
+    jobs: int = 0
+    held: int = 0
+    waited_s: int = 0
+
+    @property
+    def mean_wait_s(self) -> int:
+        return self.waited_s // self.jobs
+
+
+def _tally(workload: Workload, runs: Sequence[SimulatedRun]) -> Mapping[int, _Tally]:
+    """For each account, with all below it."""
+    ran: Counter[str] = Counter()
+    done_at = {run.job.name: run.end_s for run in runs if run.outcome == "done"}
+    for run in runs:
+        ran[run.job.name] += run.end_s - run.start_s
+
+    totals: dict[int, _Tally] = defaultdict(_Tally)
+    for job in workload.jobs:
+        waited = done_at.get(job.name, workload.until_s) - job.submit_s - ran[job.name]
+        for account_id in map(int, job.account.split("/")):
+            totals[account_id].jobs += 1
+            totals[account_id].held += job.gpus * ran[job.name]
+            totals[account_id].waited_s += waited
+    return totals
+
+
+class _Progress:
+    """Writes each whole percent, and often enough in between to show that the worker is alive."""
+
+    def __init__(self, what_if_id: int) -> None:
+        self.row, self.percent, self.written_at = WhatIf.objects.filter(pk=what_if_id), -1, clock.now()
+
+    def reach(self, half: int, second: int) -> None:
+        percent, now = min(99, int(50 * (half + second / LENGTH.total_seconds()))), clock.now()
+        if percent > self.percent or now > self.written_at + WhatIf.SILENCE / 4:
+            self.percent, self.written_at = percent, now
+            self.row.update(progress=percent, heard_at=now)

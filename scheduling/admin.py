@@ -1,0 +1,87 @@
+from django.contrib import admin
+
+from gpuportal.core.admin_base import ReadOnlyAdmin, ReasonActionForm, service_action
+
+from . import models
+from .services import jobs, nodes
+
+
+@admin.register(models.Job)
+class JobAdmin(ReadOnlyAdmin):
+    list_display = ["__str__", "owner", "project", "pool", "gpus", "state", "submitted_at"]
+    list_filter = ["state", "funded", "pool"]
+    search_fields = ["=id", "name", "owner__username", "project__path"]
+    exclude = ["environment"]  # its values are never shown again
+    actions = [
+        service_action("Hold", jobs.hold_job, "job"),
+        service_action("Release", jobs.release_job, "job"),
+        service_action("Cancel", jobs.cancel_job, "job"),
+    ]
+
+
+@admin.register(models.Run)
+class RunAdmin(ReadOnlyAdmin):
+    list_display = ["__str__", "cluster", "started_at", "ended_at", "funded", "outcome", "exit_code"]
+    list_filter = ["outcome", "funded", "cluster"]
+    search_fields = ["key", "job__name", "job__owner__username"]
+
+
+@admin.register(models.Holding)
+class HoldingAdmin(ReadOnlyAdmin):
+    list_display = ["run", "gpu", "released"]
+    list_filter = ["released"]
+    search_fields = ["run__key", "gpu__node__name", "gpu__uuid"]
+    also_joined = ["gpu__node"]
+
+
+@admin.register(models.Cluster)
+class ClusterAdmin(ReadOnlyAdmin):
+    list_display = ["name", "pool", "backend", "observed_at", "error"]
+    list_filter = ["backend", "pool"]
+    search_fields = ["name"]
+
+
+@admin.register(models.Node)
+class NodeAdmin(ReadOnlyAdmin):
+    list_display = ["name", "cluster", "installed_gpus", "usable_gpus", "reachable", "drain_reason"]
+    list_filter = ["cluster", "reachable", ("drained_at", admin.EmptyFieldListFilter)]
+    search_fields = ["name", "drain_reason"]
+    action_form = ReasonActionForm
+    actions = [
+        service_action("Drain", nodes.drain_node, "node", with_reason=True),
+        service_action("Resume", nodes.resume_node, "node"),
+    ]
+
+
+@admin.register(models.Gpu)
+class GpuAdmin(ReadOnlyAdmin):
+    list_display = ["node", "index", "model", "uuid", "virtual", "healthy", "outside_holder"]
+    list_filter = ["healthy", "virtual", "model"]
+    search_fields = ["node__name", "uuid"]
+
+
+@admin.register(models.Reservation)
+class ReservationAdmin(ReadOnlyAdmin):
+    list_display = ["job", "promised_at", "earmarked"]
+    list_filter = ["earmarked"]
+    search_fields = ["job__name", "job__owner__username"]
+
+
+@admin.register(models.LongSlices)
+class LongSlicesAdmin(ReadOnlyAdmin):
+    list_display = ["project", "pool", "slice_s"]
+    list_filter = ["pool"]
+    search_fields = ["project__path"]
+
+
+@admin.register(models.PoolSettings, models.Dispatcher, models.Plan, models.Forecast, models.Estimate)
+class PerPoolAdmin(ReadOnlyAdmin):
+    list_display = ["__str__", "pool"]
+    list_filter = ["pool"]
+    search_fields = ["pool__name"]
+
+
+@admin.register(models.Heartbeat)
+class HeartbeatAdmin(ReadOnlyAdmin):
+    list_filter = ["at"]
+    search_fields = ["at"]

@@ -1,0 +1,149 @@
+from datetime import date
+from io import BytesIO
+
+import pytest
+from django.core.exceptions import PermissionDenied
+
+from budgets.models import Allocation
+from budgets.periods import Period
+from budgets.rollover.sheets import read_weights
+from budgets.rollover.table import next_period
+from budgets.services import accounts, moving
+from budgets.services.rollover import apply_rollover, preview_rollover
+from budgets.shares import shares
+from gpuportal.core import clock
+from gpuportal.core.clock import DAY
+from gpuportal.core.errors import Conflict, Refused
+from tests.lab import HOUR, days
+
+NEXT = Period(date(2027, 3, 31), date(2027, 6, 30))
+
+
+@pytest.fixture
+def plan(lab):
+    """The arguments for planning the whole lab. language has 8 GPUs (chat 4, speech 2), and vision 6."""
+    for account, gpus in [(lab.language, 8), (lab.chat, 4), (lab.speech, 2), (lab.vision, 6)]:
+        lab.fund(account, gpus)
+    return {"actor": lab.director, "account": lab.root, "pool": lab.pool, "period": NEXT, "weights": {}}
+
+
+def planned(table):
+    return {row.account.name: round(row.weight, 6) for row in table.rows}
+
+
+def weights_now(lab):
+    found = shares(lab.pool, clock.now(), DAY)
+    return [round(found[each.pk].weight, 6) for each in (lab.language, lab.chat, lab.speech, lab.vision)]
+
+
+def test_the_next_period_starts_when_this_one_ends(lab, plan):
+    assert next_period(lab.root, lab.pool) == NEXT
+
+
+def test_applying_the_prefilled_table_leaves_no_cliff(lab, plan):
+    moving.lend(
+        actor=lab.alice, allocation=lab.chat.allocations.get(), to=lab.speech, weight=1, period=days(2)
+    )
+    apply_rollover(**plan)
+    for pause in ("29d 14h 59m 59s", "1s", "91d"):
+        lab.sleep(pause)
+        assert weights_now(lab) == [8, 4, 2, 6]
+
+
+def test_children_keep_their_proportions_unless_changed(lab, plan):
+    plan["weights"] = {lab.language.pk: 10}
+    assert planned(preview_rollover(**plan)) == {"language": 10, "chat": 5, "speech": 2.5, "vision": 6}
+
+    plan["weights"][lab.speech.pk] = 1
+    assert "Only a manager of its parent" in preview_rollover(**plan).errors[0]
+    accounts.set_member(actor=lab.director, account=lab.language, user=lab.director, role="manager")
+    assert planned(preview_rollover(**plan)) == {"language": 10, "chat": 5, "speech": 1, "vision": 6}
+
+
+def test_the_preview_says_who_is_unfunded_and_what_lapses_and_changes_nothing(lab, plan):
+    lab.start(lab.bob, gpus=3)
+    lab.wait("7d")
+    table = preview_rollover(**plan | {"weights": {lab.language.pk: 0}})
+    assert [row.account.name for row in table.unfunded] == ["language", "chat", "speech"]
+    assert table.rows[-1].lapsing == (6 * 720 - 3 * 711) * HOUR
+    assert Allocation.objects.count() == 4
+
+
+def test_a_table_that_does_not_fit_is_not_applied_in_part(lab, plan):
+    with pytest.raises(Refused, match="1 GPU more than it has"):
+        apply_rollover(**plan | {"weights": {lab.vision.pk: 9}})
+    assert Allocation.objects.count() == 4
+
+
+def test_a_table_that_changed_since_its_preview_is_not_applied(lab, plan):
+    seen = preview_rollover(**plan).fingerprint
+    lab.cut(lab.vision.allocations.get(), 3)
+    with pytest.raises(Conflict):
+        apply_rollover(**plan, fingerprint=seen)
+
+
+def test_planning_again_replaces_the_earlier_plan_and_starts_from_it(lab, plan):
+    apply_rollover(**plan | {"weights": {lab.language.pk: 10}})
+    by_manager = plan | {"actor": lab.manager, "account": lab.language}
+    assert planned(preview_rollover(**by_manager)) == {"chat": 5, "speech": 2.5}
+    apply_rollover(**by_manager | {"weights": {lab.chat.pk: 10, lab.speech.pk: 0}})
+    apply_rollover(**plan | {"weights": {lab.language.pk: 5}})
+
+    lab.sleep("40d")
+    assert weights_now(lab) == [5, 5, 0, 6]
+
+
+def test_an_allocation_that_runs_on_is_filled_up_and_not_doubled(lab, plan):
+    lab.fund(lab.vision, 2, period=days(40))
+    apply_rollover(**plan | {"weights": {lab.vision.pk: 6}})
+    for pause in ("35d", "10d"):
+        lab.sleep(pause)
+        assert weights_now(lab)[-1] == 6
+
+
+def test_a_period_that_has_already_ended_still_prefills_the_next(lab, plan):
+    lab.sleep("32d")
+    assert planned(preview_rollover(**plan | {"period": days(90)})) == {
+        "language": 8,
+        "chat": 4,
+        "speech": 2,
+        "vision": 6,
+    }
+
+
+def test_a_manager_plans_their_own_subtree_alone(lab, plan):
+    with pytest.raises(PermissionDenied):
+        preview_rollover(**plan | {"actor": lab.manager})
+    own = plan | {"actor": lab.manager, "account": lab.language, "weights": {lab.vision.pk: 1}}
+    assert "not in this table" in preview_rollover(**own).errors[0]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "account,weight\nlanguage,7.5\nvision,\n",
+        "\ufeffPlan for spring\r\n\r\nWeight;Account\r\n7,5;Language\r\n;\r\n",
+        "account\tnote\tweight\n language \tmore\t7.50\n",
+    ],
+)
+def test_a_sheet_reads_the_same_however_it_was_saved(lab, plan, content):
+    assert read_weights(BytesIO(content.encode()), "plan.csv", preview_rollover(**plan)) == (
+        {lab.language.pk: 7.5},
+        [],
+    )
+
+
+def test_a_sheets_errors_are_told_by_row(lab, plan):
+    content = b"account,weight\nchat,1\nvision,lots\nlanguage,-1\nlanguage/chat,1\nlanguage/chat,2\n"
+    _, errors = read_weights(BytesIO(content), "plan.csv", preview_rollover(**plan))
+    assert errors == [
+        "plan.csv, line 2: Lab has no account 'chat'. Give its whole path.",
+        "plan.csv, line 3: weight must be a number without a unit, not 'lots'.",
+        "plan.csv, line 4: weight must be from 0 to 16, not '-1'.",
+        "plan.csv, line 6: language/chat is also on line 5.",
+    ]
+
+
+def test_a_sheet_past_the_size_limit_is_refused(lab, plan):
+    _, errors = read_weights(BytesIO(b"x" * 3_000_000), "plan.csv", preview_rollover(**plan))
+    assert errors == ["plan.csv: it is larger than the limit of 2 MB."]
