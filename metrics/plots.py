@@ -20,8 +20,14 @@ LAYOUT = {
     # While this stays the same, a refresh keeps the reader's zoom.
     "uirevision": "kept",
 }
-TIME_AXIS = {"type": "date", "automargin": True, "showgrid": False}
-VALUE_AXIS = {"automargin": True, "rangemode": "tozero", "hoverformat": ",.4~r", "fixedrange": True}
+TIME_AXIS = {"type": "date", "automargin": True, "showgrid": False, "ticklabelstandoff": 6}
+VALUE_AXIS = {
+    "automargin": True,
+    "rangemode": "tozero",
+    "hoverformat": ",.4~r",
+    "fixedrange": True,
+    "ticklabelstandoff": 6,
+}
 
 
 def allocation_plot(allocation: Allocation, use: AllocationUse, heading: list[tuple[int, int]]) -> go.Figure:

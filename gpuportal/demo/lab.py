@@ -9,7 +9,8 @@ from django.utils import timezone
 from budgets import ledger
 from budgets.models import Account, Allocation, LedgerEntry, Membership, Pool, Rate
 from budgets.periods import Period
-from budgets.services import accounts, outcomes, requests
+from budgets.rollover.table import next_period
+from budgets.services import accounts, allocations, outcomes, requests
 from gpuportal.core import clock, people
 from gpuportal.core.models import User
 from scheduling.services.pools import create_local_pool
@@ -99,6 +100,12 @@ def _add_accounts(
         for username in made_up.members:
             accounts.set_member(actor=manager_user, account=project, user=everyone[username])
         _grant_in_the_past(manager_user, project, pool, made_up.weight, began_at)
+
+    # The programs already have their next period, so that their managers can plan it.
+    for name, (weight, _) in cast.PROGRAMS.items():
+        period = next_period(tree[name], pool)
+        hours = weight * period.seconds / clock.HOUR
+        allocations.grant(actor=director, account=tree[name], pool=pool, period=period, gpu_hours=hours)
     return tree
 
 

@@ -40,8 +40,12 @@ def tree(request: PageRequest) -> HttpResponse:
     pool = chosen_pool(request)
     if pool is None:
         return render(request, "no_pool.html", {"title": "Shares"})
-    context = {"pool": pool, "root": Account.objects.filter(parent=None).first(), "rows": standings(pool)}
-    context["overcommitment"] = overcommitment(pool, Hardware(pool).in_service)
+    context = {
+        "pool": pool,
+        "root": Account.objects.filter(parent=None).first(),
+        "rows": standings(pool),
+        "overcommitment": overcommitment(pool, Hardware(pool).in_service),
+    }
     return render_live(request, "scheduling/tree.html", context)
 
 
