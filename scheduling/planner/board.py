@@ -104,6 +104,18 @@ class Board:
         self.decisions.preemptions.append(Preemption(holder.job.id, self.now + holder.grace_s, reason))
         self.moves += 1
 
+    def withdraw(self, notice: Preemption) -> None:
+        """Takes back a notice of this pass, and any gap that was kept for the run."""
+        holder = self.holders[notice.job]
+        holder.open, holder.leaving = True, False
+        holder.free_by = self.free_by(self.now, holder.grace_s)
+        self.leaving.remove(holder)
+        if holder.run.funded:
+            holder.project.add(holder.job.gpus)
+        self.release(holder.job)
+        self.decisions.preemptions.remove(notice)
+        self.moves += 1
+
     def reserve(
         self,
         job: Job,

@@ -1,7 +1,7 @@
 """Who yields to whom once a slice is over (rules 2 and 3), and what each victim costs."""
 
 from collections.abc import Iterable
-from math import inf
+from math import atan, inf
 from typing import NamedTuple
 
 from .board import Board
@@ -68,7 +68,7 @@ def why_yields(board: Board, holder: Holder, job: Job) -> Why | None:
 
     own, other = rivals(project, holder.project)
     leads_by_gap = own.standing + standing_gap(board.settings) < other.standing
-    if other.is_within():
+    if other.surplus_for(own, job.gpus) <= 0:
         return Why.NO_OTHER_ROOM if leads_by_gap else None
     # Taking back by share from the job that displaced it would swap the two at every slice.
     if own.is_within(job.gpus) and own.id not in holder.run.displaced:
@@ -107,8 +107,8 @@ def claims_on(board: Board, holders: Iterable[Holder], job: Job) -> Claims:
 def _claim(board: Board, holder: Holder, job: Job, why: Why) -> Claim:
     cost = price(board, holder, why)
     if why in (Why.SHARE, Why.STANDING):
-        _, other = rivals(board.shares[job.project], holder.project)
-        return Claim(why, cost, other, -other.headroom)
+        own, other = rivals(board.shares[job.project], holder.project)
+        return Claim(why, cost, other, other.surplus_for(own, job.gpus))
     return Claim(why, cost)
 
 
@@ -121,8 +121,9 @@ def price(board: Board, holder: Holder, why: Why) -> float:
     if holder.run.funded and project.held <= project.weight and why is not Why.REPACK:
         # Its project is owed these GPUs, and may well preempt a sibling to get them back.
         cost *= 2
-    # Between equals, the heavier project and then the lower priority yield.
-    return cost * (1 + 0.1 / (1 + project.standing)) + job.priority * 1e-3
+    # Between equals, the heavier project and then the lower priority yield. Priority's part is bounded,
+    # or a high one would turn preemptions onto other projects (rule 3).
+    return cost * (1 + 0.1 / (1 + project.standing)) + atan(job.priority) * 1e-6
 
 
 def reason_to_yield(board: Board, holder: Holder, job: Job, why: Why) -> Reason:

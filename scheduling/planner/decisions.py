@@ -18,14 +18,16 @@ class Why(StrEnum):
 
     # A run is preempted. All but DRAIN fill other_job, the job that it yields to.
     DRAIN = "drain"  # node
-    PROMISE = "promise"  # at
+    # The job's promise is due, and none of the claims below holds any longer: at. Also own and other, if
+    # the job's account has the lower standing, or is within its share while this one is not.
+    PROMISE = "promise"
     SHARE = "share"  # the other account is within its share and this one is not: own, other
     STANDING = "standing"  # the other account's standing is lower by the gap: own, other
     NO_OTHER_ROOM = "no_other_room"  # within its share, but no other room can be made: own, other
     PRIORITY = "priority"  # a job of the same project has a higher priority
     MEMBER_USE = "member_use"  # a colleague has used less, by the gap: own_use, other_use
     OVERTOOK = "overtook"  # it went ahead of a larger job of its project, which has now waited for the gap
-    REPACK = "repack"  # it moves to free GPUs on another node, so that a large job gets this one whole
+    REPACK = "repack"  # it moves to GPUs kept for it on another node, so that a large job gets this one
     WAS_SPARE = "was_spare"  # spare runs yield to any funded job
 
     # A job waits.
@@ -46,7 +48,8 @@ class Why(StrEnum):
     JOB_CHANGED = "job_changed"  # the job changed, lost its funding or left the queue
     OUTAGE = "outage"  # no pass came in time to give notice, so a later promise replaces it: at (the new one)
 
-    # A slice is not extended. DRAIN, PROMISE, LONG_SLICE_CAP and BEING_FREED (after a notice) serve too.
+    # A slice is not extended. DRAIN, PROMISE, LONG_SLICE_CAP and BEING_FREED (after a notice) serve too,
+    # and QUICK, with no fields: it began as a quick job, and an ordinary job could not have its GPUs.
     BETTER_CLAIM = "better_claim"  # other_job, and own and other if it is another project's
     OUT_OF_BUDGET = "out_of_budget"
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from .board import Board
 from .claims import why_yields
 from .decisions import Decisions, Reason, Why
+from .limits import slice_cost
 from .nodes import Holder
 from .planning import plan
 from .shares import rivals
@@ -13,6 +14,8 @@ from .snapshot import Job, JobId, Snapshot
 
 def refusal_to_extend(snapshot: Snapshot, job_id: JobId, seconds: int) -> Reason | None:
     """Why a slice cannot run `seconds` past its end, or past now if that is later. None if it can."""
+    # A job that is only being patient has its claim all the same.
+    snapshot = replace(snapshot, settings=replace(snapshot.settings, patience_s=0))
     board = Board(snapshot)
     holder = board.holders[job_id]
     slice_ends_at = max(holder.run.slice_ends_at, board.now) + seconds
@@ -21,6 +24,7 @@ def refusal_to_extend(snapshot: Snapshot, job_id: JobId, seconds: int) -> Reason
         or _drain(board, holder)
         or _limits(board, holder, seconds, slice_ends_at)
         or _others_waiting(snapshot, board, holder, slice_ends_at)
+        or _jumped_the_queue(snapshot, board, holder, slice_ends_at)
     )
 
 
@@ -50,10 +54,8 @@ def _limits(board: Board, holder: Holder, seconds: int, slice_ends_at: int) -> R
 def _others_waiting(snapshot: Snapshot, board: Board, holder: Holder, slice_ends_at: int) -> Reason | None:
     """Asks the planner itself what the extension would take from others."""
     job_id = holder.job.id
-    waiting = {job.id: job for job in snapshot.waiting}
+    jobs = {job.id: job for job in (*snapshot.waiting, *(run.job for run in snapshot.runs))}
 
-    # A job that is only being patient has its claim all the same.
-    snapshot = replace(snapshot, settings=replace(snapshot.settings, patience_s=0))
     as_it_is = plan(snapshot)
     extended = plan(_with_slice_end(snapshot, job_id, slice_ends_at))
     for reservation in snapshot.reservations:
@@ -66,18 +68,41 @@ def _others_waiting(snapshot: Snapshot, board: Board, holder: Holder, slice_ends
         if (reason := _preemption_of(decisions, job_id)) and reason.why is not Why.REPACK:
             if reason.why is Why.PROMISE or reason.other_job is None:
                 return reason
-            return _better_claim(board, holder, waiting[reason.other_job])
+            return _better_claim(board, holder, jobs[reason.other_job])
 
     free_by = board.free_by(slice_ends_at, holder.grace_s)
     stored = {reservation.job for reservation in snapshot.reservations}
     for reservation in as_it_is.reservations:
-        job = waiting[reservation.job]
+        job = jobs[reservation.job]
         is_in_the_way = (
             reservation.promised_at < free_by and reservation.placement.keys() & holder.run.placement
         )
         if job.id not in stored and is_in_the_way and why_yields(board, holder, job):
             return _better_claim(board, holder, job)
     return None
+
+
+def _jumped_the_queue(snapshot: Snapshot, board: Board, holder: Holder, slice_ends_at: int) -> Reason | None:
+    """A quick run may stay only if it would start now as an ordinary job with that slice (rule 7)."""
+    if not holder.run.quick:
+        return None
+    ordinary = replace(holder.job, slice_s=slice_ends_at - board.now, requeued_at=board.now)
+    # `_limits` has seen that the balance, with what the run has set aside, covers it.
+    accounts = [
+        replace(account, free_balance=account.free_balance + slice_cost(ordinary))
+        if account.id == ordinary.project and account.free_balance is not None
+        else account
+        for account in snapshot.accounts
+    ]
+    runs = [run for run in snapshot.runs if run is not holder.run]
+    decisions = plan(replace(snapshot, accounts=accounts, runs=runs, waiting=[*snapshot.waiting, ordinary]))
+    if any(start.job == ordinary.id for start in decisions.starts):
+        return None
+    waiting = {job.id: job for job in snapshot.waiting}
+    for start in decisions.starts:
+        if start.funded and start.placement.keys() & holder.run.placement:
+            return _better_claim(board, holder, waiting[start.job])
+    return Reason(Why.QUICK)
 
 
 def _with_slice_end(snapshot: Snapshot, job_id: JobId, slice_ends_at: int) -> Snapshot:

@@ -6,22 +6,24 @@ from math import inf
 from .board import Board
 from .claims import ALREADY_LEAVING, Claim, Claims, claims_on, price, standing_gap
 from .decisions import Why
-from .nodes import NEVER, Ask, Holder
+from .nodes import NEVER, Ask
 from .shapes import suits
 from .shares import Share, rivals
-from .snapshot import Job
+from .snapshot import Job, Placement
 from .victims import cheapest_room
 
+FOR_NOTHING = Claim(None, price=0)
 
-def accounts_in_the_way(board: Board, project: Share) -> list[Share]:
-    """The rivals that only their share protects from this project, whose standing is lower by the gap."""
+
+def accounts_in_the_way(board: Board, job: Job) -> list[Share]:
+    """The rivals that only their weight protects from this job, whose standing is lower by the gap."""
     gap = standing_gap(board.settings)
     return [
         other
-        for own in project.lineage
+        for own in board.shares[job.project].lineage
         if own.standing + gap < 1
         for other in own.siblings
-        if own.standing + gap < other.standing <= 1 and other.held
+        if other.held and own.standing + gap < other.standing and other.surplus_for(own, job.gpus) < inf
     ]
 
 
@@ -30,32 +32,39 @@ def other_room_exists(board: Board, job: Job) -> bool:
 
     Its own project's GPUs count, so a project cannot grow into others' shares one small job at a time.
     """
-    project = board.shares[job.project]
-    unprotected: Claims = {}
-    for holder in chain(board.funded[project], board.holders.values()):
+    # An earmark is a slice that is about to begin.
+    for promise in board.promises.values():
+        may_yield = promise.earmarked and _unprotected(board, promise.job, job)
+        if may_yield and _makes_room_alone(board, promise.job, promise.placement, job):
+            return True
+
+    claims = dict.fromkeys(board.leaving, ALREADY_LEAVING)
+    for holder in chain(board.funded[board.shares[job.project]], board.holders.values()):
         if holder.leaving or holder.free_by == NEVER:
             continue
-        _, other = rivals(project, holder.project)
-        if not holder.run.funded or holder.project is project:
-            unprotected[holder] = Claim(None, price=0)
-        elif not other.is_within():
-            unprotected[holder] = Claim(None, holder.job.gpus, other, -other.headroom)
-        else:
-            continue
-        if _makes_room_alone(board, holder, job):
-            return True
-    unprotected.update(dict.fromkeys(board.leaving, ALREADY_LEAVING))
-    return cheapest_room(board, Ask(job, board.now, board.now, may_take_kept=True), unprotected) is not None
+        if claim := _unprotected(board, holder.job, job) if holder.run.funded else FOR_NOTHING:
+            if _makes_room_alone(board, holder.job, holder.run.placement, job):
+                return True
+            claims[holder] = claim
+    return cheapest_room(board, Ask(job, board.now, board.now, may_take_kept=True), claims) is not None
 
 
-def _makes_room_alone(board: Board, holder: Holder, job: Job) -> bool:
+def _unprotected(board: Board, holding: Job, job: Job) -> Claim | None:
+    """A claim on a funded job's GPUs, unless its account's weight protects them from this job."""
+    if holding.project == job.project:
+        return FOR_NOTHING
+    own, other = rivals(board.shares[job.project], board.shares[holding.project])
+    surplus = other.surplus_for(own, job.gpus)
+    return Claim(None, holding.gpus, other, surplus) if surplus > 0 else None
+
+
+def _makes_room_alone(board: Board, holding: Job, placement: Placement, job: Job) -> bool:
     """Settles most cases without a search."""
-    other = holder.job
     return (
-        other.gpus >= job.gpus
-        and other.cpus_per_gpu >= job.cpus_per_gpu
-        and other.memory_mb_per_gpu >= job.memory_mb_per_gpu
-        and all(node.in_service and suits(node.spec, job) for node in board.nodes_of(holder.run.placement))
+        holding.gpus >= job.gpus
+        and holding.cpus_per_gpu >= job.cpus_per_gpu
+        and holding.memory_mb_per_gpu >= job.memory_mb_per_gpu
+        and all(node.in_service and suits(node.spec, job) for node in board.nodes_of(placement))
     )
 
 

@@ -50,7 +50,8 @@ class Line:
                 heappop(self._heaps[share])
 
             # The project keeps the turn until a move, or a larger job, may have cost it its place.
-            largest = min([s.headroom for s in project.lineage if s.is_within(job.gpus)], default=inf)
+            headrooms = [share.weight - share.held for share in project.lineage]
+            largest = min([room for room in headrooms if room >= job.gpus], default=inf)
             moves, lanes = board.moves, self._heaps[project]
             while lanes and lanes[0][-1].gpus <= largest and board.moves == moves:
                 lane = heappop(lanes)[-2]
@@ -70,6 +71,6 @@ class Line:
     def _queue_account(self, share: Share) -> None:
         if heap := self._heaps[share]:
             job = heap[0][-1]
-            entry = not share.is_within(job.gpus), share.standing, job.queued_at, job.id, job
+            entry = share.rank(job.gpus), job.queued_at, job.id, job
             above = self._heaps.setdefault(share.lineage[-2], []) if len(share.lineage) > 1 else self._top
             heappush(above, entry)

@@ -101,6 +101,17 @@ class NodeState:
                 loads.append((holder.job, gpus))
         return self._left_for(promise.job, loads)
 
+    def room_after(self, job: Job, arrivals: Iterable[Job]) -> int:
+        """How many GPUs the job can have here if every run stays, and these jobs start here too."""
+        loads = [(holder.job, gpus) for holder, gpus in self.holders.items()]
+        return self._left_for(job, loads + [(other, other.gpus) for other in arrivals])
+
+    def holds_every_promise(self, gone: Container[Holder]) -> bool:
+        """Whether all the promised jobs fit at once, with no run but `gone` leaving."""
+        loads = [(holder.job, gpus) for holder, gpus in self.holders.items() if holder not in gone]
+        loads += [(promise.job, promise.placement[self.id]) for promise in self.promises.values()]
+        return all(self._left_for(promise.job, loads) >= 0 for promise in self.promises.values())
+
     def _room_at_start(self, ask: Ask, gone: Container[Holder]) -> int:
         loads = [(holder.job, gpus) for holder, gpus in self.holders.items() if holder not in gone]
         if ask.job.id not in self.promises or gone:

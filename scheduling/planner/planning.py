@@ -9,6 +9,7 @@ from .limits import is_funded
 from .line import Line
 from .nodes import Ask
 from .placement import place
+from .reprieves import spare_needless_victims
 from .shapes import needs_of
 from .snapshot import Job, Reservation, Snapshot
 from .turns import Turns
@@ -24,7 +25,7 @@ def plan(snapshot: Snapshot) -> Decisions:
     board = Board(snapshot)
     _empty_draining_nodes(board)
 
-    promises.restore(board, snapshot.reservations, {job.id: job for job in snapshot.waiting})
+    promises.restore(board, snapshot.reservations, snapshot.waiting)
     _keep_promises(board)
 
     quick_reserve.keep_gpus_free(board)
@@ -32,6 +33,7 @@ def plan(snapshot: Snapshot) -> Decisions:
 
     turns = Turns(board)
     spare_jobs = _serve_funded_jobs(board, turns, _still_waiting(board, snapshot.waiting))
+    spare_needless_victims(board)
     _serve_spare_jobs(board, spare_jobs)
 
     decisions = board.decisions
@@ -63,7 +65,7 @@ def _keep_promises(board: Board) -> None:
         promises.give_notice_if_due(board, promise)
     for promise in promises.earliest_first(board):
         job = promise.job
-        if promises.is_ready(board, promise):
+        if job.id not in board.holders and promises.is_ready(board, promise):
             is_quick = quick.is_quick_sized(job, board.settings) and (
                 job.user not in quick.people_with_a_quick_run(board)
             )

@@ -9,7 +9,8 @@ from .decisions import Reason, Why
 from .limits import is_funded
 from .nodes import NEVER, Ask, Holder, NodeState, Promise
 from .shapes import suits
-from .snapshot import Job, JobId, Reservation
+from .shares import rivals
+from .snapshot import Job, Reservation
 from .victims import Room, cheapest_room, might_fit
 
 # Making a promise
@@ -76,11 +77,13 @@ def ready_at(board: Board, room: Room) -> int:
 # Keeping it
 
 
-def restore(board: Board, reservations: Iterable[Reservation], waiting: Mapping[JobId, Job]) -> None:
+def restore(board: Board, reservations: Iterable[Reservation], waiting: Iterable[Job]) -> None:
     """Puts the stored reservations back on the board, except those that something has voided."""
+    # A run that is being moved has its reservation before it has left.
+    jobs = {job.id: job for job in (*waiting, *(holder.job for holder in board.leaving))}
     # Latest first: if a job has lengthened its slice into a later promise, its own is the one to go.
     for reservation in sorted(reservations, key=lambda r: (-r.promised_at, r.job)):
-        job = waiting.get(reservation.job)
+        job = jobs.get(reservation.job)
         if job is None or not _is_unchanged(board, job, reservation):
             if reservation.job not in board.holders:
                 board.decisions.voided[reservation.job] = Reason(Why.JOB_CHANGED)
@@ -164,16 +167,30 @@ def give_notice_if_due(board: Board, promise: Promise) -> None:
     victims = _fewest_victims(board, promise, in_time if _is_kept(promise, nodes, in_time) else due)
     if not victims:
         return
+    # The reasons count the job as asking, so an earmark must not count it as held too.
+    board.release(job)
     displaced = set(promise.displaced)
-    for victim in victims:
+    for victim in sorted(victims, key=lambda victim: victim.job.gpus):
         if account := displaced_account(board, victim, job):
             displaced.add(account.id)
-        board.preempt(victim, Reason(Why.PROMISE, other_job=job.id, at=promise.at))
+        board.preempt(victim, _reason_to_make_way(board, victim, promise))
 
     at = max(promise.at, *(victim.free_by for victim in victims))
     if at > promise.at:
         board.decisions.voided[job.id] = Reason(Why.OUTAGE, at=at)
     board.reserve(job, promise.placement, at, earmarked=True, displaced=frozenset(displaced))
+
+
+def _reason_to_make_way(board: Board, victim: Holder, promise: Promise) -> Reason:
+    """The claim behind the promise if it still holds, or else the promise and the figures that back it."""
+    job, project = promise.job, board.shares[promise.job.project]
+    if (why := why_yields(board, victim, job)) and why is not Why.NO_OTHER_ROOM:
+        return reason_to_yield(board, victim, job, why)
+    own_side, other_side = rivals(victim.project, project)
+    own, other = own_side.figures(), other_side.figures(job.gpus)
+    if other.standing < own.standing or (other.within_share and not own.within_share):
+        return Reason(Why.PROMISE, other_job=job.id, at=promise.at, own=own, other=other)
+    return Reason(Why.PROMISE, other_job=job.id, at=promise.at)
 
 
 def _fewest_victims(board: Board, promise: Promise, due: Iterable[Holder]) -> list[Holder]:

@@ -25,7 +25,8 @@ class Share:
 
     def __init__(self, account: Account, window_s: int) -> None:
         self.id = account.id
-        self.weight = account.weight
+        # A weight that was scaled may be a hair under the whole number of GPUs that it stands for.
+        self.weight = round(account.weight, 9)
         self.entitled = account.entitled or account.weight * window_s
         self.balance = inf if account.free_balance is None else account.free_balance
         self.held = 0
@@ -41,16 +42,26 @@ class Share:
     def _standing(self) -> float:
         return self.use / self.entitled if self.weight > 0 else inf
 
-    @property
-    def headroom(self) -> float:
-        """How many more GPUs it can hold and be within its share. Negative if it is not within it now."""
-        return self.weight - self.held if self.standing <= 1 else -inf
-
     def is_within(self, asking: int = 0) -> bool:
         return self.standing <= 1 and self.held + asking <= self.weight
 
     def is_within_at_every_level(self, asking: int = 0) -> bool:
         return all(share.is_within(asking) for share in self.lineage)
+
+    def is_short(self, asking: int) -> bool:
+        """Whether it asks for GPUs that its weight covers, in full or, if it has saved, in part."""
+        return self.held + asking <= self.weight or (self.standing <= 1 and self.held < self.weight)
+
+    def surplus_for(self, rival: "Share", asking: int) -> float:
+        """How many of its GPUs are open to a sibling's ordinary claims. None, if this is 0 or less.
+
+        Above a standing of 1 it has no share, but it gives up its weight only to one that is short.
+        """
+        return inf if self.standing > 1 and rival.is_short(asking) else self.held - self.weight
+
+    def rank(self, asking: int) -> tuple[bool, bool, float]:
+        """Lowest goes first among siblings: within the share, then short, then by standing."""
+        return not self.is_within(asking), not self.is_short(asking), self.standing
 
     def use_of(self, member: UserId) -> int:
         return self.use_by_member.get(member, 0)

@@ -125,7 +125,10 @@ class Run:
 
 @dataclass(frozen=True, slots=True)
 class Reservation:
-    """GPUs kept for a waiting job: promised to it, or being freed for it (earmarked)."""
+    """GPUs kept for a waiting job: promised to it, or being freed for it (earmarked).
+
+    A run that is being moved has one too, from its notice until it restarts.
+    """
 
     job: JobId
     placement: Placement

@@ -35,12 +35,11 @@ def _reach(holders: Iterable[Holder], booked: Container[Holder]) -> Reach:
 
 
 class Ranking:
-    """The siblings that are beyond their share, heaviest first, with running totals of their GPUs."""
+    """Siblings that have GPUs to lose, heaviest first, with running totals of their GPUs."""
 
-    def __init__(self, board: Board, siblings: Iterable[Share], booked: Container[Holder]) -> None:
+    def __init__(self, board: Board, shares: Iterable[Share], booked: Container[Holder]) -> None:
         self._gap = standing_gap(board.settings)
-        self.shares = [share for share in siblings if share.held and not share.is_within()]
-        self.shares.sort(key=lambda share: -share.standing)
+        self.shares = sorted(shares, key=lambda share: -share.standing)
         self._keys = [-share.standing for share in self.shares]
         reaches = [_reach(board.funded[share], booked) for share in self.shares]
         self.now = list(accumulate([reach.now for reach in reaches], initial=0))
@@ -66,7 +65,7 @@ class Index:
         }
         leaving = [holder.job.gpus for holder in board.leaving if holder not in self._booked]
         self._for_anyone = _reach(board.spare, self._booked).later + sum(leaving)
-        self._rankings: dict[AccountId, Ranking] = {}
+        self._rankings: dict[tuple[AccountId, bool], Ranking] = {}
         self._colleagues: dict[tuple, Reach] = {}
         self._useful: dict[tuple, tuple[Claims, list[Holder]]] = {}
 
@@ -76,7 +75,7 @@ class Index:
         now = self._for_anyone + colleagues.now
         later = self._for_anyone + colleagues.later
         for share in self._board.shares[job.project].lineage:
-            ranking = self._ranking(share)
+            ranking = self._ranking(share, job.gpus)
             count = ranking.yielding_to(share, job.gpus)
             now += ranking.now[count]
             later += ranking.later[count]
@@ -100,7 +99,7 @@ class Index:
         project = board.shares[job.project]
         holders = board.leaving + board.spare + board.funded[project]
         for share in project.lineage:
-            ranking = self._ranking(share)
+            ranking = self._ranking(share, job.gpus)
             for rival in ranking.shares[: ranking.yielding_to(share, job.gpus)]:
                 holders += board.funded[rival]
         return [
@@ -121,10 +120,11 @@ class Index:
         useful = {node_id for node_id, gpus in freed.items() if nodes[node_id].free + gpus >= least}
         return [holder for holder in holders if not useful.isdisjoint(holder.run.placement)]
 
-    def _ranking(self, share: Share) -> Ranking:
-        key = share.siblings[0].id
+    def _ranking(self, own: Share, gpus: int) -> Ranking:
+        key = own.siblings[0].id, own.is_short(gpus)
         if key not in self._rankings:
-            self._rankings[key] = Ranking(self._board, share.siblings, self._booked)
+            exposed = [other for other in own.siblings if other.held and other.surplus_for(own, gpus) > 0]
+            self._rankings[key] = Ranking(self._board, exposed, self._booked)
         return self._rankings[key]
 
     def _reach_in_project(self, job: Job) -> Reach:

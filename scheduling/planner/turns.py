@@ -6,12 +6,12 @@ from . import last_resort
 from .board import Board
 from .claims import Claims
 from .decisions import Reason, Why
-from .nodes import Ask
+from .nodes import NEVER, Ask
 from .patience import Patience
 from .placement import place
 from .promises import earliest_room, ready_at, take
 from .quick_reserve import keep_gpus_free, may_take_kept, top_up
-from .repacking import movable_runs
+from .repacking import keep_seats, movable_runs, seats_for
 from .shapes import needs_of
 from .shares import Share
 from .snapshot import AccountId, Job, JobId, Placement
@@ -33,8 +33,9 @@ class Turns:
         # Kinds of job that have been tried in vain. Jobs of one kind get one answer.
         self._no_free_gpus: set[tuple] = set()
         self._no_repacking: set[tuple] = set()
-        self._no_room: set[tuple] = set()
-        self._in_the_way: dict[tuple[AccountId, int], tuple[list[Share], int]] = {}
+        # With the shortest time that was asked for, since a longer job fits no better.
+        self._no_room: dict[tuple, int] = {}
+        self._in_the_way: dict[tuple[AccountId, int, int], tuple[list[Share], int]] = {}
 
     def take_turn(self, job: Job) -> None:
         room = None
@@ -64,7 +65,9 @@ class Turns:
     def _take(self, job: Job, room: Room) -> None:
         board = self._board
         self._forget_promise(job)
+        seats = seats_for(board, job, room) or {}
         take(board, job, room)
+        keep_seats(board, seats)
         if not board.promises[job.id].earmarked:
             self._promised[job.project] += job.gpus
         self._targets = Targets(board)
@@ -91,8 +94,9 @@ class Turns:
     def _room_by_claims(self, job: Job) -> Room | None:
         board = self._board
         has_promise = job.id in board.promises
-        kind = job.project, job.user, job.priority, job.gpus, job.slice_s, job.grace_s, needs_of(job)
-        if kind in self._no_room and not has_promise:
+        kind = job.project, job.user, job.priority, job.gpus, needs_of(job)
+        seconds = job.slice_s + job.grace_s if board.promises else 0
+        if seconds >= self._no_room.get(kind, NEVER) and not has_promise:
             return None
 
         reach = self._targets.index_for(job).reach(job)
@@ -107,18 +111,23 @@ class Turns:
             return None
         if self._may_be_promised(job) and (room := self._room_later(job, reach, missing)):
             return room
-        self._no_room.add(kind)
+        self._no_room[kind] = seconds
         return None
 
     def _room_now(self, job: Job) -> Room | None:
         board = self._board
-        claims = self._targets.index_for(job).claims(job, only_open=True) | movable_runs(board, job)
-        room = cheapest_room_now(board, job, claims, may_take_kept=may_take_kept(board, job))
-        return room if room and self._is_worth_taking(job, room) else None
+        claims = self._targets.index_for(job).claims(job, only_open=True)
+        movable = movable_runs(board, job)
+        for choice in (claims | movable, claims) if movable else (claims,):
+            room = cheapest_room_now(board, job, choice, may_take_kept=may_take_kept(board, job))
+            if room and self._is_worth_taking(job, room):
+                return room
+        return None
 
     def _is_worth_taking(self, job: Job, room: Room) -> bool:
         promise = self._board.promises.get(job.id)
-        return promise is None or ready_at(self._board, room) < promise.at
+        is_sooner = promise is None or ready_at(self._board, room) < promise.at
+        return is_sooner and seats_for(self._board, job, room) is not None
 
     def _may_be_promised(self, job: Job) -> bool:
         """A promise outlives the claim behind it, so beyond its share a project gets one at a time."""
@@ -140,9 +149,9 @@ class Turns:
 
     def _accounts_in_the_way(self, job: Job) -> tuple[list[Share], int]:
         board = self._board
-        key = job.project, board.moves
+        key = job.project, job.gpus, board.moves
         if key not in self._in_the_way:
-            accounts = last_resort.accounts_in_the_way(board, board.shares[job.project])
+            accounts = last_resort.accounts_in_the_way(board, job)
             self._in_the_way[key] = accounts, sum(account.held for account in accounts)
         return self._in_the_way[key]
 

@@ -45,7 +45,7 @@ class Cluster:
             front = {job.id: job for job in (*self._backlog.front(depth), *reserved)}
             decisions = policy(self._snapshot(list(front.values())))
             served = [front[start.job] for start in decisions.starts]
-            served += [front[reservation.job] for reservation in decisions.reservations]
+            served += [front[r.job] for r in decisions.reservations if r.job in front]
             if not self._backlog.hides_a_turn(depth, served):
                 self.apply(decisions)
                 return decisions

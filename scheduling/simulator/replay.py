@@ -46,7 +46,9 @@ class _Replay:
         # When each run ends and how. The heap may also hold ends that a notice has since replaced.
         self._ends: dict[JobId, tuple[int, Literal["done", "preempted"]]] = {}
         self._end_heap: list[tuple[int, JobId]] = []
+        # The first start promised for each job's next run, and for the run that it has now.
         self._first_promise: dict[JobId, int] = {}
+        self._was_promised: dict[JobId, int | None] = {}
         self._finished: list[SimulatedRun] = []
 
     def run(self, on_progress: Callable[[int], object] | None) -> list[SimulatedRun]:
@@ -97,6 +99,7 @@ class _Replay:
         for reservation in decisions.reservations:
             self._first_promise.setdefault(reservation.job, reservation.promised_at)
         for start in decisions.starts:
+            self._was_promised[start.job] = self._first_promise.pop(start.job, None)
             reload_s = 0 if cluster.runs[start.job].job.requeued_at is None else RELOAD_S
             self._end_at(cluster.now + reload_s + self._work_left[start.job], start.job, "done")
         for notice in decisions.preemptions:
@@ -113,7 +116,7 @@ class _Replay:
 
     def _record(self, run: Run, outcome: Literal["done", "preempted", "running"]) -> None:
         job = self._workload.jobs[run.job.id]
-        promised = self._first_promise.pop(run.job.id, None)
+        promised = self._was_promised.pop(run.job.id)
         self._finished.append(
             SimulatedRun(job, run.started_at, self._cluster.now, run.placement, outcome, promised)
         )

@@ -158,3 +158,46 @@ MIXED = [
 )
 def test_the_largest_job_is_what_one_cluster_could_ever_hold(needs, gpus):
     assert largest_job(MIXED, job("a1", 99, **needs)) == gpus
+
+
+def reason_when_a_promise_is_due(accounts, *, earmarked=False):
+    due = Reservation("b1", {0: 8}, NOW + GRACE + HANDOVER, earmarked)
+    [notice] = plan(pool(accounts, nodes(1), [run("a1", {0: 8})], [job("b1", 8)], [due])).preemptions
+    return notice.reason
+
+
+@pytest.mark.parametrize("earmarked", [False, True])
+def test_a_promise_gives_the_claim_behind_it_while_that_holds(earmarked):
+    reason = reason_when_a_promise_is_due([HEAVY_A, account("b", 8, 0.5)], earmarked=earmarked)
+
+    assert reason == Reason(
+        Why.SHARE, other_job="b1", own=Figures("a", 4, 8, 2, False), other=Figures("b", 8, 8, 0.5, True)
+    )
+
+
+def test_a_promise_without_a_claim_carries_the_figures_that_bear_it_out():
+    reason = reason_when_a_promise_is_due([account("a", 8, 0.75), account("b", 4, 0.25)])
+
+    assert (reason.why, reason.at) == (Why.PROMISE, NOW + GRACE + HANDOVER)
+    assert (reason.own, reason.other) == (Figures("a", 8, 8, 0.75, True), Figures("b", 4, 8, 0.25, False))
+
+
+def test_a_promise_carries_no_figures_that_speak_against_it():
+    reason = reason_when_a_promise_is_due([account("a", 8, 0.25), account("b", 4, 0.75)])
+
+    assert reason == Reason(Why.PROMISE, other_job="b1", at=NOW + GRACE + HANDOVER)
+
+
+def test_a_high_priority_does_not_turn_a_preemption_onto_another_project():
+    accounts = [account("a", 4, 3), account("b", 8), account("c", 4, 2)]
+    runs = [run("a1", {0: 8}, priority=10**6), run("c1", {1: 8})]
+
+    assert [notice.job for notice in plan(pool(accounts, nodes(2), runs, [job("b1", 8)])).preemptions] == [
+        "a1"
+    ]
+
+
+def test_a_scaled_weight_still_covers_its_whole_number_of_gpus():
+    decisions = plan(pool([account("a", 49 * (4 / 49))], nodes(1), [run("a1", {0: 4})]))
+
+    assert decisions.figures["a"].within_share

@@ -94,3 +94,32 @@ def test_a_spare_run_has_no_slice_to_extend():
 @pytest.mark.parametrize(("gpus", "why"), [(4, None), (5, Why.LONG_SLICE_CAP)])
 def test_extending_into_a_long_slice_meets_its_caps(gpus, why):
     assert why_not(pool(AB, nodes(4), [run("a1", {0: gpus})]), "a1", DAY) is why
+
+
+def quick_run_beside(held, waiting=(), **settings):
+    runs = [run("a1", {0: 2}, slice_left=MINUTE, slice_s=5 * MINUTE, quick=True), run("b1", {0: held})]
+    return pool([HEAVY_A, replace(LIGHT_B, weight=8)], nodes(1), runs, waiting, **settings)
+
+
+@pytest.mark.parametrize("seconds", [1, 7 * HOUR])
+def test_a_quick_run_cannot_keep_the_gpus_that_are_kept_for_quick_jobs(seconds):
+    snapshot = quick_run_beside(6, quick_reserve_percent=25)
+
+    assert refusal_to_extend(snapshot, "a1", seconds) == Reason(Why.QUICK)
+
+
+def test_a_quick_run_is_extended_if_an_ordinary_job_could_start_in_its_place():
+    assert why_not(quick_run_beside(4, quick_reserve_percent=25), "a1", 7 * HOUR) is None
+
+
+def test_a_quick_run_cannot_keep_gpus_from_a_job_that_it_jumped():
+    """The earlier job has no claim on a run, but would have had its turn first."""
+    refusal = refusal_to_extend(quick_run_beside(6, [job("a2", 2, queued_at=NOW - 2 * DAY)]), "a1", HOUR)
+
+    assert (refusal.why, refusal.other_job) == (Why.BETTER_CLAIM, "a2")
+
+
+def test_what_a_quick_run_has_set_aside_counts_toward_its_extension():
+    snapshot = replace(quick_run_beside(6), accounts=[replace(HEAVY_A, free_balance=2 * HOUR), LIGHT_B])
+
+    assert why_not(snapshot, "a1", HOUR) is None

@@ -90,3 +90,20 @@ def test_a_run_turns_spare_when_its_project_has_spent_its_balance():
     assert world.cluster.runs["b1"].funded
 
     assert not world.run_for(2 * HOUR).cluster.runs["b1"].funded
+
+
+def two_half_nodes(light=LIGHT_B):
+    runs = [run("b1", {0: 4}), run("b2", {1: 4})]
+    return pool([HEAVY_A, replace(light, weight=8), account("c", 4)], nodes(2), runs, [job("a1", 8)])
+
+
+def test_a_moved_run_gets_its_gap_whoever_else_wants_it():
+    rival = job("c1", 4, queued_at=NOW + 1)
+    world = World(two_half_nodes(), arrivals=[rival]).run_for(10 * MINUTE)
+
+    assert world.started_at("a1") == world.started_at("b1") == [NOW + GRACE]
+    assert not world.started_at("c1")
+
+
+def test_a_run_is_not_moved_if_its_project_could_not_fund_the_restart():
+    assert not World(two_half_nodes(replace(LIGHT_B, free_balance=HOUR))).run_for(MINUTE).preemptions

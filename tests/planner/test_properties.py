@@ -36,35 +36,28 @@ def test_promises_hold_when_every_pass_is_as_late_as_it_may_be(seed):
 
 
 class WorldThatSparesVictims(World):
-    """Victims are minimal for each job at its turn, so what later jobs do in the same pass is left out."""
-
     def step(self):
         decisions = super().step()
-        served = list(dict.fromkeys(notice.reason.other_job for notice in decisions.preemptions))
         for notice in decisions.preemptions:
             if notice.reason.other_job is not None:
-                later = served[served.index(notice.reason.other_job) + 1 :]
-                assert self._is_needed(notice.job, decisions, later), f"{notice} could be spared"
+                assert self._is_needed(notice.job, decisions.reservations), f"{notice} could be spared"
         return decisions
 
-    def _is_needed(self, victim, decisions, later):
+    def _is_needed(self, victim, reservations):
         """Whether some node that it leaves could not hold it beside what is reserved there."""
         runs = self.cluster.runs
-        not_yet = {notice.job for notice in decisions.preemptions if notice.reason.other_job in later}
-        staying = [
-            r for r in runs.values() if r.job.id in not_yet or not self._is_out_in_time(r, runs[victim])
-        ]
+        jobs = self.cluster.waiting | {name: run.job for name, run in runs.items()}
+        staying = [run for run in runs.values() if not self._is_out_in_time(run, runs[victim])]
         holdings = [(run.job, run.placement) for run in [*staying, runs[victim]]]
-        holdings += [
-            (self.cluster.waiting[r.job], r.placement) for r in decisions.reservations if r.job not in later
-        ]
+        holdings += [(jobs[reservation.job], reservation.placement) for reservation in reservations]
         return not all(fits(self.nodes[number], holdings) for number in runs[victim].placement)
 
     def _is_out_in_time(self, run, victim):
         return run.kill_at is not None and run.kill_at <= victim.kill_at
 
 
-@every_seed
+# With seed 628, a second job's victim frees what the first job's was to free.
+@pytest.mark.parametrize("seed", sorted({*range(SEEDS), 628}))
 def test_no_victim_could_have_been_spared(seed):
     # With no GPUs kept for quick jobs, every free one counts as room.
     world = random_world(seed, world=WorldThatSparesVictims, quick_reserve_percent=0).run_for(3 * HOUR)

@@ -69,6 +69,31 @@ SHARE_AND_STANDING = [
         pool([account("a", 4, 1.01), LIGHT_B], nodes(1), [run("b1", {0: 8})], [job("a1", 4)]),
     ),
     Scenario(
+        "an account that is short of its weight goes before a lighter one that has its own",
+        pool(AB, nodes(1), [run("b1", {0: 4})], [job("b2", 4), job("a1", 4)]),
+        starts={"a1": {0: 4}},
+    ),
+    Scenario(
+        "a heavy account is not short of a job that is larger than its weight",
+        pool(AB, nodes(2), [run("b1", {0: 8})], [job("a1", 8), job("b2", 8)]),
+        starts={"b2": {1: 8}},
+    ),
+    Scenario(
+        "an account that has its weight leaves a heavy one its own",
+        pool(AB, nodes(1), [run("a1", {0: 4}), run("b1", {0: 4})], [job("b2", 4)]),
+        waits={"b2": Why.NO_CLAIM},
+    ),
+    Scenario(
+        "an account that has its weight takes what a heavy one holds above its own",
+        pool(
+            AB,
+            nodes(3, gpus=4),
+            [run("a1", {0: 4}), run("a2", {1: 4}), run("b1", {2: 4})],
+            [job("b2", 4), job("b3", 4)],
+        ),
+        preempts={"a1": Why.STANDING},
+    ),
+    Scenario(
         "within its share goes before lowest standing",
         pool([account("a", 8, 0.9), LIGHT_B], nodes(1), waiting=[job("b1", 8), job("a1", 8)]),
         starts={"a1": {0: 8}},
@@ -538,7 +563,7 @@ PROMISES = [
     Scenario(
         "after an outage the job keeps its GPUs, under a new promise",
         replace(gap_before_a_promise(), now=NOW + DAY),
-        preempts={"a1": Why.PROMISE},
+        preempts={"a1": Why.STANDING},
         voids={"b1": Why.OUTAGE},
         promises={"b1": AFTER_NOTICE + DAY},
     ),

@@ -88,15 +88,18 @@ class World:
 
     def _check_promises(self, decisions):
         for name, reason in decisions.voided.items():
-            # Nothing happens to nodes or jobs here, but a budget may run out.
+            # Nothing happens to nodes here, but a budget may run out, or a run may finish as it is moved.
             assert reason.why is Why.JOB_CHANGED, f"the promise to {name} is void: {reason}"
-            assert self._has_a_budget(name), f"the promise to {name} is void for no cause"
+            assert self._is_done(name) or self._has_a_budget(name), (
+                f"the promise to {name} is void for no cause"
+            )
             self.promises.pop(name, None)
             self.owed_a_start.discard(name)
         for name, promised_at in self.promises.items():
             assert self.now <= promised_at, f"the promise to {name} is broken"
 
         self.owed_a_start |= {notice.reason.other_job for notice in decisions.preemptions} - {None}
+        self.owed_a_start |= {n.job for n in decisions.preemptions if n.reason.why is Why.REPACK}
         for start in decisions.starts:
             self.promises.pop(start.job, None)
             self.owed_a_start.discard(start.job)
@@ -104,8 +107,13 @@ class World:
         for name in self.promises:
             assert reserved[name].promised_at <= self.promises[name], f"the promise to {name} slipped"
         for name in self.owed_a_start:
-            assert reserved[name].earmarked, f"runs yielded for {name}, which has no earmark"
+            assert reserved[name].earmarked, (
+                f"{name} was moved, or runs yielded for it, but it has no earmark"
+            )
         self.promises = {name: reservation.promised_at for name, reservation in reserved.items()}
+
+    def _is_done(self, name):
+        return name not in self.cluster.waiting and name not in self.cluster.runs
 
     def _has_a_budget(self, name):
         its_job = self.cluster.waiting.get(name) or self.cluster.runs[name].job
