@@ -54,7 +54,7 @@ def _limits(board: Board, holder: Holder, seconds: int, slice_ends_at: int) -> R
 def _others_waiting(snapshot: Snapshot, board: Board, holder: Holder, slice_ends_at: int) -> Reason | None:
     """Asks the planner itself what the extension would take from others."""
     job_id = holder.job.id
-    jobs = {job.id: job for job in (*snapshot.waiting, *(run.job for run in snapshot.runs))}
+    waiting = {job.id: job for job in snapshot.waiting}
 
     as_it_is = plan(snapshot)
     extended = plan(_with_slice_end(snapshot, job_id, slice_ends_at))
@@ -68,16 +68,17 @@ def _others_waiting(snapshot: Snapshot, board: Board, holder: Holder, slice_ends
         if (reason := _preemption_of(decisions, job_id)) and reason.why is not Why.REPACK:
             if reason.why is Why.PROMISE or reason.other_job is None:
                 return reason
-            return _better_claim(board, holder, jobs[reason.other_job])
+            return _better_claim(board, holder, waiting[reason.other_job])
 
     free_by = board.free_by(slice_ends_at, holder.grace_s)
     stored = {reservation.job for reservation in snapshot.reservations}
     for reservation in as_it_is.reservations:
-        job = jobs[reservation.job]
+        # A run that is being moved has a reservation too, but on free GPUs.
+        job = waiting.get(reservation.job)
         is_in_the_way = (
             reservation.promised_at < free_by and reservation.placement.keys() & holder.run.placement
         )
-        if job.id not in stored and is_in_the_way and why_yields(board, holder, job):
+        if job and job.id not in stored and is_in_the_way and why_yields(board, holder, job):
             return _better_claim(board, holder, job)
     return None
 

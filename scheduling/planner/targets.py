@@ -66,12 +66,12 @@ class Index:
         leaving = [holder.job.gpus for holder in board.leaving if holder not in self._booked]
         self._for_anyone = _reach(board.spare, self._booked).later + sum(leaving)
         self._rankings: dict[tuple[AccountId, bool], Ranking] = {}
-        self._colleagues: dict[tuple, Reach] = {}
-        self._useful: dict[tuple, tuple[Claims, list[Holder]]] = {}
+        self._colleagues: dict[tuple, tuple[list[Holder], Reach]] = {}
+        self._useful: dict[tuple, tuple[Claims, set[Holder]]] = {}
 
     def reach(self, job: Job) -> Reach:
         """At most this many held GPUs can be had for the job."""
-        colleagues = self._reach_in_project(job)
+        _, colleagues = self._likely_in_project(job)
         now = self._for_anyone + colleagues.now
         later = self._for_anyone + colleagues.later
         for share in self._board.shares[job.project].lineage:
@@ -88,11 +88,12 @@ class Index:
         if key not in self._useful:
             project = board.shares[job.project]
             holders = self._on_useful_nodes(job, self._likely(job, only_open))
-            colleagues = [holder for holder in holders if holder.project is project]
-            others = [holder for holder in holders if holder.project is not project]
-            self._useful[key] = claims_on(board, others, job), colleagues
-        on_others, colleagues = self._useful[key]
-        return on_others | claims_on(board, colleagues, job)
+            # Only a colleague's funded run yields to one member's job and not to another's.
+            others = [h for h in holders if h.project is not project or h.leaving or not h.run.funded]
+            self._useful[key] = claims_on(board, others, job), set(holders)
+        on_others, useful = self._useful[key]
+        colleagues, _ = self._likely_in_project(job)
+        return on_others | claims_on(board, filter(useful.__contains__, colleagues), job)
 
     def _likely(self, job: Job, only_open: bool) -> list[Holder]:
         board = self._board
@@ -127,14 +128,15 @@ class Index:
             self._rankings[key] = Ranking(self._board, exposed, self._booked)
         return self._rankings[key]
 
-    def _reach_in_project(self, job: Job) -> Reach:
+    def _likely_in_project(self, job: Job) -> tuple[list[Holder], Reach]:
         # Jobs come oldest first, so what holds for the first of a kind covers the others.
         board = self._board
-        key = job.project, job.user, job.priority, job.gpus
+        was_overtaken = job.gpus > 1 and is_overdue(board, job)
+        key = job.project, job.user, job.priority, job.gpus if was_overtaken else 0
         if key not in self._colleagues:
             project = board.shares[job.project]
             most = project.use_of(job.user) + member_gap(board.settings, project)
-            overtaken_after = job.queued_at if is_overdue(board, job) else NEVER
+            overtaken_after = job.queued_at if was_overtaken else NEVER
             likely = [
                 holder
                 for holder in board.funded[project]
@@ -145,7 +147,7 @@ class Index:
                     or (other.queued_at > overtaken_after and other.gpus < job.gpus)
                 )
             ]
-            self._colleagues[key] = _reach(likely, self._booked)
+            self._colleagues[key] = likely, _reach(likely, self._booked)
         return self._colleagues[key]
 
 

@@ -83,12 +83,10 @@ class Waits:
             for holder in board.holders.values()
             if not holder.leaving and holder.free_by != NEVER and self._is_in_the_way(holder, job)
         ]
-        unclaimed = [h for h in holders if why_yields(board, h, job) in (None, Why.NO_OTHER_ROOM)]
         project = board.shares[job.project]
-        if holder := max(
-            unclaimed, key=lambda h: (h.project is not project, h.project.standing), default=None
-        ):
-            return self._no_claim(job, holder.job)
+        for holder in sorted(holders, key=lambda h: (h.project is project, -h.project.standing)):
+            if why_yields(board, holder, job) in (None, Why.NO_OTHER_ROOM):
+                return self._no_claim(job, holder.job)
 
         if in_slice := [holder for holder in holders if not holder.open]:
             run = min(in_slice, key=lambda holder: holder.run.slice_ends_at).run

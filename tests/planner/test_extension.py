@@ -44,6 +44,12 @@ def test_granted_to_a_run_that_would_only_be_repacked():
     assert why_not(pool(AB, nodes(2), runs, [job("a1", 8)]), "b1") is None
 
 
+def test_granted_beside_the_gap_that_a_lighter_run_moves_into():
+    runs = [run("b1", {0: 2}), run("a2", {1: 6}, slice_left=HOUR)]
+
+    assert why_not(pool(AB, nodes(2), runs, [job("a1", 8)]), "a2") is None
+
+
 def test_refused_for_a_gang_that_is_about_to_be_promised_those_gpus():
     runs = [run("a1", {0: 8}, slice_left=MINUTE), run("a2", {1: 8}, slice_left=HOUR)]
     snapshot = pool(AB, nodes(2), runs, [job("b1", 16)])

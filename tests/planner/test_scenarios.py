@@ -252,6 +252,16 @@ def team(ann_hours, bob_hours):
 
 INSIDE_A_PROJECT = [
     Scenario(
+        "a project's own spare and leaving runs make room for its funded job",
+        pool(
+            AB,
+            nodes(1),
+            [run("a1", {0: 4}, funded=False), run("a2", {0: 4}, kill_at=NOW + 10)],
+            [job("a3", 8)],
+        ),
+        preempts={"a1": Why.WAS_SPARE},
+    ),
+    Scenario(
         "higher priority goes first",
         pool(team(0, 99), nodes(1), waiting=[job("a1", 8, user="ann"), job("a2", 8, user="bob", priority=1)]),
         starts={"a2": {0: 8}},
