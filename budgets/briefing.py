@@ -9,7 +9,7 @@ from gpuportal.core.clock import from_seconds
 from .models import Allocation, Outcome, Request
 from .room import WEIGHT_TOLERANCE, Room
 from .use import Balance, balances
-from .weights import granted_weight
+from .weights import unlent_weight
 
 EARLIER_SHOWN = 6
 OUTCOMES_SHOWN = 20
@@ -38,7 +38,6 @@ def siblings_with_enough(request: Request, room: Room, weight: float) -> list[Ba
     return [
         balance
         for balance in balances(beside.order_by("account__path"))
-        if granted_weight([balance.allocation]).lowest(room.start, room.end).level
-        >= weight - WEIGHT_TOLERANCE
+        if unlent_weight(balance.allocation).lowest(room.start, room.end).level >= weight - WEIGHT_TOLERANCE
         and balance.left >= weight * (room.end - room.start)
     ]

@@ -7,11 +7,11 @@ from django.utils import timezone
 
 from gpuportal.core.clock import HOUR, to_seconds
 
-from .models import Allocation, Rate, Request
+from .models import Allocation, Request
 from .periods import Period
 from .projections import projection
 from .use import balance_of
-from .weights import granted_weight
+from .weights import own_weight
 
 EXTENSION_DAYS = 14
 # With no sign of running out, a top-up is suggested at this part of the weight.
@@ -26,14 +26,14 @@ class Suggestion:
 
 
 def suggest(kind: str, allocation: Allocation) -> Suggestion:
-    weight = granted_weight([allocation], without=[Rate.Kind.LOAN]).at(to_seconds(allocation.ends_at) - 1)
+    weight = own_weight([allocation]).at(to_seconds(allocation.ends_at) - 1)
     next_day = max(allocation.period.last_day + timedelta(days=1), timezone.localdate())
     if kind == Request.Kind.TOP_UP:
         period = allocation.period.from_today()
         gpu_seconds = projection(balance_of(allocation)).lacking or TOP_UP_FRACTION * weight * period.seconds
     else:
-        days = EXTENSION_DAYS if kind == Request.Kind.EXTENSION else allocation.period.days
-        period = Period(next_day, next_day + timedelta(days=days - 1))
+        extension = Period(next_day, next_day + timedelta(days=EXTENSION_DAYS - 1))
+        period = extension if kind == Request.Kind.EXTENSION else allocation.period.repeated_from(next_day)
         gpu_seconds = weight * period.seconds
     last_request = allocation.requests.order_by("id").last()
     return Suggestion(period, round(gpu_seconds / HOUR, 2), last_request.purpose if last_request else "")

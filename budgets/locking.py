@@ -1,4 +1,4 @@
-"""The two locks that keep budgets right under concurrent changes. Take the tree's before a pool's.
+"""The locks that keep budgets right under concurrent changes. Take the tree's before a pool's.
 
 On SQLite these only read: there, every transaction already holds the one write lock.
 """
@@ -14,5 +14,10 @@ def lock_pool(pool_id: int) -> Pool:
 
 def lock_tree() -> None:
     """Wait for sole use of the tree's shape, which matters to every pool."""
-    list(Account.objects.select_for_update(no_key=True).filter(parent=None))
+    lock_root()
     list(Pool.objects.select_for_update(no_key=True).order_by("pk"))
+
+
+def lock_root() -> None:
+    """Enough for work that must only not run twice at once. It holds up no dispatcher."""
+    list(Account.objects.select_for_update(no_key=True).filter(parent=None))

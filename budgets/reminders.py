@@ -12,6 +12,7 @@ from gpuportal.core.models import Notification, SiteSettings, User
 from gpuportal.core.notifications import announce, notify, tell
 
 from . import roles
+from .locking import lock_root
 from .models import Allocation, Request
 from .use import Balance, balances
 
@@ -25,6 +26,7 @@ Kind = Notification.Kind
 @transaction.atomic
 def send_reminders() -> None:
     """One transaction, so that all that a person is told goes out in one mail."""
+    lock_root()
     current = balances(Allocation.objects.active(clock.now()))
     for balance in current:
         _remind_of_use(balance)

@@ -1,8 +1,6 @@
 """Rule 1, budgets nest: how much an account has left to grant to its children."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
 
 from django.db.models import QuerySet
 from django.utils import formats, timezone
@@ -12,10 +10,10 @@ from gpuportal.core.amounts import format_gpus, format_hours
 from gpuportal.core.clock import from_seconds, to_seconds
 from gpuportal.core.errors import Refused
 
-from .models import Account, Allocation, Pool
+from .models import Account, Allocation, Pool, Rate
 from .periods import Period
 from .timeline import Span, Timeline
-from .weights import effective_weight, granted_weight
+from .weights import effective_weight, hours_of, weight_of
 
 # Weights are quotients, so those that fill a parent exactly may add up to a hair more.
 WEIGHT_TOLERANCE = 1e-6
@@ -71,57 +69,44 @@ class Room:
         if gpu_seconds > self.ungranted_seconds + SECONDS_TOLERANCE:
             return (
                 f"{self.parent} has only {format_hours(self.most_gpu_seconds)} GPU-hours left to grant. "
-                "Hours that are spent, or were meant for time that has passed, do not come back."
+                "The weight would fit, but hours that are spent, or were meant for time that has passed, "
+                "do not come back."
             )
         return ""
 
 
 def room_in(parent: Account, pool: Pool, period: Period) -> Room:
-    starts_at, ends_at = max(period.starts_at, clock.now()), period.ends_at
-    own = Allocation.objects.filter(pool=pool, account=parent)
-    childrens = Allocation.objects.filter(pool=pool, account__parent=parent)
+    start, end = to_seconds(max(period.starts_at, clock.now())), to_seconds(period.ends_at)
+    received, given = _rates_around(parent, pool)
 
     # Hours are compared over the whole life of the budget that the grant would come from.
     # The root has no allocations of its own, so its children's give the bounds.
-    sources = granted_weight(_touching(childrens if parent.is_root else own, starts_at, ends_at))
-    first = min([to_seconds(period.starts_at), *sources.times])
-    last = max([to_seconds(ends_at), *sources.times])
-    granted = _touching(childrens, from_seconds(first), from_seconds(last))
+    sources = weight_of(_touching(given if parent.is_root else received, start, end))
+    first, last = min([to_seconds(period.starts_at), *sources.times]), max([end, *sources.times])
+    given_rates = _touching(given, first, last)
+    granted = weight_of(given_rates)
 
     if parent.is_root:
         offered = Timeline([Span(first, last, pool.gpus)])
         # What was granted in the past did fit then, even if the pool has shrunk since.
-        past = granted_weight(granted).steps(first, to_seconds(clock.now()))
-        was_larger_by = Timeline(step._replace(level=max(0, step.level - pool.gpus)) for step in past)
-        offered_seconds = (offered + was_larger_by).total_area()
+        past = granted.steps(first, to_seconds(clock.now()))
+        hours = offered + Timeline(step._replace(level=max(0, step.level - pool.gpus)) for step in past)
     else:
-        received = _touching(own, from_seconds(first), from_seconds(last))
-        offered, offered_seconds = granted_weight(received), _hours_within(received, first, last)
-
-    ungranted = round(offered_seconds - _hours_within(granted, first, last))
-    return Room(
-        parent,
-        period,
-        to_seconds(starts_at),
-        to_seconds(ends_at),
-        offered,
-        granted_weight(granted),
-        ungranted,
-    )
+        received_rates = _touching(received, first, last)
+        offered, hours = weight_of(received_rates), hours_of(received_rates)
+    ungranted = round((hours - hours_of(given_rates)).area(first, last))
+    return Room(parent, period, start, end, offered, granted, ungranted)
 
 
 def require_children_fit(parent: Account, pool: Pool) -> None:
     """Refuse a change, already written in this transaction, that leaves a parent overcommitted."""
     now = clock.now()
-    current = Allocation.objects.filter(pool=pool, ends_at__gt=now).prefetch_related("rates")
-    granted = granted_weight(current.filter(account__parent=parent))
+    received, given = (rates.filter(ends_at__gt=now) for rates in _rates_around(parent, pool))
+    granted = weight_of(given)
     if not granted.times:
         return
     start, end = to_seconds(now), granted.times[-1]
-    if parent.is_root:
-        offered = Timeline([Span(start, end, pool.gpus)])
-    else:
-        offered = granted_weight(current.filter(account=parent))
+    offered = Timeline([Span(start, end, pool.gpus)]) if parent.is_root else weight_of(received)
     tightest = (offered - granted).lowest(start, end)
     if tightest.level < -WEIGHT_TOLERANCE:
         day = formats.date_format(timezone.localdate(from_seconds(tightest.start)))
@@ -129,6 +114,12 @@ def require_children_fit(parent: Account, pool: Pool) -> None:
             f"The accounts in {parent} would have {format_gpus(-tightest.level)} more weight in {pool} "
             f"than it has, on {day}. Cut their allocations first."
         )
+
+
+def require_hours_fit(parent: Account, pool: Pool, period: Period, *, grants: int = 1) -> None:
+    """The same for hours. Each of the `grants` just made may have been rounded up to a whole second."""
+    if (lacking := -room_in(parent, pool, period).ungranted_seconds) > grants * SECONDS_TOLERANCE:
+        raise Refused(f"{parent} lacks {format_hours(lacking)} GPU-hours in {pool} for that.")
 
 
 def overcommitment(pool: Pool, in_service: int) -> str:
@@ -151,18 +142,11 @@ def kept_fraction(granted: float, available: int) -> float:
     return available / granted if 0 < available < granted - WEIGHT_TOLERANCE else 1
 
 
-def _touching(allocations: QuerySet[Allocation], starts_at: datetime, ends_at: datetime) -> list[Allocation]:
-    """By their rates, so that one which was ended early still counts for the time that it was meant for."""
-    touching = allocations.filter(rates__starts_at__lt=ends_at, rates__ends_at__gt=starts_at)
-    return list(touching.distinct().prefetch_related("rates"))
+def _rates_around(parent: Account, pool: Pool) -> tuple[QuerySet[Rate], QuerySet[Rate]]:
+    """Those that the account received and those that it gave, also to accounts that have since moved away."""
+    rates = Rate.objects.filter(allocation__pool=pool)
+    return rates.filter(allocation__account=parent), rates.filter(parent=parent)
 
 
-def _hours_within(allocations: Sequence[Allocation], start: int, end: int) -> float:
-    """An allocation that lies partly outside the bounds counts in proportion to its weight inside."""
-    total = 0.0
-    for allocation in allocations:
-        weight = granted_weight([allocation])
-        whole = weight.total_area()
-        part = weight.area(start, end) / whole if whole > SECONDS_TOLERANCE else 1
-        total += part * max(allocation.granted, allocation.charged)
-    return total
+def _touching(rates: QuerySet[Rate], start: int, end: int) -> list[Rate]:
+    return list(rates.filter(starts_at__lt=from_seconds(end), ends_at__gt=from_seconds(start)))

@@ -1,6 +1,6 @@
 """Funded use, summed from stored intervals. Nothing here depends on when the dispatcher last ran."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -12,8 +12,8 @@ from gpuportal.core import clock
 from gpuportal.core.clock import to_seconds
 from gpuportal.core.database import Seconds
 
-from .models import Account, Allocation, FundedInterval, Pool, ids_in
-from .weights import effective_weight
+from .models import Account, Allocation, FundedInterval, Pool, Rate, ids_in
+from .weights import effective_weight, weight_of
 
 
 def overlaps(start: datetime, end: datetime) -> Q:
@@ -115,6 +115,25 @@ def _use_below_parents(allocations: Iterable[Allocation], since: datetime, now: 
             for allocation in group:
                 if allocation.pool_id == row["allocation__pool"] and allocation.account_id in ancestors:
                     used[allocation.pk] += int(row[name])
+    return _shared_by_weight(used, by_period)
+
+
+def _shared_by_weight(
+    used: Counter[int], by_period: dict[tuple[datetime, datetime], list[Allocation]]
+) -> Counter[int]:
+    """A group's allocations that overlap each get their part of the use, and not all of it."""
+    accounts = {allocation.account_id for group in by_period.values() for allocation in group}
+    rates: dict[tuple[int, int], list[Rate]] = defaultdict(list)
+    for rate in Rate.objects.filter(allocation__account__in=accounts).select_related("allocation"):
+        rates[rate.allocation.account_id, rate.allocation.pool_id].append(rate)
+
+    for (start, end), group in by_period.items():
+        bounds = to_seconds(start), to_seconds(end)
+        for allocation in group:
+            together = rates[allocation.account_id, allocation.pool_id]
+            own = weight_of(rate for rate in together if rate.allocation_id == allocation.pk).area(*bounds)
+            if whole := weight_of(together).area(*bounds):
+                used[allocation.pk] = round(used[allocation.pk] * own / whole)
     return used
 
 

@@ -1,5 +1,6 @@
 """What if? The pool's last two weeks, replayed through the planner as they are and with a request granted."""
 
+import dataclasses
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -28,6 +29,8 @@ from .recent_workload import path_of, recent_workload
 
 LENGTH = timedelta(days=14)
 MOST_AT_ONCE = 2
+# A change below this fraction is not marked as a gain or a loss.
+NOISE = 0.01
 # Stands for a project that is only proposed. It has no jobs to replay.
 PROPOSED = "proposed"
 
@@ -50,6 +53,14 @@ class Effect:
     @property
     def longer_wait_s(self) -> int:
         return self.mean_wait_after_s - self.mean_wait_before_s
+
+    @property
+    def hours_differ(self) -> bool:
+        return abs(self.gained) > NOISE * self.gpu_seconds_before
+
+    @property
+    def waits_differ(self) -> bool:
+        return abs(self.longer_wait_s) > max(60, NOISE * self.mean_wait_before_s)
 
 
 @transaction.atomic
@@ -74,7 +85,11 @@ def start_what_if(
     asker = path_of(request.account.lineage)
     after[f"{asker}/{PROPOSED}".removeprefix("/") if request.is_proposal else asker] += weight
     description = f"{request.path} has {format_gpus(weight)} more weight"
-    if take_from and (missing := room_in(request.parent, request.pool, period).missing_weight(gpu_seconds)):
+    room = room_in(request.parent, request.pool, period)
+    missing = room.missing_weight(gpu_seconds) if room.shortfall(gpu_seconds) else 0
+    if missing and not take_from:
+        description += f", and {request.parent} had been given the {format_gpus(missing)} that it lacks"
+    if missing and take_from:
         giver = path_of(take_from.account.lineage)
         after[giver] = max(0, after[giver] - missing)
         description += f", and {take_from.account} has {format_gpus(missing)} less"
@@ -95,9 +110,10 @@ def simulate(what_if_id: int) -> None:
     tallies = []
     for half, weights in enumerate([what_if.weights_before, what_if.weights_after]):
         workload = recent_workload(pool, what_if.created_at - LENGTH, what_if.created_at, weights)
-        runs = replay(
-            workload, settings=pool.settings.for_planner(), on_progress=partial(progress.reach, half)
-        )
+        # These jobs were accepted, whatever the longest slice is today.
+        longest = max([pool.settings.max_slice_s, *(job.slice_s for job in workload.jobs)])
+        settings = dataclasses.replace(pool.settings.for_planner(), max_slice_s=longest)
+        runs = replay(workload, settings=settings, on_progress=partial(progress.reach, half))
         tallies.append(_tally(workload, runs))
 
     before, after = tallies

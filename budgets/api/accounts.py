@@ -37,6 +37,7 @@ class AccountInput(Input):
 
 class MoveInput(Input):
     parent = AccountField()  # type: ignore[assignment]
+    with_budget = serializers.BooleanField(required=False, help_text="Grant the new parent what it brings.")
 
 
 class LeaverInput(Input):

@@ -81,7 +81,7 @@ class AnswerInput(VersionInput):
 
 
 class FiguresInput(DaysInput):
-    """Figures that are left out are as asked."""
+    """What is left out is as asked: the same weight, from today on."""
 
     gpu_hours = serializers.FloatField(required=False)
     take_from = AllocationField(
@@ -91,6 +91,10 @@ class FiguresInput(DaysInput):
 
 class ApprovalInput(FiguresInput, AnswerInput):
     pass
+
+
+class PassUpInput(DaysInput, AnswerInput):
+    gpu_hours = serializers.FloatField(required=False)
 
 
 class CommentInput(Input):

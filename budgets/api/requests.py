@@ -104,12 +104,13 @@ class RequestViewSet(viewsets.ReadOnlyModelViewSet):
         decisions.ask_for_changes(actor=request.user, request=self.get_object(), **answer)
         return self.retrieve(request)
 
-    @extend_schema(request=shapes.AnswerInput, responses={201: shapes.RequestSerializer})
+    @extend_schema(request=shapes.PassUpInput, responses={201: shapes.RequestSerializer})
     @action(detail=True, methods=["post"], url_path="pass-up")
     def pass_up(self, request: ApiRequest, pk: str) -> Response:
         """Ask the parent's own parent for what is missing. Answers with that new request."""
-        answer = parsed(shapes.AnswerInput, request.data)
-        upward = decisions.pass_up(actor=request.user, request=self.get_object(), **answer)
+        asked = self.get_object()
+        answer = _with_period(asked, parsed(shapes.PassUpInput, request.data))
+        upward = decisions.pass_up(actor=request.user, request=asked, **answer)
         return Response(shapes.RequestSerializer(upward).data, status.HTTP_201_CREATED)
 
     @extend_schema(request=shapes.FiguresInput, responses={202: WhatIfSerializer})
@@ -146,8 +147,9 @@ class RequestViewSet(viewsets.ReadOnlyModelViewSet):
 
 
 def _with_period(asked: Request, values: dict[str, Any]) -> dict[str, Any]:
+    usual = asked.period.from_today()
     values["period"] = Period(
-        values.pop("first_day", asked.first_day), values.pop("last_day", asked.last_day)
+        values.pop("first_day", usual.first_day), values.pop("last_day", usual.last_day)
     )
     return values
 

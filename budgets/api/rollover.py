@@ -9,7 +9,7 @@ from rest_framework.response import Response
 
 from budgets.models import Allocation
 from budgets.periods import Period
-from budgets.rollover.table import next_period
+from budgets.rollover.calendar import next_period
 from budgets.services.rollover import apply_rollover, preview_rollover
 from budgets.use import balances
 from gpuportal.core.api.authentication import ApiRequest

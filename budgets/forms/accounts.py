@@ -32,6 +32,11 @@ class MoveForm(forms.Form):
         empty_label=None,
         help_text="Its allocations move with it, and must fit there.",
     )
+    with_budget = forms.BooleanField(
+        label="Grant the new parent what this account brings",
+        required=False,
+        help_text="For a move into a group beside it, when the old parent has nothing else left to grant.",
+    )
 
 
 class MemberForm(forms.Form):

@@ -83,6 +83,24 @@ class Migration(migrations.Migration):
             ),
         ),
         migrations.AddField(
+            model_name="rate",
+            name="counterpart",
+            field=models.ForeignKey(
+                blank=True,
+                null=True,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="+",
+                to="budgets.allocation",
+            ),
+        ),
+        migrations.AddField(
+            model_name="rate",
+            name="parent",
+            field=models.ForeignKey(
+                on_delete=django.db.models.deletion.PROTECT, related_name="+", to="budgets.account"
+            ),
+        ),
+        migrations.AddField(
             model_name="remark",
             name="author",
             field=models.ForeignKey(

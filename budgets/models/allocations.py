@@ -28,6 +28,8 @@ class Allocation(models.Model):
     ends_at = models.DateTimeField(db_index=True)
     # It pays for nothing before this, even if its first day began earlier.
     created_at = models.DateTimeField(default=clock.now)
+    # Made by a rollover table, so that the next table for its period replaces it.
+    is_planned = models.BooleanField(default=False)
     # From this moment it gives no weight.
     spent_at = models.DateTimeField(null=True, blank=True)
     # Running sums of its ledger entries, which only ledger.py writes.
@@ -71,8 +73,11 @@ class Rate(AppendOnly):
     class Kind(models.TextChoices):
         GRANT = "grant"
         CUT = "cut"
+        HAND_BACK = "hand_back", "Hand-back"
         TRANSFER = "transfer"
         LOAN = "loan"
+        # A pair that adds up to nothing: one leaves the old parent, and one joins the new.
+        MOVE = "move"
         # Cancels its weight for the time that it was spent, once it has been given more hours.
         SPENT = "spent"
 
@@ -81,6 +86,11 @@ class Rate(AppendOnly):
     starts_at = models.DateTimeField()
     ends_at = models.DateTimeField(db_index=True)
     weight = models.FloatField()
+    # The hours that came or went with it, and the account that they came from.
+    gpu_seconds = models.FloatField(default=0)
+    parent = models.ForeignKey(Account, models.PROTECT, related_name="+")
+    # The other side of a loan.
+    counterpart = models.ForeignKey(Allocation, models.PROTECT, null=True, blank=True, related_name="+")
     # A grant made at noon covers the whole day's hours, but gives weight from noon.
     made_at = models.DateTimeField(default=clock.now)
     note = models.TextField(blank=True)

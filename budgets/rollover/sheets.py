@@ -1,5 +1,6 @@
 """The table as a CSV file, out and in."""
 
+import unicodedata
 from collections.abc import Iterator
 from typing import BinaryIO
 
@@ -23,7 +24,7 @@ def rows_of(table: Table) -> Iterator[list[object]]:
 
 def read_weights(file: BinaryIO, name: str, table: Table) -> tuple[dict[int, float], list[str]]:
     """Return weights by account, and what is wrong with each row. An empty weight keeps its proportion."""
-    accounts = {row.account.path.casefold(): row.account for row in table.rows}
+    accounts = {_plain(row.account.path): row.account for row in table.rows}
     weights: dict[int, float] = {}
     lines: dict[int, int] = {}
     errors: list[str] = []
@@ -32,7 +33,7 @@ def read_weights(file: BinaryIO, name: str, table: Table) -> tuple[dict[int, flo
         for row in read_table(text, name, ["account", "weight"], most_rows=MOST_ROWS):
             try:
                 path = row.cells["account"]
-                account = accounts.get(path.casefold()) or accounts.get(as_typed(path).casefold())
+                account = accounts.get(_plain(path)) or accounts.get(_plain(as_typed(path)))
                 if account is None:
                     raise row.error(f"{table.account} has no account {quoted(path)}. Give its whole path.")
                 if lines.setdefault(account.pk, row.line) != row.line:
@@ -45,4 +46,11 @@ def read_weights(file: BinaryIO, name: str, table: Table) -> tuple[dict[int, flo
                 break
     except InputError as error:
         errors.append(str(error))
+    if not lines and not errors:
+        errors.append(f"{name}: it has a header, but no rows.")
     return weights, errors
+
+
+def _plain(path: str) -> str:
+    """A Mac may save "é" as two characters."""
+    return unicodedata.normalize("NFC", path).casefold()

@@ -2,26 +2,26 @@
 
 import hashlib
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from datetime import date, timedelta
 
-from django.db.models import Max
 from django.utils import formats, timezone
 
 from budgets import roles
-from budgets.models import Account, Allocation, Pool, Rate
+from budgets.models import Account, Allocation, Pool
 from budgets.periods import Period
 from budgets.projections import projections
 from budgets.room import WEIGHT_TOLERANCE, kept_fraction
 from budgets.timeline import Span, Timeline
 from budgets.use import Balance, balances
-from budgets.weights import granted_weight
+from budgets.weights import own_weight
 from gpuportal.core import clock
 from gpuportal.core.amounts import format_gpus
 from gpuportal.core.clock import from_seconds, to_seconds
 from gpuportal.core.models import User
+
+from .calendar import turning_point
 
 # Weights are shown and exported with this many decimals.
 DECIMALS = 2
@@ -57,6 +57,11 @@ class Row:
     @property
     def planned(self) -> Timeline:
         return self.continuing + Timeline(self.to_grant)
+
+    @property
+    def is_as_planned_before(self) -> bool:
+        difference = Timeline(self.to_grant) - own_weight(self.replaced)
+        return all(abs(difference.at(time)) < WEIGHT_TOLERANCE for time in difference.times)
 
     @property
     def is_unfunded(self) -> bool:
@@ -99,17 +104,6 @@ class Table:
         return hashlib.sha256(repr((self.pool.pk, self.period, effects)).encode()).hexdigest()[:32]
 
 
-def next_period(account: Account, pool: Pool) -> Period:
-    """Three months, from when most of the children's allocations end, or else the next quarter."""
-    current = Allocation.objects.active(clock.now()).filter(pool=pool, account__parent=account)
-    if ends := Counter(current.values_list("ends_at", flat=True)):
-        first_day = timezone.localdate(ends.most_common(1)[0][0])
-    else:
-        today = timezone.localdate()
-        first_day = _months_after(today.replace(day=1), 3 - (today.month - 1) % 3)
-    return Period(first_day, _months_after(first_day, 3) - timedelta(days=1))
-
-
 def draw_up(
     *, actor: User, account: Account, pool: Pool, period: Period, weights: Mapping[int, float]
 ) -> Table:
@@ -149,9 +143,8 @@ class _Drawing:
             self.children[each.parent_id].append(each)
 
         # If the last period is already over, its last moment stands for "now".
-        begun = Allocation.objects.filter(pool=pool, account__parent=account, starts_at__lte=now)
-        last_end = begun.aggregate(last=Max("ends_at"))["last"] or now
-        self.basis_at = min(to_seconds(now), to_seconds(last_end) - 1) if last_end < now else to_seconds(now)
+        turn = turning_point(account, pool)
+        self.basis_at = to_seconds(turn) - 1 if turn and turn <= now else to_seconds(now)
 
         in_subtree = Allocation.objects.filter(pool=pool, account__lineage__startswith=account.lineage)
         found = balances(in_subtree.filter(ends_at__gt=from_seconds(self.basis_at)))
@@ -162,9 +155,10 @@ class _Drawing:
 
     def row_of(self, account: Account, depth: int) -> Row:
         allocations = [balance.allocation for balance in self.balances[account.pk]]
-        replaced = [each for each in allocations if each.period == self.period and each.state == "upcoming"]
-        others = granted_weight(each for each in allocations if each not in replaced)
-        weight_now = granted_weight(allocations, without=[Rate.Kind.LOAN]).at(self.basis_at)
+        planned = [each for each in allocations if each.is_planned and each.state == "upcoming"]
+        replaced = [each for each in planned if each.period == self.period]
+        others = own_weight(each for each in allocations if each not in replaced)
+        weight_now = own_weight(allocations).at(self.basis_at)
         return Row(
             account,
             depth,
@@ -177,13 +171,13 @@ class _Drawing:
             ),
             continuing=Timeline(step for step in others.steps(self.start, self.end) if step.level),
             replaced=replaced,
-            basis=(others + granted_weight(replaced)).lowest(self.start, self.end).level
+            basis=(others + own_weight(replaced)).lowest(self.start, self.end).level
             if replaced
             else weight_now,
         )
 
     def all_of(self, row: Row) -> Timeline:
-        return row.continuing + granted_weight(row.replaced)
+        return row.continuing + own_weight(row.replaced)
 
     def rows_below(self, parent: Row) -> list[Row]:
         rows = [self.row_of(child, parent.depth + 1) for child in self.children[parent.account.pk]]
@@ -197,9 +191,13 @@ class _Drawing:
 
     def fill(self, rows: list[Row], scale: float, weights: Mapping[int, float]) -> Iterator[Row]:
         for row in rows:
-            row.weight = row.basis * scale
+            # A plan takes nothing away from allocations that it did not make, such as a renewal.
+            has_anyway = row.continuing.lowest(self.start, self.end).level
+            row.weight = max(row.basis * scale, has_anyway)
             if row.account.pk in weights:
                 self._change(row, weights[row.account.pk])
+                if row.weight < has_anyway - WEIGHT_TOLERANCE:
+                    row.error = f"It already has {format_gpus(has_anyway)} then. Cut that allocation first."
                 row.is_refused = bool(row.error)
             steps = row.continuing.steps(self.start, self.end)
             missing = (step._replace(level=row.weight - step.level) for step in steps)
@@ -230,9 +228,3 @@ class _Drawing:
                 row.error = "Only a manager of its parent can change it. It keeps its proportion."
         elif round(weight, DECIMALS) != round(row.weight, DECIMALS) or not row.weight:
             row.weight, row.is_changed = weight, weight != row.weight
-
-
-def _months_after(day: date, months: int) -> date:
-    """The 31st has no match in a shorter month, and runs over into the next."""
-    year, month = divmod(day.year * 12 + day.month - 1 + months, 12)
-    return date(year, month + 1, 1) + timedelta(days=day.day - 1)

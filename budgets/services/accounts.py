@@ -5,13 +5,12 @@ from django.db import transaction
 from budgets import roles
 from budgets.locking import lock_tree
 from budgets.models import Account, Allocation, Membership, Pool, Request
-from budgets.room import require_children_fit
 from gpuportal.core import audit, clock
 from gpuportal.core.changes import save_valid
 from gpuportal.core.errors import Conflict, Refused, require
 from gpuportal.core.models import User
 
-from . import charging
+from . import adjusting, charging, moving
 
 DEEPEST = 20
 
@@ -44,8 +43,11 @@ def create_account(*, actor: User, parent: Account, name: str, is_project: bool)
 
 
 @transaction.atomic
-def move_account(*, actor: User, account: Account, parent: Account) -> Account:
-    """Move an account with its allocations, which must fit in the new parent. Past use stays where it was."""
+def move_account(*, actor: User, account: Account, parent: Account, with_budget: bool = False) -> Account:
+    """Move an account with its allocations, which must fit in the new parent. Past use stays where it was.
+
+    `with_budget` grants the new parent, which must be a sibling until now, just what the account brings.
+    """
     lock_tree()
     account, parent = Account.objects.get(pk=account.pk), Account.objects.get(pk=parent.pk)
     if account.parent is None or account.pk in parent.lineage_ids:
@@ -56,14 +58,23 @@ def move_account(*, actor: User, account: Account, parent: Account) -> Account:
     )
     require_place_in(parent, account)
 
-    old_path, below = account.path, _below(account)
+    if with_budget and parent.parent_id != account.parent_id:
+        raise Refused("Only a group beside the account can be given its budget.", field="with_budget")
+    require(
+        not with_budget or roles.may_fund(actor, parent), f"Only a manager of {account.parent} can grant."
+    )
+
+    current = list(account.allocations.filter(ends_at__gt=clock.now()).order_by("id"))
+    for allocation in current:
+        adjusting.end_loans(allocation, clock.now())  # loans are between siblings
+    old_parent, old_path, below = account.parent, account.path, _below(account)
     account.parent = parent
     account.save(update_fields=["parent"])
     _place(account)
     for descendant in below:
         _place(descendant)
-    for pool in Pool.objects.filter(allocations__account=account).distinct():
-        require_children_fit(parent, pool)
+    for allocation in current:
+        moving.rehome(actor, allocation, old_parent, fund_new_parent=with_budget)
     for pool in Pool.objects.all():
         charging.settle(pool, clock.now())
         charging.restart_intervals_under(account, pool)

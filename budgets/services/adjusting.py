@@ -1,16 +1,16 @@
 """The writes that every change to an allocation is made of. Callers hold the pool's lock and check roles."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 
 from budgets import ledger
 from budgets.locking import lock_pool
 from budgets.models import Account, Allocation, LedgerEntry, Pool, Rate
 from budgets.purses import load_purses
-from budgets.room import room_in
+from budgets.room import WEIGHT_TOLERANCE, require_children_fit, room_in
 from budgets.timeline import Span, Timeline
 from budgets.use import balance_of
-from budgets.weights import granted_weight
+from budgets.weights import granted_weight, loans_of, own_weight, unlent_weight
 from gpuportal.core import clock
 from gpuportal.core.background import wake_dispatcher
 from gpuportal.core.clock import from_seconds, to_seconds
@@ -31,18 +31,75 @@ def settled(allocation: Allocation) -> tuple[Allocation, datetime]:
     return allocation, now
 
 
-def open_allocation(account: Account, pool: Pool, starts_at: datetime, ends_at: datetime) -> Allocation:
+def open_allocation(
+    account: Account, pool: Pool, starts_at: datetime, ends_at: datetime, *, is_planned: bool = False
+) -> Allocation:
     """One with neither weight nor hours yet."""
     wake_dispatcher(pool.pk)
-    return Allocation.objects.create(account=account, pool=pool, starts_at=starts_at, ends_at=ends_at)
+    return Allocation.objects.create(
+        account=account, pool=pool, starts_at=starts_at, ends_at=ends_at, is_planned=is_planned
+    )
 
 
 def weight_ahead(allocation: Allocation, now: datetime) -> list[Span]:
-    steps = granted_weight([allocation]).steps(to_seconds(now), to_seconds(allocation.ends_at))
+    """Its own, whatever it has lent or borrowed."""
+    steps = own_weight([allocation]).steps(to_seconds(now), to_seconds(allocation.ends_at))
     return [step for step in steps if step.level > 0]
 
 
-def add_weight(allocation: Allocation, spans: Iterable[Span], kind: Rate.Kind, note: str = "") -> None:
+def give(
+    allocation: Allocation, spans: Sequence[Span], gpu_seconds: int, kind: Rate.Kind, actor: User, note: str
+) -> None:
+    """Add weight, and the hours that go with it."""
+    now = clock.now()
+    if gpu_seconds > 0 and allocation.spent_at:
+        # It gives weight again from now, and not for the time in between.
+        while_spent = granted_weight([allocation]).steps(to_seconds(allocation.spent_at), to_seconds(now))
+        add_rates(allocation, opposite(while_spent), Rate.Kind.SPENT, made_at=allocation.spent_at)
+        Allocation.objects.filter(pk=allocation.pk).update(spent_at=None)
+
+    add_rates(allocation, spans, kind, gpu_seconds=gpu_seconds, note=note)
+    entry = LedgerEntry(
+        allocation=allocation, kind=kind, gpu_seconds=gpu_seconds, at=now, actor=actor, note=note
+    )
+    ledger.post([entry])
+    allocation.refresh_from_db()
+
+
+def take(
+    allocation: Allocation, spans: Sequence[Span], gpu_seconds: int, kind: Rate.Kind, actor: User, note: str
+) -> None:
+    """Take weight and hours away. If it can then no longer afford what it has lent, its loans end."""
+    give(allocation, opposite(spans), -gpu_seconds, kind, actor, note)
+    now = clock.now()
+    if (
+        unlent_weight(allocation).lowest(to_seconds(now), to_seconds(allocation.ends_at)).level
+        < -WEIGHT_TOLERANCE
+    ):
+        end_loans(allocation, now)
+    is_empty = allocation.account.is_project and gpu_seconds and balance_of(allocation).left <= 0
+    if is_empty and not allocation.spent_at:
+        allocation.spent_at = now
+        allocation.save(update_fields=["spent_at"])
+
+
+def end_loans(allocation: Allocation, now: datetime) -> None:
+    """Return what it has borrowed and call back what it has lent, from now on."""
+    loans = loans_of(allocation)
+    for other in Allocation.objects.filter(pk__in=loans).select_related("account"):
+        steps = loans[other.pk].steps(to_seconds(now), to_seconds(allocation.ends_at))
+        if ahead := [step for step in steps if step.level]:
+            add_rates(allocation, opposite(ahead), Rate.Kind.LOAN, counterpart=other, note="Ended early.")
+            add_rates(other, ahead, Rate.Kind.LOAN, counterpart=allocation, note="Ended early.")
+            require_children_fit(other.account, other.pool)
+
+
+def add_rates(
+    allocation: Allocation, spans: Sequence[Span], kind: Rate.Kind, *, gpu_seconds: int = 0, **fields: object
+) -> None:
+    """The hours are divided among the spans as their weight is."""
+    area = Timeline(spans).total_area()
+    fields = {"parent_id": allocation.account.parent_id} | fields
     Rate.objects.bulk_create(
         Rate(
             allocation=allocation,
@@ -50,52 +107,39 @@ def add_weight(allocation: Allocation, spans: Iterable[Span], kind: Rate.Kind, n
             starts_at=from_seconds(span.start),
             ends_at=from_seconds(span.end),
             weight=span.level,
-            made_at=from_seconds(span.start) if kind == Rate.Kind.SPENT else clock.now(),
-            note=note,
+            gpu_seconds=gpu_seconds and gpu_seconds * span.level * (span.end - span.start) / area,
+            **fields,
         )
         for span in spans
     )
 
 
-def take_weight(allocation: Allocation, spans: Iterable[Span], kind: Rate.Kind, note: str = "") -> None:
-    add_weight(allocation, (span._replace(level=-span.level) for span in spans), kind, note)
-
-
-def add_hours(
-    allocation: Allocation, gpu_seconds: int, kind: LedgerEntry.Kind, actor: User, note: str
-) -> None:
-    """Negative to take hours away."""
-    now = clock.now()
-    ledger.post(
-        [
-            LedgerEntry(
-                allocation=allocation, kind=kind, gpu_seconds=gpu_seconds, at=now, actor=actor, note=note
-            )
-        ]
-    )
-    allocation.refresh_from_db()
-    if gpu_seconds > 0 and allocation.spent_at:
-        # It gives weight again from now, and not for the time in between.
-        while_spent = granted_weight([allocation]).steps(to_seconds(allocation.spent_at), to_seconds(now))
-        take_weight(allocation, while_spent, Rate.Kind.SPENT)
-        allocation.spent_at = None
-    elif gpu_seconds < 0 and allocation.account.is_project and balance_of(allocation).left <= 0:
-        allocation.spent_at = allocation.spent_at or now
-    allocation.save(update_fields=["spent_at"])
+def opposite(spans: Iterable[Span]) -> list[Span]:
+    return [span._replace(level=-span.level) for span in spans]
 
 
 def unspent(allocation: Allocation) -> int:
-    """For a project, what is not yet used. For a group, what it has not granted on."""
-    if allocation.account.is_project:
+    """For a project, what is not yet used. For a group that has begun, what it has not granted on."""
+    if allocation.account.is_project or allocation.state == "upcoming":
         return max(0, balance_of(allocation).left)
     ungranted = room_in(allocation.account, allocation.pool, allocation.period).ungranted_seconds
     return max(0, min(allocation.granted, ungranted))
 
 
+def free_hours(allocation: Allocation, now: datetime) -> int:
+    """What is unspent, and not set aside for a running slice."""
+    if not allocation.account.is_project or now < allocation.starts_at:
+        return unspent(allocation)
+    purse = load_purses(allocation.pool, now, project=allocation.account)[allocation.account_id]
+    return min(unspent(allocation), purse.free_balance)
+
+
 def movable(allocation: Allocation, now: datetime) -> int:
     """The most that can be moved: the lesser of what is free and the rate times the time left."""
-    free = unspent(allocation)
-    if allocation.account.is_project and allocation.starts_at <= now:
-        purse = load_purses(allocation.pool, now, project=allocation.account)[allocation.account_id]
-        free = min(free, purse.free_balance)
-    return min(free, round(Timeline(weight_ahead(allocation, now)).total_area()))
+    ahead, fraction = weight_ahead(allocation, now), 1.0
+    if not allocation.account.is_project:
+        # The same fraction goes from each day, so the day with the least weight not granted on decides.
+        room = room_in(allocation.account, allocation.pool, allocation.period)
+        ungranted = room.offered - room.granted
+        fraction = min([1.0, *(ungranted.lowest(step.start, step.end).level / step.level for step in ahead)])
+    return max(0, min(free_hours(allocation, now), round(fraction * Timeline(ahead).total_area())))

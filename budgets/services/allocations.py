@@ -7,7 +7,7 @@ from django.db import transaction
 
 from budgets import roles
 from budgets.locking import lock_pool
-from budgets.models import Account, Allocation, LedgerEntry, Pool, Rate
+from budgets.models import Account, Allocation, Pool, Rate
 from budgets.periods import Period
 from budgets.room import require_children_fit, room_in
 from budgets.timeline import Span, Timeline
@@ -66,9 +66,8 @@ def allocate(
     else:
         allocation = adjusting.open_allocation(account, pool, period.starts_at, period.ends_at)
     weight = period.weight_of(gpu_seconds)
-    adjusting.add_hours(allocation, gpu_seconds, LedgerEntry.Kind.GRANT, actor, note)
     span = Span(to_seconds(period.starts_at), to_seconds(period.ends_at), weight)
-    adjusting.add_weight(allocation, [span], Rate.Kind.GRANT)
+    adjusting.give(allocation, [span], gpu_seconds, Rate.Kind.GRANT, actor, note)
     audit.record("allocation.grant", allocation, actor=actor, gpu_seconds=gpu_seconds, weight=weight)
     return allocation
 
@@ -105,20 +104,22 @@ def lower_to(weight: float, allocation: Allocation, actor: User, reason: str) ->
         raise Refused(f"A cut lowers the weight, which is {format_gpus(most)} now.", field="weight")
 
     returned = min(adjusting.unspent(allocation), round(Timeline(taken).total_area()))
-    adjusting.take_weight(allocation, taken, Rate.Kind.CUT, reason)
+    adjusting.take(allocation, taken, returned, Rate.Kind.CUT, actor, reason)
     if weight == 0:
+        adjusting.end_loans(allocation, now)
         allocation.starts_at, allocation.ends_at = min(allocation.starts_at, now), now
         allocation.save(update_fields=["starts_at", "ends_at"])
-    adjusting.add_hours(allocation, -returned, LedgerEntry.Kind.CUT, actor, reason)
     audit.record(
         "allocation.cut", allocation, actor=actor, weight=weight, gpu_seconds=returned, reason=reason
     )
     return allocation
 
 
-def tell_account(allocation: Allocation, actor: User, what: str, reason: str) -> None:
+def tell_account(
+    allocation: Allocation, actor: User, what: str, reason: str, *, but: User | None = None
+) -> None:
     notify(
-        (person for person in roles.people_in(allocation.account) if person != actor),
+        (person for person in roles.people_in(allocation.account) if person not in (actor, but)),
         Notification.Kind.BUDGET_CHANGED,
         f"{actor} {what}. {reason}".strip(),
         link=allocation.get_absolute_url(),

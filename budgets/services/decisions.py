@@ -18,7 +18,7 @@ from gpuportal.core.models import Notification, User
 from gpuportal.core.notifications import notify
 
 from . import accounts, requests
-from .allocations import allocate
+from .allocations import allocate, tell_account
 from .checks import LONGEST_TEXT, check_fundable, check_period, checked_amount, checked_text
 from .moving import take_for_request
 
@@ -63,6 +63,7 @@ def approve_request(
 
     step = f"approved {format_hours(gpu_seconds)} GPU-hours for {request.account}, {period}"
     _answer(request, Request.State.APPROVED, actor, step, reason)
+    tell_account(request.allocation, actor, step, reason, but=request.requester)
     if waiting := request.passed_up_from:
         Remark.objects.create(request=waiting, author=actor, step=step)
     return request.allocation
@@ -92,7 +93,15 @@ def ask_for_changes(*, actor: User, request: Request, reason: str, version: int 
 
 
 @transaction.atomic
-def pass_up(*, actor: User, request: Request, reason: str = "", version: int | None = None) -> Request:
+def pass_up(
+    *,
+    actor: User,
+    request: Request,
+    version: int | None = None,
+    period: Period | None = None,
+    gpu_hours: Decimal | float | None = None,
+    reason: str = "",
+) -> Request:
     """Ask the parent's own parent for what is missing, and return that request.
 
     The child's request stays with its deciders, since a manager decides for children only.
@@ -103,17 +112,19 @@ def pass_up(*, actor: User, request: Request, reason: str = "", version: int | N
         raise Refused(f"{parent} is the root, so there is nobody to pass it up to.")
     if request.passed_up.filter(state__in=Request.OPEN).exists():
         raise Conflict("This request has already been passed up.")
-    period = request.period.from_today()
-    check_period(period)
+    period, gpu_seconds = checked_figures(request, period, gpu_hours)
     room = room_in(parent, request.pool, period)
-    if not room.shortfall(request.gpu_seconds):
+    if not room.shortfall(gpu_seconds):
         raise Refused(f"{parent} has room for this request.")
 
-    missing = max(
-        math.ceil((period.weight_of(request.gpu_seconds) - room.tightest.level) * period.seconds),
-        request.gpu_seconds - room.ungranted_seconds,
-    )
+    by_weight = math.ceil((period.weight_of(gpu_seconds) - room.tightest.level) * period.seconds)
+    missing = max(by_weight, gpu_seconds - room.ungranted_seconds)
     upward = Request(account=parent, pool=request.pool, requester=actor, passed_up_from=request)
+    covering = parent.allocations.filter(
+        pool=request.pool, starts_at__lte=period.starts_at, ends_at__gte=period.ends_at
+    )
+    if basis := covering.order_by("granted").last():
+        upward.kind, upward.based_on = Request.Kind.TOP_UP, basis
     purpose = f"{reason}\n\nFor {request.path}: {request.purpose}"[:LONGEST_TEXT]
     requests.set_figures(upward, period, missing / clock.HOUR, purpose)
     requests.send(upward, "asked for")
@@ -127,13 +138,13 @@ def pass_up(*, actor: User, request: Request, reason: str = "", version: int | N
 def checked_figures(
     request: Request, period: Period | None, gpu_hours: Decimal | float | None
 ) -> tuple[Period, int]:
-    """The period and GPU-seconds that an approval with these figures would grant."""
-    period = period or request.period
+    """What an approval would grant. By default, the weight that was asked, from today on."""
+    period = period or request.period.from_today()
     check_period(period, may_have_begun=period.first_day >= request.first_day)
     requests.check_fits_its_basis(request, period)
-    return period, request.gpu_seconds if gpu_hours is None else checked_amount(
-        gpu_hours, request.pool, period
-    )
+    if gpu_hours is None:
+        return period, max(1, round(request.weight * period.seconds))
+    return period, checked_amount(gpu_hours, request.pool, period)
 
 
 def require_decider(actor: User, request: Request) -> None:

@@ -7,11 +7,12 @@ from decimal import Decimal
 from django.db import transaction
 
 from budgets import roles
-from budgets.models import Account, Allocation, LedgerEntry, Rate
+from budgets.models import Account, Allocation, Rate
 from budgets.periods import Period
-from budgets.room import WEIGHT_TOLERANCE, require_children_fit
+from budgets.room import WEIGHT_TOLERANCE, require_children_fit, require_hours_fit
 from budgets.timeline import Span, Timeline
-from budgets.weights import granted_weight
+from budgets.use import balance_of
+from budgets.weights import unlent_weight
 from gpuportal.core import audit
 from gpuportal.core.amounts import format_gpus, format_hours
 from gpuportal.core.clock import HOUR, to_seconds
@@ -35,8 +36,7 @@ def hand_back(
     require(roles.may_give_up(actor, account), f"Only those who run {account} can hand back its hours.")
     gpu_seconds, spans = _part_to_move(allocation, gpu_hours, now)
 
-    adjusting.take_weight(allocation, spans, Rate.Kind.CUT, "Handed back.")
-    adjusting.add_hours(allocation, -gpu_seconds, LedgerEntry.Kind.HAND_BACK, actor, reason)
+    adjusting.take(allocation, spans, gpu_seconds, Rate.Kind.HAND_BACK, actor, reason)
     require_children_fit(account, allocation.pool)
     audit.record("allocation.hand_back", allocation, actor=actor, gpu_seconds=gpu_seconds, reason=reason)
     tell_account(allocation, actor, f"handed back {format_hours(gpu_seconds)} GPU-hours of {account}", reason)
@@ -55,12 +55,10 @@ def transfer(
     reason = checked_text(reason, "reason", needed_because="Say why, so that both accounts' people know.")
     gpu_seconds, spans = _part_to_move(source, gpu_hours, now)
 
-    adjusting.take_weight(source, spans, Rate.Kind.TRANSFER, f"To {to}.")
-    adjusting.add_hours(source, -gpu_seconds, LedgerEntry.Kind.TRANSFER, actor, f"To {to}. {reason}")
+    adjusting.take(source, spans, gpu_seconds, Rate.Kind.TRANSFER, actor, f"To {to}. {reason}")
     require_children_fit(account, source.pool)
     target = adjusting.open_allocation(to, source.pool, max(now, source.starts_at), source.ends_at)
-    adjusting.add_weight(target, spans, Rate.Kind.TRANSFER, f"From {account}.")
-    adjusting.add_hours(target, gpu_seconds, LedgerEntry.Kind.TRANSFER, actor, f"From {account}. {reason}")
+    adjusting.give(target, spans, gpu_seconds, Rate.Kind.TRANSFER, actor, f"From {account}. {reason}")
 
     audit.record(
         "allocation.transfer", source, actor=actor, to=target.pk, gpu_seconds=gpu_seconds, reason=reason
@@ -89,7 +87,7 @@ def lend(
     if not math.isfinite(weight) or weight <= 0:
         raise Refused("Lend more than 0 GPUs.", field="weight")
     loan = Span(to_seconds(max(period.starts_at, now)), to_seconds(period.ends_at), weight)
-    lendable = 0.0 if lender.spent_at else granted_weight([lender]).lowest(loan.start, loan.end).level
+    lendable = 0.0 if lender.spent_at else unlent_weight(lender).lowest(loan.start, loan.end).level
     if weight > lendable + WEIGHT_TOLERANCE:
         raise Refused(
             f"This allocation has {format_gpus(lendable)} to lend on all of those days.", field="weight"
@@ -106,8 +104,11 @@ def lend(
             f"{to} has no allocation with hours on all of those days. Transfer some instead.", field="to"
         )
 
-    adjusting.take_weight(lender, [loan], Rate.Kind.LOAN, f"To {to}. {reason}".strip())
-    adjusting.add_weight(borrower, [loan], Rate.Kind.LOAN, f"From {account}. {reason}".strip())
+    lent = adjusting.opposite([loan])
+    adjusting.add_rates(lender, lent, Rate.Kind.LOAN, counterpart=borrower, note=f"To {to}. {reason}")
+    adjusting.add_rates(
+        borrower, [loan], Rate.Kind.LOAN, counterpart=lender, note=f"From {account}. {reason}"
+    )
     require_children_fit(account, lender.pool)
     audit.record("allocation.lend", lender, actor=actor, to=borrower.pk, weight=weight, period=str(period))
     for side in (lender, borrower):
@@ -119,22 +120,42 @@ def take_for_request(actor: User, allocation: Allocation, taken: Span, note: str
     """Make room in a parent by cutting one of its children for a while. The caller has checked roles."""
     allocation, now = adjusting.settled(allocation)
     gpu_seconds = math.ceil(taken.level * (taken.end - taken.start))
-    can_give = granted_weight([allocation]).lowest(taken.start, taken.end).level
-    if taken.level > can_give + WEIGHT_TOLERANCE or gpu_seconds > adjusting.movable(allocation, now) + 1:
+    free = adjusting.free_hours(allocation, now)
+    can_give = unlent_weight(allocation).lowest(taken.start, taken.end).level
+    if taken.level > can_give + WEIGHT_TOLERANCE or gpu_seconds > free + 1:
         raise Refused(
             f"That takes {format_gpus(taken.level)} and {format_hours(gpu_seconds)} unspent GPU-hours, "
             f"and {allocation.account} does not have them throughout the period.",
             field="take_from",
         )
-    adjusting.take_weight(allocation, [taken], Rate.Kind.CUT, note)
-    adjusting.add_hours(
-        allocation, -min(gpu_seconds, adjusting.unspent(allocation)), LedgerEntry.Kind.CUT, actor, note
-    )
+    adjusting.take(allocation, [taken], min(gpu_seconds, free), Rate.Kind.CUT, actor, note)
     require_children_fit(allocation.account, allocation.pool)
     audit.record("allocation.cut", allocation, actor=actor, gpu_seconds=gpu_seconds, reason=note)
     tell_account(
         allocation, actor, f"took {format_hours(gpu_seconds)} GPU-hours from {allocation.account}", note
     )
+
+
+def rehome(actor: User, allocation: Allocation, old_parent: Account, *, fund_new_parent: bool) -> None:
+    """Its account has just been moved. What lies ahead of it now counts against the new parent.
+
+    What it has spent stays with the old one. The caller holds the tree's lock and has checked roles.
+    """
+    allocation, now = adjusting.settled(allocation)
+    parent, pool = allocation.account.parent, allocation.pool
+    assert parent is not None
+    ahead = adjusting.weight_ahead(allocation, now)
+    hours = max(0, min(balance_of(allocation).left, round(Timeline(ahead).total_area())))
+    leaving = adjusting.opposite(ahead)
+    adjusting.add_rates(allocation, leaving, Rate.Kind.MOVE, gpu_seconds=-hours, parent_id=old_parent.pk)
+    adjusting.add_rates(allocation, ahead, Rate.Kind.MOVE, gpu_seconds=hours)
+    if fund_new_parent and ahead:
+        cover = adjusting.open_allocation(parent, pool, max(now, allocation.starts_at), allocation.ends_at)
+        adjusting.give(
+            cover, ahead, hours, Rate.Kind.GRANT, actor, f"For {allocation.account}, which moved in."
+        )
+    require_children_fit(parent, pool)
+    require_hours_fit(parent, pool, allocation.period)
 
 
 def _part_to_move(allocation: Allocation, gpu_hours: Hours | None, now: datetime) -> tuple[int, list[Span]]:

@@ -181,6 +181,12 @@ def take_step(request: Request, state: Request.State, actor: User, step: str, re
     own = state != Request.State.WITHDRAWN and actor == request.requester
     step += ", on their own request, as the only manager at the root" if own else ""
     Remark.objects.create(request=request, author=actor, step=step, text=reason)
+    for upward in request.passed_up.filter(state__in=Request.OPEN):
+        Remark.objects.create(
+            request=upward,
+            author=actor,
+            step=f"changed the request that this is for, which is now {state.label.lower()}",
+        )
     audit.record(f"request.{state}", request, actor=actor, reason=reason, decided_own_request=own)
 
 

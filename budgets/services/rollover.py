@@ -6,12 +6,12 @@ from django.db import transaction
 
 from budgets import roles
 from budgets.locking import lock_pool
-from budgets.models import Account, Allocation, LedgerEntry, Pool, Rate
+from budgets.models import Account, Allocation, Pool, Rate
 from budgets.periods import Period
 from budgets.rollover.table import Row, Table, draw_up
-from budgets.room import room_in
+from budgets.room import require_children_fit, require_hours_fit
 from gpuportal.core import audit
-from gpuportal.core.amounts import format_gpus, format_hours
+from gpuportal.core.amounts import format_gpus
 from gpuportal.core.errors import Conflict, Refused, require
 from gpuportal.core.models import User
 
@@ -43,7 +43,7 @@ def apply_rollover(
     weights: Mapping[int, float],
     fingerprint: str | None = None,
 ) -> list[Allocation]:
-    """Grant the whole table, in place of an earlier plan for that period. `fingerprint` is the preview's."""
+    """Grant the whole table, in place of an earlier plan for that period, and return what is new."""
     pool = lock_pool(pool.pk)
     table = preview_rollover(actor=actor, account=account, pool=pool, period=period, weights=weights)
     if table.errors:
@@ -51,15 +51,18 @@ def apply_rollover(
     if fingerprint not in (None, table.fingerprint):
         raise Conflict("Nothing was applied: the table is not as you last saw it. Check it, then apply it.")
 
-    for row in reversed(table.rows):  # children first, so that their hours are back in their parent
+    changed = [row for row in table.rows if not row.is_as_planned_before]
+    for row in changed:
         for earlier in row.replaced:
             lower_to(0, earlier, actor, "Replaced by a new plan for this period.")
-    granted = [_grant(actor, row, table) for row in table.rows if row.gpu_seconds]
-    for parent in {allocation.account.parent for allocation in granted}:
-        assert parent is not None
-        # Each grant is rounded to a whole second.
-        if (lacking := -room_in(parent, pool, period).ungranted_seconds) > len(granted):
-            raise Refused(f"{parent} lacks {format_hours(lacking)} GPU-hours for this plan.")
+            if not row.gpu_seconds:
+                tell_account(earlier, actor, f"planned nothing for {row.account}, {period}", "")
+    granted = [_grant(actor, row, table) for row in changed if row.gpu_seconds]
+    for group in [account, *(row.account for row in table.rows if not row.account.is_project)]:
+        require_hours_fit(group, pool, period, grants=len(table.rows))
+        if not group.is_root:
+            # The table leaves loans out, and a group must still cover its children on days that it lends.
+            require_children_fit(group, pool)
     weights_by_path = {row.account.path: row.weight for row in table.rows}
     audit.record(
         "account.rollover", account, actor=actor, pool=pool.name, period=str(period), weights=weights_by_path
@@ -69,9 +72,10 @@ def apply_rollover(
 
 def _grant(actor: User, row: Row, table: Table) -> Allocation:
     period = table.period
-    allocation = adjusting.open_allocation(row.account, table.pool, period.starts_at, period.ends_at)
-    adjusting.add_weight(allocation, row.to_grant, Rate.Kind.GRANT)
-    adjusting.add_hours(allocation, row.gpu_seconds, LedgerEntry.Kind.GRANT, actor, "Rollover.")
+    allocation = adjusting.open_allocation(
+        row.account, table.pool, period.starts_at, period.ends_at, is_planned=True
+    )
+    adjusting.give(allocation, row.to_grant, row.gpu_seconds, Rate.Kind.GRANT, actor, "Rollover.")
     audit.record("allocation.grant", allocation, actor=actor, gpu_seconds=row.gpu_seconds, weight=row.weight)
     what = f"planned a weight of {format_gpus(row.weight)} for {row.account}, {period}"
     tell_account(allocation, actor, what, "")

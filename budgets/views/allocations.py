@@ -57,7 +57,9 @@ def allocation_page(request: PageRequest, pk: int) -> HttpResponse:
         "idleness": idleness([allocation])[allocation.pk],
         "statement": statement(balance),
         "members": use_by_member(allocation),
-        "rates": [rate for rate in allocation.rates.all() if rate.kind != Rate.Kind.SPENT],
+        "rates": [
+            rate for rate in allocation.rates.all() if rate.kind not in (Rate.Kind.SPENT, Rate.Kind.MOVE)
+        ],
         "outcomes": allocation.outcomes.order_by("id"),
         "requests": allocation.requests.order_by("id"),
         "page": page,

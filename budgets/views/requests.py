@@ -28,10 +28,6 @@ from metrics.what_if import effects, start_what_if
 ANSWERS = {
     "refuse": (decisions.refuse_request, "Refused."),
     "changes": (decisions.ask_for_changes, "Sent back for changes."),
-    "pass_up": (
-        decisions.pass_up,
-        "Passed up. It stays in your inbox, and you are told when that is decided.",
-    ),
 }
 EXPORTED = ["id", "kind", "for", "pool", "requester", "first_day", "last_day", "gpu_hours", "purpose"]
 EXPORTED += ["state", "decided_by", "decided_at", "reason"]
@@ -54,7 +50,9 @@ def request_list(request: PageRequest) -> HttpResponse:
 
 def request_page(request: PageRequest, pk: int) -> HttpResponse:
     asked = _visible(request, pk)
-    initial = vars(asked.period) | {"gpu_hours": as_typed(asked.gpu_seconds / HOUR), "version": asked.version}
+    period = asked.period.from_today()
+    hours = as_typed(asked.weight * period.seconds / HOUR)
+    initial = vars(period) | {"gpu_hours": hours, "version": asked.version}
     form = ApprovalForm(posted(request), initial=initial)
     if request.method == "POST":
         with refusal_on(form):
@@ -163,6 +161,10 @@ def _decide(request: PageRequest, asked: Request, form: ApprovalForm) -> bool:
         if pressed:
             service, done = ANSWERS[pressed]
             service(actor=request.user, request=asked, **answer.cleaned_data)
+        elif "pass_up" in request.POST:
+            figures = {name: value for name, value in form.arguments().items() if name != "take_from"}
+            decisions.pass_up(actor=request.user, request=asked, **figures)
+            done = "Passed up. It stays in your inbox, and you are told when that is decided."
         else:
             decisions.approve_request(actor=request.user, request=asked, **form.arguments())
             asked.refresh_from_db()

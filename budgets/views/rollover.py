@@ -10,7 +10,8 @@ from budgets.forms.allocations import RolloverForm
 from budgets.forms.fields import as_typed
 from budgets.models import Account
 from budgets.rollover import sheets
-from budgets.rollover.table import Table, next_period
+from budgets.rollover.calendar import next_period
+from budgets.rollover.table import Table
 from budgets.services.rollover import apply_rollover, preview_rollover, require_planner
 from gpuportal.core.exports import csv_response
 from gpuportal.core.pages import PageRequest, posted, refusal_on
@@ -60,7 +61,7 @@ def _act(
         return csv_response(f"plan-{table.period.first_day}", sheets.HEADER, sheets.rows_of(table))
     if "apply" in request.POST and not form.errors and not table.errors:
         granted = apply_rollover(**plan, weights=weights, fingerprint=request.POST.get("fingerprint", ""))
-        messages.success(request, f"Applied: {len(granted)} allocations for {table.period}.")
+        messages.success(request, f"Applied: {len(granted)} new allocations for {table.period}.")
         return redirect(account)
     return None
 

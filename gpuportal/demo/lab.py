@@ -9,8 +9,9 @@ from django.utils import timezone
 from budgets import ledger
 from budgets.models import Account, Allocation, LedgerEntry, Membership, Pool, Rate
 from budgets.periods import Period
-from budgets.rollover.table import next_period
-from budgets.services import accounts, allocations, outcomes, requests
+from budgets.rollover.calendar import next_period
+from budgets.services import accounts, adjusting, allocations, outcomes, requests
+from budgets.timeline import Span
 from gpuportal.core import clock, people
 from gpuportal.core.models import User
 from scheduling.services.pools import create_local_pool
@@ -116,10 +117,9 @@ def _grant_in_the_past(manager: User, account: Account, pool: Pool, weight: floa
     allocation = Allocation.objects.create(
         account=account, pool=pool, starts_at=period.starts_at, ends_at=period.ends_at, created_at=at
     )
-    Rate.objects.create(
-        made_at=at, allocation=allocation, starts_at=period.starts_at, ends_at=period.ends_at, weight=weight
-    )
     amount = round(weight * period.seconds)
+    span = Span(clock.to_seconds(period.starts_at), clock.to_seconds(period.ends_at), weight)
+    adjusting.add_rates(allocation, [span], Rate.Kind.GRANT, gpu_seconds=amount, made_at=at)
     ledger.post(
         [
             LedgerEntry(

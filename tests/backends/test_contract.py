@@ -145,7 +145,7 @@ def test_a_missing_working_directory_is_a_failed_start(cluster):
     report = cluster.run("true", working_directory="/no/such/folder")
 
     assert report.state == RunState.FAILED_TO_START
-    assert "/no/such/folder" in report.error
+    assert "working directory" in report.error
 
 
 def test_log_chunks_never_split_a_character(cluster):

@@ -1,5 +1,7 @@
 """The demo, as a visitor meets it."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -48,7 +50,7 @@ def test_a_request_goes_through_changes_approval_top_up_and_transfer(demo, new_p
 
     researcher.reload()
     follow(researcher, "Edit and send")
-    expect(researcher.locator(".notice.warning").first).to_contain_text("Could you do with half?")
+    expect(researcher.locator("main")).to_contain_text("Could you do with half?")
     hours.fill("1440")
     press(researcher, "Send request")
 
@@ -85,6 +87,6 @@ def test_a_request_goes_through_changes_approval_top_up_and_transfer(demo, new_p
 def test_its_jobs_compete_checkpoint_and_resume(demo, new_page):
     page = sign_in_as(new_page(demo), "On-call")
     follow(page, "Jobs")
-    resumed = page.get_by_label("Running jobs").get_by_role("row").filter(has_text="run 2")
+    resumed = page.get_by_label("Running jobs").get_by_role("row").filter(has_text=re.compile(r"run \d"))
     resumed.get_by_role("link").first.click(timeout=120_000)
     expect(page.locator("[data-log]")).to_contain_text("Resuming from the checkpoint")

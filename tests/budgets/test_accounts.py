@@ -1,13 +1,14 @@
 import pytest
 from django.core.exceptions import PermissionDenied
 
+from budgets.room import room_in
 from budgets.services import accounts
 from budgets.shares import shares
 from budgets.use import balance_of
 from gpuportal.core import clock
 from gpuportal.core.clock import DAY
 from gpuportal.core.errors import Refused
-from tests.lab import HOUR, state
+from tests.lab import HOUR, days, state
 
 
 def use_of(lab, *wanted):
@@ -104,3 +105,15 @@ def test_the_root_keeps_a_manager(lab):
     with pytest.raises(Refused, match="at least one manager"):
         accounts.remove_member(actor=lab.director, account=lab.root, user=lab.director)
     assert lab.root.memberships.exists()
+
+
+def test_a_funded_project_can_take_its_budget_into_a_new_group_of_a_full_parent(lab):
+    lab.fund(lab.language, 8)
+    lab.fund(lab.chat, 8)
+    lab.sleep("5d")
+    group = lab.add_account("models", lab.language, manager=lab.outsider)
+    accounts.move_account(actor=lab.manager, account=lab.chat, parent=group, with_budget=True)
+
+    found = shares(lab.pool, clock.now(), DAY)
+    assert [found[account.pk].weight for account in (lab.language, group, lab.chat)] == [8, 8, 8]
+    assert room_in(lab.language, lab.pool, days(10)).free_weight == 0

@@ -3,7 +3,7 @@ from django.core.exceptions import PermissionDenied
 
 from budgets.models import LedgerEntry
 from budgets.room import room_in
-from budgets.services import allocations
+from budgets.services import accounts, allocations
 from budgets.shares import shares
 from budgets.use import balance_of
 from gpuportal.core import clock
@@ -124,3 +124,32 @@ def test_the_ledger_cannot_be_rewritten(lab):
         LedgerEntry.objects.update(gpu_seconds=0)
     with pytest.raises(TypeError):
         LedgerEntry.objects.get().delete()
+
+
+def spend_early_and_end(lab, period):
+    allocation = lab.fund(lab.chat, 8, period=period)
+    lab.start(lab.alice, gpus=16)
+    lab.wait(f"{period.days // 2}d 15h")
+    lab.cut(allocation, 0)
+
+
+def test_case_35_holds_across_two_of_the_parents_allocations(lab):
+    for after in (0, 30):
+        lab.fund(lab.language, 8, period=days(30, after=after))
+    spend_early_and_end(lab, days(60))
+    assert room_in(lab.language, lab.pool, days(20)).most_gpu_seconds == 0
+
+
+def test_case_35_holds_when_the_project_then_moves_away(lab):
+    lab.fund(lab.language, 8)
+    spend_early_and_end(lab, days(30))
+    accounts.move_account(actor=lab.director, account=lab.chat, parent=lab.root)
+    assert room_in(lab.language, lab.pool, days(10)).most_gpu_seconds == 0
+
+
+def test_a_groups_overlapping_allocations_share_the_use_below_it(lab):
+    large, small = lab.fund(lab.language, 6), lab.fund(lab.language, 2)
+    lab.fund(lab.chat, 8)
+    lab.start(lab.alice, gpus=8)
+    lab.sleep("10h")
+    assert (balance_of(large).used, balance_of(small).used) == (60 * HOUR, 20 * HOUR)

@@ -79,7 +79,8 @@ def test_a_withdrawn_request_is_closed(lab):
 def test_a_request_that_is_approved_late_keeps_the_weight_that_was_asked(lab):
     asked = lab.ask(lab.bob, lab.vision, hours=2880)
     lab.sleep("3d")
-    assert balance_of(decisions.approve_request(actor=lab.director, request=asked)).weight == 4
+    allocation = decisions.approve_request(actor=lab.director, request=asked)
+    assert (allocation.period, balance_of(allocation).weight) == (days(27), 4)
 
 
 def test_a_manager_asks_their_own_parent_in_the_same_way(lab):
@@ -211,6 +212,7 @@ def test_passing_up_asks_the_parent_for_just_what_is_missing(lab, no_room):
     _, asked = no_room
     upward = decisions.pass_up(actor=lab.manager, request=asked, reason="Worth it.")
     assert (upward.account, upward.weight, roles.inbox(lab.director)) == (lab.language, 2, [upward])
+    assert upward.based_on == lab.language.allocations.get()
     with pytest.raises(Conflict, match="already been passed up"):
         decisions.pass_up(actor=lab.manager, request=asked)
     with pytest.raises(PermissionDenied):
@@ -225,3 +227,8 @@ def test_there_is_nothing_above_the_root(lab):
     lab.fund(lab.language, 16)
     with pytest.raises(Refused, match="nobody to pass it up to"):
         decisions.pass_up(actor=lab.director, request=lab.ask(lab.bob, lab.vision))
+
+
+def test_a_request_that_is_passed_up_late_asks_for_the_same_missing_weight(lab, no_room):
+    lab.sleep("20d")
+    assert decisions.pass_up(actor=lab.manager, request=no_room[1]).weight == pytest.approx(2)

@@ -115,6 +115,9 @@ def assert_rule_1(lab):
         for step in (children - own).steps(now, now + 400 * DAY):
             assert step.level <= (lab.pool.gpus if parent.is_root else 0) + 1e-5
     for allocation in Allocation.objects.all():
+        assert sum(rate.gpu_seconds for rate in allocation.rates.all()) == pytest.approx(
+            allocation.granted, abs=1
+        )
         assert granted_weight([allocation]).lowest(now, now + 400 * DAY).level >= -1e-5
         assert allocation.granted >= charged(allocation)
 
@@ -191,3 +194,36 @@ def test_the_same_hours_cannot_be_transferred_twice_at_once(lab, halves):
 
     results = together(transfer_all, transfer_all)
     assert sorted(type(result).__name__ for result in results) == ["Allocation", "Refused"]
+
+
+@pytest.fixture
+def loan(lab, halves):
+    """chat lends speech all of its 4 GPUs for a week."""
+    moving.lend(actor=lab.alice, allocation=halves[0], to=lab.speech, weight=4, period=days(7))
+    return halves
+
+
+def test_ending_a_lender_ends_its_loan_and_returns_all_its_hours(lab, loan):
+    lab.cut(loan[0], 0)
+    assert weights(lab, lab.chat, lab.speech) == [0, 4]
+    assert lab.fund(lab.speech, 4, period=days(20))
+
+
+def test_ending_a_borrower_returns_the_weight_to_its_lender(lab, loan):
+    lab.cut(loan[1], 0)
+    assert weights(lab, lab.chat, lab.speech) == [4, 0]
+
+
+def test_a_borrower_can_give_up_only_what_is_its_own(lab, loan):
+    moving.hand_back(actor=lab.sam, allocation=loan[1])
+    assert (weights(lab, lab.speech), balance_of(loan[1]).left) == ([4], 960 * HOUR)
+    with pytest.raises(Refused, match="has 0 GPUs to lend"):
+        moving.lend(actor=lab.sam, allocation=loan[1], to=lab.chat, weight=1, period=days(1))
+
+
+def test_a_group_hands_back_all_the_weight_that_it_has_not_granted_on(lab):
+    allocation = lab.fund(lab.language, 8)
+    lab.fund(lab.chat, 3)
+    lab.sleep("10d")
+    moving.hand_back(actor=lab.manager, allocation=allocation)
+    assert weights(lab, lab.language) == [3]

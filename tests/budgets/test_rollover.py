@@ -6,15 +6,15 @@ from django.core.exceptions import PermissionDenied
 
 from budgets.models import Allocation
 from budgets.periods import Period
+from budgets.rollover.calendar import next_period
 from budgets.rollover.sheets import read_weights
-from budgets.rollover.table import next_period
 from budgets.services import accounts, moving
 from budgets.services.rollover import apply_rollover, preview_rollover
 from budgets.shares import shares
 from gpuportal.core import clock
 from gpuportal.core.clock import DAY
 from gpuportal.core.errors import Conflict, Refused
-from tests.lab import HOUR, days
+from tests.lab import HOUR, days, news
 
 NEXT = Period(date(2027, 3, 31), date(2027, 6, 30))
 
@@ -147,3 +147,35 @@ def test_a_sheets_errors_are_told_by_row(lab, plan):
 def test_a_sheet_past_the_size_limit_is_refused(lab, plan):
     _, errors = read_weights(BytesIO(b"x" * 3_000_000), "plan.csv", preview_rollover(**plan))
     assert errors == ["plan.csv: it is larger than the limit of 2 MB."]
+
+
+def test_a_renewal_for_the_same_period_is_kept_and_changes_nobody_else(lab, plan):
+    renewal = lab.fund(lab.vision, 7, period=NEXT)
+    assert planned(preview_rollover(**plan)) == {"language": 8, "chat": 4, "speech": 2, "vision": 7}
+    assert "already has 7 GPUs" in preview_rollover(**plan | {"weights": {lab.vision.pk: 3}}).errors[0]
+    apply_rollover(**plan)
+    assert lab.vision.allocations.latest("id") == renewal
+
+
+def test_a_late_plan_starts_today_whatever_stopgap_was_granted(lab, plan):
+    lab.sleep("32d")
+    lab.fund(lab.vision, 2, period=days(3))
+    period = next_period(lab.root, lab.pool)
+    assert period == Period(date(2027, 4, 2), NEXT.last_day)
+    apply_rollover(**plan | {"period": period})
+    assert weights_now(lab) == [8, 4, 2, 6]
+
+
+def test_planning_again_touches_and_tells_only_the_rows_that_change(lab, plan):
+    apply_rollover(**plan)
+    loan = {"to": lab.speech, "weight": 3, "period": days(7, after=40)}
+    moving.lend(actor=lab.alice, allocation=lab.chat.allocations.latest("id"), **loan)
+    assert apply_rollover(**plan | {"weights": {lab.vision.pk: 0}}) == []
+    assert news(lab.bob)[-1] == "director planned nothing for vision, 31 Mar to 30 Jun 2027."
+    lab.sleep("41d")
+    assert weights_now(lab) == [8, 1, 5, 0]
+
+
+def test_a_renewal_of_whole_months_is_whole_months():
+    autumn = Period(date(2026, 10, 1), date(2026, 12, 31))
+    assert autumn.repeated_from(date(2027, 1, 1)) == Period(date(2027, 1, 1), date(2027, 3, 31))

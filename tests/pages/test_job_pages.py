@@ -2,6 +2,7 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from gpuportal.core import clock
 from scheduling import health
 from scheduling.models import Job, Node, PoolSettings
 from tests.lab import HOUR, last_run, state
@@ -135,7 +136,10 @@ def test_the_rules_page_is_filled_from_the_pools_settings(lab, browse):
     assert list(refused.context["form"].errors) == ["max_slice_s"]
 
 
-def test_healthz_answers_200_only_while_the_dispatcher_works(lab, client):
+def test_healthz_answers_200_only_while_the_dispatcher_works(lab, client, monkeypatch):
+    health.beat()
+    lab.sleep("1s")
+    monkeypatch.setattr(clock, "PROCESS_STARTED_AT", clock.now())  # that beat was from before a restart
     assert client.get("/healthz").status_code == 503
     health.beat()
     assert client.get("/healthz").status_code == 200

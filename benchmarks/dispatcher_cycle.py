@@ -1,0 +1,125 @@
+"""Times a whole dispatcher cycle and counts its queries, as the pool and its history grow.
+
+    python benchmarks/dispatcher_cycle.py
+
+The backend is the tests' stand-in, so this measures the portal alone. The database is a scratch SQLite file,
+or a scratch database on the server that DATABASE_URL names.
+"""
+
+import os
+import random
+import statistics
+import sys
+import time
+from datetime import timedelta
+from pathlib import Path
+from unittest.mock import patch
+
+import django
+
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
+os.environ["DJANGO_SETTINGS_MODULE"] = "tests.settings"
+django.setup()
+
+from django.db import connection  # noqa: E402
+from django.test.utils import CaptureQueriesContext  # noqa: E402
+
+from budgets.models import Allocation, FundedInterval  # noqa: E402
+from gpuportal.core import clock  # noqa: E402
+from scheduling.models import Job, Run  # noqa: E402
+from tests.fake_cluster import FakeCluster, node  # noqa: E402
+from tests.lab import Lab  # noqa: E402
+
+PROJECTS = 30
+CYCLES = 9
+# Nodes of 8 GPUs, jobs waiting, and ended runs over the last year.
+SIZES = [(16, 200, 0), (128, 2000, 0), (128, 2000, 10_000), (128, 2000, 100_000)]
+
+
+def add_jobs(lab: Lab, count: int, chance: random.Random, **fields: object) -> list[Job]:
+    projects = [allocation.account for allocation in Allocation.objects.select_related("account")]
+    return Job.objects.bulk_create(
+        Job(
+            owner=lab.bob,
+            project=chance.choice(projects),
+            pool=lab.pool,
+            command="train",
+            gpus=chance.choice([1, 1, 2, 4, 8]),
+            slice_s=3600,
+            grace_s=60,
+            **fields,
+        )
+        for _ in range(count)
+    )
+
+
+def add_history(lab: Lab, count: int, chance: random.Random) -> None:
+    cluster, allocations = (
+        lab.pool.clusters.get(),
+        {each.account_id: each for each in Allocation.objects.all()},
+    )
+    runs = []
+    for job in add_jobs(lab, count, chance, state=Job.State.FINISHED):
+        end = clock.now() - timedelta(hours=chance.randrange(1, 365 * 24))
+        times = {"started_at": end - timedelta(hours=1), "slice_ends_at": end, "ended_at": end}
+        runs.append(Run(job=job, number=1, key=job.key, cluster=cluster, placement=[], funded=True, **times))
+    FundedInterval.objects.bulk_create(
+        FundedInterval(
+            allocation=allocations[run.job.project_id],
+            run_id=run.pk,
+            user=lab.bob,
+            lineage=run.job.project.lineage,
+            gpus=run.job.gpus,
+            starts_at=run.started_at,
+            ends_at=run.ended_at,
+            slice_ends_at=run.slice_ends_at,
+            grace_s=60,
+        )
+        for run in Run.objects.bulk_create(runs)
+    )
+
+
+def measure(lab: Lab) -> tuple[int, float]:
+    """The queries and median milliseconds of a cycle in which nothing changes."""
+    counts, times = [], []
+    for _ in range(CYCLES):
+        with CaptureQueriesContext(connection) as queries:
+            began = time.perf_counter()
+            lab.dispatch()
+            times.append(1000 * (time.perf_counter() - began))
+        counts.append(len(queries))
+    return min(counts), statistics.median(times)
+
+
+def run_sizes(cluster: FakeCluster) -> None:
+    lab, chance = Lab(cluster, time_machine=None), random.Random(0)
+    lab.configure(gpus=1024)
+    for number in range(PROJECTS):
+        lab.fund(lab.add_account(f"project-{number}", lab.root, members=[lab.bob]), 1024 / PROJECTS)
+
+    print(f"{'GPUs':>6} {'running':>8} {'waiting':>8} {'ended':>8} {'queries':>8} {'ms':>6}")
+    waiting = Job.objects.filter(state=Job.State.WAITING)
+    for nodes, queue, history in SIZES:
+        cluster.nodes = {f"n{number}": node(f"n{number}") for number in range(1, nodes + 1)}
+        add_history(lab, history - Run.objects.exclude(ended_at=None).count(), chance)
+        while missing := queue - waiting.count():
+            add_jobs(lab, missing, chance)
+            lab.dispatch()
+        queries, milliseconds = measure(lab)
+        running = Run.objects.live().count()
+        print(f"{8 * nodes:6} {running:8} {queue:8} {history:8} {queries:8} {milliseconds:6.0f}")
+
+
+def main() -> None:
+    original_name = connection.settings_dict["NAME"]
+    connection.creation.create_test_db(verbosity=0)
+    cluster = FakeCluster()
+    try:
+        with patch("scheduling.connections.LocalBackend", lambda **options: cluster):
+            run_sizes(cluster)
+    finally:
+        connection.creation.destroy_test_db(original_name, verbosity=0)
+
+
+if __name__ == "__main__":
+    main()
