@@ -37,7 +37,7 @@ class Board:
 
         # The nodes with GPUs that are kept for quick jobs.
         self.kept_on: list[NodeState] = []
-        # Free GPUs that a quick job could not use, because a promise is about to.
+        # Free GPUs that a quick job could not use: a promise is about to, or they lack CPUs or memory.
         self.unfit_for_quick = 0
 
         self._seat(snapshot.runs)
@@ -195,6 +195,8 @@ class Board:
                 if node := nodes.get(node_id):
                     node.holders[holder] = gpus
                     node.free -= gpus
+                    if job.cpus_per_gpu or job.memory_mb_per_gpu:
+                        node.is_uneven = True
                 if not node or not node.spec.reachable:
                     holder.open, holder.free_by = False, NEVER
 

@@ -7,6 +7,7 @@ from .board import Board
 from .claims import ALREADY_LEAVING, Claim, Claims, claims_on, price, standing_gap
 from .decisions import Why
 from .nodes import NEVER, Ask
+from .resources import gpus_in_place_of
 from .shapes import suits
 from .shares import Share, rivals
 from .snapshot import Job, Placement
@@ -60,12 +61,15 @@ def _unprotected(board: Board, holding: Job, job: Job) -> Claim | None:
 
 def _makes_room_alone(board: Board, holding: Job, placement: Placement, job: Job) -> bool:
     """Settles most cases without a search."""
-    return (
-        holding.gpus >= job.gpus
-        and holding.cpus_per_gpu >= job.cpus_per_gpu
-        and holding.memory_mb_per_gpu >= job.memory_mb_per_gpu
-        and all(node.in_service and suits(node.spec, job) for node in board.nodes_of(placement))
-    )
+    if holding.gpus < job.gpus:
+        return False
+    rooms = {
+        node: gpus_in_place_of(node.spec, (holding, placement[node.id]), job)
+        for node in board.nodes_of(placement)
+        if node.in_service and suits(node.spec, job)
+    }
+    clusters = {node.spec.cluster for node in rooms}
+    return any(shape.cluster in clusters and shape.fits(job, rooms) for shape in board.shapes.of(job))
 
 
 def widest_claims(board: Board, job: Job, accounts: list[Share]) -> Claims:

@@ -3,6 +3,7 @@
 from collections.abc import Container, Iterable
 from dataclasses import dataclass
 
+from .resources import Load, gpus_left
 from .shares import Share
 from .snapshot import AccountId, Job, JobId, Node, Placement, Run
 
@@ -51,7 +52,7 @@ class Ask:
 
 
 class NodeState:
-    __slots__ = ("free", "holders", "id", "in_service", "kept", "promises", "spec")
+    __slots__ = ("free", "holders", "id", "in_service", "is_uneven", "kept", "promises", "spec")
 
     def __init__(self, spec: Node) -> None:
         self.spec = spec
@@ -61,6 +62,8 @@ class NodeState:
         self.free = spec.gpus
         # How many of the free GPUs are kept for quick jobs.
         self.kept = 0
+        # Whether a run here named its CPUs or memory. If none did, every free GPU has its proportion.
+        self.is_uneven = False
         self.holders: dict[Holder, int] = {}
         self.promises: dict[JobId, Promise] = {}
 
@@ -71,10 +74,16 @@ class NodeState:
             return NEVER
         return max((promise.at for promise in promises if not promise.earmarked), default=ALWAYS)
 
+    def usable_free(self) -> int:
+        """The free GPUs that still have their proportion of the CPUs and memory."""
+        if not self.is_uneven:
+            return self.free
+        return max(gpus_left(self.spec, [(holder.job, gpus) for holder, gpus in self.holders.items()]), 0)
+
     def room(self, ask: Ask, gone: Container[Holder] = ()) -> int:
         """How many GPUs the job can have here once `gone` have left, with every promise kept."""
         job = ask.job
-        if self.promises or job.cpus_per_gpu or job.memory_mb_per_gpu:
+        if self.promises or self.is_uneven or job.cpus_per_gpu or job.memory_mb_per_gpu:
             room = self._room_at_start(ask, gone)
         else:
             room = self.free
@@ -85,7 +94,7 @@ class NodeState:
 
         # The GPUs kept for quick jobs never stop a job that needs the whole node, or a job as
         # large as the pool would never start. The next pass keeps others.
-        if self.kept and not ask.may_take_kept and job.gpus < self.spec.gpus:
+        if self.kept and not ask.may_take_kept and (job.gpus_per_node or job.gpus) < self.spec.gpus:
             room -= self.kept
 
         for promise in self.promises.values():
@@ -99,18 +108,18 @@ class NodeState:
         for holder, gpus in self.holders.items():
             if holder.free_by > promise.at and holder not in gone:
                 loads.append((holder.job, gpus))
-        return self._left_for(promise.job, loads)
+        return gpus_left(self.spec, loads, promise.job)
 
     def room_after(self, job: Job, arrivals: Iterable[Job]) -> int:
         """How many GPUs the job can have here if every run stays, and these jobs start here too."""
         loads = [(holder.job, gpus) for holder, gpus in self.holders.items()]
-        return self._left_for(job, loads + [(other, other.gpus) for other in arrivals])
+        return gpus_left(self.spec, loads + [(other, other.gpus) for other in arrivals], job)
 
     def holds_every_promise(self, gone: Container[Holder]) -> bool:
         """Whether all the promised jobs fit at once, with no run but `gone` leaving."""
         loads = [(holder.job, gpus) for holder, gpus in self.holders.items() if holder not in gone]
         loads += [(promise.job, promise.placement[self.id]) for promise in self.promises.values()]
-        return all(self._left_for(promise.job, loads) >= 0 for promise in self.promises.values())
+        return all(gpus_left(self.spec, loads, promise.job) >= 0 for promise in self.promises.values())
 
     def _room_at_start(self, ask: Ask, gone: Container[Holder]) -> int:
         loads = [(holder.job, gpus) for holder, gpus in self.holders.items() if holder not in gone]
@@ -120,7 +129,7 @@ class NodeState:
                 for promise in self.promises.values()
                 if promise.at <= ask.start and promise.job is not ask.job
             ]
-        return self._left_for(ask.job, loads)
+        return gpus_left(self.spec, loads, ask.job)
 
     def _room_beside(self, promise: Promise, job: Job, gone: Container[Holder]) -> int:
         """What is left for a job that would still be here when the promise falls due (rule 8)."""
@@ -131,28 +140,11 @@ class NodeState:
             stays = holder.free_by > promise.at or (others_stay and not holder.leaving)
             if stays and holder not in gone:
                 loads.append((holder.job, gpus))
-        return self._left_for(job, loads)
+        return gpus_left(self.spec, loads, job)
 
-    def _promised_at(self, time: int, *, but: Job) -> list[tuple[Job, int]]:
+    def _promised_at(self, time: int, *, but: Job) -> list[Load]:
         return [
             (promise.job, promise.placement[self.id])
             for promise in self.promises.values()
             if promise.at <= time < promise.free_by and promise.job is not but
         ]
-
-    def _left_for(self, job: Job, loads: Iterable[tuple[Job, int]]) -> int:
-        gpus, cpus, memory_mb = self.spec.gpus, self.spec.cpus, self.spec.memory_mb
-        for other, held in loads:
-            gpus -= held
-            cpus -= held * other.cpus_per_gpu
-            memory_mb -= held * other.memory_mb_per_gpu
-        return usable_gpus(job, gpus, cpus, memory_mb)
-
-
-def usable_gpus(job: Job, gpus: int, cpus: int, memory_mb: int) -> int:
-    """How many of these GPUs the job can use, given the CPUs and memory that come with them."""
-    if job.cpus_per_gpu:
-        gpus = min(gpus, cpus // job.cpus_per_gpu)
-    if job.memory_mb_per_gpu:
-        gpus = min(gpus, memory_mb // job.memory_mb_per_gpu)
-    return gpus

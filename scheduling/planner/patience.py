@@ -4,6 +4,7 @@ Most jobs end within minutes. Behind a burst of them, GPUs soon come free withou
 """
 
 from .board import Board
+from .shapes import Needs, needs_of, suits
 from .snapshot import Job
 
 # A run this young is taken as a sign that GPUs are changing hands.
@@ -13,7 +14,7 @@ YOUNG_S = 900
 class Patience:
     def __init__(self, board: Board) -> None:
         self._board = board
-        self._young_gpus: int | None = None
+        self._young_gpus: dict[Needs, int] = {}
 
     def ends_at(self, job: Job) -> int | None:
         """When the job may preempt, or None if it may now."""
@@ -24,14 +25,17 @@ class Patience:
         if board.shares[job.project].is_within_at_every_level(job.gpus):
             seconds //= 4
         ends_at = job.waiting_since + seconds
-        return ends_at if ends_at > board.now and self._young() >= job.gpus else None
+        return ends_at if ends_at > board.now and self._young(job) >= job.gpus else None
 
-    def _young(self) -> int:
-        if self._young_gpus is None:
-            now = self._board.now
-            self._young_gpus = sum(
-                holder.job.gpus
+    def _young(self, job: Job) -> int:
+        """The GPUs of young runs, on the nodes that suit the job."""
+        needs, now = needs_of(job), self._board.now
+        if needs not in self._young_gpus:
+            self._young_gpus[needs] = sum(
+                holder.run.placement[node.id]
                 for holder in self._board.holders.values()
                 if now - holder.run.started_at < YOUNG_S and holder.run.slice_ends_at > now
+                for node in self._board.nodes_of(holder.run.placement)
+                if suits(node.spec, job)
             )
-        return self._young_gpus
+        return self._young_gpus[needs]

@@ -4,7 +4,8 @@ from collections.abc import Container, Iterable, Mapping
 
 from .board import Board
 from .nodes import Ask, Holder, NodeState
-from .shapes import Shape, fewest_switches, suits, whole_size
+from .resources import whole_size
+from .shapes import Shape, fewest_switches, suits
 from .snapshot import Job, Placement
 
 
@@ -15,7 +16,7 @@ def place(board: Board, ask: Ask) -> Placement | None:
         return None
     options = []
     for shape in board.shapes.of(job):
-        nodes = [node for node in board.roomy.values() if node.free >= shape.remainder]
+        nodes = [node for node in board.roomy.values() if node.free >= shape.part]
         rooms = rooms_in(shape, nodes, ask)
         if rooms and shape.fits(job, rooms):
             group = next(group for groups in fewest_switches(shape, job, rooms) for group in groups)
@@ -31,7 +32,7 @@ def rooms_in(
         node: room
         for node in nodes
         if node.spec.cluster == shape.cluster
-        and (room := node.room(ask, gone)) >= shape.remainder
+        and (room := node.room(ask, gone)) >= shape.part
         and node.in_service
         and suits(node.spec, ask.job)
     }
@@ -40,7 +41,7 @@ def rooms_in(
 def lay_out(shape: Shape, job: Job, rooms: Mapping[NodeState, int]) -> Placement:
     """Chooses among nodes on which the shape is known to fit."""
     tightest_first = sorted(
-        (node for node, room in rooms.items() if room >= shape.remainder),
+        (node for node, room in rooms.items() if room >= shape.part),
         # Reserved nodes come first: a job that fits there leaves the others to jobs that do not.
         key=lambda node: (not node.promises, max(rooms[node], node.free), node.id),
     )
@@ -48,8 +49,8 @@ def lay_out(shape: Shape, job: Job, rooms: Mapping[NodeState, int]) -> Placement
     for size, count in shape.whole.items():
         whole = [node for node in tightest_first if rooms[node] == size == whole_size(node.spec, job)]
         placement.update({node.id: size for node in whole[:count]})
-    last = next(node for node in tightest_first if node.id not in placement)
-    return placement | {last.id: shape.remainder}
+    others = [node.id for node in tightest_first if node.id not in placement]
+    return placement | dict.fromkeys(others[: shape.nodes - len(placement)], shape.part)
 
 
 def _looseness(board: Board, placement: Placement) -> tuple[int, int, int]:

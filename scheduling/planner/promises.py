@@ -97,6 +97,7 @@ def _is_unchanged(board: Board, job: Job, reservation: Reservation) -> bool:
     project = board.shares[job.project]
     return (
         job.gpus == sum(reservation.placement.values())
+        and (not job.gpus_per_node or set(reservation.placement.values()) == {job.gpus_per_node})
         and is_funded(job, project)
         and all(suits(node.spec, job) for node in board.nodes_of(reservation.placement))
         and (job.slice_s <= board.settings.max_slice_s or board.long_slices.have_room_for(job.gpus, project))

@@ -11,7 +11,7 @@ from .placement import place
 from .promises import take
 from .quick_reserve import keep_gpus_free
 from .shapes import needs_of, suits
-from .snapshot import Job, Placement, Settings, UserId
+from .snapshot import Job, NodeId, Placement, Settings, UserId
 from .victims import Room, cheapest_room_now
 
 
@@ -68,9 +68,15 @@ def _place_on_kept_gpus(board: Board, job: Job) -> Placement | None:
     if sum(node.kept for node in board.kept_on) < job.gpus:
         return None
     ask = board.ask(job, board.now, may_take_kept=True)
-    fitting = [node for node in board.kept_on if suits(node.spec, job) and node.room(ask) >= job.gpus]
-    node = min(fitting, key=attrgetter("free", "id"), default=None)
-    return {node.id: job.gpus} if node else None
+    part = job.gpus_per_node or job.gpus
+    by_cluster: dict[int, dict[NodeId, int]] = {}
+    for node in sorted(board.kept_on, key=attrgetter("free", "id")):
+        if suits(node.spec, job) and node.room(ask) >= part:
+            placement = by_cluster.setdefault(node.spec.cluster, {})
+            placement[node.id] = part
+            if len(placement) * part == job.gpus:
+                return placement
+    return None
 
 
 def _room_among_open_runs(board: Board, job: Job) -> Room | None:

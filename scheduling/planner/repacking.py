@@ -13,7 +13,8 @@ from .decisions import Why
 from .limits import slice_cost
 from .nodes import Holder, NodeState
 from .quick_reserve import reserve_size
-from .shapes import suits, whole_size
+from .resources import whole_size
+from .shapes import suits
 from .shares import Share
 from .snapshot import Job
 from .victims import Room
@@ -70,7 +71,8 @@ def _can_be_emptied(board: Board, node: NodeState, job: Job) -> bool:
     return (
         all(_can_move(board, holder) for holder in node.holders)
         and suits(node.spec, job)
-        and whole_size(node.spec, job) <= node.spec.gpus
+        and (size := whole_size(node.spec, job)) <= node.spec.gpus
+        and job.gpus_per_node in (0, size)
     )
 
 

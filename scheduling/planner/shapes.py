@@ -1,47 +1,44 @@
-"""How a job divides over nodes: the fewest nodes of one cluster, in the fewest switch groups."""
+"""How a job divides over nodes: as it asks or else over the fewest, in one cluster and few switch groups."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from .nodes import NodeState, usable_gpus
+from .nodes import NodeState
+from .resources import whole_size
 from .snapshot import Job, Node
 
 # All that placement asks of a node, whatever the number of GPUs.
-Needs = tuple[int, int, frozenset[str], frozenset[int]]
+Needs = tuple[int, int, int, frozenset[str], frozenset[int]]
 
 
 def needs_of(job: Job) -> Needs:
-    return job.cpus_per_gpu, job.memory_mb_per_gpu, job.labels, job.excluded_nodes
+    return job.gpus_per_node, job.cpus_per_gpu, job.memory_mb_per_gpu, job.labels, job.excluded_nodes
 
 
 def suits(node: Node, job: Job) -> bool:
     return job.labels <= node.labels and node.id not in job.excluded_nodes
 
 
-def whole_size(node: Node, job: Job) -> int:
-    """The GPUs that the job has here when it takes the node whole."""
-    return usable_gpus(job, node.installed_gpus, node.cpus, node.memory_mb)
-
-
 def largest_job(nodes: Iterable[Node], job: Job) -> int:
     """The most GPUs that one cluster could ever give a job with these needs."""
     by_cluster: Counter[int] = Counter()
     for node in nodes:
-        if suits(node, job):
-            by_cluster[node.cluster] += whole_size(node, job)
+        if suits(node, job) and (size := whole_size(node, job)) >= job.gpus_per_node:
+            by_cluster[node.cluster] += job.gpus_per_node or size
     return max(by_cluster.values(), default=0)
 
 
 @dataclass(frozen=True, slots=True)
 class Shape:
-    """A job's layout in one cluster: some whole nodes, and a last one for the GPUs that remain."""
+    """A job's layout in one cluster: some whole nodes, and an equal part of each of the others."""
 
     cluster: int
     # How many whole nodes of each size.
     whole: Mapping[int, int]
-    # No larger than any of those sizes. It may fill its node too.
-    remainder: int
+    # The GPUs on each other node: no more than any of those sizes, though they may fill the node too.
+    # A job that takes the fewest nodes has one such node. One that names its GPUs per node has only those.
+    part: int
     nodes: int
 
     def fits(self, job: Job, rooms: Mapping[NodeState, int]) -> bool:
@@ -61,7 +58,7 @@ class Tally:
         self._usable = 0
 
     def count(self, node: NodeState, room: int, times: int = 1) -> None:
-        if room >= self._shape.remainder:
+        if room >= self._shape.part:
             self._usable += times
             if room in self._shape.whole and room == whole_size(node.spec, self._job):
                 self._whole[room] = self._whole.get(room, 0) + times
@@ -82,9 +79,10 @@ class Shapes:
 
     def of(self, job: Job) -> list[Shape]:
         """The job's shape in each cluster that can hold it."""
-        key = job.gpus, job.cpus_per_gpu, job.memory_mb_per_gpu, job.labels, job.excluded_nodes
+        key = job.gpus, needs_of(job)
         if key not in self._shapes:
-            shapes = (_shape(job.gpus, cluster, sizes) for cluster, sizes in self._sizes_for(job).items())
+            divide = _as_asked if job.gpus_per_node else _over_fewest_nodes
+            shapes = (divide(job, cluster, sizes) for cluster, sizes in self._sizes_for(job).items())
             self._shapes[key] = [shape for shape in shapes if shape]
         return self._shapes[key]
 
@@ -104,7 +102,14 @@ class Shapes:
         return self._sizes[needs]
 
 
-def _shape(gpus: int, cluster: int, sizes: Sequence[tuple[int, bool]]) -> Shape | None:
+def _as_asked(job: Job, cluster: int, sizes: Sequence[tuple[int, bool]]) -> Shape | None:
+    nodes = job.gpus // job.gpus_per_node
+    is_possible = nodes <= len(sizes) and sizes[nodes - 1][0] >= job.gpus_per_node
+    return Shape(cluster, {}, job.gpus_per_node, nodes) if is_possible else None
+
+
+def _over_fewest_nodes(job: Job, cluster: int, sizes: Sequence[tuple[int, bool]]) -> Shape | None:
+    gpus = job.gpus
     whole: dict[int, int] = {}
     # A node with a GPU missing can only take the remainder.
     largest_damaged = 0
@@ -127,13 +132,15 @@ def fewest_switches(
 ) -> Iterator[Iterable[Mapping[NodeState, int]]]:
     """The sets of nodes to look in, in rounds. A later round spans more switch groups."""
     groups: dict[str, dict[NodeState, int]] = {}
-    if shape.whole:
+    if shape.nodes > 1:
         for node, room in rooms.items():
             groups.setdefault(node.spec.switch, {})[node] = room
 
     if len(groups) > 1:
         # Smallest first, so that ties leave the large groups to large gangs.
-        by_size = sorted(groups.values(), key=lambda group: sum(group.values()))
+        by_size = sorted(
+            groups.values(), key=lambda group: sum(group.values()) if shape.whole else len(group)
+        )
         yield [group for group in by_size if shape.fits(job, group)]
 
         tally = Tally(shape, job)

@@ -91,7 +91,10 @@ class Job:
     funded: bool = True
     priority: int = 0
     resumable: bool = True
-    # Needs for each GPU, so that they divide over nodes as the GPUs do.
+    # If set, the job has exactly this many GPUs on each of its nodes, and `gpus` is a multiple of it.
+    # Otherwise it takes the fewest nodes.
+    gpus_per_node: int = 0
+    # Needs for each GPU, so that they divide over nodes as the GPUs do. 0 means the node's proportion.
     cpus_per_gpu: int = 0
     memory_mb_per_gpu: int = 0
     labels: frozenset[str] = frozenset()

@@ -11,7 +11,7 @@ from itertools import accumulate
 from .board import Board
 from .claims import Claims, claims_on, is_overdue, member_gap, standing_gap
 from .nodes import ALWAYS, NEVER, Holder
-from .shapes import needs_of
+from .shapes import needs_of, suits
 from .shares import Share
 from .snapshot import AccountId, Job, NodeId
 
@@ -113,12 +113,16 @@ class Index:
 
     def _on_useful_nodes(self, job: Job, holders: list[Holder]) -> list[Holder]:
         nodes = self._board.nodes
-        least = min((shape.remainder for shape in self._board.shapes.of(job)), default=NEVER)
+        least = min((shape.part for shape in self._board.shapes.of(job)), default=NEVER)
         freed: dict[NodeId, int] = {}
         for holder in holders:
             for node_id, gpus in holder.run.placement.items():
                 freed[node_id] = freed.get(node_id, 0) + gpus
-        useful = {node_id for node_id, gpus in freed.items() if nodes[node_id].free + gpus >= least}
+        useful = {
+            node_id
+            for node_id, gpus in freed.items()
+            if nodes[node_id].free + gpus >= least and suits(nodes[node_id].spec, job)
+        }
         return [holder for holder in holders if not useful.isdisjoint(holder.run.placement)]
 
     def _ranking(self, own: Share, gpus: int) -> Ranking:

@@ -9,7 +9,8 @@ from .board import Board
 from .claims import Claim
 from .nodes import Ask, Holder, NodeState
 from .placement import lay_out, rooms_in
-from .shapes import Shape, Tally, fewest_switches, whole_size
+from .resources import whole_size
+from .shapes import Shape, Tally, fewest_switches
 from .shares import Share
 from .snapshot import Job, Placement
 
@@ -93,7 +94,7 @@ class _Search:
                 return None
             still_needed -= count
         others = [node for node in self._most_room if node not in self._cleared]
-        if not self._clear(others, shape.remainder, 1, still_needed):
+        if not self._clear(others, shape.part, still_needed, still_needed):
             return None
 
         rooms = self._put_back_unneeded()

@@ -49,21 +49,24 @@ def random_nodes(rng):
 
 def random_job(rng, number, project, within_s):
     is_fussy = rng.random() < 0.3
+    gpus = rng.choice([1, 1, 1, 2, 2, 3, 4, 4, 8, 8, 12, 16, 24])
+    parts = [part for part in (1, 2, 3, 4, 8) if gpus % part == 0 and gpus <= 4 * part]
     return Job(
         id=number,
         project=project,
         user=f"{project}-{rng.randrange(3)}",
-        gpus=rng.choice([1, 1, 1, 2, 2, 3, 4, 4, 8, 8, 12, 16, 24]),
+        gpus=gpus,
+        gpus_per_node=rng.choice(parts) if rng.random() < 0.3 else 0,
         slice_s=rng.choice([5 * MINUTE, 5 * MINUTE, 15 * MINUTE, 30 * MINUTE, HOUR, 2 * HOUR]),
         grace_s=rng.choice([0, 10, 60, 60, 300]),
         queued_at=NOW + rng.randrange(within_s),
         funded=rng.random() < 0.85,
         priority=rng.choice([0, 0, 0, 1, 2]),
         resumable=rng.random() < 0.9,
-        cpus_per_gpu=rng.choice([4, 8, 16]) if is_fussy else 0,
+        cpus_per_gpu=rng.choice([0, 4, 8, 16, 40]) if is_fussy else 0,
         memory_mb_per_gpu=rng.choice([0, 500, 2000]) if is_fussy else 0,
         labels=frozenset({"ib"} if is_fussy and rng.random() < 0.3 else ()),
-        excluded_nodes=frozenset({rng.randrange(7)} if is_fussy else ()),
+        excluded_nodes=frozenset(rng.sample(range(7), rng.choice([1, 1, 4])) if is_fussy else ()),
     )
 
 

@@ -5,7 +5,7 @@ from math import inf
 
 import pytest
 
-from scheduling.planner import largest_job, plan
+from scheduling.planner import largest_job, needs_per_gpu, plan
 from scheduling.planner.board import ROOMS_PER_PASS
 from scheduling.planner.decisions import Figures, Reason, Why
 from scheduling.planner.snapshot import HOUR, Account, Reservation
@@ -154,10 +154,29 @@ MIXED = [
         ({"labels": frozenset({"ib"})}, 8),
         ({"excluded_nodes": frozenset({0, 1})}, 4),
         ({"memory_mb_per_gpu": 1}, 0),
+        ({"gpus_per_node": 2}, 4),
+        ({"gpus_per_node": 8}, 16),
+        ({"gpus_per_node": 9}, 0),
     ],
 )
 def test_the_largest_job_is_what_one_cluster_could_ever_hold(needs, gpus):
     assert largest_job(MIXED, job("a1", 99, **needs)) == gpus
+
+
+@pytest.mark.parametrize(
+    ("usable", "asks", "gets"),
+    [
+        (8, {}, (7, 125)),
+        (8, {"cpus_per_gpu": 2}, (2, 125)),
+        (8, {"memory_mb_per_gpu": 900}, (7, 900)),
+        (6, {}, (10, 166)),
+        (0, {}, (0, 0)),
+    ],
+)
+def test_a_job_gets_what_it_asks_for_or_else_the_nodes_proportion(usable, asks, gets):
+    its_node = node(0, usable, installed_gpus=8, cpus=62, memory_mb=1000)
+
+    assert needs_per_gpu(job("a1", 1, **asks), its_node) == gets
 
 
 def reason_when_a_promise_is_due(accounts, *, earmarked=False):

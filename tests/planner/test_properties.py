@@ -56,8 +56,7 @@ class WorldThatSparesVictims(World):
         return run.kill_at is not None and run.kill_at <= victim.kill_at
 
 
-# With seed 628, a second job's victim frees what the first job's was to free.
-@pytest.mark.parametrize("seed", sorted({*range(SEEDS), 628}))
+@every_seed
 def test_no_victim_could_have_been_spared(seed):
     # With no GPUs kept for quick jobs, every free one counts as room.
     world = random_world(seed, world=WorldThatSparesVictims, quick_reserve_percent=0).run_for(3 * HOUR)

@@ -52,7 +52,7 @@ def upset_a_run(rng, snapshot):
 def upset_a_job(rng, snapshot):
     def change(job):
         changes = [{"slice_s": 20}, {"slice_s": 30 * HOUR}, {"funded": not job.funded}, {"priority": -5}]
-        return replace(job, **rng.choice(changes))
+        return replace(job, **rng.choice([*changes, {"gpus_per_node": 0}, {"gpus_per_node": 1}]))
 
     return replace(snapshot, waiting=change_one(rng, snapshot.waiting, change))
 

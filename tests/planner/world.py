@@ -4,9 +4,10 @@ from collections import Counter
 from dataclasses import replace
 from math import inf
 
-from scheduling.planner import plan
+from scheduling.planner import needs_per_gpu, plan
 from scheduling.planner.decisions import Why
-from scheduling.planner.shapes import suits, whole_size
+from scheduling.planner.resources import whole_size
+from scheduling.planner.shapes import suits
 from scheduling.simulator.cluster import Cluster
 
 
@@ -141,18 +142,23 @@ def check_pass(snapshot, decisions):
         used = [nodes[number] for number in start.placement]
         assert sum(start.placement.values()) == job.gpus
         assert len({node.cluster for node in used}) == 1
-        assert sum(start.placement[node.id] < whole_size(node, job) for node in used) <= 1
+        if job.gpus_per_node:
+            assert set(start.placement.values()) == {job.gpus_per_node}
+        else:
+            assert sum(start.placement[node.id] < whole_size(node, job) for node in used) <= 1
         for node in used:
             assert (suits(node, job), node.reachable, node.draining) == (True, True, False)
             assert fits(node, holdings), f"node {node.id} is overbooked"
 
 
 def fits(node, holdings):
-    held = [(job, placement[node.id]) for job, placement in holdings if node.id in placement]
+    held = [
+        (needs_per_gpu(job, node), placement[node.id]) for job, placement in holdings if node.id in placement
+    ]
     return (
         sum(gpus for _, gpus in held) <= node.gpus
-        and sum(gpus * job.cpus_per_gpu for job, gpus in held) <= node.cpus
-        and sum(gpus * job.memory_mb_per_gpu for job, gpus in held) <= node.memory_mb
+        and sum(gpus * cpus for (cpus, _), gpus in held) <= node.cpus
+        and sum(gpus * memory_mb for (_, memory_mb), gpus in held) <= node.memory_mb
     )
 
 

@@ -54,6 +54,12 @@ def test_jobs_follow_one_another():
     assert waits(snapshot, guess=lasting(1000)) == {1: 0, 2: 1000, 3: 2000}
 
 
+def test_a_job_that_names_its_gpus_per_node_waits_for_as_many_nodes():
+    waiting = [job(2, gpus=4, gpus_per_node=2), job(3, gpus=4)]
+    snapshot = pool(nodes=[node(0), node(1)], runs=[run(job(1))], waiting=waiting)
+    assert waits(snapshot, guess=lasting(1000)) == {2: 1000, 3: 0}
+
+
 def test_a_job_within_its_share_starts_after_the_grace_of_the_run_in_its_way():
     snapshot = pool(runs=[run(job(1), age=2 * HOUR)], waiting=[job(2, project=SPEECH, gpus=4)])
     assert waits(snapshot) == {2: 60}
