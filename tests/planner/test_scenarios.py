@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import pytest
 
-from scheduling.planner import plan
+from scheduling.planner import largest_job, plan
 from scheduling.planner.decisions import Why
 from scheduling.planner.snapshot import DAY, HOUR, Reservation, Snapshot
 
@@ -982,8 +982,45 @@ def test_outcome(scenario):
 
 
 @every_scenario
-def test_settles_with_the_clock_stopped(scenario):
+def test_case_3_it_settles_with_the_clock_stopped(scenario):
     check_settles(scenario.given)
+
+
+def named(name):
+    [scenario] = [scenario for scenario in SCENARIOS if scenario.name == name]
+    return scenario.given
+
+
+def test_case_2_top_priority_gives_a_heavy_account_no_claim():
+    decisions = plan(named("a heavy account's top priority takes nothing from a light one"))
+
+    reason = decisions.waits["a1"]
+    assert not decisions.preemptions
+    assert (reason.why, reason.other_job) == (Why.NO_CLAIM, "b1")
+    assert reason.own.standing > reason.other.standing
+
+
+def test_case_4_a_gang_that_a_slice_blocks_preempts_nobody_and_is_told_of_that_slice():
+    decisions = plan(named("nobody is preempted for a gang that a slice still blocks"))
+
+    reason = decisions.waits["b1"]
+    assert not decisions.preemptions
+    assert (reason.other_job, reason.slice_ends_at) == ("a2", NOW + 3 * HOUR)
+
+
+def test_case_6_a_job_as_large_as_the_pool_starts_and_is_the_largest_that_fits():
+    given = named("a job as large as the pool takes the kept GPUs too")
+
+    assert started(plan(given)) == {"b1": {0: 8, 1: 8}}
+    assert largest_job(given.nodes, job("b2", 17)) == 16
+
+
+def test_case_10_accounts_with_no_weight_go_last_and_leave_each_other_alone():
+    beside_a_heavy_one = plan(named("a heavy account goes before one with no weight"))
+    alone = plan(named("accounts with no weight fill idle GPUs and leave each other alone"))
+
+    assert list(started(beside_a_heavy_one)) == ["a1"]
+    assert (list(started(alone)), alone.preemptions) == (["z1"], [])
 
 
 @every_scenario
