@@ -4,8 +4,10 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+# Other tests run at the same time, and a page may wait for them.
+TIMEOUT_MS = 60_000
 
-expect.set_options(timeout=45_000)
+expect.set_options(timeout=TIMEOUT_MS)
 
 
 @pytest.fixture(scope="module")
@@ -20,12 +22,17 @@ def chromium():
 
 @pytest.fixture
 def new_page(chromium):
-    """`new_page(portal)` opens a separate browser profile. A script error or an outside request fails it."""
+    """`new_page(portal)` opens a separate browser profile.
+
+    A script error, a server error or an outside request fails the test.
+    """
     contexts, problems = [], []
 
     def open_page(portal, **options):
         contexts.append(context := chromium.new_context(base_url=portal.url, **options))
+        context.set_default_timeout(TIMEOUT_MS)
         page = context.new_page()
+        page.on("response", lambda response: response.status >= 500 and problems.append(response.url))
         page.on("dialog", lambda dialog: dialog.accept())
         page.on("pageerror", lambda error: problems.append(error))
         page.on(
