@@ -22,7 +22,7 @@ import psutil
 import psycopg
 
 from scheduling.backends.local import LocalBackend
-from scheduling.backends.protocol import Notice, RunState
+from scheduling.backends.protocol import Notice, RunRef, RunState
 from tests.waiting import wait_for
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -138,11 +138,12 @@ class PortalProcess:
 def kill_runs(state_dir):
     """Jobs outlive their portal on purpose, so a test has to end them."""
     backend = LocalBackend(state_dir=state_dir, isolated=False, virtual_nodes=1)
-    keys = [folder.name for folder in state_dir.glob("runs/*")]
-    for key in keys:
-        backend.stop(Notice(key, "", datetime.now(UTC)))
+    now = datetime.now(UTC)
+    runs = [RunRef(folder.name, "", "", ranks=1, decided_at=now) for folder in state_dir.glob("runs/*")]
+    for run in runs:
+        backend.stop(Notice(run, "", now))
     active = {RunState.STARTING, RunState.RUNNING}
-    wait_for(lambda: not any(run.state in active for run in backend.observe(keys).runs.values()))
+    wait_for(lambda: not any(run.state in active for run in backend.observe(runs).runs.values()))
 
 
 def _inherited_environment():

@@ -1,10 +1,12 @@
 """What the dispatcher needs from whatever runs the jobs. Every call can be repeated safely."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 from typing import Protocol
+
+from .submissions import Intake, Submission
 
 
 class BackendError(Exception):
@@ -15,14 +17,76 @@ class LaunchRefused(Exception):
     """The run cannot start as asked, and nothing of it is running. The message is for its owner."""
 
 
+# What a backend is told
+
+
+@dataclass(frozen=True)
+class RunRef:
+    """All that a backend needs to find a run again, so that it need keep no records of its own."""
+
+    # Unique to the run, and made of lower-case letters, digits and dashes.
+    key: str
+    # The same for all runs of a job, and of the same alphabet.
+    job_key: str
+    # The owner's Unix account, or empty if they have none.
+    unix_account: str
+    ranks: int
+    # When the dispatcher decided to start it.
+    decided_at: datetime
+    # As last reported: see RunReport.
+    engine_run: str = ""
+    # Only for a job that was submitted to the engine itself: its id there, and the file that it logs to.
+    submission_id: str = ""
+    log_path: str = ""
+
+
+@dataclass(frozen=True)
+class Rank:
+    node: str
+    gpu_uuids: Sequence[str]
+    # For all of its GPUs on this node together.
+    cpus: int = 0
+    memory_mb: int = 0
+    address: str = ""
+
+
+@dataclass(frozen=True)
+class Launch:
+    run: RunRef
+    # 1 for a job's first run.
+    run_number: int
+    # A line for the shell, run once on each node.
+    command: str
+    # Empty for a folder that the backend provides, the same for all runs of the job.
+    working_directory: str
+    environment: Mapping[str, str]
+    ranks: Sequence[Rank]
+    # The container image, where the backend runs containers.
+    image: str = ""
+    # One of the portal's own demonstration jobs, which never run as root.
+    built_in: bool = False
+
+
+@dataclass(frozen=True)
+class Notice:
+    run: RunRef
+    # A name such as "SIGTERM", or empty for the notice file alone.
+    signal: str
+    kill_at: datetime
+
+
+# What a backend reports
+
+
 @dataclass(frozen=True)
 class GpuReport:
     index: int
+    # An engine that does not tell gets a name made of the node's and the index.
     uuid: str
     model: str
     virtual: bool = False
     healthy: bool = True
-    # Names a process on the GPU that belongs to no run, such as "alice (pid 4242)".
+    # Names work on the GPU that belongs to no run, such as "alice (pid 4242)".
     outside_holder: str = ""
 
 
@@ -30,20 +94,34 @@ class GpuReport:
 class NodeReport:
     name: str
     gpus: Sequence[GpuReport]
+    # What the portal's runs may use together: the node's own, less what outside work holds.
     cpus: int
     memory_mb: int
     labels: frozenset[str] = frozenset()
     switch: str = ""
+    # False when the node is down or silent.
     reachable: bool = True
+    # Why the engine starts nothing new there, though what runs carries on: drained or cordoned.
+    closed_because: str = ""
+    # Where other nodes reach it, if not by its name.
+    address: str = ""
 
 
 class RunState(StrEnum):
-    STARTING = "starting"
+    STARTING = "starting"  # not every rank has started yet
     RUNNING = "running"
     # The states below mean that no process of the run is left.
     EXITED = "exited"
     FAILED_TO_START = "failed_to_start"
     LOST = "lost"  # it ended without an exit code, as when its node restarts
+
+
+class Intervention(StrEnum):
+    """How a run was ended through the engine, without the portal."""
+
+    CANCELLED = "cancelled"
+    REQUEUED = "requeued"
+    TIMED_OUT = "timed_out"
 
 
 @dataclass(frozen=True)
@@ -53,14 +131,46 @@ class RunReport:
     ended_at: datetime | None = None
     # As a shell reports it: 128 + N after signal N. For a gang, that of the first rank to fail.
     exit_code: int | None = None
-    # Whether the notice reached it before it ended.
-    noticed: bool = False
+    # Whether the notice reached it before it ended. None if the backend cannot tell.
+    noticed: bool | None = False
     wrote_done_file: bool = False
     # Whether the job's checkpoint folder changed during the run. None if the backend cannot tell.
     saved: bool | None = None
-    # What went wrong and on which node, for a failed start or a lost run.
+    # What went wrong and on which node, for a failed start or a lost run. For a run that is still
+    # starting, what it waits for.
     error: str = ""
     failed_node: str = ""
+    intervention: Intervention | None = None
+
+    # The rest is for engines. When it gave the run its GPUs, by its own record.
+    started_at: datetime | None = None
+    # What it calls this run, in at most 100 characters.
+    engine_run: str = ""
+    # The indices of the run's GPUs by node, where the engine chooses them and tells.
+    gpus: Mapping[str, Sequence[int]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class OutsideReport:
+    """Work that holds GPUs, or lately did, and that the portal did not start."""
+
+    # The same in every observation, shared with no other live work, and at most 100 characters.
+    key: str
+    # For people: "job 1234", "pod train-0" or "pid 4242".
+    name: str
+    # Its Unix account, or what else the engine knows it by.
+    owner: str
+    # The engine's account or namespace, which may name a project.
+    account: str
+    gpus: int
+    nodes: Sequence[str]
+    # None if the backend cannot tell, and it counts from when it is first seen.
+    started_at: datetime | None = None
+    # Work that is no longer reported has ended too.
+    ended_at: datetime | None = None
+    # For a job of a governed queue that the engine started by itself, and how that run stands.
+    submission: Submission | None = None
+    run: RunReport | None = None
 
 
 @dataclass(frozen=True)
@@ -68,40 +178,9 @@ class Observation:
     nodes: Sequence[NodeReport]
     # By run key. A run that the backend has never been given is left out.
     runs: Mapping[str, RunReport]
-
-
-@dataclass(frozen=True)
-class Rank:
-    node: str
-    gpu_uuids: Sequence[str]
-
-
-@dataclass(frozen=True)
-class Launch:
-    # Unique to the run, and made of letters, digits and dashes.
-    key: str
-    # The same for all runs of a job, and of the same alphabet.
-    job_key: str
-    # 1 for a job's first run.
-    run_number: int
-    # A line for the shell, run once on each node.
-    command: str
-    # Empty for a folder that the backend provides, the same for all runs of the job.
-    working_directory: str
-    environment: Mapping[str, str]
-    ranks: Sequence[Rank]
-    # The owner's Unix account, or empty if they have none.
-    unix_account: str
-    # One of the portal's own demonstration jobs, which never run as root.
-    built_in: bool = False
-
-
-@dataclass(frozen=True)
-class Notice:
-    key: str
-    # A name such as "SIGTERM", or empty for the notice file alone.
-    signal: str
-    kill_at: datetime
+    outside: Sequence[OutsideReport] = ()
+    # Only from a backend that people can submit to directly.
+    intake: Intake | None = None
 
 
 @dataclass(frozen=True)
@@ -112,9 +191,30 @@ class LogChunk:
     end: int
 
 
+class Severity(StrEnum):
+    OK = "ok"
+    WARNING = "warning"
+    PROBLEM = "problem"  # the cluster cannot be used as asked
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One line of a connection check. Unless all is well, it says what to do."""
+
+    severity: Severity
+    text: str
+
+
 class Backend(Protocol):
-    def observe(self, run_keys: Collection[str]) -> Observation:
-        """Report every node, and those of the given runs that the backend knows."""
+    def check(self, *, governed: bool) -> Sequence[Finding]:
+        """Try all that watching, or governing, needs. It changes nothing, and never raises."""
+
+    def observe(self, runs: Collection[RunRef], *, since: datetime | None = None) -> Observation:
+        """Report every node, all outside work, and those of the given runs that the backend knows.
+
+        `since` is the last observation, so that an engine with a history can tell what ended meanwhile.
+        With no runs given it changes nothing.
+        """
 
     def start(self, launch: Launch) -> None:
         """Start all ranks or none. A key that was ever started or stopped is never started again."""
@@ -122,11 +222,20 @@ class Backend(Protocol):
     def stop(self, notice: Notice) -> None:
         """Give the notice once, and kill whatever is left at `kill_at`. A repeat may only shorten that.
 
-        A run that never started is from then on reported as having failed to start.
+        It is repeated for as long as the run outlives `kill_at`. A run that never started is from then
+        on reported as having failed to start, or is left out.
         """
 
-    def folder_of(self, job_key: str) -> str:
-        """Where a job's owner finds its checkpoints and results. Asks nothing of the cluster."""
+    def clean_up(self, run: RunRef) -> None:
+        """The run's end is stored. Remove what it left in the engine, but keep its log readable."""
 
-    def read_log(self, key: str, *, rank: int = 0, start: int | None = None, limit: int = 65536) -> LogChunk:
+    def read_log(
+        self, run: RunRef, *, rank: int = 0, start: int | None = None, limit: int = 65536
+    ) -> LogChunk:
         """Read up to `limit` bytes from `start`, or the last `limit` bytes. No log reads as empty."""
+
+    def folder_of(self, run: RunRef) -> str:
+        """Where the job's owner finds its checkpoints and results. Asks nothing of the cluster."""
+
+    def attach_command(self, run: RunRef, *, rank: int, node: str) -> str:
+        """What the owner types for a shell inside a live run, or nothing. Asks nothing of the cluster."""

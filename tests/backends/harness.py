@@ -1,8 +1,10 @@
 """Drives a backend as the dispatcher would, in fewer words."""
 
-from datetime import UTC, datetime, timedelta
+import math
+import time
+from datetime import UTC, datetime
 
-from scheduling.backends.protocol import Launch, Notice, Rank, RunState
+from scheduling.backends.protocol import Launch, Notice, Rank, RunRef, RunState
 from tests.waiting import wait_for
 
 # Stays until it is stopped, but not for ever if a test run is itself killed.
@@ -11,24 +13,37 @@ AWAIT_NOTICE = 'until [ -e "$GPUPORTAL_NOTICE_FILE" ]; do sleep 0.05; done'
 
 
 class Harness:
-    def __init__(self, backend, unix_account=""):
+    def __init__(self, backend, unix_account="", **usual):
         self.backend = backend
         self.unix_account = unix_account
+        # Further arguments of every launch, such as an image.
+        self.usual = usual
+        self.refs = {}
+
+    def ref(self, key="run-1", **changes):
+        """The first call for a key fixes what is stored of that run."""
+        usual = {"job_key": "job-1", "unix_account": self.unix_account, "ranks": 1}
+        return self.refs.setdefault(key, RunRef(key, decided_at=datetime.now(UTC), **usual | changes))
 
     def ranks(self, nodes=1, gpus=1):
         reports = self.backend.observe([]).nodes[:nodes]
-        return [Rank(node.name, [gpu.uuid for gpu in node.gpus[:gpus]]) for node in reports]
+        return [
+            Rank(
+                node.name,
+                [gpu.uuid for gpu in node.gpus[:gpus]],
+                cpus=node.cpus // len(node.gpus) * gpus,
+                memory_mb=node.memory_mb // len(node.gpus) * gpus,
+                address=node.address or node.name,
+            )
+            for node in reports
+        ]
 
     def launch(self, command, key="run-1", **changes):
-        usual = {
-            "job_key": "job-1",
-            "run_number": 1,
-            "working_directory": "",
-            "environment": {},
-            "ranks": self.ranks(),
-            "unix_account": self.unix_account,
-        }
-        return Launch(key=key, command=command, **usual | changes)
+        of_run = {name: changes.pop(name) for name in ("job_key", "unix_account") if name in changes}
+        usual = {"run_number": 1, "working_directory": "", "environment": {}, "ranks": self.ranks()}
+        arguments = usual | self.usual | changes
+        self.refs.pop(key, None)
+        return Launch(self.ref(key, ranks=len(arguments["ranks"]), **of_run), command=command, **arguments)
 
     def start(self, command, key="run-1", **changes):
         self.backend.start(self.launch(command, key, **changes))
@@ -48,15 +63,15 @@ class Harness:
         return self.log(key)
 
     def stop(self, key="run-1", *, signal="SIGTERM", grace_s=200):
-        kill_at = datetime.now(UTC) + timedelta(seconds=grace_s)
-        self.backend.stop(Notice(key, signal, kill_at))
+        kill_at = datetime.fromtimestamp(math.ceil(time.time() + grace_s), UTC)
+        self.backend.stop(Notice(self.ref(key), signal, kill_at))
         return kill_at
 
     def report(self, key="run-1"):
-        return self.backend.observe([key]).runs.get(key)
+        return self.backend.observe([self.ref(key)]).runs.get(key)
 
     def log(self, key="run-1", rank=0):
-        return self.backend.read_log(key, rank=rank).text
+        return self.backend.read_log(self.ref(key), rank=rank).text
 
     def logged_pids(self, key="run-1"):
         return [int(word) for word in self.log(key).split() if word.isdigit()]

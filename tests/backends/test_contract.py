@@ -19,8 +19,8 @@ def cluster(request):
 
 
 def test_an_unknown_run_is_left_out_and_has_an_empty_log(cluster):
-    assert cluster.backend.observe(["run-1"]).runs == {}
-    assert cluster.backend.read_log("run-1") == LogChunk("", 0, 0)
+    assert cluster.backend.observe([cluster.ref()]).runs == {}
+    assert cluster.backend.read_log(cluster.ref()) == LogChunk("", 0, 0)
 
 
 def test_exit_code_and_both_streams_are_kept(cluster):
@@ -152,8 +152,8 @@ def test_log_chunks_never_split_a_character(cluster):
     text = "é€😀" * 5
     cluster.run(f"printf {text}")
 
-    chunks = [cluster.backend.read_log("run-1", start=0, limit=7)]
+    chunks = [cluster.backend.read_log(cluster.ref(), start=0, limit=7)]
     while chunks[-1].text:
-        chunks.append(cluster.backend.read_log("run-1", start=chunks[-1].end, limit=7))
+        chunks.append(cluster.backend.read_log(cluster.ref(), start=chunks[-1].end, limit=7))
     assert "".join(chunk.text for chunk in chunks) == text
-    assert cluster.backend.read_log("run-1", limit=6) == LogChunk("😀", 41, 45)
+    assert cluster.backend.read_log(cluster.ref(), limit=6) == LogChunk("😀", 41, 45)

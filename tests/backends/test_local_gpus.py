@@ -66,7 +66,7 @@ def machine(driver, data_dir):
 
 
 def gpus_of(machine, run_keys=()):
-    [node] = machine.backend.observe(run_keys).nodes
+    [node] = machine.backend.observe([machine.ref(key) for key in run_keys]).nodes
     return node.gpus
 
 

@@ -88,10 +88,10 @@ def test_the_kill_comes_with_nobody_watching_and_reaches_daemons(shared):
 
 def test_a_run_outlives_the_process_that_started_it(shared):
     portal = f"""
-import os, signal
+import datetime, os, signal
 from pathlib import PosixPath
 from scheduling.backends.local import LocalBackend
-from scheduling.backends.protocol import Launch, Rank
+from scheduling.backends.protocol import Launch, Rank, RunRef
 {shared.backend!r}.start({shared.launch(f"{AWAIT_NOTICE}; exit 5")!r})
 os.killpg(os.getpid(), signal.SIGKILL)
 """
@@ -235,7 +235,7 @@ def test_past_the_limit_the_job_runs_on_and_its_latest_output_is_kept(shared):
     everything = "".join(f"{number}\n" for number in range(1, 50001))
     cluster.output_of("seq 50000")
 
-    chunk = cluster.backend.read_log("run-1", start=0)
+    chunk = cluster.backend.read_log(cluster.ref(), start=0)
     assert 7000 <= len(chunk.text) <= 8000
     assert (chunk.text, chunk.end) == (everything[chunk.start :], len(everything))
 

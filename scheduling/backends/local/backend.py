@@ -7,29 +7,34 @@ import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from datetime import datetime
 from pathlib import Path
 
+from scheduling.backends.log_text import as_chunk
 from scheduling.backends.protocol import (
     BackendError,
-    GpuReport,
+    Finding,
     Launch,
     LaunchRefused,
     LogChunk,
     NodeReport,
     Notice,
     Observation,
+    OutsideReport,
+    RunRef,
     RunState,
+    Severity,
 )
 
 from .gpus import take_roll_call
 from .job_folder import JobFolder
-from .log_text import read_chunk
 from .nodes import this_machine, virtual_cluster
 from .nvml import read_devices
 from .orders import hand_over, write_order
-from .outside_work import outside_holders
+from .outside_work import outside_work
 from .runs import report_on
 from .supervisor.files import make_folder
+from .supervisor.logs import read_bytes
 from .supervisor.run_folder import Outcome, RunFolder, StopRequest
 from .users import user_for
 
@@ -50,14 +55,23 @@ class LocalBackend:
             return self._data_dir.with_name(f"{self._data_dir.name}-jobs")
         return self.state_dir / "jobs"
 
-    def observe(self, run_keys: Collection[str]) -> Observation:
+    def check(self, *, governed: bool) -> Sequence[Finding]:
+        try:
+            gpus = [gpu for node in self.observe([]).nodes for gpu in node.gpus]
+        except BackendError as error:
+            return [Finding(Severity.PROBLEM, f"This machine's GPUs cannot be read: {error}")]
+        models = ", ".join(sorted({gpu.model for gpu in gpus}))
+        return [Finding(Severity.OK, f"Found {len(gpus)} × {models}.")]
+
+    def observe(self, runs: Collection[RunRef], *, since: datetime | None = None) -> Observation:
         with _as_backend_error():
-            runs = {key: self._run(key) for key in run_keys}
-            reports = {key: report for key, run in runs.items() if (report := report_on(run))}
-            return Observation(self._nodes(runs.values()), reports)
+            folders = {run.key: self._run(run.key) for run in runs}
+            reports = {key: report for key, folder in folders.items() if (report := report_on(folder))}
+            nodes, outside = self._hardware(folders.values())
+            return Observation(nodes, reports, outside)
 
     def start(self, launch: Launch) -> None:
-        run = self._run(launch.key)
+        run = self._run(launch.run.key)
         with _as_backend_error():
             if run.beginning() is not None:
                 return
@@ -65,11 +79,11 @@ class LocalBackend:
                 raise LaunchRefused("The run was given no node.")
             self._create_state_dir()
             user = user_for(launch, isolated=self.isolated, data_owner_uid=self._data_dir.stat().st_uid)
-            job_folder = JobFolder(self.jobs_dir / _checked(launch.job_key))
+            job_folder = JobFolder(self.jobs_dir / _checked(launch.run.job_key))
             order = write_order(launch, user, job_folder, self.log_limit_bytes)
 
             run.create()
-            if failure := _missing_hardware(launch, self._nodes([])):
+            if failure := _missing_hardware(launch, self._hardware([])[0]):
                 run.decide(failure)
                 return
             self._create_jobs_dir()
@@ -77,7 +91,7 @@ class LocalBackend:
             hand_over(order, run)
 
     def stop(self, notice: Notice) -> None:
-        run = self._run(notice.key)
+        run = self._run(notice.run.key)
         signal_number = signal.Signals[notice.signal].value if notice.signal else 0
         with _as_backend_error():
             if run.beginning() is None:
@@ -86,12 +100,22 @@ class LocalBackend:
                 run.decide(Outcome(RunState.FAILED_TO_START, time.time(), error="Stopped before it started."))
             run.request_stop(StopRequest(notice.kill_at.timestamp(), signal_number))
 
-    def folder_of(self, job_key: str) -> str:
-        return str(self.jobs_dir / _checked(job_key))
+    def clean_up(self, run: RunRef) -> None:
+        """A run leaves only its folder, which holds its log."""
 
-    def read_log(self, key: str, *, rank: int = 0, start: int | None = None, limit: int = 65536) -> LogChunk:
+    def read_log(
+        self, run: RunRef, *, rank: int = 0, start: int | None = None, limit: int = 65536
+    ) -> LogChunk:
         with _as_backend_error():
-            return read_chunk(self._run(key).log_folder(rank), start, limit)
+            offset, output = read_bytes(self._run(run.key).log_folder(rank), start, limit)
+        return as_chunk(output, offset=offset, asked_start=start)
+
+    def folder_of(self, run: RunRef) -> str:
+        return str(self.jobs_dir / _checked(run.job_key))
+
+    def attach_command(self, run: RunRef, *, rank: int, node: str) -> str:
+        """A local run is no container: any shell on this machine is as much inside it as another."""
+        return ""
 
     @property
     def _data_dir(self) -> Path:
@@ -104,19 +128,18 @@ class LocalBackend:
     def _run(self, key: str) -> RunFolder:
         return RunFolder(self._runs_dir / _checked(key))
 
-    def _nodes(self, runs: Collection[RunFolder]) -> list[NodeReport]:
+    def _hardware(self, runs: Collection[RunFolder]) -> tuple[list[NodeReport], list[OutsideReport]]:
         if self.virtual_nodes:
-            return virtual_cluster(self.virtual_nodes, self.virtual_gpus)
-        return [this_machine(self._real_gpus(runs))]
-
-    def _real_gpus(self, runs: Collection[RunFolder]) -> list[GpuReport]:
+            return virtual_cluster(self.virtual_nodes, self.virtual_gpus), []
         devices = read_devices()
         if not devices:
             raise BackendError("NVIDIA's driver reports no GPU.")
         self._create_state_dir()
-        holders = outside_holders(devices, self._runs_dir, runs)
+        outside = outside_work(devices, self._runs_dir, runs)
+        holders = {uuid: f"{work.owner} ({work.name})" for uuid, work in outside.items()}
         gpus = take_roll_call(devices, roster=self.state_dir / "gpus.json")
-        return [replace(gpu, outside_holder=holders.get(gpu.uuid, "")) for gpu in gpus]
+        node = this_machine([replace(gpu, outside_holder=holders.get(gpu.uuid, "")) for gpu in gpus])
+        return [node], [replace(work, nodes=[node.name]) for work in outside.values()]
 
     def _create_state_dir(self) -> None:
         """Only the data folder's owner, as whom the web server runs, can get in."""

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from scheduling.backends.environment import rank_environment
 from scheduling.backends.protocol import BackendError, Launch, LaunchRefused
 
 from .job_folder import JobFolder
@@ -23,18 +24,16 @@ def write_order(launch: Launch, user: UnixUser, folder: JobFolder, log_limit_byt
     as_seen_by_job = JobFolder(Path(f"/proc/self/fd/{JOB_FOLDER_DESCRIPTOR}")) if by_descriptor else folder
     marker = secrets.token_hex(16)
 
-    environment = {
+    defaults = {
         "PATH": DEFAULT_PATH,
         "HOME": user.home,
         "USER": user.name,
         "LOGNAME": user.name,
         "LANG": "C.UTF-8",
-        **launch.environment,
-        "GPUPORTAL_JOB": launch.job_key,
-        "GPUPORTAL_RUN": str(launch.run_number),
-        "GPUPORTAL_NODES": str(len(launch.ranks)),
-        "GPUPORTAL_NOTICE_FILE": str(as_seen_by_job.notice_file(launch.key)),
-        "GPUPORTAL_DONE_FILE": str(as_seen_by_job.done_file(launch.key)),
+    }
+    fixed = {
+        "GPUPORTAL_NOTICE_FILE": str(as_seen_by_job.notice_file(launch.run.key)),
+        "GPUPORTAL_DONE_FILE": str(as_seen_by_job.done_file(launch.run.key)),
         "GPUPORTAL_CHECKPOINT_DIR": str(as_seen_by_job.checkpoints),
         MARKER_VARIABLE: marker,
     }
@@ -43,8 +42,9 @@ def write_order(launch: Launch, user: UnixUser, folder: JobFolder, log_limit_byt
             rank.node,
             list(rank.gpu_uuids),
             {
-                **environment,
-                "GPUPORTAL_NODE_RANK": str(number),
+                **defaults,
+                **rank_environment(launch, number, master_address="127.0.0.1"),
+                **fixed,
                 "CUDA_VISIBLE_DEVICES": ",".join(rank.gpu_uuids),
             },
         )
@@ -56,8 +56,8 @@ def write_order(launch: Launch, user: UnixUser, folder: JobFolder, log_limit_byt
         user=user,
         ranks=ranks,
         marker=marker,
-        notice_file=str(folder.notice_file(launch.key)),
-        done_file=str(folder.done_file(launch.key)),
+        notice_file=str(folder.notice_file(launch.run.key)),
+        done_file=str(folder.done_file(launch.run.key)),
         checkpoint_dir=str(folder.checkpoints),
         folder_to_hand_over=str(folder.path) if by_descriptor else "",
         log_limit_bytes=log_limit_bytes,

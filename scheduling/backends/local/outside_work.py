@@ -3,21 +3,34 @@
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
+from scheduling.backends.protocol import OutsideReport
+
 from .nvml import Device, read_devices
 from .runs import is_supervised
 from .supervisor.processes import Process, ProcessTree
 from .supervisor.run_folder import Claim, RunFolder
 from .users import user_name
 
+UNKNOWN_USER = "unknown user"
 
-def outside_holders(devices: Sequence[Device], runs_dir: Path, runs: Collection[RunFolder]) -> dict[str, str]:
-    """By GPU UUID. `runs` are those that were holding GPUs when the dispatcher last looked."""
+
+def outside_work(
+    devices: Sequence[Device], runs_dir: Path, runs: Collection[RunFolder]
+) -> dict[str, OutsideReport]:
+    """By GPU UUID. `runs` are those that were holding GPUs when the dispatcher last looked.
+
+    A GPU with several strangers on it counts once, for the one with the lowest pid.
+    """
     suspects = _strangers(devices, runs_dir, runs)
     if not suspects:
         return {}
     # A run's process that ends between our question to the driver and our look at /proc seems a stranger.
     confirmed = _strangers(read_devices(), runs_dir, runs)
-    return {uuid: name for (uuid, pid), name in sorted(confirmed.items()) if (uuid, pid) in suspects}
+    return {
+        uuid: OutsideReport(f"{uuid}/{pid}", f"pid {pid}", owner, account="", gpus=1, nodes=[])
+        for (uuid, pid), owner in sorted(confirmed.items(), reverse=True)
+        if (uuid, pid) in suspects
+    }
 
 
 def _strangers(
@@ -38,9 +51,9 @@ def _strangers(
         if not lineage:
             # It has just ended, or is in another pid namespace. On a run's GPU, take it to be the run's.
             if uuid not in held_gpus:
-                strangers[uuid, pid] = f"unknown user (pid {pid})"
+                strangers[uuid, pid] = UNKNOWN_USER
         elif not any(process in last_seen or _is_supervisor(process, runs_dir) for process in lineage):
-            strangers[uuid, pid] = _describe(lineage[0])
+            strangers[uuid, pid] = _owner_of(lineage[0])
     return strangers
 
 
@@ -56,6 +69,6 @@ def _is_supervisor(process: Process, runs_dir: Path) -> bool:
     return isinstance(claim, Claim) and claim.supervisor == process and is_supervised(claim)
 
 
-def _describe(process: Process) -> str:
+def _owner_of(process: Process) -> str:
     uid = process.uid()
-    return f"{'unknown user' if uid is None else user_name(uid)} (pid {process.pid})"
+    return UNKNOWN_USER if uid is None else user_name(uid)

@@ -16,9 +16,9 @@ def user_for(launch: Launch, *, isolated: bool, data_owner_uid: int) -> UnixUser
         return _other_user(BUILT_IN_ACCOUNT, data_owner_uid)
     if launch.built_in or not isolated:
         return _portal_user()
-    if not launch.unix_account:
+    if not launch.run.unix_account:
         raise LaunchRefused("You have no Unix account to run jobs as. Ask an administrator to set yours.")
-    user = _other_user(launch.unix_account, data_owner_uid)
+    user = _other_user(launch.run.unix_account, data_owner_uid)
     if not portal_is_root:
         raise LaunchRefused("Jobs are isolated, but the worker is not root. Tell an administrator.")
     return user

@@ -1,18 +1,14 @@
-"""Reads a log as text, in chunks that begin and end between characters."""
+"""Turns a piece of a log into text that begins and ends between characters."""
 
 import codecs
-from pathlib import Path
 
-from scheduling.backends.protocol import LogChunk
-
-from .supervisor.logs import read_bytes
+from .protocol import LogChunk
 
 LONGEST_CHARACTER_BYTES = 4
 
 
-def read_chunk(folder: Path, start: int | None, limit: int) -> LogChunk:
-    offset, output = read_bytes(folder, start, limit)
-    if offset not in (0, start):  # nobody chose this place, so it may be inside a character
+def as_chunk(output: bytes, *, offset: int, asked_start: int | None) -> LogChunk:
+    if offset not in (0, asked_start):  # nobody chose this place, so it may be inside a character
         skipped = _continuation_bytes_leading(output)
         offset, output = offset + skipped, output[skipped:]
 

@@ -1,0 +1,70 @@
+"""The portal's side of rank.sh: the script, the order that stops it, and the result that it leaves."""
+
+import math
+import signal
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from .protocol import Notice, RunReport, RunState
+
+SCRIPT = Path(__file__).with_name("rank.sh").read_text()
+KILLED = 128 + signal.SIGKILL
+
+
+def stop_order(notice: Notice) -> str:
+    number = signal.Signals[notice.signal].value if notice.signal else 0
+    return f"{math.ceil(notice.kill_at.timestamp())} {number}\n"
+
+
+@dataclass(frozen=True)
+class RankResult:
+    """The job can write this itself, so it never says when the run ended or what it is charged."""
+
+    exit_code: int = KILLED
+    # Only to tell which rank failed first.
+    ended_at: float = math.inf
+    noticed: bool = False
+    done: bool = False
+    saved: bool | None = None
+    # Why it could not start.
+    error: str = ""
+
+    @classmethod
+    def parse(cls, text: str) -> Self | None:
+        fields = dict(line.partition("=")[::2] for line in text.splitlines())
+        if "error" in fields:
+            return cls(error=fields["error"][:200])
+        try:
+            return cls(
+                exit_code=int(fields["exit_code"]) % 256,
+                ended_at=int(fields["ended_at"]),
+                noticed=fields["noticed"] == "yes",
+                done=fields["done"] == "yes",
+                saved=fields["saved"] == "yes",
+            )
+        except (KeyError, ValueError):
+            return None
+
+
+def report_of_gang(by_node: Mapping[str, RankResult]) -> RunReport:
+    """How a run ended, from its ranks' results. The engine adds when."""
+    results = list(by_node.values())
+    for node, result in by_node.items():
+        if result.error:
+            return RunReport(RunState.FAILED_TO_START, error=result.error, failed_node=node)
+
+    # Within one second, a rank that was killed was killed because of one that was not.
+    failures = sorted(
+        (result for result in results if result.exit_code),
+        key=lambda result: (result.ended_at, result.exit_code > 128),
+    )
+    saves = [result.saved for result in results if result.saved is not None]
+    return RunReport(
+        RunState.EXITED,
+        exit_code=failures[0].exit_code if failures else 0,
+        noticed=any(result.noticed for result in results),
+        wrote_done_file=any(result.done for result in results),
+        saved=any(saves) if saves else None,
+    )

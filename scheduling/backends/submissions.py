@@ -1,0 +1,69 @@
+"""Jobs that people submit to an engine directly, and that wait there for the portal's word."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Protocol
+
+
+@dataclass(frozen=True)
+class Submission:
+    # What people call it in the engine, such as 1234 or 1234_7.
+    id: str
+    name: str
+    unix_account: str
+    # The project that it names, or empty for its owner's default.
+    account: str
+    submitted_at: datetime
+    gpus: int
+    # 0 if it may be divided over nodes in any way.
+    gpus_per_node: int = 0
+    cpus_per_gpu: int = 0
+    memory_mb_per_gpu: int = 0
+    labels: frozenset[str] = frozenset()
+    excluded_nodes: frozenset[str] = frozenset()
+    # How long the engine lets one run last.
+    time_limit_s: int | None = None
+    # Free text, which may set the slice, the grace and spare.
+    comment: str = ""
+    # How the notice is given, in the backend's own words, and how long before the end it asked for that.
+    signal: str = ""
+    signal_lead_s: int | None = None
+    requeueable: bool = True
+    # Its owner submitted it on hold.
+    on_hold: bool = False
+    command: str = ""
+    working_directory: str = ""
+    log_path: str = ""
+    # Why the engine would not start it now even if the portal said so, such as a dependency.
+    waits_for: str = ""
+    # Why no portal could plan it, whoever owns it.
+    problem: str = ""
+    # The portal has already refused it.
+    refused: bool = False
+
+
+@dataclass(frozen=True)
+class Intake:
+    # Every job that has not left the engine's queue, running ones included.
+    submissions: Sequence[Submission]
+    # Those that the engine could start or restart without asking the portal.
+    unheld: Collection[str] = ()
+    # An operator has given the scheduling back to the engine.
+    handed_back: bool = False
+
+
+class Gatekeeper(Protocol):
+    """What a backend that reports an `Intake` can do as well. Every call can be repeated safely."""
+
+    def hold(self, ids: Collection[str]) -> None:
+        """Keep the engine from starting or restarting these by itself. A running one carries on."""
+
+    def refuse(self, submission: Submission, reason: str) -> None:
+        """Show the reason where the engine lists the job."""
+
+    def requeue(self, submission_id: str) -> None:
+        """Put a job that has just ended back in the engine's queue, held."""
+
+    def withdraw(self, ids: Collection[str]) -> None:
+        """Take these out of the engine's queue for good."""
