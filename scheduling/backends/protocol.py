@@ -148,6 +148,8 @@ class RunReport:
     engine_run: str = ""
     # The indices of the run's GPUs by node, where the engine chooses them and tells.
     gpus: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    # Where a job that was submitted to the engine itself writes its output.
+    log_path: str = ""
 
 
 @dataclass(frozen=True)

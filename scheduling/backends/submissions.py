@@ -1,6 +1,6 @@
 """Jobs that people submit to an engine directly, and that wait there for the portal's word."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Protocol
@@ -29,18 +29,22 @@ class Submission:
     # How the notice is given, in the backend's own words, and how long before the end it asked for that.
     signal: str = ""
     signal_lead_s: int | None = None
+    # How long the engine itself waits between its SIGTERM and its SIGKILL.
+    engine_grace_s: int = 0
     requeueable: bool = True
+    # Somebody is waiting for it at a terminal.
+    is_interactive: bool = False
+    is_running: bool = False
     # Its owner submitted it on hold.
     on_hold: bool = False
     command: str = ""
     working_directory: str = ""
-    log_path: str = ""
     # Why the engine would not start it now even if the portal said so, such as a dependency.
     waits_for: str = ""
     # Why no portal could plan it, whoever owns it.
     problem: str = ""
-    # The portal has already refused it.
-    refused: bool = False
+    # The reason that the engine now shows for the portal's refusal of it.
+    refusal: str = ""
 
 
 @dataclass(frozen=True)
@@ -59,8 +63,8 @@ class Gatekeeper(Protocol):
     def hold(self, ids: Collection[str]) -> None:
         """Keep the engine from starting or restarting these by itself. A running one carries on."""
 
-    def refuse(self, submission: Submission, reason: str) -> None:
-        """Show the reason where the engine lists the job."""
+    def show_refusals(self, reasons: Mapping[Submission, str]) -> None:
+        """Show each reason where the engine lists the job. An empty one takes a refusal back."""
 
     def requeue(self, submission_id: str) -> None:
         """Put a job that has just ended back in the engine's queue, held."""

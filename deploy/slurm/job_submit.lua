@@ -1,0 +1,69 @@
+-- GPU Portal's gate. Put it beside slurm.conf on the controller, and set JobSubmitPlugins=lua.
+-- A GPU job for a governed partition arrives held, and only the portal can release it.
+
+local GOVERNED = { governed = true }
+-- Slurm does not reliably tell this script which partition is the default.
+local DEFAULT_PARTITION = "gpu"
+-- root, and the Unix user that the portal runs as.
+local PORTAL_UIDS = { [0] = true }
+
+local function governed_among(partitions)
+    for name in string.gmatch(partitions or "", "[^,]+") do
+        if GOVERNED[name] then return name end
+    end
+end
+
+-- `gpuportal-slurm hand-back` leaves a reservation as its mark, since those outlive a restart.
+local function is_gated(partition)
+    return partition ~= nil and slurm.reservations["gpuportal-handed-back-" .. partition] == nil
+end
+
+local function is_exclusive(job) return job.shared == 0 end
+
+local function wants_gpus(job)
+    for _, field in ipairs({ "tres_per_job", "tres_per_node", "tres_per_socket", "tres_per_task" }) do
+        if string.find(job[field] or "", "gpu", 1, true) then return true end
+    end
+    return is_exclusive(job) -- it takes a node's GPUs without asking for them
+end
+
+-- What the portal needs to know, and Slurm does not show later.
+local function notes_on(job)
+    return "gpuportal"
+        .. (job.priority == 0 and " hold" or "")
+        .. (is_exclusive(job) and " exclusive" or "")
+        .. (job.account == nil and " default-account" or "")
+end
+
+local function refuse(message, ...)
+    slurm.log_user(message, ...)
+    return slurm.ERROR
+end
+
+function slurm_job_submit(job, partitions, uid)
+    local asked = job.partition or DEFAULT_PARTITION
+    local partition = governed_among(asked)
+    if partition == nil then return slurm.SUCCESS end
+    if job.comment == "gpuportal-check" then -- the portal's connection check
+        return refuse("gpuportal-check: governed%s", PORTAL_UIDS[uid] and ", trusted" or "")
+    end
+    if not wants_gpus(job) then return slurm.SUCCESS end
+
+    job.admin_comment = notes_on(job)
+    if not is_gated(partition) then return slurm.SUCCESS end
+    if asked ~= partition then
+        return refuse("GPU Portal governs the partition %s, so a job cannot list it with others.", partition)
+    end
+    if job.het_job_offset ~= slurm.NO_VAL then
+        return refuse("GPU Portal governs the partition %s, and cannot plan heterogeneous jobs.", partition)
+    end
+    job.priority = 0
+    return slurm.SUCCESS
+end
+
+-- To Slurm that hold is the owner's own. Refusing the owner's edits, release included, makes it stick.
+function slurm_job_modify(change, job, partitions, uid)
+    local gated = is_gated(governed_among(job.partition)) or is_gated(governed_among(change.partition))
+    if gated and not PORTAL_UIDS[uid] then return slurm.ESLURM_ACCESS_DENIED end
+    return slurm.SUCCESS
+end

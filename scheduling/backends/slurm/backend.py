@@ -1,0 +1,160 @@
+"""The backend protocol for one Slurm partition. It keeps nothing: every answer comes from Slurm.
+
+Every job waits in Slurm held, whoever submitted it, and starts only when the portal names its nodes and
+releases it. So an sbatch that was repeated, or heard too late, can never start a run twice.
+"""
+
+import logging
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+from shlex import join
+
+from scheduling.backends.protocol import (
+    BackendError,
+    Finding,
+    Launch,
+    LaunchRefused,
+    LogChunk,
+    Notice,
+    Observation,
+    RunRef,
+    RunReport,
+    RunState,
+)
+from scheduling.backends.rank import stop_order
+from scheduling.backends.submissions import Submission
+
+from . import control
+from .checks import check_connection
+from .commands import CommandFailed, Commands, owner_named
+from .marks import with_refusal
+from .observing import Look
+from .records import HOLDING, PENDING
+from .reports import with_results
+from .run_files import RunFiles, job_folder
+from .submitting import submit_held
+
+logger = logging.getLogger(__name__)
+
+DEFAULT_JOBS_DIR = "~/.gpuportal/jobs"
+# A rank kills its own job on time. Slurm is asked to only if that has not happened.
+OVERDUE = timedelta(seconds=3)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SlurmBackend:
+    partition: str
+    slurm_conf: str
+    bin_dir: str = ""
+    # On a file system that the nodes share. `~` is the owner's home, and `{user}` their Unix account.
+    jobs_dir: str = DEFAULT_JOBS_DIR
+
+    def check(self, *, governed: bool) -> Sequence[Finding]:
+        return check_connection(self._commands, self.partition, governed=governed)
+
+    def observe(self, runs: Collection[RunRef], *, since: datetime | None = None) -> Observation:
+        observation = Look(self._commands, self.partition, since).observation(runs)
+        reports = {run.key: self._completed(run, observation.runs[run.key]) for run in runs if run.key in observation.runs}
+        return replace(observation, runs=reports)
+
+    def start(self, launch: Launch) -> None:
+        run = launch.run
+        if not run.submission_id:
+            files = self._files(run)
+            if not control.find(self._commands, run):
+                submit_held(launch, files, self.partition)
+        jobs = control.find(self._commands, run)
+        if not jobs and run.submission_id:
+            raise LaunchRefused(f"Slurm no longer has the job {run.submission_id}.")
+        if jobs:
+            control.cancel(self._commands, [duplicate.id for duplicate in jobs[1:]])
+            control.release(self._commands, jobs[0], launch)
+
+    def stop(self, notice: Notice) -> None:
+        if notice.run.submission_id:
+            for job in control.find(self._commands, notice.run):
+                if job.is_for(notice.run):
+                    control.stop_submission(self._commands, job, notice)
+        else:
+            self._stop_own(notice)
+
+    def clean_up(self, run: RunRef) -> None:
+        """An sbatch that timed out may have left a held job behind."""
+        if not run.submission_id:
+            with suppress(LaunchRefused):
+                self._files(run)
+                self._cancel(run, [PENDING])
+
+    def read_log(self, run: RunRef, *, rank: int = 0, start: int | None = None, limit: int = 65536) -> LogChunk:
+        try:
+            return self._files(run).read_log(rank, start, limit)
+        except LaunchRefused as refusal:
+            raise BackendError(str(refusal)) from refusal
+
+    def folder_of(self, run: RunRef) -> str:
+        return "" if run.submission_id else job_folder(self.jobs_dir, run)
+
+    def attach_command(self, run: RunRef, *, rank: int, node: str) -> str:
+        job_id = run.engine_run.partition("@")[0]
+        options = [f"--jobid={job_id}", f"--nodelist={node}", "--nodes=1", "--ntasks=1", "--overlap", "--pty"]
+        return join(["srun", *options, "bash"]) if job_id else ""
+
+    # The Gatekeeper protocol
+
+    def hold(self, ids: Collection[str]) -> None:
+        self._commands.text("scontrol", "uhold", ",".join(ids))
+
+    def show_refusals(self, reasons: Mapping[Submission, str]) -> None:
+        # An array's tasks are alike, and updating one of them would split it off.
+        by_job = {submission.id.partition("_")[0]: (submission, reason) for submission, reason in reasons.items()}
+        for job_id, (submission, reason) in by_job.items():
+            comment = with_refusal(submission.comment, reason)
+            with suppress(CommandFailed):  # it has just left the queue, or will be tried again
+                self._commands.text("scontrol", "update", f"JobId={job_id}", f"Comment={comment}")
+                if reason and submission.is_interactive:
+                    control.cancel(self._commands, [job_id])  # or its terminal would wait for ever
+
+    def requeue(self, submission_id: str) -> None:
+        try:
+            self._commands.text("scontrol", "requeuehold", submission_id)
+        except CommandFailed as failure:
+            if "Invalid job id" not in str(failure) and "pending" not in str(failure):
+                raise
+
+    def withdraw(self, ids: Collection[str]) -> None:
+        control.cancel(self._commands, list(ids))
+
+    @property
+    def _commands(self) -> Commands:
+        return Commands(self.slurm_conf, self.bin_dir)
+
+    def _files(self, run: RunRef) -> RunFiles:
+        return RunFiles(self._commands, self.jobs_dir, owner_named(run.unix_account), run)
+
+    def _stop_own(self, notice: Notice) -> None:
+        try:
+            files = self._files(notice.run)
+        except LaunchRefused:
+            return  # nothing can have been submitted
+        is_overdue = datetime.now(UTC) >= notice.kill_at + OVERDUE
+        self._cancel(notice.run, [PENDING, *HOLDING] if is_overdue else [PENDING])
+        try:
+            files.order_stop(stop_order(notice))
+        except BackendError:
+            if not is_overdue:
+                raise
+
+    def _cancel(self, run: RunRef, states: Collection[str]) -> None:
+        control.cancel(self._commands, [job.id for job in control.find(self._commands, run) if job.state in states])
+
+    def _completed(self, run: RunRef, report: RunReport) -> RunReport:
+        if run.submission_id or report.state != RunState.EXITED:
+            return report
+        try:
+            return with_results(report, *self._files(run).results())
+        except (BackendError, LaunchRefused) as error:
+            # One owner's broken folder must not hide the whole cluster. Slurm's own record will do.
+            logger.warning("Cannot read the results of the run %s: %s", run.key, error)
+            return report

@@ -1,0 +1,127 @@
+"""The connection check: everything that watching or governing a partition relies on."""
+
+import os
+import pwd
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from scheduling.backends.protocol import BackendError, Finding, Severity
+
+from .commands import CommandFailed, Commands
+from .config import Config
+from .nodes import read_nodes
+from .records import read_queue
+
+OK, WARNING, PROBLEM = Severity.OK, Severity.WARNING, Severity.PROBLEM
+OLDEST_YEAR = 22
+LONG_REQUEUE_WAIT_S = 60
+
+
+def check_connection(commands: Commands, partition: str, *, governed: bool) -> list[Finding]:
+    findings = []
+    try:
+        for finding in _findings(commands, partition, governed=governed):
+            findings.append(finding)
+    except BackendError as error:
+        findings.append(Finding(PROBLEM, str(error)))
+    return findings
+
+
+def _findings(commands: Commands, partition: str, *, governed: bool) -> Iterator[Finding]:
+    # Given no file, Slurm's commands would look for a cluster in the DNS.
+    if not (Path(commands.conf).is_file() and os.access(commands.conf, os.R_OK)):
+        raise BackendError(f"The portal cannot read a file at {commands.conf}.")
+    try:
+        commands.text("scontrol", "ping")
+    except CommandFailed as failure:
+        raise BackendError(f"Slurm's controller does not answer. {failure}") from failure
+    config = Config.read(commands)
+    if config.year < OLDEST_YEAR:
+        raise BackendError(f"Slurm {config.version} is too old. The portal needs 22.05 or later.")
+    yield Finding(OK, f"Slurm {config.version} answers.")
+
+    nodes = read_nodes(commands, config, partition)
+    read_queue(commands)
+    gpus = [gpu for node in nodes for gpu in node.gpus]
+    yield Finding(OK, f"The partition {partition} has {len(gpus)} GPUs on {len(nodes)} nodes.")
+    if len(types := sorted({gpu.model for gpu in gpus})) > 1:
+        yield Finding(WARNING, f"It mixes {', '.join(types)}, and a pool budgets all of its GPUs alike.")
+
+    is_administrator = _is_administrator(commands, config)
+    if config.mentions("PrivateData", "jobs") and not is_administrator:
+        yield Finding(PROBLEM, f"PrivateData hides other people's jobs from {_portal_user()}. {_how_to_promote()}")
+    yield _history(commands, config)
+    if governed:
+        yield from _privileges(commands, is_administrator=is_administrator)
+        yield from _hook(commands, config, partition)
+        yield from _settings(commands, config, partition)
+
+
+def _history(commands: Commands, config: Config) -> Finding:
+    loss = f"work that ends while the portal is down for over {config.remembers_jobs_s} s is not recorded."
+    if not config.has_history:
+        return Finding(WARNING, f"Slurm runs without slurmdbd, so {loss}")
+    if not config.mentions("AccountingStorageTRES", "gres/gpu"):
+        return Finding(WARNING, f"Add gres/gpu to AccountingStorageTRES, or {loss}")
+    commands.text("sacct", "--allusers", "--allocations", "--starttime=now-1", "--format=JobID")
+    return Finding(OK, "sacct answers, so use can be reconciled after an outage.")
+
+
+def _privileges(commands: Commands, *, is_administrator: bool) -> Iterator[Finding]:
+    if not is_administrator:
+        yield Finding(PROBLEM, f"{_portal_user()} may not release or requeue jobs. {_how_to_promote()}")
+    if os.geteuid() != 0:
+        try:
+            commands.text("sudo", "--non-interactive", "--list")
+        except BackendError:
+            advice = "Install the rule in deploy/slurm/sudoers."
+            yield Finding(PROBLEM, f"{_portal_user()} may not act as jobs' owners with sudo. {advice}")
+
+
+def _hook(commands: Commands, config: Config, partition: str) -> Iterator[Finding]:
+    if not config.mentions("JobSubmitPlugins", "lua"):
+        yield Finding(PROBLEM, "Set JobSubmitPlugins=lua, and install deploy/slurm/job_submit.lua.")
+        return
+    # The hook answers this comment, and turns the job down.
+    probe = ["--test-only", f"--partition={partition}", "--comment=gpuportal-check", "--wrap=true"]
+    try:
+        answer = commands.text("sbatch", *probe)
+    except CommandFailed as failure:
+        answer = str(failure)
+    if "gpuportal-check: governed" not in answer:
+        yield Finding(PROBLEM, f"job_submit.lua does not hold the jobs of {partition}. Add it to GOVERNED there.")
+    elif "trusted" not in answer:
+        yield Finding(PROBLEM, f"Add {os.geteuid()}, the uid of {_portal_user()}, to PORTAL_UIDS in job_submit.lua.")
+    else:
+        yield Finding(OK, f"The hook holds the jobs of {partition} for the portal.")
+
+
+def _settings(commands: Commands, config: Config, partition: str) -> Iterator[Finding]:
+    if not config.mentions("SelectType", "cons_tres"):
+        yield Finding(PROBLEM, "Set SelectType=select/cons_tres, so that jobs can share a node's GPUs.")
+    if not config.mentions("CliFilterPlugins", "lua"):
+        yield Finding(WARNING, "Set CliFilterPlugins=lua and install cli_filter.lua, or --signal is ignored.")
+    if config.values.get("JobFileAppend", "").lower() not in ("1", "yes"):
+        yield Finding(WARNING, "Set JobFileAppend=1, or a preempted job's next run empties its output file.")
+    expiry = re.search(r"cred_expire=(\d+)", config.values.get("AuthInfo", ""))
+    if (wait_s := int(expiry[1]) if expiry else 120) > LONG_REQUEUE_WAIT_S:
+        yield Finding(WARNING, f"A preempted job cannot restart for {wait_s} s. Lower cred_expire in AuthInfo.")
+    limit = commands.text("sinfo", "--noheader", f"--partition={partition}", "--format=%l").split()
+    if limit and limit[0] != "infinite":
+        yield Finding(WARNING, f"The partition's MaxTime of {limit[0]} ends any run that lasts that long.")
+
+
+def _is_administrator(commands: Commands, config: Config) -> bool:
+    if os.geteuid() == 0 or config.mentions("SlurmUser", f"({os.geteuid()})"):
+        return True
+    query = ["sacctmgr", "--noheader", "--parsable2", "show", "user", _portal_user(), "format=AdminLevel"]
+    return config.has_history and commands.text(*query).startswith("Admin")
+
+
+def _portal_user() -> str:
+    return pwd.getpwuid(os.geteuid()).pw_name
+
+
+def _how_to_promote() -> str:
+    return f"Run: sacctmgr modify user {_portal_user()} set AdminLevel=Administrator"

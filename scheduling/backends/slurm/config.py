@@ -1,0 +1,53 @@
+"""The settings of the running controller."""
+
+import re
+from dataclasses import dataclass
+from typing import Self
+
+from scheduling.backends.protocol import BackendError
+
+from .commands import Commands
+
+
+@dataclass(frozen=True)
+class Config:
+    values: dict[str, str]
+
+    @classmethod
+    def read(cls, commands: Commands) -> Self:
+        text = commands.text("scontrol", "show", "config")
+        values = dict(re.findall(r"^(\w+) += (.*)$", text, re.MULTILINE))
+        if "SLURM_VERSION" not in values:
+            raise BackendError("scontrol did not show the controller's settings.")
+        return cls(values)
+
+    def mentions(self, name: str, word: str) -> bool:
+        return word.lower() in self.values.get(name, "").lower()
+
+    @property
+    def version(self) -> str:
+        return self.values["SLURM_VERSION"]
+
+    @property
+    def year(self) -> int:
+        return int(self.version.partition(".")[0])
+
+    @property
+    def has_history(self) -> bool:
+        return self.mentions("AccountingStorageType", "slurmdbd")
+
+    @property
+    def counts_memory(self) -> bool:
+        return self.mentions("SelectTypeParameters", "memory")
+
+    @property
+    def kill_wait_s(self) -> int:
+        return self._seconds("KillWait")
+
+    @property
+    def remembers_jobs_s(self) -> int:
+        """How long an ended job stays in the queue."""
+        return self._seconds("MinJobAge")
+
+    def _seconds(self, name: str) -> int:
+        return int(self.values[name].split()[0])

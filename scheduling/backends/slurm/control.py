@@ -1,0 +1,106 @@
+"""Releasing, signalling and requeueing single jobs."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from scheduling.backends.protocol import Launch, LaunchRefused, Notice, RunRef
+
+from .commands import CommandFailed, Commands
+from .intake import BATCH_ONLY
+from .marks import Mark
+from .records import HOLDING, PENDING
+from .submitting import job_name
+
+# No field here is an owner's text, which could hold the separator.
+_FIELDS = "JobID:|,State:|,StartTime:|,RestartCnt:|,Requeue:|,BatchFlag:|,admin_comment:"
+
+
+@dataclass(frozen=True)
+class Handle:
+    """A job as it stands now. Asking for one job is far cheaper than reading the whole queue."""
+
+    id: str
+    run_name: str
+    state: str
+    restarts: int
+    is_requeueable: bool
+    mark: Mark
+
+    def is_for(self, run: RunRef) -> bool:
+        """Whether it is still in that run, and has not been requeued since."""
+        was_released_for = (self.mark.run_key, self.mark.restarts) == (run.key, self.restarts)
+        return was_released_for or self.run_name == run.engine_run
+
+
+def find(commands: Commands, run: RunRef) -> list[Handle]:
+    """Oldest first. Only a repeated sbatch makes more than one."""
+    if run.submission_id:
+        which = [f"--jobs={run.submission_id}"]
+    else:
+        which = [f"--name={job_name(run.key)}", f"--user={run.unix_account}"]
+    try:
+        lines = commands.text("squeue", "--noheader", "--all", "--states=all", f"--Format={_FIELDS}", *which)
+    except CommandFailed as failure:
+        if "Invalid job id" in str(failure):
+            return []
+        raise
+    rows = sorted((line.split("|", 6) for line in lines.splitlines()), key=lambda row: int(row[0]))
+    return [
+        Handle(run.submission_id or id, f"{id}@{start}", state, int(restarts), requeue == batch == "1", Mark.parse(mark))
+        for id, state, start, restarts, requeue, batch, mark in rows
+    ]
+
+
+def release(commands: Commands, job: Handle, launch: Launch) -> None:
+    has_run_already = job.mark.run_key == launch.run.key and not job.is_for(launch.run)
+    if job.state != PENDING or has_run_already:
+        return
+    nodes = [rank.node for rank in launch.ranks]
+    try:
+        commands.text(
+            *("scontrol", "update", f"JobId={job.id}", f"ReqNodeList={','.join(nodes)}"),
+            f"NumNodes={len(nodes)}-{len(nodes)}",
+            f"AdminComment={job.mark.for_run(launch.run.key, job.restarts)}",
+        )
+    except CommandFailed as failure:
+        if "no longer pending" in str(failure):
+            return
+        if re.search("node|denied", str(failure), re.IGNORECASE):
+            raise LaunchRefused(f"Slurm would not put it on {', '.join(nodes)}. {failure}") from failure
+        raise
+    commands.text("scontrol", "release", job.id)
+
+
+def stop_submission(commands: Commands, job: Handle, notice: Notice) -> None:
+    """Requeueing is a notice too: Slurm sends SIGTERM, and SIGKILL after its KillWait."""
+    if job.state == PENDING:
+        commands.text("scontrol", "uhold", job.id)
+    elif job.state not in HOLDING or job.state == "COMPLETING":
+        return
+    elif notice.signal and datetime.now(UTC) < notice.kill_at:
+        _signal(commands, job.id, notice.signal)
+    elif job.is_requeueable:
+        commands.text("scontrol", "requeuehold", job.id)
+    else:
+        cancel(commands, [job.id])
+
+
+def cancel(commands: Commands, ids: Sequence[str]) -> None:
+    if ids:
+        commands.text("scancel", "--quiet", *ids)
+
+
+def _signal(commands: Commands, job_id: str, signal: str) -> None:
+    """To the same processes as Slurm's own --signal: the batch shell with B:, or else the srun tasks."""
+    name = signal.removeprefix(BATCH_ONLY)
+    receivers = ["--batch"] if name != signal else []
+    if signal == "SIGTERM" and not _has_tasks(commands, job_id):
+        receivers = ["--full"]  # with tasks, this would kill them at once
+    commands.text("scancel", "--quiet", f"--signal={name}", *receivers, job_id)
+
+
+def _has_tasks(commands: Commands, job_id: str) -> bool:
+    steps = commands.text("squeue", "--noheader", "--steps", f"--jobs={job_id}", "--format=%i").split()
+    return any(step.rpartition(".")[2].isdecimal() for step in steps)

@@ -1,0 +1,119 @@
+"""The jobs in a governed partition, as submissions for the portal to plan."""
+
+import re
+import signal
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from typing import Any
+
+from scheduling.backends.protocol import NodeReport
+from scheduling.backends.submissions import Submission
+
+from . import fields
+from .config import Config
+from .constraints import Unplannable
+from .marks import without_refusal
+from .needs import needs_of
+from .records import HOLDING, PENDING, Record
+
+# The rest of a larger array appears as these start.
+MOST_TASKS_AT_ONCE = 1000
+DEFAULT_SIGNAL_LEAD_S = 60
+BATCH_ONLY = "B:"
+# As cli_filter.lua copies it into the comment.
+_SIGNAL = re.compile(r"(?:^|\s)signal=(?:(?P<flags>[BR]+):)?(?:SIG)?(?P<name>\w+)(?:@(?P<lead>\d{1,5}))?$")
+
+
+@dataclass(frozen=True)
+class Reader:
+    nodes: Sequence[NodeReport]
+    config: Config
+
+    def submissions(self, records: Sequence[Record]) -> list[Submission]:
+        running = Counter(_array_of(record) for record in records if record.state in HOLDING)
+        found = []
+        for record in sorted(records, key=lambda record: (bool(_unsplit_tasks(record)), int(record.raw_id))):
+            for submission in self._tasks_of(record):
+                limit, array = fields.number(record.details["array_max_tasks"]), _array_of(record)
+                if limit and record.state == PENDING and not submission.waits_for:
+                    running[array] += 1
+                    if running[array] > limit:
+                        submission = replace(submission, waits_for=f"Its array runs {limit} at a time.")
+                found.append(submission)
+        return found
+
+    def submission(self, record: Record) -> Submission:
+        basics = Submission(
+            id=record.id,
+            name=record.name,
+            unix_account=record.owner,
+            # Slurm's default account says nothing of which project its owner meant.
+            account="" if "default-account" in record.mark.notes else record.account,
+            submitted_at=record.submitted_at,
+            gpus=fields.gpu_count(record.resources),
+            requeueable=record.is_requeueable,
+        )
+        if not record.details:
+            return basics
+        try:
+            needs = needs_of(record, self.nodes, counts_memory=self.config.counts_memory)
+        except Unplannable as problem:
+            needs = {"problem": str(problem)}
+        return replace(basics, **needs, **self._terms(record))
+
+    def _tasks_of(self, record: Record) -> Iterator[Submission]:
+        submission = self.submission(record)
+        if not (tasks := _unsplit_tasks(record)):
+            yield submission
+        for task in fields.numbers(tasks, most=MOST_TASKS_AT_ONCE):
+            yield replace(submission, id=f"{_array_of(record)}_{task}")
+
+    def _terms(self, record: Record) -> dict[str, Any]:
+        job = record.details
+        comment, refusal = without_refusal(job["comment"])
+        return {
+            "time_limit_s": fields.number(job["time_limit"]) * 60 or None,
+            "comment": comment,
+            "refusal": refusal,
+            "on_hold": "hold" in record.mark.notes,
+            "is_interactive": not job["batch_flag"],
+            "is_running": record.state in HOLDING,
+            "command": job["command"],
+            "working_directory": job["current_working_directory"],
+            "waits_for": _waits_for(record),
+            "engine_grace_s": self.config.kill_wait_s,
+            **_signal_in(comment),
+        }
+
+
+def _waits_for(record: Record) -> str:
+    dependency, eligible_at = record.details["dependency"], fields.moment(record.details["eligible_time"])
+    if record.state != PENDING:
+        return "Slurm has not finished with its last run."
+    if "(failed)" in dependency and "?" not in dependency:
+        return f"Its dependency {dependency} can never be met. Cancel it."
+    if dependency:
+        return f"It waits for its dependency {dependency}."
+    if eligible_at and eligible_at > datetime.now(UTC):
+        if record.restarts:
+            return "Slurm makes a requeued job wait a little, until its last run's credential expires."
+        return "Its --begin time has not come."
+    return ""
+
+
+def _signal_in(comment: str) -> dict[str, Any]:
+    match = _SIGNAL.search(comment)
+    if not match or f"SIG{match['name']}" not in signal.Signals.__members__:
+        return {}
+    prefix = BATCH_ONLY if "B" in (match["flags"] or "") else ""
+    return {"signal": f"{prefix}SIG{match['name']}", "signal_lead_s": int(match["lead"] or DEFAULT_SIGNAL_LEAD_S)}
+
+
+def _array_of(record: Record) -> int:
+    return fields.number(record.details["array_job_id"])
+
+
+def _unsplit_tasks(record: Record) -> str:
+    return record.details["array_task_string"].partition("%")[0]

@@ -1,0 +1,50 @@
+"""What the portal and its hook write on a job in Slurm."""
+
+import re
+from dataclasses import dataclass
+from typing import Self
+
+REFUSED = "REFUSED by GPU Portal: "
+_BEFORE_OWN_COMMENT = " | "
+
+
+@dataclass(frozen=True)
+class Mark:
+    """A job's AdminComment, which its owner cannot write and which survives a requeue."""
+
+    # What the hook saw at submission, and Slurm does not show: hold, exclusive, default-account.
+    notes: frozenset[str] = frozenset()
+    # The run that the portal last released it for, and how often it had been restarted by then.
+    run_key: str = ""
+    restarts: int = 0
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        prefix, *notes = text.split() or [""]
+        if prefix != "gpuportal":
+            return cls()
+        if run := re.fullmatch(r"run=([\w-]+)/(\d+)", notes[-1] if notes else ""):
+            return cls(frozenset(notes[:-1]), run[1], int(run[2]))
+        return cls(frozenset(notes))
+
+    def for_run(self, key: str, restarts: int) -> str:
+        return " ".join(["gpuportal", *sorted(self.notes - {"hold"}), f"run={key}/{restarts}"])
+
+
+def with_refusal(comment: str, reason: str) -> str:
+    """The job's Comment, which squeue shows. The owner's own text is kept after the reason."""
+    if not reason:
+        return comment
+    return REFUSED + reason + (_BEFORE_OWN_COMMENT + comment if comment else "")
+
+
+def without_refusal(shown: str) -> tuple[str, str]:
+    """The owner's own comment, and the reason for refusing, if one is shown."""
+    if not shown.startswith(REFUSED):
+        return shown, ""
+    reason, _, comment = shown.removeprefix(REFUSED).partition(_BEFORE_OWN_COMMENT)
+    return comment, reason
+
+
+def handed_back_reservation(partition: str) -> str:
+    return f"gpuportal-handed-back-{partition}"

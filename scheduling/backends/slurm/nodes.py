@@ -1,0 +1,87 @@
+"""A partition's nodes and GPUs."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from scheduling.backends.protocol import BackendError, GpuReport, NodeReport
+
+from . import fields
+from .commands import Commands
+from .config import Config
+from .records import HOLDING, Record
+
+SILENT = {"DOWN", "NOT_RESPONDING", "FUTURE", "UNKNOWN", "ERROR"}
+CLOSED = ("DRAIN", "FAIL", "MAINTENANCE", "RESERVED", "REBOOT_REQUESTED", "REBOOT_ISSUED", "INVALID_REG")
+
+
+def read_nodes(commands: Commands, config: Config, partition: str) -> list[NodeReport]:
+    # From Slurm 23 on, sinfo groups alike nodes, and scontrol has learnt JSON.
+    command = ["sinfo"] if config.year <= 22 else ["scontrol", "--all", "show", "nodes"]
+    reports = nodes_in(commands.json(*command)["nodes"], partition, _switches(commands, config))
+    if not reports:
+        raise BackendError(f"Slurm has no node with GPUs in a partition named {partition}.")
+    return reports
+
+
+def nodes_in(nodes: Sequence[Mapping[str, Any]], partition: str, switches: Mapping[str, str]) -> list[NodeReport]:
+    reports = (_report(node, switches) for node in nodes if partition in node["partitions"])
+    return [report for report in reports if report.gpus]
+
+
+def less_outside_work(nodes: Sequence[NodeReport], outside: Sequence[Record]) -> list[NodeReport]:
+    holders: dict[tuple[str, int], str] = {}
+    cpus: Counter[str] = Counter()
+    memory_mb: Counter[str] = Counter()
+    for record in outside:
+        for name in record.nodes if record.state in HOLDING else ():
+            cpus[name] += fields.resource(record.resources, "cpu") // len(record.nodes)
+            memory_mb[name] += fields.resource(record.resources, "mem") // len(record.nodes)
+            for index in record.gpu_indices.get(name, ()):
+                holders[name, index] = f"{record.owner} (job {record.id})"
+    return [
+        replace(
+            node,
+            gpus=[replace(gpu, outside_holder=holders.get((node.name, gpu.index), "")) for gpu in node.gpus],
+            cpus=max(0, node.cpus - cpus[node.name]),
+            memory_mb=max(0, node.memory_mb - memory_mb[node.name]),
+        )
+        if node.name in cpus
+        else node
+        for node in nodes
+    ]
+
+
+def type_label(gpu_type: str) -> str:
+    return f"gpu:{gpu_type}"
+
+
+def _report(node: Mapping[str, Any], switches: Mapping[str, str]) -> NodeReport:
+    name = node["name"]
+    states = {state.upper() for state in [*fields.words(node["state"]), *node.get("state_flags", ())]}
+    types = [kind for kind, count in fields.gpus_by_type(node["gres"]) for _ in range(count)]
+    closed = next((state for state in CLOSED if state in states), "")
+    return NodeReport(
+        name,
+        [GpuReport(index, f"{name}/{index}", kind or "GPU") for index, kind in enumerate(types)],
+        cpus=node.get("effective_cpus") or node["cpus"],
+        memory_mb=node["real_memory"] - node.get("specialized_memory", 0),
+        labels=frozenset([*fields.words(node["active_features"]), *map(type_label, filter(None, types))]),
+        switch=switches.get(name, ""),
+        reachable=not states & SILENT,
+        closed_because=closed and f"Slurm has it as {closed}" + (f": {node['reason']}" if node["reason"] else ""),
+        address=node["address"],
+    )
+
+
+def _switches(commands: Commands, config: Config) -> dict[str, str]:
+    if not (config.mentions("TopologyPlugin", "tree") or config.mentions("TopologyPlugin", "block")):
+        return {}
+    leaves = re.findall(
+        r"^(?:SwitchName=(\S+) Level=0|BlockName=(\S+)) .*?Nodes=(\S+)",
+        commands.text("scontrol", "show", "topology"),
+        re.MULTILINE,
+    )
+    return {name: switch or block for switch, block, nodes in leaves for name in fields.node_names(nodes)}

@@ -1,0 +1,151 @@
+"""One look at Slurm, in a fixed number of calls: which of its records is which run, and what else is there."""
+
+import logging
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+from scheduling.backends.protocol import BackendError, Observation, OutsideReport, RunRef, RunReport, RunState
+from scheduling.backends.submissions import Intake
+
+from . import fields
+from .commands import Commands
+from .config import Config
+from .intake import Reader
+from .marks import handed_back_reservation
+from .needs import wants_gpus
+from .nodes import less_outside_work, read_nodes
+from .records import HOLDING, PENDING, Record, read_history, read_queue
+from .reports import report_of
+from .submitting import job_name
+
+logger = logging.getLogger(__name__)
+
+# For clocks that differ, and for records that reach the history late.
+MARGIN = timedelta(seconds=60)
+# In a shorter gap between two looks, no job can both start and be requeued unseen.
+SHORT_GAP = timedelta(seconds=10)
+
+
+class Look:
+    def __init__(self, commands: Commands, partition: str, since: datetime | None) -> None:
+        self._commands, self._partition = commands, partition
+        self._now = datetime.now(UTC)
+        self._since = since or self._now
+        self._config = Config.read(commands)
+        self._nodes = read_nodes(commands, self._config, partition)
+        self._reader = Reader(self._nodes, self._config)
+        self._queue = read_queue(commands)
+        self._marked = {record.mark.run_key: record for record in self._queue}
+        self._by_id = {record.id: record for record in self._queue}
+        self._by_run_name = {record.run_name: record for record in self._queue if record.run_name}
+
+    def observation(self, runs: Collection[RunRef]) -> Observation:
+        records = {run.key: record for run in runs if (record := self._current_record(run))}
+        moved_on = [run for run in runs if run.key not in records and (run.engine_run or run.key in self._marked)]
+        unseen = [run for run in runs if run.key not in records and self._now - run.decided_at > SHORT_GAP]
+        history = self._history([*moved_on, *unseen])
+        records |= {run.key: record for run in runs if run.key not in records and (record := self._past_record(run, history))}
+
+        # A job that is still held has not been given to Slurm's scheduler, so its start must be repeated.
+        reports = {
+            key: report_of(record) for key, record in records.items() if not (record.state == PENDING and record.is_held)
+        }
+        reports |= {run.key: self._forgotten(run) for run in moved_on if run.key not in records}
+        for run in runs:
+            if run.key in reports and (job := self._by_id.get(run.submission_id)) and job.state == "COMPLETING":
+                # Requeued, but its processes are not yet gone.
+                reports[run.key] = replace(reports[run.key], state=RunState.RUNNING)
+
+        ours = {record.run_name for record in records.values()} | {run.engine_run for run in runs}
+        dying = {run.submission_id for run in runs if run.submission_id}
+        others = {
+            record.run_name: record
+            for record in [*history, *self._queue]
+            if record.run_name and record.run_name not in ours and not (record.state == "COMPLETING" and record.id in dying)
+        }
+        return Observation(
+            less_outside_work(self._nodes, list(others.values())),
+            reports,
+            [report for record in others.values() if (report := self._outside_report(record))],
+            self._intake(runs, released=[record.id for record in records.values() if record.state == PENDING]),
+        )
+
+    def _current_record(self, run: RunRef) -> Record | None:
+        if run.engine_run:
+            return self._by_run_name.get(run.engine_run)
+        record = self._marked.get(run.key)
+        return record if record and record.restarts == record.mark.restarts else None
+
+    def _past_record(self, run: RunRef, history: Sequence[Record]) -> Record | None:
+        for record in history:
+            if record.run_name == run.engine_run or (not run.engine_run and record.mark.run_key == run.key):
+                return record
+        return None
+
+    def _forgotten(self, run: RunRef) -> RunReport:
+        """How a run ended that the history does not have, or not yet."""
+        if job := self._by_id.get(run.submission_id):
+            # A requeue counts as a new submission.
+            requeued = replace(job, state="REQUEUED", started_at=run.decided_at, ended_at=job.submitted_at)
+            return replace(report_of(requeued), started_at=None, engine_run="", gpus={}, exit_code=None)
+        error = "Slurm no longer knows how it ended."
+        return RunReport(RunState.EXITED, ended_at=self._since, noticed=None, error=error)
+
+    def _history(self, missing: Sequence[RunRef]) -> list[Record]:
+        gap = self._now - self._since
+        if not self._config.has_history or not (missing or gap > SHORT_GAP):
+            return []
+        try:
+            return read_history(self._commands, self._since - MARGIN)
+        except BackendError as error:
+            # The queue alone will do, unless it may have forgotten something meanwhile.
+            if gap.total_seconds() > self._config.remembers_jobs_s - MARGIN.total_seconds():
+                raise
+            logger.warning("Cannot read Slurm's history: %s", error)
+            return []
+
+    def _outside_report(self, record: Record) -> OutsideReport | None:
+        names = {node.name for node in self._nodes}
+        nodes = [name for name in record.nodes if name in names]
+        if not nodes or (record.ended_at and record.ended_at < self._since - MARGIN):
+            return None
+        submission = self._reader.submission(record) if wants_gpus(record) or not record.details else None
+        in_all = fields.gpu_count(record.resources) or (submission.gpus if submission else 0)
+        gpus = sum(len(record.gpu_indices.get(name, ())) for name in nodes) or in_all * len(nodes) // len(record.nodes)
+        if not gpus:
+            return None
+        is_governed = record.partition == self._partition and nodes == record.nodes
+        return OutsideReport(
+            record.run_name,
+            f"job {record.id}",
+            record.owner,
+            record.account,
+            gpus,
+            nodes,
+            record.started_at,
+            record.ended_at,
+            submission=submission if is_governed else None,
+            run=report_of(record),
+        )
+
+    def _intake(self, runs: Collection[RunRef], *, released: Collection[str]) -> Intake:
+        own_names = {job_name(run.key) for run in runs}
+        records = [
+            record
+            for record in self._queue
+            if record.is_in_queue and self._partition in record.partition.split(",")
+            if wants_gpus(record) and record.name not in own_names
+        ]
+        unheld = [
+            record.id
+            for record in records
+            if not record.is_held and record.id not in released
+            if record.state == PENDING or (record.state in HOLDING and record.is_requeueable)
+        ]
+        reservations = self._commands.text("scontrol", "--oneliner", "show", "reservation")
+        return Intake(
+            self._reader.submissions(records),
+            unheld,
+            handed_back=f"ReservationName={handed_back_reservation(self._partition)} " in reservations,
+        )

@@ -1,0 +1,129 @@
+"""Slurm's records of jobs: from its queue, and from its history for those that have left the queue."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from . import fields
+from .commands import Commands
+from .marks import Mark
+
+PENDING = "PENDING"
+# In these a job holds its GPUs.
+HOLDING = ("COMPLETING", "CONFIGURING", "RUNNING", "SUSPENDED", "STOPPED", "SIGNALING", "STAGE_OUT", "RESIZING")
+# Slurm 22 names these in place of PENDING.
+_ALSO_PENDING = ("REQUEUE_HOLD", "REQUEUE_FED", "SPECIAL_EXIT", "RESV_DEL_HOLD", "REQUEUED")
+_HISTORY_FIELDS = (
+    *("JobIDRaw", "JobID", "User", "Partition", "State", "Submit", "Start", "End", "ExitCode"),
+    *("NodeList", "AllocTRES", "AdminComment", "Account", "JobName"),
+)
+
+
+@dataclass(frozen=True)
+class Record:
+    """A job since it was submitted or last requeued."""
+
+    raw_id: str
+    # With its task, for a part of an array. Tasks that have not been split off share one record.
+    id: str
+    name: str
+    owner: str
+    account: str
+    partition: str
+    state: str
+    mark: Mark
+    submitted_at: datetime
+    # None until it has been given nodes.
+    started_at: datetime | None
+    ended_at: datetime | None
+    exit_code: int
+    nodes: Sequence[str]
+    # Such as "cpu=6,mem=4G,gres/gpu=4".
+    resources: str
+    # Only while it holds them.
+    gpu_indices: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    # All that the queue says of it. Empty for a record from the history.
+    details: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def run_name(self) -> str:
+        """A job keeps its id when it is requeued, so its start tells its runs apart."""
+        return f"{self.raw_id}@{int(self.started_at.timestamp())}" if self.started_at else ""
+
+    @property
+    def is_in_queue(self) -> bool:
+        return self.state == PENDING or self.state in HOLDING
+
+    @property
+    def is_held(self) -> bool:
+        return fields.number(self.details["priority"]) == 0
+
+    @property
+    def restarts(self) -> int:
+        return self.details["restart_cnt"]
+
+    @property
+    def is_requeueable(self) -> bool:
+        # srun and salloc say that they are, and are not.
+        return bool(self.details.get("requeue") and self.details.get("batch_flag"))
+
+
+def read_queue(commands: Commands) -> list[Record]:
+    return [from_queue(job) for job in commands.json("squeue", "--all", "--states=all")["jobs"]]
+
+
+def from_queue(job: Mapping[str, Any]) -> Record:
+    states = fields.words(job["job_state"])
+    state = next((holding for holding in HOLDING if holding in states), states[0])
+    state = PENDING if state in _ALSO_PENDING else state
+    nodes = fields.node_names(job["nodes"]) if state != PENDING else []
+    raw_id, task = str(job["job_id"]), job["array_task_id"]
+    return Record(
+        raw_id=raw_id,
+        id=f"{fields.number(job['array_job_id'])}_{fields.number(task)}" if fields.is_set(task) else raw_id,
+        name=job["name"],
+        owner=job["user_name"],
+        account=job["account"],
+        partition=job["partition"],
+        state=state,
+        mark=Mark.parse(job["admin_comment"]),
+        submitted_at=fields.moment(job["submit_time"]) or fields.EPOCH,
+        started_at=fields.moment(job["start_time"]) if nodes else None,
+        ended_at=None if state == PENDING or state in HOLDING else fields.moment(job["end_time"]),
+        exit_code=fields.exit_code(job["exit_code"]),
+        nodes=nodes,
+        resources=job["tres_alloc_str"],
+        gpu_indices=dict(zip(nodes, map(fields.gpu_indices, job["gres_detail"]), strict=False)),
+        details=job,
+    )
+
+
+def read_history(commands: Commands, since: datetime) -> list[Record]:
+    """Every run that has ended since then, oldest first. A requeued job has one for each of its runs."""
+    # A relative time, so that no time zone comes into it.
+    seconds_ago = max(0, int((datetime.now(since.tzinfo) - since).total_seconds()))
+    options = ["--allusers", "--allocations", "--duplicates", f"--starttime=now-{seconds_ago}"]
+    records = map(_from_history, commands.rows("sacct", *options, fields=_HISTORY_FIELDS))
+    ended = [record for record in records if record.started_at and record.ended_at]
+    return sorted(ended, key=lambda record: record.started_at or fields.EPOCH)
+
+
+def _from_history(row: Mapping[str, str]) -> Record:
+    nodes = [] if row["NodeList"] == "None assigned" else fields.node_names(row["NodeList"])
+    return Record(
+        raw_id=row["JobIDRaw"],
+        id=row["JobID"],
+        name=row["JobName"],
+        owner=row["User"],
+        account=row["Account"],
+        partition=row["Partition"],
+        state=row["State"].split()[0],  # "CANCELLED by 1000"
+        mark=Mark.parse(row["AdminComment"]),
+        submitted_at=fields.moment(row["Submit"]) or fields.EPOCH,
+        started_at=fields.moment(row["Start"]) if nodes else None,
+        ended_at=fields.moment(row["End"]),
+        exit_code=fields.exit_code(row["ExitCode"]),
+        nodes=nodes,
+        resources=row["AllocTRES"],
+    )

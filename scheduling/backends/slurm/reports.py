@@ -1,0 +1,65 @@
+"""How a run stands, from Slurm's record of it and from what its ranks left behind."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from scheduling.backends.protocol import Intervention, RunReport, RunState
+from scheduling.backends.rank import KILLED, RankResult, report_of_gang
+
+from .log_paths import log_path_of
+from .records import HOLDING, PENDING, Record
+
+_LOSSES = {
+    "NODE_FAIL": "A node failed.",
+    "BOOT_FAIL": "A node failed to boot.",
+    "PREEMPTED": "Slurm itself preempted it.",
+}
+_INTERVENTIONS = {
+    "CANCELLED": Intervention.CANCELLED,
+    "REQUEUED": Intervention.REQUEUED,
+    "TIMEOUT": Intervention.TIMED_OUT,
+    "DEADLINE": Intervention.TIMED_OUT,
+}
+
+
+def report_of(record: Record) -> RunReport:
+    report = RunReport(
+        RunState.EXITED,
+        ended_at=record.ended_at,
+        noticed=None,
+        intervention=_INTERVENTIONS.get(record.state),
+        started_at=record.started_at,
+        engine_run=record.run_name,
+        gpus=record.gpu_indices,
+        log_path=log_path_of(record) if record.started_at else "",
+    )
+    if record.state in (PENDING, "CONFIGURING"):
+        reason = record.details["state_description"] or record.details["state_reason"]
+        return replace(report, state=RunState.STARTING, error=f"Slurm gives the reason “{reason}”.")
+    if record.state in HOLDING:
+        return replace(report, state=RunState.RUNNING)
+    if not record.started_at:
+        return replace(report, state=RunState.FAILED_TO_START, error=f"Slurm ended it as {record.state}.")
+    if record.state in _LOSSES:
+        failed_node = record.details.get("failed_node", "")
+        return replace(report, state=RunState.LOST, error=_LOSSES[record.state], failed_node=failed_node)
+    if record.state == "OUT_OF_MEMORY":
+        return replace(report, exit_code=KILLED, error="It ran out of memory.")
+    return replace(report, exit_code=record.exit_code)
+
+
+def with_results(report: RunReport, results: Mapping[str, RankResult | None], slurm_said: str) -> RunReport:
+    """For one of the portal's own runs that has exited. Its ranks know more than Slurm does."""
+    if not any(results.values()):
+        return replace(report, error=report.error or (slurm_said if report.exit_code else ""))
+    gang = report_of_gang({node: result or RankResult() for node, result in results.items()})
+    return replace(
+        report,
+        state=gang.state,
+        exit_code=gang.exit_code,
+        noticed=gang.noticed,
+        wrote_done_file=gang.wrote_done_file,
+        saved=gang.saved,
+        error=gang.error or report.error,
+        failed_node=gang.failed_node,
+    )

@@ -1,0 +1,79 @@
+"""The files of a run, on a file system that the nodes share. They are only ever touched as their owner.
+
+So a path or a link that an owner controls gives the portal nothing that the owner could not read or write.
+"""
+
+import pwd
+import secrets
+from dataclasses import dataclass
+from shlex import quote
+
+from scheduling.backends.log_text import as_chunk
+from scheduling.backends.protocol import LogChunk, RunRef
+from scheduling.backends.rank import RankResult
+
+from .commands import Commands
+
+
+def job_folder(jobs_dir: str, run: RunRef) -> str:
+    return f"{jobs_dir.replace('{user}', run.unix_account).rstrip('/')}/{run.job_key}"
+
+
+@dataclass(frozen=True)
+class RunFiles:
+    commands: Commands
+    jobs_dir: str
+    owner: pwd.struct_passwd
+    run: RunRef
+
+    @property
+    def job_folder(self) -> str:
+        folder = job_folder(self.jobs_dir, self.run)
+        return self.owner.pw_dir + folder.removeprefix("~") if folder.startswith("~/") else folder
+
+    @property
+    def folder(self) -> str:
+        return f"{self.job_folder}/runs/{self.run.key}"
+
+    def inside(self, script: str, *, name: str) -> str:
+        """Run a script in the run's folder, which is made if need be."""
+        folder = quote(self.folder)
+        # Only the folders are private: sbatch passes the umask on to the job.
+        enter = f"set -e\numask 022\n(umask 077 && mkdir -p {folder})\ncd {folder}\n"
+        return self.commands.shell_as(self.owner, enter + script, name=name).decode(errors="replace")
+
+    def order_stop(self, order: str) -> None:
+        """In place, since a node that has the file cached over NFS would not see a new one at once."""
+        kill_at = order.split()[0]
+        self.inside(
+            f': >>order\nread -r earlier _ <order || earlier=\n[ "$earlier" ] && [ "$earlier" -le {kill_at} ] '
+            f"|| printf %s {quote(order)} 1<>order",
+            name="Writing the notice",
+        )
+
+    def results(self) -> tuple[dict[str, RankResult | None], str]:
+        """Each node's result, rank 0 first, and the last thing that Slurm itself printed."""
+        separator = secrets.token_hex(8)
+        script = (
+            "rank=0\nfor node in $(head -c 1000000 nodes); do\n"
+            f'  echo "$node"; head -c 1000 "result-$rank" || :; echo {separator}; rank=$((rank + 1))\n'
+            "done\ntail -c 300 slurm.out | tail -n 1"
+        )
+        *ranks, last_words = self.inside(script, name="Reading the results").split(f"{separator}\n")
+        parts = (text.partition("\n") for text in ranks)
+        return {node: RankResult.parse(result) for node, _, result in parts}, last_words.strip()
+
+    def read_log(self, rank: int, start: int | None, limit: int) -> LogChunk:
+        path = self.run.log_path if self.run.submission_id else f"{self.folder}/log-{rank}"
+        script = f"""
+            log={quote(path)}
+            [ -f "$log" ] || {{ echo 0; exit; }}
+            size=$(wc -c <"$log") || exit
+            start={f"$((size - {limit}))" if start is None else start}
+            [ "$start" -le "$size" ] || start=$size
+            [ "$start" -ge 0 ] || start=0
+            echo "$start"
+            tail -c "+$((start + 1))" "$log" | head -c {limit}
+        """
+        offset, _, output = self.commands.shell_as(self.owner, script, name="Reading the log").partition(b"\n")
+        return as_chunk(output, offset=int(offset), asked_start=start)

@@ -1,0 +1,109 @@
+"""Submitting one of the portal's own runs with sbatch.
+
+A user's text goes only into files of the run's folder, quoted. None of it reaches sbatch.
+"""
+
+import re
+from dataclasses import replace
+from shlex import join, quote
+
+from scheduling.backends import rank
+from scheduling.backends.environment import rank_environment
+from scheduling.backends.protocol import Launch, LaunchRefused
+
+from .commands import CommandFailed
+from .run_files import RunFiles
+
+# sbatch may have been heard all the same.
+_NO_ANSWER = re.compile(r"timed out|Unable to contact|Zero Bytes|try again|temporarily|connection", re.IGNORECASE)
+
+_BATCH_SCRIPT = """\
+#!/bin/sh
+exec srun --ntasks-per-node=1 --kill-on-bad-exit=1 --wait=0 --whole --cpu-bind=none sh task.sh
+"""
+
+# The output goes through a pipe, or `echo >/dev/stderr` would empty the log. On a full disk it is dropped.
+_TASK_SCRIPT = """\
+trap : TERM
+gpuportal_rank=$(($(grep -nxF "$SLURMD_NODENAME" nodes | cut -d: -f1) - 1))
+mkfifo "pipe-$gpuportal_rank"
+{ cat >>"log-$gpuportal_rank" || cat >/dev/null; } <"pipe-$gpuportal_rank" &
+sh "rank-$gpuportal_rank.sh" >"pipe-$gpuportal_rank" 2>&1
+exit_code=$?
+for _ in $(seq 100); do kill -0 $! 2>/dev/null && sleep 0.02; done
+rm "pipe-$gpuportal_rank"
+exit $exit_code
+"""
+
+
+def job_name(run_key: str) -> str:
+    return f"gpuportal-{run_key}"
+
+
+def submit_held(launch: Launch, files: RunFiles, partition: str) -> None:
+    """Nothing is submitted for a run that has been stopped, or has run."""
+    time_limit = files.commands.text("sinfo", "--noheader", f"--partition={partition}", "--format=%l").split()
+    sbatch = [
+        *("sbatch", "--hold", "--no-requeue", "--output=slurm.out", "--ntasks-per-node=1"),
+        f"--job-name={job_name(launch.run.key)}",
+        f"--partition={partition}",
+        f"--time={time_limit[0] if time_limit else 'infinite'}",
+        *_hardware_options(launch),
+        "batch.sh",
+    ]
+    contents = {
+        "nodes": "".join(f"{each.node}\n" for each in launch.ranks),
+        "batch.sh": _BATCH_SCRIPT,
+        "task.sh": _TASK_SCRIPT,
+        "rank.sh": rank.SCRIPT,
+        **{f"rank-{number}.sh": _rank_script(launch, number, files) for number in range(len(launch.ranks))},
+    }
+    script = [
+        "if [ -s order ] || [ -e log-0 ]; then exit; fi",
+        ": >>order",
+        *(f"printf %s {quote(text)} >new-$$ && mv new-$$ {name}" for name, text in contents.items()),
+        join(sbatch),
+    ]
+    try:
+        files.inside("\n".join(script), name="sbatch")
+    except CommandFailed as failure:
+        if _NO_ANSWER.search(str(failure)):
+            raise
+        raise LaunchRefused(str(failure)) from failure
+
+
+def _hardware_options(launch: Launch) -> list[str]:
+    counts = [len(each.gpu_uuids) for each in launch.ranks]
+    cpus = min(each.cpus // len(each.gpu_uuids) for each in launch.ranks)
+    memory_mb = min(each.memory_mb // len(each.gpu_uuids) for each in launch.ranks)
+    return [
+        f"--nodes={len(counts)}",
+        f"--nodelist={','.join(each.node for each in launch.ranks)}",
+        f"--gpus-per-node={counts[0]}" if _is_even(launch) else f"--gpus={sum(counts)}",
+        # Slurm rounds up to whole cores, which mostly have two threads. That could leave none for the last GPU.
+        f"--cpus-per-gpu={max(1, cpus - cpus % 2)}",
+        f"--mem-per-gpu={max(1, memory_mb)}M",
+    ]
+
+
+def _is_even(launch: Launch) -> bool:
+    return len({len(each.gpu_uuids) for each in launch.ranks}) == 1
+
+
+def _rank_script(launch: Launch, number: int, files: RunFiles) -> str:
+    if not _is_even(launch):
+        # Slurm divides the GPUs in its own way, so torchrun has to count them.
+        launch = replace(launch, environment={"PET_NPROC_PER_NODE": "gpu", **launch.environment})
+    first = launch.ranks[0]
+    environment = rank_environment(launch, number, master_address=first.address or first.node)
+    environment.pop("CUDA_VISIBLE_DEVICES", None)  # Slurm's to set
+    for name, value in environment.items():
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) or "\0" in value:
+            raise LaunchRefused(f"{name!r} cannot be set as an environment variable.")
+    own = [f"{files.folder}/{name}" for name in (f"rank-{number}", "order", f"result-{number}")]
+    return "\n".join(
+        [
+            *(f"export {name}={quote(value)}" for name, value in environment.items()),
+            join(["exec", "/bin/sh", "rank.sh", launch.command, launch.working_directory, files.job_folder, *own]),
+        ]
+    )
