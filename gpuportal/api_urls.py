@@ -6,7 +6,7 @@ from rest_framework.routers import SimpleRouter
 
 from budgets.api import accounts, allocations, requests, rollover
 from metrics import api as metrics
-from scheduling.api import hardware, jobs, pools
+from scheduling.api import clusters, hardware, jobs, pools
 
 from .core.api import people, settings
 
@@ -24,6 +24,8 @@ router.register("outcomes", allocations.OutcomeViewSet)
 router.register("rollover", rollover.RolloverViewSet, basename="rollover")
 router.register("what-ifs", metrics.WhatIfViewSet)
 router.register("pools", pools.PoolViewSet)
+router.register("clusters", clusters.ClusterViewSet)
+router.register("outside-runs", clusters.OutsideRunViewSet)
 router.register("nodes", hardware.NodeViewSet)
 router.register("gpus", hardware.GpuViewSet)
 router.register("jobs", jobs.JobViewSet)

@@ -12,7 +12,7 @@ from budgets.models import Allocation, FundedInterval, ids_in
 from gpuportal.core import clock
 from scheduling.backends.local.nvml import read_utilization
 from scheduling.models import Holding
-from scheduling.services.pools import real_local_cluster
+from scheduling.services.clusters import real_local_cluster
 
 from .models import Activity
 

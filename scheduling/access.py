@@ -1,7 +1,8 @@
 """Who may do what with jobs. Everyone who is signed in may see that a job exists, and why it waits."""
 
+from collections.abc import Iterable
+
 from budgets import roles
-from budgets.models import Pool
 from gpuportal.core.errors import require
 from gpuportal.core.models import User
 
@@ -24,17 +25,18 @@ def require_control(user: User, job: Job) -> None:
     require(may_control(user, job), f"Only its owner or a manager of {job.project} can do that to {job}.")
 
 
-def why_no_commands(user: User, pool: Pool) -> str:
-    """Why this person's own commands may not run in the pool, or nothing if they may."""
-    if not pool.clusters.filter(backend=Cluster.Backend.LOCAL).exists():
-        return ""
-    if is_isolated() and not user.unix_account:
-        return (
-            "Jobs here run as their owner's Unix account, and you have none. Ask an administrator to set it."
-        )
-    if not is_isolated() and not (user.is_superuser or user.is_trusted):
-        return (
-            "Jobs here run as the portal's own Unix user, so only trusted people may submit commands. "
-            "An administrator can mark you as trusted."
-        )
+def why_no_commands(user: User, clusters: Iterable[Cluster]) -> str:
+    """Why this person's own commands may not run on one of these clusters, or nothing if they may on all."""
+    for cluster in clusters:
+        if cluster.backend == Cluster.Backend.LOCAL and not is_isolated():
+            if not (user.is_superuser or user.is_trusted):
+                return (
+                    f"Jobs on {cluster} run as the portal's own Unix user, so only trusted people may submit "
+                    "commands. An administrator can mark you as trusted."
+                )
+        elif not user.unix_account:
+            return (
+                f"Jobs on {cluster} run as their owner's Unix account, and you have none. "
+                "Ask an administrator to set it."
+            )
     return ""

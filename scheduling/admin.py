@@ -34,9 +34,16 @@ class HoldingAdmin(ReadOnlyAdmin):
     also_joined = ["gpu__node"]
 
 
+@admin.register(models.OutsideRun)
+class OutsideRunAdmin(ReadOnlyAdmin):
+    list_display = ["name", "cluster", "owner", "account", "gpus", "started_at", "ended_at"]
+    list_filter = ["cluster"]
+    search_fields = ["name", "owner", "account"]
+
+
 @admin.register(models.Cluster)
 class ClusterAdmin(ReadOnlyAdmin):
-    list_display = ["name", "pool", "backend", "observed_at", "error"]
+    list_display = ["name", "pool", "backend", "governed_since", "observed_at", "error"]
     list_filter = ["backend", "pool"]
     search_fields = ["name"]
 

@@ -2,8 +2,10 @@
 
 from django.conf import settings
 
+from .backends.kubernetes import KubernetesBackend
 from .backends.local import LocalBackend
 from .backends.protocol import Backend
+from .backends.slurm import SlurmBackend
 from .models import Cluster
 
 
@@ -12,4 +14,13 @@ def is_isolated() -> bool:
 
 
 def backend_of(cluster: Cluster) -> Backend:
-    return LocalBackend(state_dir=settings.DATA_DIR / "local", isolated=is_isolated(), **cluster.options)
+    match cluster.backend:
+        case Cluster.Backend.SLURM:
+            return SlurmBackend(**cluster.options)
+        case Cluster.Backend.KUBERNETES:
+            state_dir = settings.DATA_DIR / "kubernetes"
+            return KubernetesBackend(state_dir=state_dir, install_id=settings.INSTALL_ID, **cluster.options)
+        case _:
+            return LocalBackend(
+                state_dir=settings.DATA_DIR / "local", isolated=is_isolated(), **cluster.options
+            )

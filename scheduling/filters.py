@@ -2,17 +2,28 @@
 
 import django_filters
 
-from .models import Gpu, Job, Node
+from .models import Gpu, Job, Node, OutsideRun
 
 
 class JobFilter(django_filters.FilterSet):
     pool = django_filters.CharFilter("pool__name")
+    cluster = django_filters.CharFilter("cluster__name")
     owner = django_filters.CharFilter("owner__username")
     state = django_filters.MultipleChoiceFilter(choices=Job.State.choices, distinct=False)
 
     class Meta:
         model = Job
-        fields = ["project"]
+        fields = ["project", "submission_id"]
+
+
+class OutsideRunFilter(django_filters.FilterSet):
+    pool = django_filters.CharFilter("cluster__pool__name")
+    cluster = django_filters.CharFilter("cluster__name")
+    live = django_filters.BooleanFilter("ended_at", lookup_expr="isnull")
+
+    class Meta:
+        model = OutsideRun
+        fields = ["owner", "account"]
 
 
 class NodeFilter(django_filters.FilterSet):

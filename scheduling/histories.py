@@ -8,6 +8,7 @@ from datetime import timedelta
 from budgets.models import FundedInterval
 from gpuportal.core import clock
 
+from .connections import backend_of
 from .explanations import Explainer
 from .models import Job, Node, Reservation, Run
 from .reasons import loaded_reason
@@ -31,6 +32,13 @@ class RunStory:
     # The job that it yielded to.
     yielded_to: int | None
 
+    @property
+    def attach_command(self) -> str:
+        if self.run.ended_at or not self.run.launched:
+            return ""
+        node = self.nodes[0][0]
+        return backend_of(node.cluster).attach_command(self.run.ref, rank=0, node=node.name)
+
 
 def stories_of(runs: Sequence[Run]) -> list[RunStory]:
     """In a fixed number of queries."""
@@ -50,13 +58,17 @@ def stories_of(runs: Sequence[Run]) -> list[RunStory]:
             run,
             nodes=[(nodes[node_id], gpus) for node_id, gpus in run.placement],
             charged=charged[run.pk],
-            why_started=explainer.start(starts[run]) if run in starts else "",
+            why_started=explainer.start(starts[run]) if run in starts else _unplanned(run),
             why_stopped=run.error
             or (explainer.preemption(stops[run]) if run in stops else STOPS.get(run.stop, "")),
             yielded_to=stops[run].other_job if run in stops else None,
         )
         for run in runs
     ]
+
+
+def _unplanned(run: Run) -> str:
+    return "Its engine started it without the portal." if run.engine_run else ""
 
 
 def fruitless_runs(job: Job) -> int:
@@ -76,7 +88,8 @@ def foreseen_ends(run: Run) -> list[str]:
     job, node_ids = run.job, {node_id for node_id, _ in run.placement}
     ends = [
         f"{node} is being drained, so it gets its notice when its slice ends."
-        for node in Node.objects.filter(pk__in=node_ids, drained_at__isnull=False)
+        for node in Node.objects.filter(pk__in=node_ids)
+        if node.is_draining
     ]
     ends += [
         f"GPUs on its nodes are promised to job #{kept.job_id} by {clock.format_moment(kept.promised_at)}, "

@@ -20,7 +20,7 @@ def read_log(*, actor: User, run: Run, rank: int = 0, start: int | None = None) 
     if not 0 <= rank < len(run.placement):
         raise Refused(f"This run's ranks are 0 to {len(run.placement) - 1}.", field="rank")
     try:
-        return backend_of(run.cluster).read_log(run.key, rank=rank, start=start)
+        return backend_of(run.cluster).read_log(run.ref, rank=rank, start=start)
     except BackendError as error:
         raise Refused(f"The log cannot be read now: {error}") from error
 
@@ -30,7 +30,7 @@ def whole_log(*, actor: User, run: Run, rank: int = 0) -> Iterator[str]:
     end, backend = read_log(actor=actor, run=run, rank=rank).end, backend_of(run.cluster)
 
     def pieces(start: int) -> Iterator[str]:
-        while start < end and (chunk := backend.read_log(run.key, rank=rank, start=start)).text:
+        while start < end and (chunk := backend.read_log(run.ref, rank=rank, start=start)).text:
             yield chunk.text
             start = chunk.end
 

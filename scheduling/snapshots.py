@@ -1,7 +1,7 @@
 """Reads a pool from the database into the planner's `Snapshot`, in a fixed number of queries."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from datetime import datetime, timedelta
 
 from django.db.models import Q
@@ -16,46 +16,63 @@ from .models import Job, Node, PoolSettings, Reservation, Run
 from .planner import snapshot as planner
 
 # These can be large, and the planner has no use for them.
-UNPLANNED_FIELDS = ("command", "environment", "working_directory", "note")
+UNPLANNED_FIELDS = ("command", "environment", "working_directory", "note", "terms_note")
 MB_PER_GB = 1024
 # How long a job keeps off a node that failed it. Not for ever: that node may become the only one in service.
 AVOIDANCE = timedelta(minutes=10)
 
 
 class Hardware:
-    """A pool's nodes as the planner sees them, and jobs in terms of those nodes."""
+    """A pool's governed nodes as the planner sees them, and jobs in terms of those nodes."""
 
     def __init__(self, pool: Pool) -> None:
-        nodes = list(Node.objects.filter(cluster__pool=pool).select_related("cluster").order_by("id"))
-        self.nodes = [_node(node) for node in nodes]
+        governed = Node.objects.filter(cluster__pool=pool, cluster__governed_since__isnull=False)
+        self._stored = nodes = list(governed.prefetch_related("cluster").order_by("id"))
+        self.nodes = [planned_node(node) for node in nodes]
         # A cluster that does not answer is unknown, so it counts as it last stood.
-        self.in_service = sum(node.usable_gpus for node in nodes if node.reachable and not node.drained_at)
+        self.in_service = sum(node.usable_gpus for node in nodes if node.reachable and not node.is_draining)
+        if not nodes:
+            self.in_service = pool.gpus  # a pool that is only watched has not shrunk
         self.ids_by_name: dict[str, list[int]] = defaultdict(list)
         for node in nodes:
             self.ids_by_name[node.name].append(node.pk)
+        self._off_limits: dict[tuple[object, ...], frozenset[int]] = {}
 
     def job(self, job: Job) -> planner.Job:
         is_avoiding = job.requeued_at is not None and clock.now() < job.requeued_at + AVOIDANCE
-        return planner.Job(
-            id=job.pk or 0,
-            project=job.project_id,
-            user=job.owner_id,
-            gpus=job.gpus,
-            slice_s=job.slice_s,
-            grace_s=job.grace_s,
-            queued_at=to_seconds(job.submitted_at),
-            funded=job.funded,
-            priority=job.priority,
-            resumable=job.resumable,
-            cpus_per_gpu=job.cpus_per_gpu,
-            memory_mb_per_gpu=job.memory_gb_per_gpu * MB_PER_GB,
-            labels=frozenset(job.labels),
-            excluded_nodes=self._ids_of([*job.excluded_nodes, *(job.avoided_nodes if is_avoiding else [])]),
-            requeued_at=to_seconds(job.requeued_at) if job.requeued_at else None,
-        )
+        excluded = self._nodes_of_other_clusters(job)
+        if names := [*job.excluded_nodes, *(job.avoided_nodes if is_avoiding else [])]:
+            excluded = excluded.union(*(self.ids_by_name.get(name, ()) for name in names))
+        return planned_job(job, excluded)
 
-    def _ids_of(self, names: Collection[str]) -> frozenset[int]:
-        return frozenset(node_id for name in names for node_id in self.ids_by_name.get(name, ()))
+    def _nodes_of_other_clusters(self, job: Job) -> frozenset[int]:
+        kind = job.cluster_id, bool(job.image), bool(job.built_in)
+        if kind not in self._off_limits:
+            self._off_limits[kind] = frozenset(
+                node.pk for node in self._stored if not job.can_run_on(node.cluster)
+            )
+        return self._off_limits[kind]
+
+
+def planned_job(job: Job, excluded_nodes: frozenset[int] = frozenset()) -> planner.Job:
+    return planner.Job(
+        id=job.pk or 0,
+        project=job.project_id,
+        user=job.owner_id,
+        gpus=job.gpus,
+        slice_s=job.slice_s,
+        grace_s=job.grace_s,
+        queued_at=to_seconds(job.submitted_at),
+        funded=job.funded,
+        priority=job.priority,
+        resumable=job.resumable,
+        gpus_per_node=job.gpus_per_node,
+        cpus_per_gpu=job.cpus_per_gpu,
+        memory_mb_per_gpu=round(job.memory_gb_per_gpu * MB_PER_GB),
+        labels=frozenset(job.labels),
+        excluded_nodes=excluded_nodes,
+        requeued_at=to_seconds(job.requeued_at) if job.requeued_at else None,
+    )
 
 
 def take_snapshot(pool: Pool, now: datetime) -> planner.Snapshot:
@@ -64,7 +81,7 @@ def take_snapshot(pool: Pool, now: datetime) -> planner.Snapshot:
     runs = Run.objects.live().filter(cluster__pool=pool).select_related("job")
     runs = runs.defer("start_reason", "stop_reason", *(f"job__{field}" for field in UNPLANNED_FIELDS))
     waiting = Job.objects.filter(
-        Q(not_before=None) | Q(not_before__lte=now), pool=pool, state=Job.State.WAITING
+        Q(not_before=None) | Q(not_before__lte=now), pool=pool, state=Job.State.WAITING, waits_for=""
     )
     reservations = Reservation.objects.filter(job__pool=pool).order_by("position")
     return planner.Snapshot(
@@ -113,7 +130,7 @@ def _accounts(pool: Pool, now: datetime, window_s: int, in_service: int) -> list
     ]
 
 
-def _node(node: Node) -> planner.Node:
+def planned_node(node: Node) -> planner.Node:
     return planner.Node(
         id=node.pk,
         cluster=node.cluster_id,
@@ -123,8 +140,8 @@ def _node(node: Node) -> planner.Node:
         memory_mb=node.memory_mb,
         labels=frozenset(node.labels),
         switch=node.switch,
-        draining=node.drained_at is not None,
-        reachable=node.reachable and not node.cluster.error,
+        draining=node.is_draining,
+        reachable=node.reachable and node.cluster.takes_orders,
     )
 
 

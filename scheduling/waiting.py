@@ -77,6 +77,8 @@ def in_line(job_ids: Sequence[int], pool_id: int) -> list[int]:
 def _why_not_planned(job: Job) -> str:
     if job.state == Job.State.HELD:
         return "It is on hold, and keeps its place until it is released."
+    if job.waits_for:
+        return job.waits_for
     if job.not_before and job.not_before > clock.now():
         return f"It backs off until {format_moment(job.not_before)}. {job.note}"
     return "The dispatcher is about to look at it."

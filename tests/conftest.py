@@ -5,12 +5,23 @@ from gpuportal.core.tokens import create_token
 from tests.fake_cluster import FakeCluster
 from tests.lab import MORNING, Lab
 
+ENGINES = ("slurm", "kubernetes")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Tests that need an engine run only if -m names it, and then they fail without it."""
+    unwanted = {engine for engine in ENGINES if engine not in config.getoption("markexpr")}
+    left_out = [item for item in items if unwanted & {marker.name for marker in item.iter_markers()}]
+    config.hook.pytest_deselected(items=left_out)
+    items[:] = [item for item in items if item not in left_out]
+
 
 @pytest.fixture
 def cluster(monkeypatch):
     """Stands in for every cluster's backend."""
     fake = FakeCluster()
-    monkeypatch.setattr("scheduling.connections.LocalBackend", lambda **options: fake)
+    for backend in ("LocalBackend", "SlurmBackend", "KubernetesBackend"):
+        monkeypatch.setattr(f"scheduling.connections.{backend}", lambda **options: fake)
     return fake
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from gpuportal.core import clock
 from scheduling.backends.protocol import (
     BackendError,
+    Finding,
     GpuReport,
     LaunchRefused,
     LogChunk,
@@ -12,6 +13,7 @@ from scheduling.backends.protocol import (
     Observation,
     RunReport,
     RunState,
+    Severity,
 )
 
 KILLED = 137
@@ -28,6 +30,9 @@ class FakeCluster:
         self.launches = {}
         self.reports = {}
         self.notices = {}
+        self.cleaned_up = []
+        self.outside = []
+        self.intake = None
         self.log = ""
         self.is_down = False
         self.refusal = None
@@ -35,7 +40,14 @@ class FakeCluster:
 
     # The backend protocol
 
-    def observe(self, run_keys):
+    def check(self, *, governed):
+        return (
+            [Finding(Severity.PROBLEM, "No answer.")]
+            if self.is_down
+            else [Finding(Severity.OK, "It answers.")]
+        )
+
+    def observe(self, runs, *, since=None):
         self._answer()
         for key, notice in self.notices.items():
             is_on_silent_node = (
@@ -49,19 +61,18 @@ class FakeCluster:
                 self.reports[key] = RunReport(
                     RunState.EXITED, notice.kill_at, KILLED, noticed=True, saved=False
                 )
-        return Observation(
-            list(self.nodes.values()), {key: self.reports[key] for key in run_keys if key in self.reports}
-        )
+        reports = {run.key: self.reports[run.key] for run in runs if run.key in self.reports}
+        return Observation(list(self.nodes.values()), reports, self.outside, self.intake)
 
     def start(self, launch):
         self._answer()
         if self.refusal:
             raise LaunchRefused(self.refusal)
-        if launch.key in self.reports:
+        if launch.run.key in self.reports:
             return
-        self.launches[launch.key] = launch
+        self.launches[launch.run.key] = launch
         broken = [rank.node for rank in launch.ranks if rank.node in self.broken_nodes]
-        self.reports[launch.key] = (
+        self.reports[launch.run.key] = (
             RunReport(
                 RunState.FAILED_TO_START, clock.now(), error="No such directory.", failed_node=broken[0]
             )
@@ -71,13 +82,20 @@ class FakeCluster:
 
     def stop(self, notice):
         self._answer()
-        self.reports.setdefault(notice.key, RunReport(RunState.FAILED_TO_START, clock.now()))
-        self.notices.setdefault(notice.key, notice)
+        self.reports.setdefault(notice.run.key, RunReport(RunState.FAILED_TO_START, clock.now()))
+        self.notices.setdefault(notice.run.key, notice)
 
-    def folder_of(self, job_key):
-        return f"/jobs/{job_key}"
+    def clean_up(self, run):
+        self._answer()
+        self.cleaned_up.append(run.key)
 
-    def read_log(self, key, *, rank=0, start=None, limit=65536):
+    def folder_of(self, run):
+        return f"/jobs/{run.job_key}"
+
+    def attach_command(self, run, *, rank, node):
+        return f"attach {run.key} {node}"
+
+    def read_log(self, run, *, rank=0, start=None, limit=65536):
         self._answer()
         return LogChunk(self.log[start or 0 :], start or 0, len(self.log))
 

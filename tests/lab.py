@@ -21,7 +21,7 @@ from gpuportal.core import people
 from gpuportal.core.durations import parse_duration
 from gpuportal.core.models import User
 from scheduling.dispatcher import dispatch
-from scheduling.services import jobs, pools
+from scheduling.services import clusters, jobs, pools
 
 MORNING = datetime(2027, 3, 1, 9, tzinfo=UTC)
 HOUR = 3600
@@ -41,7 +41,7 @@ class Lab:
             for name in ("manager", "alice", "amir", "sam", "bob", "outsider")
         )
         self.on_call = people.create_person(actor=self.director, username="oncall", is_on_call=True)
-        self.pool = pools.create_local_pool(actor=self.director, name="h100")
+        self.pool = clusters.create_local_pool(actor=self.director, name="h100")
 
         self.root = accounts.create_root(actor=self.director, name="Lab")
         self.language = self.add_account("language", self.root, manager=self.manager)
@@ -58,6 +58,17 @@ class Lab:
         if manager:
             accounts.set_member(actor=self.director, account=account, user=manager, role="manager")
         return account
+
+    def add_cluster(self, name, backend="local", *, governed=True, **options):
+        options = options or {"virtual_nodes": 2, "virtual_gpus": 8}
+        return clusters.add_cluster(
+            actor=self.director,
+            pool=self.pool,
+            name=name,
+            backend=backend,
+            options=options,
+            governed=governed,
+        )
 
     def funder_of(self, account):
         return account.parent.memberships.filter(role="manager").earliest("id").user

@@ -60,6 +60,7 @@ class Migration(migrations.Migration):
                         max_length=10,
                     ),
                 ),
+                ("is_default", models.BooleanField(default=False)),
             ],
         ),
         migrations.CreateModel(

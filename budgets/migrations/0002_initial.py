@@ -213,6 +213,12 @@ class Migration(migrations.Migration):
             constraint=models.UniqueConstraint(fields=("account", "user"), name="one_role_per_account"),
         ),
         migrations.AddConstraint(
+            model_name="membership",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("is_default", True)), fields=("user",), name="one_default_project"
+            ),
+        ),
+        migrations.AddConstraint(
             model_name="allocation",
             constraint=models.CheckConstraint(
                 condition=models.Q(("starts_at__lte", models.F("ends_at"))), name="allocation_ends_last"

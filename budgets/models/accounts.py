@@ -94,9 +94,16 @@ class Membership(models.Model):
     account = models.ForeignKey(Account, models.CASCADE, related_name="memberships")
     user = models.ForeignKey(User, models.CASCADE, related_name="memberships")
     role = models.CharField(max_length=10, choices=Role, default=Role.MEMBER)
+    # The project of this person's jobs that name none, as a plain sbatch may not.
+    is_default = models.BooleanField(default=False)
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["account", "user"], name="one_role_per_account")]
+        constraints = [
+            models.UniqueConstraint(fields=["account", "user"], name="one_role_per_account"),
+            models.UniqueConstraint(
+                fields=["user"], condition=Q(is_default=True), name="one_default_project"
+            ),
+        ]
 
     def __str__(self) -> str:
         return f"{self.user}, {self.role} of {self.account}"

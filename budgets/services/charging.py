@@ -1,13 +1,13 @@
 """Charging runs to allocations. The dispatcher calls these while it holds the pool's lock."""
 
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from budgets import ledger
 from budgets.metering import Switch, meter
 from budgets.models import Account, Allocation, FundedInterval, LedgerEntry, Pool
 from budgets.purses import Purse, load_purses
-from gpuportal.core.clock import from_seconds, to_seconds
+from gpuportal.core.clock import from_seconds, seconds_between, to_seconds
 
 
 def start_charging(
@@ -38,6 +38,59 @@ def extend_set_aside(run_id: int, *, slice_ends_at: datetime) -> bool:
     return bool(
         FundedInterval.objects.filter(run_id=run_id, ends_at=None).update(slice_ends_at=slice_ends_at)
     )
+
+
+def begin_later(run_id: int, *, at: datetime, slice_ends_at: datetime) -> None:
+    """The engine gave the run its GPUs a little after the dispatcher asked, and only holding is paid for."""
+    for interval in FundedInterval.objects.filter(run_id=run_id):
+        starts_at = max(interval.starts_at, min(at, interval.ends_at or at))
+        if interval.ends_at:
+            entry = ledger.charge_for(interval)
+            entry.kind, entry.note = LedgerEntry.Kind.REFUND, "The run had not started yet."
+            entry.gpu_seconds = interval.cost_until(starts_at)
+            ledger.post([entry])
+        interval.starts_at, interval.slice_ends_at = starts_at, slice_ends_at
+        interval.save(update_fields=["starts_at", "slice_ends_at"])
+
+
+def charge_afterwards(
+    pool: Pool, *, project: Account, run_id: int, user_id: int, gpus: int, since: datetime, until: datetime
+) -> int:
+    """Charge for time that is already settled, and return how much. What no allocation can pay was spare.
+
+    Running slices keep what was set aside for them.
+    """
+    purse = load_purses(pool, pool.settled_at, project=project)[project.pk]
+    left = {fund.allocation_id: fund.left for fund in purse.funds}
+    for holder in purse.holders:
+        left[holder.fund.allocation_id] -= holder.set_aside(purse.at)
+
+    charged, unpaid = 0, [(since, until)]
+    allocations = project.allocations.filter(pool=pool, starts_at__lt=until, ends_at__gt=since)
+    for allocation in allocations.order_by("ends_at", "id"):
+        affordable_s = max(0, left.get(allocation.pk, allocation.granted - allocation.charged) // gpus)
+        still_unpaid = []
+        for start, end in unpaid:
+            paid_from = min(end, max(start, allocation.starts_at, allocation.created_at))
+            paid_s = min(affordable_s, seconds_between(paid_from, min(end, allocation.ends_at)))
+            paid_until = paid_from + timedelta(seconds=max(0, paid_s))
+            still_unpaid += [(start, paid_from), (paid_until, end)]
+            if paid_s > 0:
+                interval = FundedInterval.objects.create(
+                    allocation=allocation,
+                    run_id=run_id,
+                    user_id=user_id,
+                    lineage=project.lineage,
+                    gpus=gpus,
+                    starts_at=paid_from,
+                    ends_at=paid_until,
+                    slice_ends_at=paid_from,
+                    grace_s=0,
+                )
+                ledger.post([ledger.charge_for(interval)])
+                affordable_s, charged = affordable_s - paid_s, charged + paid_s * gpus
+        unpaid = [(start, end) for start, end in still_unpaid if start < end]
+    return charged
 
 
 def settle(pool: Pool, until: datetime, *, ended: Mapping[int, datetime] | None = None) -> datetime:

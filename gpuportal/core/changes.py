@@ -9,9 +9,11 @@ from django.db import models
 from .errors import Refused
 
 
-def save_valid(instance: models.Model) -> None:
+def save_valid(instance: models.Model, *, only: Collection[str] = ()) -> None:
+    """With `only`, the other fields are taken as they are."""
+    unchecked = [field.name for field in instance._meta.fields if only and field.name not in only]
     try:
-        instance.full_clean()
+        instance.full_clean(exclude=unchecked)
     except ValidationError as error:
         field, messages = next(iter(error.message_dict.items()))
         raise Refused(messages[0], field=None if field == NON_FIELD_ERRORS else field) from error

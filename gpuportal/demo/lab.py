@@ -14,7 +14,7 @@ from budgets.services import accounts, adjusting, allocations, outcomes, request
 from budgets.timeline import Span
 from gpuportal.core import clock, people
 from gpuportal.core.models import User
-from scheduling.services.pools import create_local_pool
+from scheduling.services.clusters import create_local_pool
 
 from . import cast, history
 
@@ -39,6 +39,7 @@ def set_up_lab() -> None:
     director = User.objects.create_superuser(cast.DIRECTOR, full_name=cast.OTHERS[cast.DIRECTOR])
     everyone = _add_people(director)
     pool = create_local_pool(
+        governed=True,
         actor=director,
         name=cast.POOL,
         virtual_nodes=cast.NODES,

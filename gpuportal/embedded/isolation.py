@@ -13,7 +13,15 @@ from .installation import Installation
 
 # The local backend looks after the owners in `local`, and the demo is never isolated.
 NOT_HANDED_OVER = ["local", "demo"]
-PORTAL_FILES = ["secret_key", "portal.sqlite3*", "queue", "beat*", "lost+found", *NOT_HANDED_OVER]
+PORTAL_FILES = [
+    "secret_key",
+    "portal.sqlite3*",
+    "queue",
+    "beat*",
+    "kubernetes",
+    "lost+found",
+    *NOT_HANDED_OVER,
+]
 
 
 def find_service_user(name: str) -> pwd.struct_passwd:

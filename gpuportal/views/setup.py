@@ -14,7 +14,7 @@ from gpuportal.core.errors import require
 from gpuportal.core.models import User
 from gpuportal.core.pages import PageRequest, posted, refusal_on
 from scheduling.connections import is_isolated
-from scheduling.services.pools import create_local_pool
+from scheduling.services.clusters import create_local_pool
 from scheduling.views.pools import local_pool_form
 
 

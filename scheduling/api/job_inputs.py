@@ -4,20 +4,25 @@ from rest_framework import serializers
 
 from budgets.api.fields import AccountField, PoolField
 from gpuportal.core.api.inputs import DurationField, Input
-from scheduling.models import Job
+from scheduling.models import Cluster, Job
 
 
 class DraftInput(Input):
     project = AccountField()
     pool = PoolField()
+    cluster = serializers.SlugRelatedField(
+        "name", queryset=Cluster.objects.all(), required=False, help_text="Any that suits, by default."
+    )
+    image = serializers.CharField(required=False, allow_blank=True, help_text="For Kubernetes.")
     gpus = serializers.IntegerField()
+    gpus_per_node = serializers.IntegerField(required=False, min_value=0)
     slice = DurationField(source="slice_s")
     grace = DurationField(source="grace_s", required=False)
     funded = serializers.BooleanField(required=False, help_text="False for a spare job. True by default.")
     resumable = serializers.BooleanField(required=False, help_text="True by default.")
     priority = serializers.IntegerField(required=False)
     cpus_per_gpu = serializers.IntegerField(required=False, min_value=0)
-    memory_gb_per_gpu = serializers.IntegerField(required=False, min_value=0)
+    memory_gb_per_gpu = serializers.FloatField(required=False, min_value=0)
     labels = serializers.ListField(child=serializers.CharField(max_length=253), required=False)
     excluded_nodes = serializers.ListField(child=serializers.CharField(max_length=253), required=False)
 

@@ -38,6 +38,7 @@ class JobSerializer(serializers.ModelSerializer):
 
     owner = serializers.CharField(source="owner.username")
     pool = serializers.CharField(source="pool.name")
+    cluster = serializers.CharField(source="cluster.name", allow_null=True)
     project_path = serializers.CharField(source="project.path")
     slice = DurationField(source="slice_s")
     grace = DurationField(source="grace_s")
@@ -47,8 +48,9 @@ class JobSerializer(serializers.ModelSerializer):
     class Meta:
         model = Job
         fields = [
-            *("id", "name", "state", "owner", "project", "project_path", "pool"),
-            *("gpus", "cpus_per_gpu", "memory_gb_per_gpu", "labels", "excluded_nodes"),
+            *("id", "name", "state", "owner", "project", "project_path", "pool", "cluster"),
+            *("submission_id", "terms_note"),
+            *("gpus", "gpus_per_node", "cpus_per_gpu", "memory_gb_per_gpu", "labels", "excluded_nodes"),
             *("slice", "grace", "notice_signal", "funded", "resumable", "priority", "time_limit", "retries"),
             *("submitted_at", "ended_at", "exit_code", "note", "run_count", "wait"),
         ]
@@ -64,7 +66,7 @@ class ProgramSerializer(serializers.ModelSerializer):
 
     class Meta:
         model = Job
-        fields = ["command", "built_in", "working_directory", "environment_names"]
+        fields = ["image", "command", "built_in", "working_directory", "environment_names"]
 
     def get_environment_names(self, job: Job) -> list[str]:
         return sorted(job.environment)
@@ -77,6 +79,9 @@ class RunSerializer(serializers.Serializer):
     quick = serializers.BooleanField(source="run.quick")
     nodes = serializers.SerializerMethodField(help_text="GPUs by node, rank 0 first.")
     virtual = serializers.BooleanField(source="run.cluster.is_virtual")
+    cluster = serializers.CharField(source="run.cluster.name")
+    engine_run = serializers.CharField(source="run.engine_run", help_text="What its engine calls it.")
+    attach_command = serializers.CharField(help_text="For a shell inside a live run, as its owner.")
     started_at = serializers.DateTimeField(source="run.started_at")
     slice_ends_at = serializers.DateTimeField(source="run.slice_ends_at")
     kill_at = serializers.DateTimeField(source="run.kill_at", allow_null=True)

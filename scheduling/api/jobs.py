@@ -32,7 +32,7 @@ def _run_response(run: Run) -> Response:
 
 
 class JobViewSet(viewsets.GenericViewSet):
-    queryset = Job.objects.select_related("owner", "project", "pool")
+    queryset = Job.objects.select_related("owner", "project", "pool", "cluster")
     serializer_class = outputs.JobSerializer
     filterset_class = JobFilter
 
@@ -114,7 +114,7 @@ class JobViewSet(viewsets.GenericViewSet):
     @extend_schema(responses=outputs.RunSerializer(many=True))
     @action(detail=True, filterset_class=None)
     def runs(self, request: ApiRequest, pk: str) -> Response:
-        page = self.paginate_queryset(self.get_object().runs.select_related("cluster")) or []
+        page = self.paginate_queryset(self.get_object().runs.select_related("cluster", "job")) or []
         return self.get_paginated_response(outputs.RunSerializer(stories_of(page), many=True).data)
 
     @extend_schema(responses=outputs.ProgramSerializer)

@@ -12,7 +12,7 @@ from budgets.models import Pool
 from gpuportal.core.api.authentication import ApiRequest
 from gpuportal.core.api.inputs import DurationField, Input, parsed
 from scheduling.models import PoolSettings
-from scheduling.services import pools
+from scheduling.services import clusters, pools
 from scheduling.standings import standings
 
 
@@ -79,7 +79,7 @@ class PoolViewSet(viewsets.ReadOnlyModelViewSet):
         """Create a pool of this machine's GPUs, or of virtual ones."""
         options = parsed(PoolInput, request.data)
         settings = options.pop("settings", {})
-        pool = pools.create_local_pool(actor=request.user, **options, **settings)
+        pool = clusters.create_local_pool(actor=request.user, **options, **settings)
         return Response(PoolSerializer(pool).data, status.HTTP_201_CREATED)
 
     @extend_schema(request=PoolChangeInput)

@@ -35,7 +35,7 @@ class RankResult:
     def parse(cls, text: str) -> Self | None:
         fields = dict(line.partition("=")[::2] for line in text.splitlines())
         if "error" in fields:
-            return cls(error=fields["error"][:200])
+            return cls(error="".join(filter(str.isprintable, fields["error"][:200])))
         try:
             return cls(
                 exit_code=int(fields["exit_code"]) % 256,

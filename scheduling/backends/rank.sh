@@ -62,6 +62,9 @@ yes_if() { if "$@"; then echo yes; else echo no; fi; }
 command -v setsid >/dev/null || fail_to_start "The program setsid is missing."
 (umask 077 && mkdir -p "$GPUPORTAL_CHECKPOINT_DIR" "$gpuportal_job_folder/work" "$gpuportal_folder") ||
     fail_to_start "The job's folder cannot be made."
+if [ ! -O "$gpuportal_job_folder" ] || [ -L "$gpuportal_job_folder" ]; then
+    fail_to_start "The job's folder belongs to someone else."
+fi
 # shellcheck disable=SC2088 # the tilde is text here
 case $gpuportal_directory in "~" | "~/"*) gpuportal_directory=$HOME${gpuportal_directory#"~"} ;; esac
 cd "$gpuportal_directory" || fail_to_start "The working directory cannot be entered."

@@ -1,7 +1,10 @@
 """Asking backends to do what the database says should be. Every call is safe to repeat."""
 
 import logging
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import cast
 
 from django.db import transaction
 from django.db.models import Q
@@ -9,67 +12,86 @@ from django.db.models import Q
 from budgets.locking import lock_pool
 from gpuportal.core import clock
 from gpuportal.core.background import wake_dispatcher
-from scheduling.access import why_no_commands
-from scheduling.backends.protocol import Backend, Launch, LaunchRefused, Notice, Observation, Rank
-from scheduling.built_in import BUILT_IN
+from scheduling.backends.protocol import Backend, BackendError, LaunchRefused, Notice, Observation
+from scheduling.backends.submissions import Gatekeeper, Intake, Submission
 from scheduling.connections import backend_of
-from scheduling.models import Job, Run
+from scheduling.models import Cluster, Job, Run
 
-from .inventory import Sighting
+from .launches import launch_of
 
 logger = logging.getLogger(__name__)
 
+# What is left over after this long waits for the next cycle, so that a slow engine cannot outlast the lease.
+LONGEST_S = 10
 
-def act(sightings: Sequence[Sighting]) -> None:
-    for sighting in sightings:
-        if sighting.observation is None:
-            continue
-        backend = backend_of(sighting.cluster)
-        unfinished = Q(kill_at=None, launched=False) | Q(kill_at__isnull=False, notice_sent=False)
-        for run in sighting.cluster.runs.live().filter(unfinished).select_related("job__owner", "job__pool"):
-            try:
-                _act_on(run, backend, sighting.observation)
-            except Exception:
-                # One run's trouble must not hold up the rest. The next cycle tries again.
-                logger.exception("Cannot act on %s", run)
+Errand = Callable[[], object]
 
 
-def _act_on(run: Run, backend: Backend, observation: Observation) -> None:
+def act(cluster: Cluster, observation: Observation, refusals: Mapping[Submission, str]) -> None:
+    deadline = time.monotonic() + LONGEST_S
+    for subject, errand in _errands(cluster, observation, refusals):
+        try:
+            errand()
+        except Exception as error:
+            # One run's trouble must not hold up the rest. The next cycle tries again.
+            logger.warning(
+                "Cannot act on %s: %s", subject, error, exc_info=not isinstance(error, BackendError)
+            )
+        if time.monotonic() > deadline:
+            return
+
+
+def _errands(
+    cluster: Cluster, observation: Observation, refusals: Mapping[Submission, str]
+) -> Iterator[tuple[object, Errand]]:
+    """The most urgent first."""
+    backend, intake = backend_of(cluster), observation.intake
+    gatekeeper = cast(Gatekeeper, backend)
+    if intake and intake.unheld:
+        yield cluster, partial(gatekeeper.hold, intake.unheld)
+
+    to_stop = Q(kill_at__isnull=False) & (Q(notice_sent=False) | Q(kill_at__lte=clock.now()))
+    unfinished = cluster.runs.live().filter(Q(kill_at=None, launched=False) | to_stop)
+    runs = unfinished.select_related("job__owner", "job__pool", "cluster")
+    for run in sorted(runs, key=lambda run: (run.kill_at is None, run.pk)):
+        yield run, partial(_start_or_stop, run, backend, observation)
+
+    for run in cluster.runs.filter(needs_clean_up=True).select_related("job").order_by("-id"):
+        yield run, partial(_clean_up, run, backend, intake)
+    if intake:
+        ended = cluster.jobs.filter(in_engine=True).exclude(state__in=Job.OPEN)
+        yield cluster, partial(gatekeeper.withdraw, list(ended.values_list("submission_id", flat=True)))
+        yield cluster, partial(gatekeeper.show_refusals, refusals)
+
+
+def _start_or_stop(run: Run, backend: Backend, observation: Observation) -> None:
     if run.kill_at is None and run.key not in observation.runs:
         try:
-            backend.start(_launch(run))
+            backend.start(launch_of(run))
         except LaunchRefused as refusal:
             _give_up(run, str(refusal))
     if run.kill_at is not None:
         signal = "" if run.job.notice_signal == Job.Signal.NONE else run.job.notice_signal
-        backend.stop(Notice(run.key, signal, run.kill_at))
+        backend.stop(Notice(run.ref, signal, run.kill_at))
         Run.objects.filter(pk=run.pk).update(notice_sent=True)
 
 
-def _launch(run: Run) -> Launch:
+def _clean_up(run: Run, backend: Backend, intake: Intake | None) -> None:
     job = run.job
-    # Checked again here because trust can be withdrawn, or the mode changed, while a job waits.
-    if not job.built_in and (refusal := why_no_commands(job.owner, job.pool)):
-        raise LaunchRefused(refusal)
-
-    gpus = [holding.gpu for holding in run.holdings.select_related("gpu__node").order_by("id")]
-    nodes = dict.fromkeys(gpu.node for gpu in gpus)
-    return Launch(
-        key=run.key,
-        job_key=run.job_key,
-        run_number=run.number,
-        command=BUILT_IN[job.built_in].command if job.built_in else job.command,
-        working_directory=job.working_directory,
-        environment=job.environment,
-        ranks=[Rank(node.name, [gpu.uuid for gpu in gpus if gpu.node == node]) for node in nodes],
-        unix_account=job.owner.unix_account,
-        built_in=bool(job.built_in),
-    )
+    if (
+        intake
+        and job.in_engine
+        and job.is_queued
+        and all(each.id != job.submission_id for each in intake.submissions)
+    ):
+        cast(Gatekeeper, backend).requeue(job.submission_id)
+    backend.clean_up(run.ref)
+    Run.objects.filter(pk=run.pk).update(needs_clean_up=False)
 
 
 @transaction.atomic
 def _give_up(run: Run, error: str) -> None:
-    """Stopping a run that never started makes the backend report a failed start, so it ends as all do."""
+    """A run that is stopped before it started has failed to start, and ends as all such runs do."""
     lock_pool(run.job.pool_id)
     run.refresh_from_db()
     run.error = error

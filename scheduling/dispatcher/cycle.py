@@ -1,17 +1,25 @@
 """One cycle of the dispatcher. It can be killed at any line, and the next cycle carries on."""
 
+import logging
+from datetime import datetime
+
 from django.db import transaction
 
 from budgets.locking import lock_pool
 from gpuportal.core import clock
+from scheduling.backends.submissions import Submission
 from scheduling.planner import plan
 from scheduling.snapshots import take_snapshot
 
 from .acting import act
-from .inventory import observe, store_inventory
+from .intake import take_in
+from .inventory import Sighting, observe, store_inventory
 from .lease import Lease
+from .outside import record_outside_work
 from .recording import record
 from .settling import settle_runs
+
+logger = logging.getLogger(__name__)
 
 MOST_ROUNDS = 5
 
@@ -39,10 +47,29 @@ def _cycle(pool_id: int, lease: Lease) -> bool:
         pool = lock_pool(pool_id)
         if not lease.is_held():
             return False
-        store_inventory(sightings)
+        store_inventory(pool, sightings)
         now = settle_runs(pool, sightings, clock.now())
+        refusals = {sighting.cluster: _take_stock(sighting, now) for sighting in sightings}
         decisions = plan(take_snapshot(pool, now))
         record(pool, decisions, now)
 
-    act(sightings)
+    for sighting in sightings:
+        if sighting.observation and sighting.cluster.takes_orders:
+            act(sighting.cluster, sighting.observation, refusals[sighting.cluster])
     return decisions.wake_at is not None and decisions.wake_at <= clock.to_seconds(now)
+
+
+def _take_stock(sighting: Sighting, now: datetime) -> dict[Submission, str]:
+    """Store what a cluster has that the portal did not put there, and return the refusals to show in it."""
+    observation = sighting.observation
+    if observation is None:
+        return {}
+    try:
+        with transaction.atomic():
+            record_outside_work(sighting, observation.outside, now)
+            if observation.intake and sighting.cluster.is_governed:
+                return take_in(sighting.cluster, observation.intake.submissions, now)
+    except Exception:
+        # Anyone can submit anything to an engine, and that must not stop the pool.
+        logger.exception("Cannot take stock of %s", sighting.cluster)
+    return {}

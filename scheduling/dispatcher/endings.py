@@ -1,6 +1,7 @@
 """What the end of a run means for its job."""
 
 import dataclasses
+from collections.abc import Collection
 from datetime import datetime, timedelta
 
 from budgets.services import charging
@@ -8,7 +9,7 @@ from gpuportal.core import clock
 from gpuportal.core.durations import format_duration
 from gpuportal.core.models import Notification
 from gpuportal.core.notifications import notify
-from scheduling.backends.protocol import RunReport, RunState
+from scheduling.backends.protocol import Intervention, RunReport, RunState
 from scheduling.models import Job, PoolSettings, Run
 from scheduling.planner import largest_job
 from scheduling.snapshots import Hardware
@@ -17,16 +18,23 @@ Outcome = Run.Outcome
 
 FIRST_BACKOFF_S = 5
 LONGEST_BACKOFF_S = 600
+CLOCK_SKEW = timedelta(seconds=1)
 AFTER_NOTICE = {
     Run.Stop.PREEMPTION: Outcome.PREEMPTED,
     Run.Stop.DRILL: Outcome.PREEMPTED,
     Run.Stop.CANCEL: Outcome.CANCELLED,
     Run.Stop.TIME_LIMIT: Outcome.TIMED_OUT,
 }
+THROUGH_THE_ENGINE = {
+    Intervention.CANCELLED: Outcome.CANCELLED,
+    Intervention.REQUEUED: Outcome.REQUEUED,
+    Intervention.TIMED_OUT: Outcome.TIMED_OUT,
+}
 
 
 def end_run(run: Run, report: RunReport, ended_at: datetime, settings: PoolSettings) -> None:
-    run.ended_at, run.outcome, run.exit_code = ended_at, _outcome(run, report), report.exit_code
+    run.ended_at, run.exit_code, run.needs_clean_up = ended_at, report.exit_code, True
+    run.outcome = _outcome(run, report, settings)
     run.error, run.saved = run.error or report.error, report.saved
     run.launched = run.outcome != Outcome.FAILED_TO_START
     run.save()
@@ -56,15 +64,45 @@ def end_job(job: Job, state: Job.State, at: datetime, *, note: str = "") -> None
         )
 
 
-def _outcome(run: Run, report: RunReport) -> Outcome:
+def avoid_nodes(job: Job, names: Collection[str]) -> None:
+    """Keep the job's next runs off these, unless it would then fit nowhere. The caller saves it."""
+    hardware = Hardware(job.pool)
+    planned = hardware.job(job)
+    excluded = planned.excluded_nodes.union(*(hardware.ids_by_name[name] for name in names))
+    if largest_job(hardware.nodes, dataclasses.replace(planned, excluded_nodes=excluded)) >= job.gpus:
+        job.avoided_nodes = sorted({*job.avoided_nodes, *names})
+
+
+def _outcome(run: Run, report: RunReport, settings: PoolSettings) -> Outcome:
     if report.state == RunState.FAILED_TO_START or run.stop == Run.Stop.FAILED_START:
-        return Outcome.FAILED_TO_START
+        # On an engine a job can say this of itself, so it is not believed of one that ran on and on.
+        has_worked = not run.stop and run.engine_run and run.length_s > settings.start_deadline_s
+        return Outcome.FAILED if has_worked else Outcome.FAILED_TO_START
     if report.state == RunState.LOST:
         return Outcome.LOST
-    if report.noticed and run.stop:
+    if _was_cancelled_in_engine(run, report):
+        return Outcome.CANCELLED
+    if _was_noticed(run, report):
         # A job that saves and exits 0 on its notice is not finished. Only its "done" file says that.
         return Outcome.FINISHED if report.wrote_done_file else AFTER_NOTICE[Run.Stop(run.stop)]
+    if report.intervention:
+        return THROUGH_THE_ENGINE[report.intervention]
     return Outcome.FINISHED if report.exit_code == 0 else Outcome.FAILED
+
+
+def _was_noticed(run: Run, report: RunReport) -> bool:
+    if not (run.stop and run.noticed_at and run.ended_at):
+        return False
+    if report.noticed is None:
+        return run.notice_sent and run.ended_at >= run.noticed_at - CLOCK_SKEW
+    return report.noticed
+
+
+def _was_cancelled_in_engine(run: Run, report: RunReport) -> bool:
+    """The portal cancels there too: a run that outlives its grace, and one that cannot be requeued."""
+    if report.intervention != Intervention.CANCELLED:
+        return False
+    return run.kill_at is None or (run.job.resumable and (run.ended_at or run.kill_at) < run.kill_at)
 
 
 def _decide_next(run: Run, report: RunReport, ended_at: datetime, settings: PoolSettings) -> None:
@@ -72,24 +110,46 @@ def _decide_next(run: Run, report: RunReport, ended_at: datetime, settings: Pool
     job.exit_code = run.exit_code
     if run.outcome not in (Outcome.FAILED_TO_START, Outcome.LOST):
         job.failed_starts, job.avoided_nodes = 0, []
+        job.cluster_id = job.cluster_id or run.cluster_id
+    if (
+        job.in_engine
+        and not run.stop
+        and run.outcome in (Outcome.FINISHED, Outcome.FAILED, Outcome.TIMED_OUT)
+    ):
+        job.in_engine = False  # if it is seen there again, its owner has requeued it, as a new job
 
-    if run.outcome == Outcome.FINISHED:
-        end_job(job, Job.State.FINISHED, ended_at)
-    elif run.stop == Run.Stop.CANCEL:
-        end_job(job, Job.State.CANCELLED, ended_at, note=job.note)
-    elif job.time_limit_s and (run.stop == Run.Stop.TIME_LIMIT or job.ran_s >= job.time_limit_s):
-        note = f"It reached its time limit of {format_duration(job.time_limit_s)}."
-        end_job(job, Job.State.FAILED, ended_at, note=note)
+    if final := _final_state(run, report):
+        end_job(job, final[0], ended_at, note=final[1])
     elif run.outcome == Outcome.FAILED:
-        _after_failure(job, ended_at, f"It exited with code {run.exit_code}.")
+        how = "" if run.exit_code is None else f"It exited with code {run.exit_code}."
+        _after_failure(job, ended_at, f"{how} {run.error}".strip())
     elif run.outcome == Outcome.LOST and not job.resumable:
         _after_failure(job, ended_at, f"Its run was lost. {run.error}")
-    elif run.outcome == Outcome.PREEMPTED and not job.resumable:
-        end_job(job, Job.State.PREEMPTED, ended_at, note="It was preempted, and is not resumable.")
-    elif run.outcome == Outcome.PREEMPTED or run.stop in (Run.Stop.PREEMPTION, Run.Stop.DRILL):
+    elif run.outcome in (Outcome.PREEMPTED, Outcome.REQUEUED) or run.stop in (
+        Run.Stop.PREEMPTION,
+        Run.Stop.DRILL,
+    ):
         _requeue(job)
     else:
         _after_bad_start(run, report.failed_node, ended_at, settings)
+
+
+def _final_state(run: Run, report: RunReport) -> tuple[Job.State, str] | None:
+    """The state that the job ends in and why, if no retry or requeue can follow."""
+    job = run.job
+    if run.outcome == Outcome.FINISHED:
+        return Job.State.FINISHED, ""
+    if run.stop == Run.Stop.CANCEL:
+        return Job.State.CANCELLED, job.note
+    if _was_cancelled_in_engine(run, report):
+        return Job.State.CANCELLED, f"It was cancelled in {run.cluster}."
+    if report.intervention == Intervention.TIMED_OUT and not run.stop:
+        return Job.State.FAILED, f"It reached its time limit in {run.cluster}."
+    if job.time_limit_s and (run.stop == Run.Stop.TIME_LIMIT or job.ran_s >= job.time_limit_s):
+        return Job.State.FAILED, f"It reached its time limit of {format_duration(job.time_limit_s)}."
+    if run.outcome == Outcome.PREEMPTED and not job.resumable:
+        return Job.State.PREEMPTED, "It was preempted, and is not resumable."
+    return None
 
 
 def _after_failure(job: Job, ended_at: datetime, note: str) -> None:
@@ -109,16 +169,9 @@ def _after_bad_start(run: Run, failed_node: str, ended_at: datetime, settings: P
         note = f"It could not be run in {job.failed_starts} tries. {run.error}"
         end_job(job, Job.State.FAILED, ended_at, note=note)
         return
-    if failed_node and _fits_without(job, failed_node):
-        job.avoided_nodes = [*job.avoided_nodes, failed_node]
+    if failed_node:
+        avoid_nodes(job, [failed_node])
     _requeue(job, attempt=job.failed_starts, note=f"{run.get_outcome_display()}: {run.error}")
-
-
-def _fits_without(job: Job, node_name: str) -> bool:
-    hardware = Hardware(job.pool)
-    planned = hardware.job(job)
-    excluded = planned.excluded_nodes.union(hardware.ids_by_name[node_name])
-    return largest_job(hardware.nodes, dataclasses.replace(planned, excluded_nodes=excluded)) >= job.gpus
 
 
 def _requeue(job: Job, *, attempt: int = 0, note: str = "") -> None:

@@ -4,13 +4,17 @@ import hashlib
 import logging
 from collections import defaultdict
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from datetime import datetime
 
+from budgets.models import Pool
 from gpuportal.core import clock
 from gpuportal.core.changes import assign
-from scheduling.backends.protocol import BackendError, GpuReport, NodeReport, Observation
+from scheduling.backends.protocol import BackendError, GpuReport, NodeReport, Observation, RunRef
 from scheduling.connections import backend_of
 from scheduling.models import Cluster, Gpu, Node, Run
+from scheduling.snapshots import UNPLANNED_FIELDS
 
 logger = logging.getLogger(__name__)
 
@@ -21,24 +25,35 @@ class Sighting:
 
     cluster: Cluster
     observation: Observation | None
+    # When it last answered before this.
+    since: datetime | None
+    # When it was asked.
+    at: datetime
     error: str = ""
 
 
 def observe(pool_id: int) -> list[Sighting]:
-    keys: dict[int, list[str]] = defaultdict(list)
-    for cluster_id, key in Run.objects.live().filter(cluster__pool=pool_id).values_list("cluster", "key"):
-        keys[cluster_id].append(key)
-    return [_observe(cluster, keys[cluster.pk]) for cluster in Cluster.objects.filter(pool=pool_id)]
+    refs: dict[int, list[RunRef]] = defaultdict(list)
+    runs = Run.objects.live().filter(cluster__pool=pool_id).select_related("job")
+    for run in runs.defer("start_reason", "stop_reason", *(f"job__{field}" for field in UNPLANNED_FIELDS)):
+        refs[run.cluster_id].append(run.ref)
+    clusters = list(Cluster.objects.filter(pool=pool_id))
+    # Side by side, so that clusters that do not answer cannot add up to more than the lease.
+    with ThreadPoolExecutor(max_workers=len(clusters) or 1) as threads:
+        return list(threads.map(lambda cluster: _observe(cluster, refs[cluster.pk]), clusters))
 
 
-def store_inventory(sightings: Sequence[Sighting]) -> None:
+def store_inventory(pool: Pool, sightings: Sequence[Sighting]) -> None:
+    # Read again under the pool's lock: governing may have been switched off while the cluster answered.
+    governed_since = dict(pool.clusters.values_list("id", "governed_since"))
     for sighting in sightings:
-        cluster = sighting.cluster
-        cluster.error = sighting.error
-        if sighting.observation:
-            cluster.observed_at = clock.now()
-            store_nodes(cluster, sighting.observation.nodes)
-        cluster.save(update_fields=["error", "observed_at"])
+        cluster, observation = sighting.cluster, sighting.observation
+        cluster.pool, cluster.governed_since, cluster.error = pool, governed_since[cluster.pk], sighting.error
+        if observation:
+            cluster.observed_at = sighting.at
+            cluster.handed_back = bool(observation.intake and observation.intake.handed_back)
+            store_nodes(cluster, observation.nodes)
+        cluster.save(update_fields=["error", "observed_at", "handed_back"])
 
 
 def store_nodes(cluster: Cluster, reports: Sequence[NodeReport]) -> None:
@@ -51,7 +66,9 @@ def store_nodes(cluster: Cluster, reports: Sequence[NodeReport]) -> None:
             "memory_mb": report.memory_mb,
             "labels": sorted(report.labels),
             "switch": report.switch,
+            "address": report.address,
             "reachable": report.reachable,
+            "closed_because": report.closed_because,
             "installed_gpus": len(report.gpus),
             "usable_gpus": sum(gpu.healthy and not gpu.outside_holder for gpu in report.gpus),
             "gpus_digest": hashlib.sha256(repr(report.gpus).encode()).hexdigest(),
@@ -64,9 +81,10 @@ def store_nodes(cluster: Cluster, reports: Sequence[NodeReport]) -> None:
         Node.objects.filter(pk__in=vanished).update(reachable=False)
 
 
-def _observe(cluster: Cluster, run_keys: Sequence[str]) -> Sighting:
+def _observe(cluster: Cluster, runs: Sequence[RunRef]) -> Sighting:
+    since, at = cluster.observed_at, clock.now()
     try:
-        return Sighting(cluster, backend_of(cluster).observe(run_keys))
+        return Sighting(cluster, backend_of(cluster).observe(runs, since=since), since, at)
     except Exception as error:
         # One cluster's trouble, even a bug, must not stop the others.
         message = str(error) or type(error).__name__
@@ -74,7 +92,7 @@ def _observe(cluster: Cluster, run_keys: Sequence[str]) -> Sighting:
             logger.warning(
                 "Cannot observe %s: %s", cluster, message, exc_info=not isinstance(error, BackendError)
             )
-        return Sighting(cluster, None, message)
+        return Sighting(cluster, None, since, at, message)
 
 
 def _store_gpus(node: Node, reports: Sequence[GpuReport]) -> None:

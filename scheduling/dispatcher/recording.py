@@ -29,7 +29,7 @@ def record(pool: Pool, decisions: Decisions, now: datetime) -> None:
 
 
 def _record_starts(pool: Pool, starts: Sequence[Start], now: datetime) -> None:
-    jobs = Job.objects.select_related("project").in_bulk([start.job for start in starts])
+    jobs = Job.objects.select_related("project", "owner").in_bulk([start.job for start in starts])
     promises = dict(Reservation.objects.filter(job__in=jobs).values_list("job", "promised_at"))
     free_gpus = _free_gpus({node_id for start in starts for node_id in start.placement})
     purses = load_purses(pool, now)
@@ -62,6 +62,7 @@ def _create_run(
         number=job.run_count,
         key=f"{job.key}-{job.run_count}",
         cluster_id=gpus[0].node.cluster_id,
+        unix_account=job.owner.unix_account,
         placement=stored_placement(start.placement),
         started_at=now,
         slice_ends_at=now + timedelta(seconds=job.slice_s if start.funded else 0),

@@ -10,12 +10,13 @@ from budgets.services import charging
 from gpuportal.core import clock
 from gpuportal.core.durations import format_duration
 from scheduling.backends.protocol import RunReport, RunState
-from scheduling.models import Job, PoolSettings, Run
+from scheduling.models import Job, Node, PoolSettings, Run
 from scheduling.snapshots import UNPLANNED_FIELDS
 
-from .endings import end_job, end_run
+from .endings import avoid_nodes, end_job, end_run
 from .funding import update_funding
 from .inventory import Sighting
+from .seating import seat
 
 ALIVE = (RunState.STARTING, RunState.RUNNING)
 
@@ -28,6 +29,7 @@ def settle_runs(pool: Pool, sightings: Sequence[Sighting], now: datetime) -> dat
     reports = _reports(live, sightings)
 
     now = max(now, pool.settled_at)
+    newly_begun = [run for run, report in reports.items() if _note_beginning(run, report, now)]
     ended_at = {
         run.pk: min(max(report.ended_at or now, run.started_at), now).replace(microsecond=0)
         for run, report in reports.items()
@@ -35,12 +37,17 @@ def settle_runs(pool: Pool, sightings: Sequence[Sighting], now: datetime) -> dat
     }
     charging.settle(pool, now, ended=ended_at)
 
+    going_on = [run for run in live if run.pk not in ended_at]
+    taking_orders = {sighting.cluster.pk for sighting in sightings if sighting.cluster.takes_orders}
     for run in live:
         if run.pk in ended_at:
             end_run(run, reports[run], ended_at[run.pk], settings)
         else:
-            _follow(run, reports.get(run), settings, now)
-    update_funding(pool, [run for run in live if run.pk not in ended_at], now)
+            _follow(run, reports.get(run), settings, now, takes_orders=run.cluster_id in taking_orders)
+    for run in newly_begun:
+        if run.pk not in ended_at:
+            seat(run, reports[run].gpus, now)
+    update_funding(pool, going_on, now)
     _cancel_orphans(pool, now)
     return now
 
@@ -55,15 +62,35 @@ def _reports(runs: Sequence[Run], sightings: Sequence[Sighting]) -> dict[Run, Ru
             reports[run] = observation.runs[run.key]
         elif observation and run.launched:
             reports[run] = RunReport(RunState.LOST, error="Its cluster no longer knows of it.")
+        elif observation and run.notice_sent:
+            reports[run] = RunReport(RunState.FAILED_TO_START, error="Stopped before it started.")
     return reports
 
 
-def _follow(run: Run, report: RunReport | None, settings: PoolSettings, now: datetime) -> None:
+def _note_beginning(run: Run, report: RunReport, now: datetime) -> bool:
+    """Take over the engine's own record of the start, once. The slice is counted from then too."""
+    if run.engine_run or not (report.engine_run and report.started_at):
+        return False
+    delay = min(max(report.started_at.replace(microsecond=0), run.started_at), now) - run.started_at
+    run.engine_run, run.log_path = report.engine_run, report.log_path
+    run.started_at, run.slice_ends_at = run.started_at + delay, run.slice_ends_at + delay
+    run.save(update_fields=["engine_run", "log_path", "started_at", "slice_ends_at"])
+    if delay:
+        charging.begin_later(run.pk, at=run.started_at, slice_ends_at=run.slice_ends_at)
+    return True
+
+
+def _follow(
+    run: Run, report: RunReport | None, settings: PoolSettings, now: datetime, *, takes_orders: bool
+) -> None:
     """Note that a live run has launched, and stop it if it is past a deadline."""
     job = run.job
     if report and report.state == RunState.RUNNING and not run.launched:
         run.launched = True
         run.save(update_fields=["launched"])
+        if job.cluster_id is None:
+            job.cluster_id = run.cluster_id
+            job.save(update_fields=["cluster"])
 
     length_s = clock.seconds_between(run.started_at, now)
     if run.kill_at and run.noticed_at:
@@ -73,11 +100,20 @@ def _follow(run: Run, report: RunReport | None, settings: PoolSettings, now: dat
             run.save(update_fields=["noticed_at", "kill_at"])
     elif not run.launched and length_s > settings.start_deadline_s:
         # Only a cluster that answers can show that the run did not start.
-        if not run.cluster.error:
-            run.error = f"It had not started after {format_duration(settings.start_deadline_s)}."
-            run.give_notice(Run.Stop.FAILED_START, now=now, kill_at=now)
+        if takes_orders:
+            _stop_late_start(run, report or RunReport(RunState.STARTING), settings, now)
     elif job.time_limit_s and job.ran_s + length_s >= job.time_limit_s:
         run.give_notice_now(Run.Stop.TIME_LIMIT)
+
+
+def _stop_late_start(run: Run, report: RunReport, settings: PoolSettings, now: datetime) -> None:
+    run.error = (
+        f"It had not started after {format_duration(settings.start_deadline_s)}. {report.error}".strip()
+    )
+    run.give_notice(Run.Stop.FAILED_START, now=now, kill_at=now)
+    nodes = Node.objects.filter(pk__in=[node_id for node_id, _ in run.placement])
+    avoid_nodes(run.job, [report.failed_node] if report.failed_node else [node.name for node in nodes])
+    run.job.save(update_fields=["avoided_nodes"])
 
 
 def _cancel_orphans(pool: Pool, now: datetime) -> None:

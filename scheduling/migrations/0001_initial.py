@@ -74,6 +74,18 @@ class Migration(migrations.Migration):
                 ),
                 ("name", models.CharField(blank=True, max_length=100)),
                 (
+                    "image",
+                    models.CharField(
+                        blank=True,
+                        max_length=500,
+                        validators=[
+                            django.core.validators.RegexValidator(
+                                "\\A[A-Za-z0-9][\\w./:@+-]*\\Z", "That is not the name of an image."
+                            )
+                        ],
+                    ),
+                ),
+                (
                     "command",
                     models.TextField(
                         blank=True, validators=[django.core.validators.MaxLengthValidator(65536)]
@@ -93,6 +105,14 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 (
+                    "gpus_per_node",
+                    models.PositiveSmallIntegerField(
+                        default=0,
+                        validators=[django.core.validators.MaxValueValidator(1024)],
+                        verbose_name="GPUs per node",
+                    ),
+                ),
+                (
                     "cpus_per_gpu",
                     models.PositiveSmallIntegerField(
                         default=0,
@@ -102,8 +122,12 @@ class Migration(migrations.Migration):
                 ),
                 (
                     "memory_gb_per_gpu",
-                    models.PositiveSmallIntegerField(
-                        default=0, validators=[django.core.validators.MaxValueValidator(16384)]
+                    models.FloatField(
+                        default=0,
+                        validators=[
+                            django.core.validators.MinValueValidator(0),
+                            django.core.validators.MaxValueValidator(16384),
+                        ],
                     ),
                 ),
                 ("labels", models.JSONField(blank=True, default=list)),
@@ -121,7 +145,7 @@ class Migration(migrations.Migration):
                             ("none", "The file alone"),
                         ],
                         default="SIGTERM",
-                        max_length=10,
+                        max_length=20,
                     ),
                 ),
                 ("resumable", models.BooleanField(default=True)),
@@ -171,26 +195,10 @@ class Migration(migrations.Migration):
                 ("failed_starts", models.PositiveSmallIntegerField(default=0)),
                 ("avoided_nodes", models.JSONField(blank=True, default=list)),
                 ("not_before", models.DateTimeField(blank=True, null=True)),
-                (
-                    "owner",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.PROTECT,
-                        related_name="jobs",
-                        to=settings.AUTH_USER_MODEL,
-                    ),
-                ),
-                (
-                    "pool",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.PROTECT, related_name="jobs", to="budgets.pool"
-                    ),
-                ),
-                (
-                    "project",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.PROTECT, related_name="jobs", to="budgets.account"
-                    ),
-                ),
+                ("submission_id", models.CharField(blank=True, max_length=40)),
+                ("in_engine", models.BooleanField(default=False)),
+                ("waits_for", models.TextField(blank=True)),
+                ("terms_note", models.TextField(blank=True)),
             ],
         ),
         migrations.CreateModel(
@@ -357,8 +365,17 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("name", models.SlugField(max_length=40, unique=True)),
-                ("backend", models.CharField(choices=[("local", "Local")], default="local", max_length=20)),
+                (
+                    "backend",
+                    models.CharField(
+                        choices=[("local", "This machine"), ("slurm", "Slurm"), ("kubernetes", "Kubernetes")],
+                        default="local",
+                        max_length=20,
+                    ),
+                ),
                 ("options", models.JSONField(blank=True, default=dict)),
+                ("governed_since", models.DateTimeField(blank=True, null=True)),
+                ("handed_back", models.BooleanField(default=False)),
                 ("observed_at", models.DateTimeField(blank=True, null=True)),
                 ("error", models.TextField(blank=True)),
                 (
@@ -414,6 +431,38 @@ class Migration(migrations.Migration):
                 ("position", models.PositiveIntegerField(default=0)),
             ],
         ),
+        migrations.AddField(
+            model_name="job",
+            name="cluster",
+            field=models.ForeignKey(
+                blank=True,
+                null=True,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="jobs",
+                to="scheduling.cluster",
+            ),
+        ),
+        migrations.AddField(
+            model_name="job",
+            name="owner",
+            field=models.ForeignKey(
+                on_delete=django.db.models.deletion.PROTECT, related_name="jobs", to=settings.AUTH_USER_MODEL
+            ),
+        ),
+        migrations.AddField(
+            model_name="job",
+            name="pool",
+            field=models.ForeignKey(
+                on_delete=django.db.models.deletion.PROTECT, related_name="jobs", to="budgets.pool"
+            ),
+        ),
+        migrations.AddField(
+            model_name="job",
+            name="project",
+            field=models.ForeignKey(
+                on_delete=django.db.models.deletion.PROTECT, related_name="jobs", to="budgets.account"
+            ),
+        ),
         migrations.CreateModel(
             name="LongSlices",
             fields=[
@@ -457,7 +506,9 @@ class Migration(migrations.Migration):
                 ("memory_mb", models.PositiveIntegerField(default=0)),
                 ("labels", models.JSONField(blank=True, default=list)),
                 ("switch", models.CharField(blank=True, max_length=100)),
+                ("address", models.CharField(blank=True, max_length=253)),
                 ("reachable", models.BooleanField(default=True)),
+                ("closed_because", models.TextField(blank=True)),
                 ("installed_gpus", models.PositiveIntegerField(default=0)),
                 ("usable_gpus", models.PositiveIntegerField(default=0)),
                 ("gpus_digest", models.CharField(blank=True, max_length=64)),
@@ -510,6 +561,33 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="OutsideRun",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("key", models.CharField(max_length=100)),
+                ("name", models.CharField(max_length=300)),
+                ("owner", models.CharField(max_length=300)),
+                ("account", models.CharField(blank=True, max_length=300)),
+                ("gpus", models.PositiveIntegerField()),
+                ("nodes", models.JSONField(default=list)),
+                ("started_at", models.DateTimeField()),
+                ("ended_at", models.DateTimeField(blank=True, null=True)),
+                (
+                    "cluster",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="outside_runs",
+                        to="scheduling.cluster",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="Run",
             fields=[
                 (
@@ -520,6 +598,7 @@ class Migration(migrations.Migration):
                 ),
                 ("number", models.PositiveIntegerField()),
                 ("key", models.CharField(max_length=60, unique=True)),
+                ("unix_account", models.CharField(blank=True, max_length=32)),
                 ("placement", models.JSONField()),
                 ("started_at", models.DateTimeField(db_index=True)),
                 ("slice_ends_at", models.DateTimeField()),
@@ -529,6 +608,8 @@ class Migration(migrations.Migration):
                 ("promised_at", models.DateTimeField(blank=True, null=True)),
                 ("start_reason", models.JSONField(blank=True, null=True)),
                 ("launched", models.BooleanField(default=False)),
+                ("engine_run", models.CharField(blank=True, db_index=True, max_length=100)),
+                ("log_path", models.TextField(blank=True)),
                 (
                     "stop",
                     models.CharField(
@@ -560,6 +641,7 @@ class Migration(migrations.Migration):
                             ("timed_out", "Reached its time limit"),
                             ("failed_to_start", "Failed to start"),
                             ("lost", "Lost"),
+                            ("requeued", "Requeued"),
                         ],
                         max_length=20,
                     ),
@@ -567,6 +649,7 @@ class Migration(migrations.Migration):
                 ("exit_code", models.IntegerField(blank=True, null=True)),
                 ("error", models.TextField(blank=True)),
                 ("saved", models.BooleanField(blank=True, null=True)),
+                ("needs_clean_up", models.BooleanField(default=False)),
                 (
                     "cluster",
                     models.ForeignKey(
@@ -622,6 +705,14 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name="job",
             constraint=models.UniqueConstraint(
+                condition=models.Q(("in_engine", True)),
+                fields=("cluster", "submission_id"),
+                name="one_job_per_engine_id",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="job",
+            constraint=models.UniqueConstraint(
                 condition=models.Q(("submission_key", ""), _negated=True),
                 fields=("owner", "submission_key"),
                 name="one_job_per_submission",
@@ -641,8 +732,30 @@ class Migration(migrations.Migration):
             constraint=models.UniqueConstraint(fields=("node", "index"), name="one_gpu_per_index"),
         ),
         migrations.AddIndex(
+            model_name="outsiderun",
+            index=models.Index(fields=["cluster", "key"], name="scheduling__cluster_6b4e2d_idx"),
+        ),
+        migrations.AddIndex(
+            model_name="outsiderun",
+            index=models.Index(fields=["cluster", "ended_at"], name="scheduling__cluster_5c5577_idx"),
+        ),
+        migrations.AddConstraint(
+            model_name="outsiderun",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("ended_at", None)),
+                fields=("cluster", "key"),
+                name="one_live_outside_run_per_key",
+            ),
+        ),
+        migrations.AddIndex(
             model_name="run",
             index=models.Index(condition=models.Q(("ended_at", None)), fields=["cluster"], name="live_runs"),
+        ),
+        migrations.AddIndex(
+            model_name="run",
+            index=models.Index(
+                condition=models.Q(("needs_clean_up", True)), fields=["cluster"], name="runs_to_clean_up"
+            ),
         ),
         migrations.AddConstraint(
             model_name="run",

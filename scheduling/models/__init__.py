@@ -1,6 +1,7 @@
 from .dispatching import Dispatcher, Estimate, Forecast, Heartbeat, Plan, Reservation
 from .hardware import Cluster, Gpu, Node
 from .jobs import Holding, Job, Run
+from .outside import OutsideRun
 from .settings import LongSlices, PoolSettings
 
 __all__ = [
@@ -14,6 +15,7 @@ __all__ = [
     "Job",
     "LongSlices",
     "Node",
+    "OutsideRun",
     "Plan",
     "PoolSettings",
     "Reservation",

@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 
 from django.conf import settings
-from django.core.validators import MaxLengthValidator, MaxValueValidator, MinValueValidator
+from django.core.validators import MaxLengthValidator, MaxValueValidator, MinValueValidator, RegexValidator
 from django.db import models
 from django.db.models import Q
 from django.urls import reverse
@@ -11,6 +11,7 @@ from django.urls import reverse
 from budgets.models import Account, Pool
 from gpuportal.core import clock
 from gpuportal.core.models import User
+from scheduling.backends.protocol import RunRef
 
 from .hardware import Cluster, Gpu
 
@@ -41,7 +42,14 @@ class Job(models.Model):
     owner = models.ForeignKey(User, models.PROTECT, related_name="jobs")
     project = models.ForeignKey(Account, models.PROTECT, related_name="jobs")
     pool = models.ForeignKey(Pool, models.PROTECT, related_name="jobs")
+    # The one that it must run on: by choice, or because it has run there and its checkpoints are there.
+    cluster = models.ForeignKey(Cluster, models.PROTECT, null=True, blank=True, related_name="jobs")
 
+    image = models.CharField(
+        max_length=500,
+        blank=True,
+        validators=[RegexValidator(r"\A[A-Za-z0-9][\w./:@+-]*\Z", "That is not the name of an image.")],
+    )
     command = models.TextField(blank=True, validators=[MaxLengthValidator(65_536)])
     # Instead of a command: one of scheduling/built_in.py.
     built_in = models.CharField(max_length=30, blank=True)
@@ -51,16 +59,24 @@ class Job(models.Model):
     gpus = models.PositiveIntegerField(
         "GPUs", validators=[MinValueValidator(1), MaxValueValidator(1_000_000)]
     )
+    # 0 lets the planner divide them over the fewest nodes.
+    gpus_per_node = models.PositiveSmallIntegerField(
+        "GPUs per node", default=0, validators=[MaxValueValidator(1024)]
+    )
+    # For these two, 0 means the node's own proportion.
     cpus_per_gpu = models.PositiveSmallIntegerField(
         "CPUs per GPU", default=0, validators=[MaxValueValidator(1024)]
     )
-    memory_gb_per_gpu = models.PositiveSmallIntegerField(default=0, validators=[MaxValueValidator(16_384)])
+    memory_gb_per_gpu = models.FloatField(
+        default=0, validators=[MinValueValidator(0), MaxValueValidator(16_384)]
+    )
     labels = models.JSONField(default=list, blank=True)
     excluded_nodes = models.JSONField(default=list, blank=True)
 
     slice_s = models.PositiveIntegerField()
     grace_s = models.PositiveIntegerField()
-    notice_signal = models.CharField(max_length=10, choices=Signal, default=Signal.TERM)
+    # A job that was submitted to the engine has whatever it asked the engine for.
+    notice_signal = models.CharField(max_length=20, choices=Signal, default=Signal.TERM)
     resumable = models.BooleanField(default=True)
     # What its owner asked for. Out of budget, a funded job still runs as spare.
     funded = models.BooleanField(default=True)
@@ -89,15 +105,26 @@ class Job(models.Model):
     avoided_nodes = models.JSONField(default=list, blank=True)
     not_before = models.DateTimeField(null=True, blank=True)
 
+    # For a job that was submitted to an engine directly: its id there, and whether it is still there.
+    submission_id = models.CharField(max_length=40, blank=True)
+    in_engine = models.BooleanField(default=False)
+    # Why the engine would not start it now, such as a dependency. The planner is not shown it meanwhile.
+    waits_for = models.TextField(blank=True)
+    # How its slice and grace came from what it asked the engine for.
+    terms_note = models.TextField(blank=True)
+
     class Meta:
         indexes = [models.Index(fields=["pool", "state"]), models.Index(fields=["owner", "state"])]
         constraints = [
+            models.UniqueConstraint(
+                fields=["cluster", "submission_id"], condition=Q(in_engine=True), name="one_job_per_engine_id"
+            ),
             models.UniqueConstraint(
                 fields=["owner", "submission_key"],
                 condition=~Q(submission_key=""),
                 name="one_job_per_submission",
                 violation_error_message="This job was already submitted.",
-            )
+            ),
         ]
 
     def __str__(self) -> str:
@@ -123,6 +150,15 @@ class Job(models.Model):
     def set_aside(self) -> int:
         """The GPU-seconds that the budget must cover for a funded start."""
         return self.gpus * (self.slice_s + self.grace_s)
+
+    def can_run_on(self, cluster: Cluster) -> bool:
+        if self.built_in and cluster.backend != Cluster.Backend.LOCAL:
+            return False
+        return (
+            cluster.is_governed
+            and self.cluster_id in (None, cluster.pk)
+            and bool(self.image) == cluster.runs_images
+        )
 
 
 class RunQuerySet(models.QuerySet["Run"]):
@@ -150,12 +186,15 @@ class Run(models.Model):
         TIMED_OUT = "timed_out", "Reached its time limit"
         FAILED_TO_START = "failed_to_start", "Failed to start"
         LOST = "lost"
+        REQUEUED = "requeued"  # through the engine, without the portal
 
     job = models.ForeignKey(Job, models.PROTECT, related_name="runs")
     number = models.PositiveIntegerField()
     # Stored, because a backend must still know the run if the install's id changes.
     key = models.CharField(max_length=60, unique=True)
     cluster = models.ForeignKey(Cluster, models.PROTECT, related_name="runs")
+    # Its files stay that account's, even if its owner is given another.
+    unix_account = models.CharField(max_length=32, blank=True)
     # [[node id, GPUs], ...], rank 0 first.
     placement = models.JSONField()
 
@@ -169,6 +208,9 @@ class Run(models.Model):
     start_reason = models.JSONField(null=True, blank=True)
     # Whether the backend has reported it running.
     launched = models.BooleanField(default=False)
+    # As the backend reported them: see its RunReport.
+    engine_run = models.CharField(max_length=100, blank=True, db_index=True)
+    log_path = models.TextField(blank=True)
 
     stop = models.CharField(max_length=20, choices=Stop, blank=True)
     stop_reason = models.JSONField(null=True, blank=True)
@@ -182,6 +224,8 @@ class Run(models.Model):
     error = models.TextField(blank=True)
     # Whether the job's checkpoint folder changed while it ran. Null when that is unknown.
     saved = models.BooleanField(null=True, blank=True)
+    # It has ended, and its backend has yet to be told that this is stored.
+    needs_clean_up = models.BooleanField(default=False)
 
     objects = RunQuerySet.as_manager()
 
@@ -190,14 +234,26 @@ class Run(models.Model):
             models.UniqueConstraint(fields=["job", "number"], name="one_run_per_number"),
             models.UniqueConstraint(fields=["job"], condition=Q(ended_at=None), name="one_live_run_per_job"),
         ]
-        indexes = [models.Index(fields=["cluster"], condition=Q(ended_at=None), name="live_runs")]
+        indexes = [
+            models.Index(fields=["cluster"], condition=Q(ended_at=None), name="live_runs"),
+            models.Index(fields=["cluster"], condition=Q(needs_clean_up=True), name="runs_to_clean_up"),
+        ]
 
     def __str__(self) -> str:
         return f"Run {self.number} of job #{self.job_id}"
 
     @property
-    def job_key(self) -> str:
-        return self.key.rpartition("-")[0]
+    def ref(self) -> RunRef:
+        return RunRef(
+            self.key,
+            job_key=self.key.rpartition("-")[0],
+            unix_account=self.unix_account,
+            ranks=len(self.placement),
+            decided_at=self.started_at,
+            engine_run=self.engine_run,
+            submission_id=self.job.submission_id,
+            log_path=self.log_path,
+        )
 
     @property
     def length_s(self) -> int:

@@ -28,7 +28,7 @@ def check_program(job: Job) -> None:
             raise Refused("A built-in job takes no command, directory or environment.", field="built_in")
         return
 
-    refusal = why_no_commands(job.owner, job.pool)
+    refusal = why_no_commands(job.owner, filter(job.can_run_on, job.pool.clusters.all()))
     require(not refusal, refusal)
     if not job.command.strip():
         raise Refused("Give the command to run.", field="command")
@@ -39,6 +39,21 @@ def check_program(job: Job) -> None:
             raise Refused(f"“{name[:40]}” is not the name of a variable.", field="environment")
     if sum(len(f"{name}={value}".encode()) for name, value in job.environment.items()) > LARGEST_ENVIRONMENT:
         raise Refused(f"An environment is at most {LARGEST_ENVIRONMENT // 1024} KiB.", field="environment")
+
+
+def check_cluster(job: Job) -> None:
+    """Some cluster of its pool must take such a job."""
+    clusters = [cluster for cluster in job.pool.clusters.all() if job.cluster_id in (None, cluster.pk)]
+    if job.cluster and not clusters:
+        raise Refused(f"{job.cluster} is not a cluster of {job.pool}.", field="cluster")
+    if any(map(job.can_run_on, clusters)):
+        return
+    place = job.cluster or job.pool
+    if not any(cluster.is_governed for cluster in clusters):
+        raise Refused(f"The portal only watches {place}, and starts nothing there.", field="pool")
+    if job.image:
+        raise Refused(f"{place} runs no containers, so leave the image empty.", field="image")
+    raise Refused(f"{place} runs containers, so name an image.", field="image")
 
 
 def check_times(job: Job, settings: PoolSettings) -> None:
@@ -65,13 +80,17 @@ def check_times(job: Job, settings: PoolSettings) -> None:
 def check_fit(job: Job, hardware: Hardware) -> None:
     """Refuse now what could never start."""
     for field, names in (("labels", job.labels), ("excluded_nodes", job.excluded_nodes)):
-        if len(names) > MOST_NAMES:
+        if len(names) > max(MOST_NAMES, len(hardware.nodes)):
             raise Refused(f"Give at most {MOST_NAMES:,}.", field=field)
+    if job.gpus_per_node and job.gpus % job.gpus_per_node:
+        raise Refused(f"{job.gpus} GPUs are not a multiple of {job.gpus_per_node}.", field="gpus_per_node")
     for name in job.excluded_nodes:
         if name not in hardware.ids_by_name:
             raise Refused(f"{job.pool} has no node named {name[:60]}.", field="excluded_nodes")
     if not any(node.labels.issuperset(job.labels) for node in hardware.nodes) and job.labels:
-        raise Refused(f"No node in {job.pool} has all of those labels.", field="labels")
+        raise Refused(
+            f"No node in {job.pool} has all of the labels {', '.join(job.labels)[:200]}.", field="labels"
+        )
 
     largest = largest_job(hardware.nodes, hardware.job(job))
     if largest == 0:

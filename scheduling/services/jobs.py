@@ -17,18 +17,21 @@ from scheduling.access import require_control
 from scheduling.models import Job, Run
 from scheduling.snapshots import Hardware
 
-from .job_checks import check_fit, check_program, check_times
+from .job_checks import check_cluster, check_fit, check_program, check_times
 
 DEFAULT_GRACE_S = 60
 MOST_QUEUED_PER_PERSON = 20_000
 # What a submitter may say about a job, beyond its project and pool.
 OPTIONS = (
     "name",
+    "cluster",
+    "image",
     "command",
     "built_in",
     "working_directory",
     "environment",
     "gpus",
+    "gpus_per_node",
     "cpus_per_gpu",
     "memory_gb_per_gpu",
     "labels",
@@ -59,6 +62,7 @@ def draft_job(*, actor: User, project: Account, pool: Pool, gpus: int, slice_s: 
     assign(job, options, allowed=OPTIONS)
     if job.grace_s is None:
         job.grace_s = min(DEFAULT_GRACE_S, pool.settings.max_grace_s)
+    check_cluster(job)
     check_times(job, pool.settings)
     check_fit(job, Hardware(pool))
     return job
@@ -71,6 +75,8 @@ def submit_job(*, actor: User, project: Account, pool: Pool, submission_key: str
     User.objects.select_for_update(no_key=True).get(pk=actor.pk)
     if submission_key and (earlier := actor.jobs.filter(submission_key=submission_key).first()):
         asked = {"project": project, "pool": pool, **options}
+        if asked.get("cluster") is None:
+            asked.pop("cluster", None)  # its first run has set one
         if any(getattr(earlier, name) != value for name, value in asked.items() if name not in CHANGEABLE):
             raise Conflict(f"That idempotency key was used for {earlier}, which is a different job.")
         return earlier
@@ -92,6 +98,8 @@ def resubmit_job(*, actor: User, job: Job, submission_key: str = "") -> Job:
     require(actor.pk == job.owner_id, "Only its owner can submit a job again.")
     if job.is_open:
         raise Conflict(f"{job} has not ended.")
+    if job.submission_id:
+        raise Refused(f"{job} was submitted to {job.cluster} directly, so submit it there again.")
     options = {name: getattr(job, name) for name in OPTIONS}
     return submit_job(
         actor=actor, project=job.project, pool=job.pool, submission_key=submission_key, **options
@@ -106,7 +114,7 @@ def change_job(*, actor: User, job: Job, **changes: Any) -> Job:
         raise Conflict(f"{job} is {job.state}. Only a job in the queue can be changed.")
     if differences := assign(job, changes, allowed=CHANGEABLE):
         check_times(job, job.pool.settings)
-        save_valid(job)
+        save_valid(job, only=CHANGEABLE)
         audit.record("job.change", job, actor=actor, **differences)
         tell_owner(job, actor, f"changed {job}")
     return job

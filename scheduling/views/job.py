@@ -27,7 +27,7 @@ def job_page(request: PageRequest, pk: int) -> HttpResponse:
         "may_control": may_control(request.user, job),
         "live_run": live_run,
         "foreseen_ends": foreseen_ends(live_run) if live_run and not live_run.kill_at else [],
-        "folder": backend_of(last_run.cluster).folder_of(last_run.job_key) if last_run else "",
+        "folder": backend_of(last_run.cluster).folder_of(last_run.ref) if last_run else "",
         "runs": runs,
         "stories": stories_of(list(runs)),
         "fruitless_runs": fruitless_runs(job),

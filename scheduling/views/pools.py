@@ -17,7 +17,7 @@ from scheduling.backends.local import find_gpus
 from scheduling.backends.protocol import BackendError
 from scheduling.connections import is_isolated
 from scheduling.forms import LocalPoolForm, LongSlicesForm, PoolSettingsForm
-from scheduling.services import pools
+from scheduling.services import clusters, pools
 from scheduling.snapshots import Hardware
 from scheduling.standings import standings
 
@@ -52,7 +52,7 @@ def tree(request: PageRequest) -> HttpResponse:
 def local_pool_form(request: PageRequest) -> dict[str, Any]:
     """The form for a pool of this machine's GPUs, or of virtual ones if it has none to add."""
     try:
-        gpus = [] if pools.real_local_cluster() else find_gpus()
+        gpus = [] if clusters.real_local_cluster() else find_gpus()
     except BackendError as error:
         gpus = []
         messages.warning(request, f"NVIDIA's driver is installed, but does not answer: {error}")
@@ -66,7 +66,7 @@ def add_pool(request: PageRequest) -> HttpResponse:
     form = context["form"]
     if form.is_valid():
         with refusal_on(form):
-            return redirect(pools.create_local_pool(actor=request.user, **form.cleaned_data))
+            return redirect(clusters.create_local_pool(actor=request.user, **form.cleaned_data))
     return render(request, "scheduling/add_pool.html", context)
 
 

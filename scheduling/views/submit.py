@@ -37,7 +37,11 @@ def submit(request: PageRequest) -> HttpResponse:
         except PermissionDenied as refusal:
             form.add_error(None, str(refusal))
 
-    no_commands = "" if built_in.on_offer() else why_no_commands(request.user, pool)
+    no_commands = (
+        ""
+        if built_in.on_offer()
+        else why_no_commands(request.user, pool.clusters.exclude(governed_since=None))
+    )
     context = {"form": form, "isolated": is_isolated(), "no_commands": no_commands}
     return render(request, "scheduling/submit.html", context)
 

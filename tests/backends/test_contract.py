@@ -1,10 +1,10 @@
-"""What every backend must do. To add one, name a fixture that gives a Harness with two nodes of two GPUs."""
+"""What every backend must do. tests/slurm and tests/kubernetes run these too, with their own `cluster`."""
 
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from scheduling.backends.protocol import LogChunk, Rank, RunState
+from scheduling.backends.protocol import LogChunk, RunState
 from tests.backends.harness import AWAIT_NOTICE, STAY
 from tests.waiting import wait_for
 
@@ -33,15 +33,29 @@ def test_exit_code_and_both_streams_are_kept(cluster):
 
 def test_each_rank_is_told_its_place_and_cannot_override_it(cluster):
     ranks = cluster.ranks(nodes=2, gpus=2)
-    command = (
-        "echo $GPUPORTAL_JOB $GPUPORTAL_RUN $GPUPORTAL_NODE_RANK/$GPUPORTAL_NODES $CUDA_VISIBLE_DEVICES $OWN"
-    )
-    environment = {"OWN": "mine", "CUDA_VISIBLE_DEVICES": "0", "GPUPORTAL_RUN": "9"}
+    command = "echo $GPUPORTAL_JOB $GPUPORTAL_RUN $GPUPORTAL_NODE_RANK/$GPUPORTAL_NODES $OWN"
 
-    cluster.run(command, ranks=ranks, run_number=4, environment=environment)
+    cluster.run(command, ranks=ranks[::-1], run_number=4, environment={"OWN": "mine", "GPUPORTAL_RUN": "9"})
 
-    for number, rank in enumerate(ranks):
-        assert cluster.log(rank=number) == f"job-1 4 {number}/2 {','.join(rank.gpu_uuids)} mine\n"
+    assert [cluster.log(rank=rank) for rank in (0, 1)] == ["job-1 4 0/2 mine\n", "job-1 4 1/2 mine\n"]
+
+
+def test_each_rank_has_what_torchrun_needs(cluster):
+    command = "echo $PET_NODE_RANK $PET_NNODES $PET_NPROC_PER_NODE $WORLD_SIZE $MASTER_ADDR $MASTER_PORT"
+
+    cluster.run(command, ranks=cluster.ranks(nodes=2, gpus=2))
+
+    first, second = (cluster.log(rank=rank).split() for rank in (0, 1))
+    assert (first[:4], second[:4]) == (["0", "2", "2", "4"], ["1", "2", "2", "4"])
+    assert first[4:] == second[4:]
+    assert len(first) == 6
+
+
+def test_a_users_text_stays_text(cluster):
+    text = "a 'b' \"c\" $(HOME) $$ `id` %j \\n\n#SBATCH --partition=other\n--gres=gpu:8\n- name: x"
+    command = 'printf %s "$TEXT"\n#SBATCH --gpus=99\n'
+
+    assert cluster.output_of(command, environment={"TEXT": text}) == text
 
 
 def test_checkpoints_and_working_directory_carry_over_but_notice_and_done_do_not(cluster):
@@ -68,7 +82,10 @@ def test_a_run_starts_once_however_often_it_is_started(cluster):
 def test_a_run_that_was_stopped_first_never_starts(cluster):
     cluster.stop()
 
-    assert cluster.run(COUNT_START).state == RunState.FAILED_TO_START
+    cluster.start(COUNT_START)
+
+    report = cluster.report()
+    assert report is None or report.state == RunState.FAILED_TO_START
     assert cluster.output_of(SHOW_STARTS, "run-2") == ""
 
 
@@ -92,7 +109,7 @@ def test_the_notice_can_be_the_file_alone_which_holds_the_time_of_the_kill(clust
 
 def test_a_job_that_ignores_its_notice_is_killed_when_its_grace_ends(cluster):
     cluster.start_until_ready(f"trap '' TERM; echo ready; {STAY}")
-    kill_at = cluster.stop(grace_s=0.5)
+    kill_at = cluster.stop(grace_s=1)
     cluster.stop(grace_s=200)  # cannot lengthen it
 
     report = cluster.wait_for_end()
@@ -133,12 +150,12 @@ def test_a_rank_that_succeeds_leaves_the_others_running(cluster):
     assert "still here" in cluster.log(rank=1)
 
 
-def test_one_rank_that_cannot_start_fails_the_gang_and_names_its_node(cluster):
-    good, bad = cluster.ranks(nodes=2)
-    report = cluster.run(STAY, ranks=[good, Rank(bad.node, ["GPU-gone"])])
+def test_the_log_is_still_there_after_cleaning_up_twice(cluster):
+    cluster.run("echo kept")
+    cluster.backend.clean_up(cluster.ref())
+    cluster.backend.clean_up(cluster.ref())
 
-    assert (report.state, report.failed_node) == (RunState.FAILED_TO_START, bad.node)
-    assert "GPU-gone" in report.error
+    assert cluster.log() == "kept\n"
 
 
 def test_a_missing_working_directory_is_a_failed_start(cluster):

@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from scheduling.backends.local import LocalBackend
-from scheduling.backends.protocol import BackendError, LaunchRefused, RunState
+from scheduling.backends.protocol import BackendError, LaunchRefused, Rank, RunState
 from tests.backends.harness import AWAIT_NOTICE, STAY, Harness
 from tests.portal_process import ROOT
 from tests.waiting import is_running, wait_for
@@ -169,7 +169,7 @@ def test_no_environment_leaks_between_portal_supervisor_job_and_disk(shared, dat
     monkeypatch.setenv("PORTAL_SECRET", "portal-secret")
     shared.start_until_ready(f"env | cut -d= -f1; echo ready; {STAY}", environment={"TOKEN": "job-secret"})
 
-    names = {name for name in shared.log().split() if not name.startswith("GPUPORTAL_")}
+    names = {name for name in shared.log().split() if not name.startswith(("GPUPORTAL_", "PET_", "MASTER_"))}
     set_by_shell = {"PWD", "SHLVL", "_", "ready"}
     assert names - set_by_shell == {
         "PATH",
@@ -259,3 +259,18 @@ def test_a_log_that_was_replaced_reads_as_empty(shared, data_dir, plant):
     plant(data_dir / "secret_key", segment)
 
     assert shared.log() == ""
+
+
+def test_each_rank_sees_its_own_gpus_whatever_it_asks_for(shared):
+    ranks = shared.ranks(nodes=2, gpus=2)
+    shared.run("echo $CUDA_VISIBLE_DEVICES", ranks=ranks, environment={"CUDA_VISIBLE_DEVICES": "0"})
+
+    assert [shared.log(rank=rank) for rank in (0, 1)] == [",".join(rank.gpu_uuids) + "\n" for rank in ranks]
+
+
+def test_one_rank_that_cannot_start_fails_the_gang_and_names_its_node(shared):
+    good, bad = shared.ranks(nodes=2)
+    report = shared.run(STAY, ranks=[good, Rank(bad.node, ["GPU-gone"])])
+
+    assert (report.state, report.failed_node) == (RunState.FAILED_TO_START, bad.node)
+    assert "GPU-gone" in report.error

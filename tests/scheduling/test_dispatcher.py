@@ -13,7 +13,7 @@ from scheduling.dispatcher import cycle
 from scheduling.dispatcher.lease import Lease
 from scheduling.models import Cluster, Holding, Node, PoolSettings, Reservation, Run
 from scheduling.planner import snapshot as planner
-from scheduling.services import nodes, pools
+from scheduling.services import nodes
 from tests.lab import charged, last_run, news, state
 
 
@@ -273,7 +273,7 @@ def test_a_node_that_failed_a_job_is_tried_again_when_there_is_no_other(lab):
 
 
 def test_a_pool_may_have_several_clusters_and_no_job_spans_them(lab):
-    pools.add_local_cluster(actor=lab.director, pool=lab.pool, name="second", virtual_nodes=2, virtual_gpus=8)
+    lab.add_cluster("second")
     with pytest.raises(Refused, match="has 16 GPUs"):
         lab.submit(lab.bob, gpus=24)
     first, second = (last_run(lab.start(lab.bob, gpus=16)) for _ in range(2))

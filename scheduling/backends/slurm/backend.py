@@ -56,7 +56,11 @@ class SlurmBackend:
 
     def observe(self, runs: Collection[RunRef], *, since: datetime | None = None) -> Observation:
         observation = Look(self._commands, self.partition, since).observation(runs)
-        reports = {run.key: self._completed(run, observation.runs[run.key]) for run in runs if run.key in observation.runs}
+        reports = {
+            run.key: self._completed(run, observation.runs[run.key])
+            for run in runs
+            if run.key in observation.runs
+        }
         return replace(observation, runs=reports)
 
     def start(self, launch: Launch) -> None:
@@ -87,7 +91,9 @@ class SlurmBackend:
                 self._files(run)
                 self._cancel(run, [PENDING])
 
-    def read_log(self, run: RunRef, *, rank: int = 0, start: int | None = None, limit: int = 65536) -> LogChunk:
+    def read_log(
+        self, run: RunRef, *, rank: int = 0, start: int | None = None, limit: int = 65536
+    ) -> LogChunk:
         try:
             return self._files(run).read_log(rank, start, limit)
         except LaunchRefused as refusal:
@@ -108,7 +114,9 @@ class SlurmBackend:
 
     def show_refusals(self, reasons: Mapping[Submission, str]) -> None:
         # An array's tasks are alike, and updating one of them would split it off.
-        by_job = {submission.id.partition("_")[0]: (submission, reason) for submission, reason in reasons.items()}
+        by_job = {
+            submission.id.partition("_")[0]: (submission, reason) for submission, reason in reasons.items()
+        }
         for job_id, (submission, reason) in by_job.items():
             comment = with_refusal(submission.comment, reason)
             with suppress(CommandFailed):  # it has just left the queue, or will be tried again
@@ -147,7 +155,9 @@ class SlurmBackend:
                 raise
 
     def _cancel(self, run: RunRef, states: Collection[str]) -> None:
-        control.cancel(self._commands, [job.id for job in control.find(self._commands, run) if job.state in states])
+        control.cancel(
+            self._commands, [job.id for job in control.find(self._commands, run) if job.state in states]
+        )
 
     def _completed(self, run: RunRef, report: RunReport) -> RunReport:
         if run.submission_id or report.state != RunState.EXITED:

@@ -50,7 +50,9 @@ def _findings(commands: Commands, partition: str, *, governed: bool) -> Iterator
 
     is_administrator = _is_administrator(commands, config)
     if config.mentions("PrivateData", "jobs") and not is_administrator:
-        yield Finding(PROBLEM, f"PrivateData hides other people's jobs from {_portal_user()}. {_how_to_promote()}")
+        yield Finding(
+            PROBLEM, f"PrivateData hides other people's jobs from {_portal_user()}. {_how_to_promote()}"
+        )
     yield _history(commands, config)
     if governed:
         yield from _privileges(commands, is_administrator=is_administrator)
@@ -90,9 +92,13 @@ def _hook(commands: Commands, config: Config, partition: str) -> Iterator[Findin
     except CommandFailed as failure:
         answer = str(failure)
     if "gpuportal-check: governed" not in answer:
-        yield Finding(PROBLEM, f"job_submit.lua does not hold the jobs of {partition}. Add it to GOVERNED there.")
+        yield Finding(
+            PROBLEM, f"job_submit.lua does not hold the jobs of {partition}. Add it to GOVERNED there."
+        )
     elif "trusted" not in answer:
-        yield Finding(PROBLEM, f"Add {os.geteuid()}, the uid of {_portal_user()}, to PORTAL_UIDS in job_submit.lua.")
+        yield Finding(
+            PROBLEM, f"Add {os.geteuid()}, the uid of {_portal_user()}, to PORTAL_UIDS in job_submit.lua."
+        )
     else:
         yield Finding(OK, f"The hook holds the jobs of {partition} for the portal.")
 
@@ -106,7 +112,9 @@ def _settings(commands: Commands, config: Config, partition: str) -> Iterator[Fi
         yield Finding(WARNING, "Set JobFileAppend=1, or a preempted job's next run empties its output file.")
     expiry = re.search(r"cred_expire=(\d+)", config.values.get("AuthInfo", ""))
     if (wait_s := int(expiry[1]) if expiry else 120) > LONG_REQUEUE_WAIT_S:
-        yield Finding(WARNING, f"A preempted job cannot restart for {wait_s} s. Lower cred_expire in AuthInfo.")
+        yield Finding(
+            WARNING, f"A preempted job cannot restart for {wait_s} s. Lower cred_expire in AuthInfo."
+        )
     limit = commands.text("sinfo", "--noheader", f"--partition={partition}", "--format=%l").split()
     if limit and limit[0] != "infinite":
         yield Finding(WARNING, f"The partition's MaxTime of {limit[0]} ends any run that lasts that long.")

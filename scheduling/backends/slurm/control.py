@@ -48,7 +48,14 @@ def find(commands: Commands, run: RunRef) -> list[Handle]:
         raise
     rows = sorted((line.split("|", 6) for line in lines.splitlines()), key=lambda row: int(row[0]))
     return [
-        Handle(run.submission_id or id, f"{id}@{start}", state, int(restarts), requeue == batch == "1", Mark.parse(mark))
+        Handle(
+            run.submission_id or id,
+            f"{id}@{start}",
+            state,
+            int(restarts),
+            requeue == batch == "1",
+            Mark.parse(mark),
+        )
         for id, state, start, restarts, requeue, batch, mark in rows
     ]
 

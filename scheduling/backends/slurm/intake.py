@@ -108,7 +108,10 @@ def _signal_in(comment: str) -> dict[str, Any]:
     if not match or f"SIG{match['name']}" not in signal.Signals.__members__:
         return {}
     prefix = BATCH_ONLY if "B" in (match["flags"] or "") else ""
-    return {"signal": f"{prefix}SIG{match['name']}", "signal_lead_s": int(match["lead"] or DEFAULT_SIGNAL_LEAD_S)}
+    return {
+        "signal": f"{prefix}SIG{match['name']}",
+        "signal_lead_s": int(match["lead"] or DEFAULT_SIGNAL_LEAD_S),
+    }
 
 
 def _array_of(record: Record) -> int:

@@ -61,7 +61,9 @@ def _shape(job: Mapping[str, Any], node_size: int) -> tuple[int, int]:
     in_all = in_all or per_task * (fields.number(job["tasks"]) or node_count)
     if node_count > 1:
         if in_all % node_count:
-            raise Unplannable(f"{in_all} GPUs do not divide evenly over {node_count} nodes. Use --gpus-per-node.")
+            raise Unplannable(
+                f"{in_all} GPUs do not divide evenly over {node_count} nodes. Use --gpus-per-node."
+            )
         return in_all, in_all // node_count
     if per_task and in_all > node_size and node_size % per_task:
         # Filling a node would split a task.

@@ -26,7 +26,9 @@ def read_nodes(commands: Commands, config: Config, partition: str) -> list[NodeR
     return reports
 
 
-def nodes_in(nodes: Sequence[Mapping[str, Any]], partition: str, switches: Mapping[str, str]) -> list[NodeReport]:
+def nodes_in(
+    nodes: Sequence[Mapping[str, Any]], partition: str, switches: Mapping[str, str]
+) -> list[NodeReport]:
     reports = (_report(node, switches) for node in nodes if partition in node["partitions"])
     return [report for report in reports if report.gpus]
 
@@ -71,7 +73,8 @@ def _report(node: Mapping[str, Any], switches: Mapping[str, str]) -> NodeReport:
         labels=frozenset([*fields.words(node["active_features"]), *map(type_label, filter(None, types))]),
         switch=switches.get(name, ""),
         reachable=not states & SILENT,
-        closed_because=closed and f"Slurm has it as {closed}" + (f": {node['reason']}" if node["reason"] else ""),
+        closed_because=closed
+        and f"Slurm has it as {closed}" + (f": {node['reason']}" if node["reason"] else ""),
         address=node["address"],
     )
 

@@ -1,4 +1,4 @@
-"""One look at Slurm, in a fixed number of calls: which of its records is which run, and what else is there."""
+"""One look at Slurm, in a fixed number of calls: which record is which run, and what else is there."""
 
 import logging
 from collections.abc import Collection, Sequence
@@ -42,18 +42,30 @@ class Look:
 
     def observation(self, runs: Collection[RunRef]) -> Observation:
         records = {run.key: record for run in runs if (record := self._current_record(run))}
-        moved_on = [run for run in runs if run.key not in records and (run.engine_run or run.key in self._marked)]
+        moved_on = [
+            run for run in runs if run.key not in records and (run.engine_run or run.key in self._marked)
+        ]
         unseen = [run for run in runs if run.key not in records and self._now - run.decided_at > SHORT_GAP]
         history = self._history([*moved_on, *unseen])
-        records |= {run.key: record for run in runs if run.key not in records and (record := self._past_record(run, history))}
+        records |= {
+            run.key: record
+            for run in runs
+            if run.key not in records and (record := self._past_record(run, history))
+        }
 
         # A job that is still held has not been given to Slurm's scheduler, so its start must be repeated.
         reports = {
-            key: report_of(record) for key, record in records.items() if not (record.state == PENDING and record.is_held)
+            key: report_of(record)
+            for key, record in records.items()
+            if not (record.state == PENDING and record.is_held)
         }
         reports |= {run.key: self._forgotten(run) for run in moved_on if run.key not in records}
         for run in runs:
-            if run.key in reports and (job := self._by_id.get(run.submission_id)) and job.state == "COMPLETING":
+            if (
+                run.key in reports
+                and (job := self._by_id.get(run.submission_id))
+                and job.state == "COMPLETING"
+            ):
                 # Requeued, but its processes are not yet gone.
                 reports[run.key] = replace(reports[run.key], state=RunState.RUNNING)
 
@@ -62,13 +74,17 @@ class Look:
         others = {
             record.run_name: record
             for record in [*history, *self._queue]
-            if record.run_name and record.run_name not in ours and not (record.state == "COMPLETING" and record.id in dying)
+            if record.run_name
+            and record.run_name not in ours
+            and not (record.state == "COMPLETING" and record.id in dying)
         }
         return Observation(
             less_outside_work(self._nodes, list(others.values())),
             reports,
             [report for record in others.values() if (report := self._outside_report(record))],
-            self._intake(runs, released=[record.id for record in records.values() if record.state == PENDING]),
+            self._intake(
+                runs, released=[record.id for record in records.values() if record.state == PENDING]
+            ),
         )
 
     def _current_record(self, run: RunRef) -> Record | None:
@@ -112,7 +128,9 @@ class Look:
             return None
         submission = self._reader.submission(record) if wants_gpus(record) or not record.details else None
         in_all = fields.gpu_count(record.resources) or (submission.gpus if submission else 0)
-        gpus = sum(len(record.gpu_indices.get(name, ())) for name in nodes) or in_all * len(nodes) // len(record.nodes)
+        gpus = sum(len(record.gpu_indices.get(name, ())) for name in nodes) or in_all * len(nodes) // len(
+            record.nodes
+        )
         if not gpus:
             return None
         is_governed = record.partition == self._partition and nodes == record.nodes

@@ -11,7 +11,16 @@ from .marks import Mark
 
 PENDING = "PENDING"
 # In these a job holds its GPUs.
-HOLDING = ("COMPLETING", "CONFIGURING", "RUNNING", "SUSPENDED", "STOPPED", "SIGNALING", "STAGE_OUT", "RESIZING")
+HOLDING = (
+    "COMPLETING",
+    "CONFIGURING",
+    "RUNNING",
+    "SUSPENDED",
+    "STOPPED",
+    "SIGNALING",
+    "STAGE_OUT",
+    "RESIZING",
+)
 # Slurm 22 names these in place of PENDING.
 _ALSO_PENDING = ("REQUEUE_HOLD", "REQUEUE_FED", "SPECIAL_EXIT", "RESV_DEL_HOLD", "REQUEUED")
 _HISTORY_FIELDS = (

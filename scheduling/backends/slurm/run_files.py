@@ -45,11 +45,12 @@ class RunFiles:
     def order_stop(self, order: str) -> None:
         """In place, since a node that has the file cached over NFS would not see a new one at once."""
         kill_at = order.split()[0]
-        self.inside(
-            f': >>order\nread -r earlier _ <order || earlier=\n[ "$earlier" ] && [ "$earlier" -le {kill_at} ] '
-            f"|| printf %s {quote(order)} 1<>order",
-            name="Writing the notice",
-        )
+        script = f"""
+            : >>order
+            read -r earlier _ <order || earlier=
+            [ "$earlier" ] && [ "$earlier" -le {kill_at} ] || printf %s {quote(order)} 1<>order
+        """
+        self.inside(script, name="Writing the notice")
 
     def results(self) -> tuple[dict[str, RankResult | None], str]:
         """Each node's result, rank 0 first, and the last thing that Slurm itself printed."""
@@ -75,5 +76,7 @@ class RunFiles:
             echo "$start"
             tail -c "+$((start + 1))" "$log" | head -c {limit}
         """
-        offset, _, output = self.commands.shell_as(self.owner, script, name="Reading the log").partition(b"\n")
+        offset, _, output = self.commands.shell_as(self.owner, script, name="Reading the log").partition(
+            b"\n"
+        )
         return as_chunk(output, offset=int(offset), asked_start=start)

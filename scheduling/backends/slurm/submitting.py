@@ -15,7 +15,9 @@ from .commands import CommandFailed
 from .run_files import RunFiles
 
 # sbatch may have been heard all the same.
-_NO_ANSWER = re.compile(r"timed out|Unable to contact|Zero Bytes|try again|temporarily|connection", re.IGNORECASE)
+_NO_ANSWER = re.compile(
+    r"timed out|Unable to contact|Zero Bytes|try again|temporarily|connection", re.IGNORECASE
+)
 
 _BATCH_SCRIPT = """\
 #!/bin/sh
@@ -80,7 +82,7 @@ def _hardware_options(launch: Launch) -> list[str]:
         f"--nodes={len(counts)}",
         f"--nodelist={','.join(each.node for each in launch.ranks)}",
         f"--gpus-per-node={counts[0]}" if _is_even(launch) else f"--gpus={sum(counts)}",
-        # Slurm rounds up to whole cores, which mostly have two threads. That could leave none for the last GPU.
+        # Even, because Slurm rounds up to whole cores of two threads, and the last GPU could get none.
         f"--cpus-per-gpu={max(1, cpus - cpus % 2)}",
         f"--mem-per-gpu={max(1, memory_mb)}M",
     ]
@@ -104,6 +106,16 @@ def _rank_script(launch: Launch, number: int, files: RunFiles) -> str:
     return "\n".join(
         [
             *(f"export {name}={quote(value)}" for name, value in environment.items()),
-            join(["exec", "/bin/sh", "rank.sh", launch.command, launch.working_directory, files.job_folder, *own]),
+            join(
+                [
+                    "exec",
+                    "/bin/sh",
+                    "rank.sh",
+                    launch.command,
+                    launch.working_directory,
+                    files.job_folder,
+                    *own,
+                ]
+            ),
         ]
     )

@@ -1,0 +1,107 @@
+"""API routes for clusters, and for the work in them that the portal did not start."""
+
+from typing import Any
+
+from drf_spectacular.utils import extend_schema, extend_schema_field
+from rest_framework import mixins, serializers, status, viewsets
+from rest_framework.decorators import action
+from rest_framework.response import Response
+
+from budgets.models import Pool
+from gpuportal.core.api.authentication import ApiRequest
+from gpuportal.core.api.inputs import Input, parsed
+from scheduling.backends.protocol import Severity
+from scheduling.filters import OutsideRunFilter
+from scheduling.models import Cluster, OutsideRun
+from scheduling.services import clusters
+
+OPTIONS_HELP = "The backend's own. The manual's page on each backend lists them."
+
+
+class ClusterSerializer(serializers.ModelSerializer):
+    pool = serializers.CharField(source="pool.name")
+    governed = serializers.BooleanField(source="is_governed", help_text="False while it is only watched.")
+    options = serializers.SerializerMethodField(help_text="For administrators only.")
+
+    class Meta:
+        model = Cluster
+        fields = [
+            "name",
+            "pool",
+            "backend",
+            "governed",
+            "governed_since",
+            "handed_back",
+            "observed_at",
+            "error",
+            "options",
+        ]
+
+    @extend_schema_field(serializers.DictField(allow_null=True))
+    def get_options(self, cluster: Cluster) -> Any:
+        return cluster.options if self.context["request"].user.is_superuser else None
+
+
+class ConnectionInput(Input):
+    backend = serializers.ChoiceField(Cluster.Backend.choices)
+    options = serializers.DictField(default=dict, help_text=OPTIONS_HELP)
+    governed = serializers.BooleanField(default=False, help_text="False to watch it, and change nothing.")
+
+
+class ClusterInput(ConnectionInput):
+    name = serializers.SlugField(max_length=40)
+    pool = serializers.SlugField(max_length=40, help_text="It is made if there is none of that name.")
+
+
+class ClusterChangeInput(Input):
+    options = serializers.DictField(required=False, help_text="Only those that change.")
+    governed = serializers.BooleanField(required=False)
+
+
+class FindingSerializer(serializers.Serializer):
+    severity = serializers.ChoiceField(list(Severity))
+    text = serializers.CharField()
+
+
+class ClusterViewSet(viewsets.ReadOnlyModelViewSet):
+    queryset = Cluster.objects.select_related("pool")
+    serializer_class = ClusterSerializer
+    lookup_field = "name"
+    lookup_value_regex = "[-a-zA-Z0-9_]+"
+
+    @extend_schema(request=ClusterInput)
+    def create(self, request: ApiRequest) -> Response:
+        """Add a cluster. It is refused if the connection check finds a problem."""
+        details = parsed(ClusterInput, request.data)
+        details["pool"] = Pool.objects.filter(name=details["pool"]).first() or details["pool"]
+        cluster = clusters.add_cluster(actor=request.user, **details)
+        return Response(self.get_serializer(cluster).data, status.HTTP_201_CREATED)
+
+    @extend_schema(request=ClusterChangeInput)
+    def partial_update(self, request: ApiRequest, name: str) -> Response:
+        changes = parsed(ClusterChangeInput, request.data)
+        cluster = clusters.change_cluster(actor=request.user, cluster=self.get_object(), **changes)
+        return Response(self.get_serializer(cluster).data)
+
+    @extend_schema(request=ConnectionInput, responses=FindingSerializer(many=True))
+    @action(detail=False, methods=["post"], pagination_class=None, url_path="check-connection")
+    def check_connection(self, request: ApiRequest) -> Response:
+        """Name what is wrong with a connection. Nothing is stored."""
+        findings = clusters.check_connection(actor=request.user, **parsed(ConnectionInput, request.data))
+        return Response(FindingSerializer(findings, many=True).data)
+
+
+class OutsideRunSerializer(serializers.ModelSerializer):
+    cluster = serializers.CharField(source="cluster.name")
+
+    class Meta:
+        model = OutsideRun
+        fields = ["id", "cluster", "name", "owner", "account", "gpus", "nodes", "started_at", "ended_at"]
+
+
+class OutsideRunViewSet(mixins.ListModelMixin, viewsets.GenericViewSet):
+    """Work that held GPUs without the portal having started it: all of a watched cluster's."""
+
+    queryset = OutsideRun.objects.select_related("cluster")
+    serializer_class = OutsideRunSerializer
+    filterset_class = OutsideRunFilter

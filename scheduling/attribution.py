@@ -1,0 +1,52 @@
+"""Whose work it is, going by the Unix account and the account name that an engine knows it by."""
+
+from collections import defaultdict
+from collections.abc import Collection
+
+from budgets.models import Account, Membership
+from gpuportal.core.errors import Refused
+from gpuportal.core.models import User
+
+
+class Directory:
+    """The people with these Unix accounts and their projects, read in two queries."""
+
+    def __init__(self, unix_accounts: Collection[str]) -> None:
+        self._people: dict[str, list[User]] = defaultdict(list)
+        for person in User.objects.filter(unix_account__in=unix_accounts, is_active=True):
+            self._people[person.unix_account].append(person)
+        self._memberships: dict[int, list[Membership]] = defaultdict(list)
+        memberships = Membership.objects.filter(
+            user__unix_account__in=unix_accounts, account__is_project=True, account__archived_at=None
+        )
+        for membership in memberships.select_related("account").order_by("account__path"):
+            self._memberships[membership.user_id].append(membership)
+
+    def person(self, unix_account: str) -> User:
+        people = self._people[unix_account]
+        if len(people) != 1:
+            who = "Several people in the portal have" if people else "Nobody in the portal has"
+            raise Refused(f"{who} the Unix account {unix_account}. Ask an administrator.")
+        return people[0]
+
+    def project(self, person: User, account: str) -> Account:
+        """`account` is a project's name or the end of its path, in any letter case. Empty for the default."""
+        memberships = self._memberships[person.pk]
+        projects = [membership.account for membership in memberships]
+        own = ", ".join(project.path for project in projects)
+        if not projects:
+            raise Refused(f"{person.username} is not in any project. Ask a manager.")
+        if not account:
+            default = [each.account for each in memberships if each.is_default] or projects
+            if len(default) > 1:
+                raise Refused(f"Give --account, or choose a default project in the portal. Yours are {own}.")
+            return default[0]
+
+        wanted = account.casefold()
+        named = [project for project in projects if project.path.casefold() == wanted]
+        named = named or [project for project in projects if project.path.casefold().endswith(f"/{wanted}")]
+        if not named:
+            raise Refused(f"{person.username} is not in a project named {account[:60]}. Theirs are {own}.")
+        if len(named) > 1:
+            raise Refused(f"Several of your projects are named {account[:60]}. Give one of {own}.")
+        return named[0]

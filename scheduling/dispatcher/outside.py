@@ -1,0 +1,57 @@
+"""Recording the work that the portal did not start."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from django.db.models import Q
+
+from scheduling.backends.protocol import OutsideReport
+from scheduling.models import OutsideRun
+
+from .inventory import Sighting
+from .uninvited import adopt_runs
+
+# After a longer silence, work that has vanished is taken to have ended when it was last seen.
+CONTINUOUS = timedelta(seconds=60)
+
+
+def record_outside_work(sighting: Sighting, reports: Sequence[OutsideReport], now: datetime) -> None:
+    cluster = sighting.cluster
+    # An engine goes on reporting ended work for a while, the portal's own runs among it.
+    dated = [report.key for report in reports if report.started_at]
+    own = set(cluster.runs.filter(engine_run__in=dated).values_list("engine_run", flat=True))
+    stored = list(cluster.outside_runs.filter(Q(ended_at=None) | Q(key__in=dated)))
+    live = {run.key: run for run in stored if run.ended_at is None}
+    ended = {run.key: run for run in stored if run.ended_at}
+
+    new = []
+    for report in reports:
+        if run := live.pop(report.key, None) or ended.get(report.key):
+            _set_end(run, report.ended_at)
+        elif report.key not in own:
+            new.append(report)
+    last_seen = sighting.since if sighting.since and now - sighting.since > CONTINUOUS else now
+    for vanished in live.values():
+        _set_end(vanished, last_seen)
+
+    OutsideRun.objects.bulk_create(
+        OutsideRun(
+            cluster=cluster,
+            key=report.key,
+            name=report.name[:300],
+            owner=report.owner[:300],
+            account=report.account[:300],
+            gpus=report.gpus,
+            nodes=list(report.nodes),
+            started_at=report.started_at or now,
+            ended_at=report.ended_at,
+        )
+        for report in adopt_runs(cluster, new, now)
+    )
+
+
+def _set_end(run: OutsideRun, ended_at: datetime | None) -> None:
+    ended_at = ended_at and max(ended_at, run.started_at)
+    if run.ended_at != ended_at:
+        run.ended_at = ended_at
+        run.save(update_fields=["ended_at"])

@@ -1,0 +1,41 @@
+"""GPU time that the portal did not give out."""
+
+from django.db import models
+from django.db.models import Q
+
+from gpuportal.core import clock
+
+from .hardware import Cluster
+
+
+class OutsideRun(models.Model):
+    """Work that held a cluster's GPUs without the portal having started it. It is charged to nobody.
+
+    Its owner and account are kept as the engine names them, so use that was recorded before someone's
+    first sign-in is theirs as soon as their Unix account is set.
+    """
+
+    cluster = models.ForeignKey(Cluster, models.PROTECT, related_name="outside_runs")
+    key = models.CharField(max_length=100)
+    name = models.CharField(max_length=300)
+    owner = models.CharField(max_length=300)
+    account = models.CharField(max_length=300, blank=True)
+    gpus = models.PositiveIntegerField()
+    nodes = models.JSONField(default=list)
+    started_at = models.DateTimeField()
+    ended_at = models.DateTimeField(null=True, blank=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["cluster", "key"], condition=Q(ended_at=None), name="one_live_outside_run_per_key"
+            )
+        ]
+        indexes = [models.Index(fields=["cluster", "key"]), models.Index(fields=["cluster", "ended_at"])]
+
+    def __str__(self) -> str:
+        return f"{self.owner} ({self.name})"
+
+    @property
+    def length_s(self) -> int:
+        return clock.seconds_between(self.started_at, self.ended_at or clock.now())

@@ -1,0 +1,91 @@
+"""Turning what was submitted to an engine into a job of the portal's."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from datetime import datetime
+from functools import cached_property
+
+from gpuportal.core import audit
+from gpuportal.core.errors import Refused
+from scheduling.attribution import Directory
+from scheduling.backends.submissions import Submission
+from scheduling.models import Cluster, Job
+from scheduling.snapshots import MB_PER_GB, Hardware
+from scheduling.submission_terms import terms_of
+
+from .job_checks import check_fit, check_times
+
+
+class Adopter:
+    """Call it while the pool is locked. It reads nothing until it is given a submission."""
+
+    def __init__(self, cluster: Cluster, submissions: Collection[Submission]) -> None:
+        self._cluster = cluster
+        self._unix_accounts = {submission.unix_account for submission in submissions}
+        # An array's tasks differ only in their ids, and a refused one is looked at again in every cycle.
+        self._drafts: dict[Submission, dict[str, object] | Refused] = {}
+
+    def adopt(self, submission: Submission, now: datetime) -> Job:
+        """Raises `Refused` with a reason for its owner."""
+        alike = replace(submission, id="", waits_for="")
+        if alike not in self._drafts:
+            try:
+                self._drafts[alike] = self._checked_fields(submission, now)
+            except Refused as refusal:
+                self._drafts[alike] = refusal
+        fields = self._drafts[alike]
+        if isinstance(fields, Refused):
+            raise Refused(str(fields))
+        job = Job.objects.create(submission_id=submission.id, waits_for=submission.waits_for, **fields)
+        audit.record("job.adopt", job, actor=job.owner, cluster=self._cluster.name, id=submission.id)
+        return job
+
+    @cached_property
+    def _directory(self) -> Directory:
+        return Directory(self._unix_accounts)
+
+    @cached_property
+    def _hardware(self) -> Hardware:
+        return Hardware(self._cluster.pool)
+
+    def _checked_fields(self, submission: Submission, now: datetime) -> dict[str, object]:
+        owner = self._directory.person(submission.unix_account)
+        project = self._directory.project(owner, submission.account)
+        if submission.problem:
+            raise Refused(submission.problem)
+        settings = self._cluster.pool.settings
+        terms = terms_of(submission, settings, longest_slice_s=settings.longest_slice_for(project))
+        fields = {
+            "name": submission.name[:100],
+            "owner": owner,
+            "project": project,
+            "pool": self._cluster.pool,
+            "cluster": self._cluster,
+            "in_engine": True,
+            "submitted_at": min(submission.submitted_at, now),
+            "state": Job.State.HELD if submission.on_hold else Job.State.WAITING,
+            "command": submission.command,
+            "working_directory": submission.working_directory[:4096],
+            "resumable": submission.requeueable,
+            "slice_s": terms.slice_s,
+            "grace_s": terms.grace_s,
+            "notice_signal": terms.notice_signal,
+            "funded": terms.funded,
+            "terms_note": " ".join(terms.notes),
+            "labels": sorted(submission.labels),
+            "excluded_nodes": sorted(submission.excluded_nodes),
+            **size_of(submission),
+        }
+        draft = Job(**fields)
+        check_times(draft, settings)
+        check_fit(draft, self._hardware)
+        return fields
+
+
+def size_of(submission: Submission) -> dict[str, object]:
+    return {
+        "gpus": submission.gpus,
+        "gpus_per_node": submission.gpus_per_node,
+        "cpus_per_gpu": submission.cpus_per_gpu,
+        "memory_gb_per_gpu": submission.memory_mb_per_gpu / MB_PER_GB,
+    }

@@ -1,0 +1,132 @@
+"""Adding clusters, checking the connection to them, and choosing between watching and governing."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from django.db import transaction
+
+from budgets.locking import lock_pool, lock_tree
+from budgets.models import Pool
+from gpuportal.core import audit, clock
+from gpuportal.core.background import wake_dispatcher
+from gpuportal.core.changes import save_valid
+from gpuportal.core.errors import Conflict, Refused, require
+from gpuportal.core.models import User
+from scheduling.backends.protocol import BackendError, Finding, Severity
+from scheduling.cluster_options import IDENTITY, checked_options
+from scheduling.connections import backend_of
+from scheduling.dispatcher.inventory import store_nodes
+from scheduling.models import Cluster, Job
+
+from .pools import create_pool
+
+
+def check_connection(
+    *, actor: User, backend: str, options: Mapping[str, Any], governed: bool
+) -> Sequence[Finding]:
+    """Nothing is stored, and nothing in the cluster changes."""
+    return backend_of(_draft(actor, backend, options)).check(governed=governed)
+
+
+def add_cluster(
+    *,
+    actor: User,
+    pool: Pool | str,
+    name: str,
+    backend: str,
+    options: Mapping[str, Any],
+    governed: bool = False,
+    **settings: Any,
+) -> Cluster:
+    """Given a name for `pool`, this makes a pool with `settings` that offers all of the cluster's GPUs."""
+    cluster = _draft(actor, backend, options)
+    cluster.name, cluster.governed_since = name, clock.now() if governed else None
+    # An engine can be slow, so it is asked before the transaction begins.
+    _require_no_problem(cluster)
+    try:
+        nodes = backend_of(cluster).observe([]).nodes
+    except BackendError as error:
+        raise Refused(str(error)) from error
+
+    with transaction.atomic():
+        lock_tree()
+        _require_new(cluster)
+        if isinstance(pool, str):
+            pool = create_pool(actor=actor, name=pool, gpus=sum(len(node.gpus) for node in nodes), **settings)
+        cluster.pool = pool
+        save_valid(cluster)
+        # At once, so that jobs can be submitted before the dispatcher's first look.
+        store_nodes(cluster, nodes)
+        audit.record(
+            "cluster.add", cluster, actor=actor, pool=pool.name, governed=governed, **cluster.options
+        )
+        wake_dispatcher(pool.pk)
+    return cluster
+
+
+def create_local_pool(
+    *,
+    actor: User,
+    name: str,
+    virtual_nodes: int = 0,
+    virtual_gpus: int = 0,
+    governed: bool = True,
+    **settings: Any,
+) -> Pool:
+    """A pool of this machine's GPUs or, given `virtual_nodes`, of virtual ones: `virtual_gpus` on each."""
+    options = {"virtual_nodes": virtual_nodes, "virtual_gpus": virtual_gpus}
+    backend = Cluster.Backend.LOCAL
+    return add_cluster(
+        actor=actor, pool=name, name=name, backend=backend, options=options, governed=governed, **settings
+    ).pool
+
+
+def change_cluster(
+    *, actor: User, cluster: Cluster, options: Mapping[str, Any] | None = None, governed: bool | None = None
+) -> Cluster:
+    """`options` need hold only those that change."""
+    changed = _draft(actor, cluster.backend, cluster.options | dict(options or {}))
+    for name in IDENTITY[cluster.backend]:
+        if changed.options.get(name) != cluster.options.get(name):
+            raise Refused("This cannot be changed. Add another cluster instead.", field=name)
+    governed = cluster.is_governed if governed is None else governed
+    changed.governed_since = (cluster.governed_since or clock.now()) if governed else None
+    if governed or changed.options != cluster.options:
+        _require_no_problem(changed)
+
+    with transaction.atomic():
+        wake_dispatcher(lock_pool(cluster.pool_id).pk)
+        cluster = Cluster.objects.get(pk=cluster.pk)
+        if not governed and (
+            cluster.runs.live().exists() or cluster.jobs.filter(state__in=Job.OPEN).exists()
+        ):
+            raise Conflict(f"{cluster} still has jobs that need the portal. Let them end, or cancel them.")
+        cluster.options, cluster.governed_since = changed.options, changed.governed_since
+        cluster.save(update_fields=["options", "governed_since"])
+        audit.record("cluster.change", cluster, actor=actor, governed=governed, **cluster.options)
+    return cluster
+
+
+def real_local_cluster() -> Cluster | None:
+    local = Cluster.objects.filter(backend=Cluster.Backend.LOCAL)
+    return next((cluster for cluster in local if not cluster.is_virtual), None)
+
+
+def _draft(actor: User, backend: str, options: Mapping[str, Any]) -> Cluster:
+    require(actor.is_superuser, "Only an administrator can add, check or change a cluster.")
+    return Cluster(backend=backend, options=checked_options(backend, options))
+
+
+def _require_no_problem(cluster: Cluster) -> None:
+    findings = backend_of(cluster).check(governed=cluster.is_governed)
+    if problems := [finding.text for finding in findings if finding.severity == Severity.PROBLEM]:
+        raise Refused(" ".join(problems))
+
+
+def _require_new(cluster: Cluster) -> None:
+    """Two clusters of the same GPUs would give each of them out twice."""
+    which = ("partition", "slurm_conf", "kubeconfig", "node_selector")
+    for other in Cluster.objects.filter(backend=cluster.backend):
+        is_same = all(other.options.get(name) == cluster.options.get(name) for name in which)
+        if is_same and not (cluster.is_virtual or other.is_virtual):
+            raise Refused(f"These GPUs are already in the pool {other.pool}, as the cluster {other}.")
