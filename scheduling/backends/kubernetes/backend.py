@@ -1,47 +1,44 @@
-"""The backend protocol for Kubernetes."""
+"""The backend protocol for Kubernetes. A run is a headless Service and one bare Pod for each rank."""
 
+import shlex
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from pathlib import Path
 
-from scheduling.backends.protocol import BackendError, Finding, Launch, LogChunk, Notice, Observation, RunRef
+from scheduling.backends.protocol import Finding, Launch, LogChunk, Notice, Observation, RunRef
+
+from . import checks, logs, names, observing, starting, stopping
+from .options import Options
 
 
 @dataclass(frozen=True, kw_only=True)
-class KubernetesBackend:
-    state_dir: Path
-    install_id: str
-    kubeconfig: str
-    namespace: str
-    node_selector: str = ""
-    pod_template: str = ""
-    jobs_dir: str = ""
-    gpu_resource: str = "nvidia.com/gpu"
-    switch_label: str = ""
-
+class KubernetesBackend(Options):
     def check(self, *, governed: bool) -> Sequence[Finding]:
-        return []
+        return checks.check(self, governed=governed)
 
     def observe(self, runs: Collection[RunRef], *, since: datetime | None = None) -> Observation:
-        raise BackendError("Kubernetes cannot be observed yet.")
+        """It also stops the other ranks of a given run that has lost one."""
+        return observing.observe(self, runs, since)
 
     def start(self, launch: Launch) -> None:
-        raise BackendError("Kubernetes cannot start runs yet.")
+        starting.start(self, launch)
 
     def stop(self, notice: Notice) -> None:
-        raise BackendError("Kubernetes cannot stop runs yet.")
+        stopping.stop(self, notice)
 
     def clean_up(self, run: RunRef) -> None:
-        pass
+        stopping.clean_up(self, run)
 
     def read_log(
         self, run: RunRef, *, rank: int = 0, start: int | None = None, limit: int = 65536
     ) -> LogChunk:
-        return LogChunk("", 0, 0)
+        return logs.read_log(self, run, rank, start, limit)
 
     def folder_of(self, run: RunRef) -> str:
-        return ""
+        return str(names.job_folder(self.jobs_dir, run.job_key)) if self.jobs_dir else ""
 
     def attach_command(self, run: RunRef, *, rank: int, node: str) -> str:
-        return ""
+        pod = names.pod_name(run.key, rank)
+        return shlex.join(
+            ["kubectl", "exec", "-it", "-n", self.namespace, pod, "-c", names.CONTAINER, "--", "sh"]
+        )

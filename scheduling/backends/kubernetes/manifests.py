@@ -1,0 +1,182 @@
+"""The Secret and the Pods of a run. A user's text only ever becomes a value."""
+
+import base64
+import re
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from scheduling.backends.environment import rank_environment
+from scheduling.backends.protocol import Launch, LaunchRefused
+from scheduling.backends.rank import SCRIPT
+
+from . import names
+from .api import Json
+from .options import Options
+from .template import Template
+from .users import User
+
+# The API server takes nearly any text, and leaves the kubelet to fail on it.
+IMAGE = re.compile(r"[A-Za-z0-9\[][A-Za-z0-9._:/@\[\]-]*")
+# The device plugin says which GPUs a container gets by variables, and a Pod's own would win over them.
+DEVICE_VARIABLES = ("NVIDIA_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
+
+ORDER_SOURCE = {
+    "path": names.ORDER_FILE.name,
+    "fieldRef": {"fieldPath": f"metadata.annotations['{names.ORDER}']"},
+}
+VOLUMES = [
+    {"name": "gpuportal-order", "downwardAPI": {"items": [ORDER_SOURCE]}},
+    {"name": "gpuportal-run", "emptyDir": {}},
+]
+MOUNTS = [
+    # The whole folder: a file that is mounted by subPath is never refreshed.
+    {"name": "gpuportal-order", "mountPath": str(names.ORDER_FILE.parent), "readOnly": True},
+    {"name": "gpuportal-run", "mountPath": str(names.RUN_FOLDER)},
+]
+
+
+@dataclass(frozen=True)
+class Manifests:
+    options: Options
+    template: Template
+    launch: Launch
+    user: User
+
+    def secret(self, *, service_uid: str) -> Json | None:
+        """Far more people may read a Pod than a Secret. Kubernetes deletes it with the Service."""
+        if not self._own_variables:
+            return None
+        owner = {"apiVersion": "v1", "kind": "Service", "name": self._name, "uid": service_uid}
+        return {
+            "metadata": {"name": self._name, "labels": self._labels, "ownerReferences": [owner]},
+            "immutable": True,
+            "data": {
+                name: base64.b64encode(value.encode()).decode() for name, value in self._own_variables.items()
+            },
+        }
+
+    def pod(self, rank: int) -> Json:
+        metadata, spec, place = self.template.metadata, self.template.spec, self.launch.ranks[rank]
+        # Not nodeName, which skips the scheduler and with it every check for room.
+        terms = [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": [place.node]}]}]
+        on_its_node = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}
+        return {
+            "metadata": {
+                "name": names.pod_name(self.launch.run.key, rank),
+                "labels": metadata.get("labels", {}) | self._labels,
+                "annotations": metadata.get("annotations", {})
+                | {names.GPUS: ",".join(place.gpu_uuids), names.ORDER: ""},
+                "finalizers": [names.FINALIZER],
+            },
+            "spec": {
+                "automountServiceAccountToken": False,
+                "enableServiceLinks": False,
+                **spec,
+                "affinity": spec.get("affinity", {}) | {"nodeAffinity": on_its_node},
+                "containers": [self._container(rank)],
+                "hostname": f"rank-{rank}",
+                "subdomain": self._name,
+                "restartPolicy": "Never",
+                "schedulingGates": [*spec.get("schedulingGates", []), {"name": names.GATE}],
+                "securityContext": self._identity(),
+                "tolerations": self.template.tolerations,
+                "volumes": [*spec.get("volumes", []), *VOLUMES],
+            },
+        }
+
+    def _identity(self) -> Json:
+        given = self.template.spec.get("securityContext", {})
+        return {
+            "seccompProfile": {"type": "RuntimeDefault"},
+            # Otherwise the /etc/group of an image, which the user chooses, adds any group that it likes.
+            "supplementalGroupsPolicy": "Strict",
+            **given,
+            "runAsNonRoot": True,
+            "runAsUser": self.user.uid,
+            "runAsGroup": self.user.gid,
+            "supplementalGroups": sorted({*self.user.groups, *given.get("supplementalGroups", [])}),
+        }
+
+    def _container(self, rank: int) -> Json:
+        given, security = self.template.container, self.template.container.get("securityContext", {})
+        arguments = [
+            self.launch.command,
+            self.launch.working_directory,
+            names.job_folder(self.options.jobs_dir, self.launch.run.job_key),
+            names.RUN_FOLDER / "rank",
+            names.ORDER_FILE,
+            names.RESULT_FILE,
+        ]
+        return {
+            **given,
+            "name": names.CONTAINER,
+            "image": self._image(),
+            "command": ["/bin/sh", "-c", _literal(SCRIPT), "rank"],
+            "args": [_literal(str(argument)) for argument in arguments],
+            "env": self._variables(rank),
+            "resources": self._resources(rank),
+            "securityContext": {
+                **security,
+                "capabilities": {"drop": ["ALL"], **security.get("capabilities", {})},
+                "allowPrivilegeEscalation": False,  # an image may hold a setuid program
+            },
+            "terminationMessagePath": str(names.RESULT_FILE),
+            "volumeMounts": [*given.get("volumeMounts", []), *MOUNTS],
+        }
+
+    def _image(self) -> str:
+        image = self.launch.image or self.template.container.get("image", "")
+        if not image:
+            raise LaunchRefused("The job names no container image, and its cluster has no default.")
+        if not IMAGE.fullmatch(image):
+            raise LaunchRefused(f"{image!r} is not the name of a container image.")
+        return image
+
+    def _resources(self, rank: int) -> Json:
+        place, given = self.launch.ranks[rank], self.template.container.get("resources", {})
+        amounts = {self.options.gpu_resource: str(len(place.gpu_uuids))}
+        if place.cpus:
+            amounts["cpu"] = str(place.cpus)
+        if place.memory_mb:
+            amounts["memory"] = f"{place.memory_mb}Mi"
+        return given | {kind: given.get(kind, {}) | amounts for kind in ("limits", "requests")}
+
+    def _variables(self, rank: int) -> list[Json]:
+        """The account's, then the template's, then the run's. Of two with one name, the later is kept."""
+        has_home = self.template.volume_at(self.user.home) is not None
+        work = names.job_folder(self.options.jobs_dir, self.launch.run.job_key) / "work"
+        # The image does not know the account, and libraries that ask for its name or home would fail.
+        account = {"USER": self.user.name, "LOGNAME": self.user.name, "HOME": self.user.home}
+        variables = _plain(account if has_home else account | {"HOME": str(work)})
+        variables |= {variable["name"]: variable for variable in self.template.container.get("env", [])}
+
+        first = f"rank-0.{self._name}.{self.options.namespace}.svc"
+        address = first if len(self.launch.ranks) > 1 else "127.0.0.1"
+        launch = replace(self.launch, environment=self._own_variables)
+        variables |= _plain(rank_environment(launch, rank, master_address=address))
+        for name in self._own_variables:
+            variables[name] = {"name": name, "valueFrom": {"secretKeyRef": {"name": self._name, "key": name}}}
+        return list(variables.values())
+
+    @cached_property
+    def _own_variables(self) -> dict[str, str]:
+        fixed = rank_environment(replace(self.launch, environment={}), 0, master_address="")
+        reserved = {*DEVICE_VARIABLES, *(name for name in fixed if name.startswith("GPUPORTAL_"))}
+        return {name: value for name, value in self.launch.environment.items() if name not in reserved}
+
+    @property
+    def _name(self) -> str:
+        return names.gang_name(self.launch.run.key)
+
+    @property
+    def _labels(self) -> dict[str, str]:
+        return names.labels_of(self.options.install_id, self.launch.run.key)
+
+
+def _plain(variables: dict[str, str]) -> dict[str, Json]:
+    return {name: {"name": name, "value": _literal(value)} for name, value in variables.items()}
+
+
+def _literal(text: str) -> str:
+    """The kubelet replaces $(NAME) by a variable, and $$ by $."""
+    return text.replace("$", "$$")

@@ -1,0 +1,60 @@
+"""What the portal reads from a Node."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Self
+
+from .api import Json
+from .pods import time_of
+from .resources import thousandths
+
+
+@dataclass(frozen=True, kw_only=True)
+class Node:
+    name: str
+    labels: Mapping[str, str]
+    capacity: Counter[str]
+    # A device plugin leaves unhealthy GPUs out of this.
+    allocatable: Counter[str]
+    ready: bool
+    # When `ready` last changed.
+    since: datetime | None
+    cordoned: bool
+    taints: Sequence[Json]
+    # Whether its runtime can keep an image's /etc/group from adding to a job's groups.
+    has_strict_groups: bool
+
+    @classmethod
+    def parse(cls, node: Json) -> Self:
+        spec, status = node.get("spec", {}), node.get("status", {})
+        ready: Json = next((each for each in status.get("conditions", []) if each["type"] == "Ready"), {})
+        return cls(
+            name=node["metadata"]["name"],
+            labels=node["metadata"].get("labels", {}),
+            capacity=thousandths(status.get("capacity")),
+            allocatable=thousandths(status.get("allocatable")),
+            ready=ready.get("status") == "True",
+            since=time_of(ready.get("lastTransitionTime")),
+            cordoned=spec.get("unschedulable", False),
+            taints=spec.get("taints", []),
+            has_strict_groups=status.get("features", {}).get("supplementalGroupsPolicy", False),
+        )
+
+    def closed_because(self, tolerations: Sequence[Json]) -> str:
+        if self.cordoned:
+            return "Cordoned in Kubernetes."
+        for taint in self.taints:
+            if taint["effect"] != "PreferNoSchedule" and not any(_tolerates(it, taint) for it in tolerations):
+                value = f"={taint['value']}" if taint.get("value") else ""
+                return f"Tainted {taint['key']}{value}:{taint['effect']} in Kubernetes."
+        return ""
+
+
+def _tolerates(toleration: Json, taint: Json) -> bool:
+    return (
+        toleration.get("effect", "") in ("", taint["effect"])
+        and toleration.get("key", "") in ("", taint["key"])
+        and (toleration.get("operator") == "Exists" or toleration.get("value", "") == taint.get("value", ""))
+    )
