@@ -111,7 +111,11 @@ class Api:
                     self._time_left()
         except httpx2.TimeoutException as error:
             raise Unreachable(f"{self._http.base_url} did not answer in time.") from error
-        except (httpx2.HTTPError, ConfigError, OSError) as error:
+        except (httpx2.LocalProtocolError, ConfigError, KeyError, ValueError):  # these may quote a token
+            raise BackendError(
+                "The kubeconfig's credentials cannot be used. Put a valid token in it."
+            ) from None
+        except (httpx2.HTTPError, OSError) as error:
             raise Unreachable(f"{self._http.base_url} cannot be reached: {error}") from error
 
     def _items(self, path: str, parse: Callable[[Json], T], labels: str) -> Iterator[T]:

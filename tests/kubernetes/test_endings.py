@@ -1,0 +1,197 @@
+"""How runs end, by their own doing or Kubernetes', and what is kept of them."""
+
+import shutil
+from datetime import datetime
+
+import pytest
+
+from scheduling.backends.protocol import BackendError, LogChunk, RunState
+from tests.backends.harness import STAY
+from tests.kubernetes.kubelet import PODS
+
+pytestmark = pytest.mark.kubernetes
+
+READY = f"echo ready; {STAY}"
+LONG_AGO = "2020-01-01T00:00:00Z"
+
+
+@pytest.fixture
+def gang(kubernetes):
+    kubernetes.start_until_ready(READY, ranks=kubernetes.ranks(nodes=2))
+    return kubernetes
+
+
+def test_a_runs_times_are_those_that_kubernetes_recorded(kubernetes, sandbox):
+    report = kubernetes.run("sleep 1")
+
+    (status,) = [pod["status"] for pod in sandbox.pods()]
+    assert report.started_at == datetime.fromisoformat(status["conditions"][0]["lastTransitionTime"])
+    assert report.ended_at == datetime.fromisoformat(
+        status["containerStatuses"][0]["state"]["terminated"]["finishedAt"]
+    )
+    assert report.engine_run == "gp-run-1"
+
+
+def test_the_ranks_that_a_failure_stops_had_no_notice(gang, sandbox):
+    sandbox.kubelet.kill("gp-run-1-1", reason="OOMKilled")
+
+    report = gang.wait_for_end()
+    assert (report.state, report.exit_code, report.noticed) == (RunState.EXITED, 137, False)
+    assert report.error == "It ran out of memory on gpu-2."
+    assert gang.log(rank=0) == "ready\n"
+
+
+def test_a_pod_that_never_sees_its_order_is_deleted_and_keeps_its_log(kubernetes, sandbox):
+    kubernetes.start_until_ready(READY)
+    sandbox.kubelet.stale_files.add("gpu-1")
+    kubernetes.stop()
+    assert "deletionTimestamp" not in sandbox.pods()[0]["metadata"]
+
+    kubernetes.stop(grace_s=-60)
+
+    report = kubernetes.wait_for_end()
+    assert (report.state, report.exit_code, report.noticed) == (RunState.EXITED, 137, None)
+    kubernetes.backend.clean_up(kubernetes.ref())
+    assert kubernetes.log() == "ready\n"
+
+
+def test_a_deleted_pod_holds_its_gpus_until_its_kubelet_says_that_it_ended(kubernetes, sandbox):
+    kubernetes.start_until_ready(READY)
+    sandbox.kubelet.silent.add("gpu-1")
+
+    kubernetes.stop(grace_s=-60)
+    kubernetes.stop(grace_s=-60)
+
+    assert sandbox.pods()[0]["metadata"]["deletionGracePeriodSeconds"] == 1
+    assert kubernetes.report().state == RunState.RUNNING
+
+
+def test_an_evicted_rank_loses_the_run(gang, sandbox):
+    eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": "gp-run-1-1"}}
+    sandbox.call(
+        "POST", f"{PODS}/gp-run-1-1/eviction", eviction | {"deleteOptions": {"gracePeriodSeconds": 1}}
+    )
+
+    report = gang.wait_for_end()
+    assert (report.state, report.failed_node, report.exit_code) == (RunState.LOST, "gpu-2", None)
+    assert "EvictionByEvictionAPI" in report.error
+
+
+def test_a_pod_that_someone_deletes_loses_the_run(gang, sandbox):
+    sandbox.call("DELETE", f"{PODS}/gp-run-1-0", gracePeriodSeconds=1)
+
+    report = gang.wait_for_end()
+    assert (report.state, report.error) == (RunState.LOST, "Its Pod on gpu-1 was deleted in Kubernetes.")
+
+
+def test_a_pod_that_is_gone_loses_the_run_and_is_not_made_again(gang, sandbox):
+    sandbox.remove_pod("gp-run-1-0")
+    gang.start(READY, ranks=gang.ranks(nodes=2))
+
+    assert gang.wait_for_end().state == RunState.LOST
+    assert sandbox.names_of("pods") == ["gp-run-1-1"]
+
+
+def test_a_pod_that_is_deleted_after_its_end_keeps_its_exit_code(kubernetes, sandbox):
+    report = kubernetes.run("exit 3")
+    sandbox.call("DELETE", f"{PODS}/gp-run-1-0")
+
+    assert kubernetes.report() == report
+
+
+def test_a_deleted_node_loses_the_run(gang, sandbox):
+    sandbox.call("DELETE", "/api/v1/nodes/gpu-2")
+
+    report = gang.wait_for_end()
+    assert (report.state, report.failed_node) == (RunState.LOST, "gpu-2")
+
+
+def test_a_node_that_only_leaves_the_selector_does_not(gang):
+    gang.reconfigure(node_selector="rack in (rack-of-gpu-1)")
+
+    observation = gang.backend.observe([gang.ref()])
+
+    assert [node.name for node in observation.nodes] == ["gpu-1"]
+    assert observation.runs["run-1"].state == RunState.RUNNING
+
+
+def test_a_run_on_a_silent_node_is_lost_only_once_its_pod_is_evicted(kubernetes, sandbox):
+    kubernetes.start_until_ready(READY)
+    sandbox.kubelet.silent.add("gpu-1")
+    silence = {"type": "Ready", "status": "Unknown", "lastTransitionTime": LONG_AGO}
+    sandbox.change_node("gpu-1", status={"conditions": [silence]})
+    assert kubernetes.report().state == RunState.RUNNING
+
+    sandbox.call("DELETE", f"{PODS}/gp-run-1-0", gracePeriodSeconds=1)
+
+    report = kubernetes.wait_for_end()
+    assert (report.state, report.ended_at) == (RunState.LOST, datetime.fromisoformat(LONG_AGO))
+    kubernetes.backend.clean_up(kubernetes.ref())
+    assert [work.name for work in kubernetes.backend.observe([]).outside] == ["pod gp-run-1-0"]
+
+
+def test_a_pod_that_outlives_its_job_is_deleted(kubernetes, sandbox):
+    kubernetes.start_until_ready(READY)
+    sandbox.kubelet.silent.add("gpu-1")
+    (container,) = sandbox.pods()[0]["status"]["containerStatuses"]
+    container["state"] = {"terminated": {"exitCode": 0, "startedAt": LONG_AGO, "finishedAt": LONG_AGO}}
+    sandbox.call("PATCH", f"{PODS}/gp-run-1-0/status", {"status": {"containerStatuses": [container]}})
+
+    assert kubernetes.report().state == RunState.RUNNING
+    assert "deletionTimestamp" in sandbox.pods()[0]["metadata"]
+
+
+def test_cleaning_up_leaves_only_the_logs_and_the_run_never_starts_again(kubernetes, sandbox):
+    launch = kubernetes.launch("echo rank $GPUPORTAL_NODE_RANK", ranks=kubernetes.ranks(nodes=2))
+    kubernetes.backend.start(launch)
+    kubernetes.wait_for_end()
+
+    kubernetes.backend.clean_up(launch.run)
+    kubernetes.backend.clean_up(launch.run)
+    kubernetes.backend.start(launch)
+
+    assert sandbox.pods() == sandbox.names_of("services") == []
+    assert [kubernetes.log(rank=rank) for rank in (0, 1)] == ["rank 0\n", "rank 1\n"]
+
+
+def test_a_pod_is_kept_while_its_log_cannot_be_fetched(kubernetes, sandbox):
+    kubernetes.run("echo kept")
+    sandbox.kubelet.serves_logs = False
+    with pytest.raises(BackendError, match="cannot be fetched"):
+        kubernetes.backend.clean_up(kubernetes.ref())
+
+    sandbox.kubelet.serves_logs = True
+    kubernetes.backend.clean_up(kubernetes.ref())
+
+    assert (sandbox.pods(), kubernetes.log()) == ([], "kept\n")
+
+
+def test_a_long_log_keeps_its_end_at_the_same_offsets(kubernetes, monkeypatch):
+    def read(**place):
+        return kubernetes.backend.read_log(kubernetes.ref(), **place)
+
+    monkeypatch.setattr("scheduling.backends.kubernetes.logs.SAVED_BYTES", 8)
+    kubernetes.run("printf 0123456789abcdef")
+    places = [{"start": 10, "limit": 3}, {"limit": 4}, {"start": 16}, {"start": 99, "limit": 2}]
+    expected = [
+        LogChunk("abc", 10, 13),
+        LogChunk("cdef", 12, 16),
+        LogChunk("", 16, 16),
+        LogChunk("ef", 14, 16),
+    ]
+    assert [read(**place) for place in places] == expected
+
+    kubernetes.backend.clean_up(kubernetes.ref())
+
+    assert [read(**place) for place in places] == expected
+    assert read(start=0) == LogChunk("89abcdef", 8, 16)
+
+
+def test_saved_logs_are_for_the_owner_of_the_data_folder_alone(kubernetes, tmp_path):
+    shutil.chown(tmp_path, "bin")
+    kubernetes.run("echo private")
+    kubernetes.backend.clean_up(kubernetes.ref())
+
+    folder = kubernetes.backend.state_dir
+    assert (folder.owner(), folder.stat().st_mode & 0o777) == ("bin", 0o700)
+    assert {path.stat().st_mode & 0o777 for path in folder.rglob("*")} == {0o755, 0o644}
