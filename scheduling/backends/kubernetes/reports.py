@@ -42,7 +42,9 @@ def ending_of(pod: Pod | None, nodes: Mapping[str, Node], now: datetime) -> Endi
     if pod is None:
         return Ending("", None, RankResult(), lost="One of its Pods was removed from Kubernetes.")
     if pod.ended:
-        return _ending(pod)
+        ending = _ending(pod)
+        # The rank that failed may only have been the first to notice that this one was lost.
+        return _halted(ending) if names.HALTED in pod.annotations and not ending.lost else ending
     if not pod.node:
         return None
     if (node := nodes.get(pod.node)) is None:
@@ -92,8 +94,6 @@ def _ending(pod: Pod) -> Ending:
     if result and result.error and _ran_long(pod):
         result = None
     ending = Ending(pod.meant_for, pod.finished_at, result or RankResult())
-    if names.HALTED in pod.annotations:
-        return _halted(ending)
     if pod.started_at is None and (pod.exit is None or names.UNSTARTED in pod.annotations):
         return replace(ending, result=RankResult(error=_wait_of(pod)))
     cut_short = pod.exit and pod.exit.code and (pod.disruption or pod.exit.reason == "OOMKilled")
