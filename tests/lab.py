@@ -33,7 +33,7 @@ def days(count, *, after=0):
 
 
 class Lab:
-    def __init__(self, cluster, time_machine):
+    def __init__(self, cluster=None, time_machine=None, *, backend="local", options=None):
         self.cluster, self._time_machine = cluster, time_machine
         self.director = User.objects.create_superuser("director")
         self.manager, self.alice, self.amir, self.sam, self.bob, self.outsider = (
@@ -41,7 +41,9 @@ class Lab:
             for name in ("manager", "alice", "amir", "sam", "bob", "outsider")
         )
         self.on_call = people.create_person(actor=self.director, username="oncall", is_on_call=True)
-        self.pool = clusters.create_local_pool(actor=self.director, name="h100")
+        self.pool = clusters.add_cluster(
+            actor=self.director, pool="h100", name="h100", backend=backend, options=options or {}, governed=True
+        ).pool
 
         self.root = accounts.create_root(actor=self.director, name="Lab")
         self.language = self.add_account("language", self.root, manager=self.manager)

@@ -129,6 +129,17 @@ def remove_member(*, actor: User, account: Account, user: User) -> None:
         audit.record("account.remove_member", account, actor=actor, user=user.username)
 
 
+@transaction.atomic
+def choose_default_project(*, actor: User, project: Account) -> None:
+    """The project of this person's jobs that are submitted to an engine without an account."""
+    lock_tree()
+    membership = actor.memberships.filter(account=project, account__is_project=True)
+    require(membership.exists(), f"You are not in a project named {project}.")
+    actor.memberships.update(is_default=False)
+    membership.update(is_default=True)
+    audit.record("account.choose_default", project, actor=actor)
+
+
 def _require_organiser(actor: User, account: Account) -> None:
     lock_tree()
     require(roles.may_organise(actor, account), f"Only a manager of {account} can change who is in it.")

@@ -13,9 +13,11 @@ AWAIT_NOTICE = 'until [ -e "$GPUPORTAL_NOTICE_FILE" ]; do sleep 0.05; done'
 
 
 class Harness:
-    def __init__(self, backend, unix_account="", **usual):
+    def __init__(self, backend, unix_account="", key_prefix="", **usual):
         self.backend = backend
         self.unix_account = unix_account
+        # For an engine that still remembers the runs of earlier tests.
+        self.key_prefix = key_prefix
         # Further arguments of every launch, such as an image.
         self.usual = usual
         self.refs = {}
@@ -23,10 +25,10 @@ class Harness:
     def ref(self, key="run-1", **changes):
         """The first call for a key fixes what is stored of that run."""
         usual = {"job_key": "job-1", "unix_account": self.unix_account, "ranks": 1}
-        return self.refs.setdefault(key, RunRef(key, decided_at=datetime.now(UTC), **usual | changes))
+        return self.refs.setdefault(key, RunRef(self.key_prefix + key, decided_at=datetime.now(UTC), **usual | changes))
 
     def ranks(self, nodes=1, gpus=1):
-        reports = self.backend.observe([]).nodes[:nodes]
+        reports = [node for node in self.backend.observe([]).nodes if node.gpus][:nodes]
         return [
             Rank(
                 node.name,
@@ -68,7 +70,7 @@ class Harness:
         return kill_at
 
     def report(self, key="run-1"):
-        return self.backend.observe([self.ref(key)]).runs.get(key)
+        return self.backend.observe([self.ref(key)]).runs.get(self.ref(key).key)
 
     def log(self, key="run-1", rank=0):
         return self.backend.read_log(self.ref(key), rank=rank).text

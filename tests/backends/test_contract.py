@@ -6,7 +6,6 @@ import pytest
 
 from scheduling.backends.protocol import LogChunk, RunState
 from tests.backends.harness import AWAIT_NOTICE, STAY
-from tests.waiting import wait_for
 
 WORK = "while [ $((steps += 1)) -lt 6000 ]; do sleep 0.05; done"
 COUNT_START = 'echo started >> "$GPUPORTAL_CHECKPOINT_DIR/starts"'
@@ -121,7 +120,6 @@ def test_a_repeated_stop_shortens_the_grace_and_sends_no_second_signal(cluster):
     cluster.start_until_ready(f"trap 'echo signal' TERM; echo ready; {WORK}")
     cluster.stop()
     cluster.wait_for_log("signal")
-    wait_for(lambda: cluster.report().noticed)
     cluster.stop(grace_s=0.5)
 
     assert cluster.wait_for_end().exit_code == 137

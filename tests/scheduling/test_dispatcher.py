@@ -147,7 +147,7 @@ def test_a_node_that_vanishes_is_kept_as_silent(lab):
 
 def dispatch_and_die_before_acting(lab):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(cycle, "act", lambda sightings: None)
+        patch.setattr(cycle, "act", lambda *arguments: None)
         lab.dispatch()
 
 

@@ -63,7 +63,7 @@ def test_in_isolated_mode_a_job_needs_its_owners_unix_account(lab, settings):
     with pytest.raises(PermissionDenied, match="Unix account"):
         lab.submit(lab.bob)
     bob = people.change_person(actor=lab.director, person=lab.bob, is_trusted=False, unix_account="rob")
-    assert lab.cluster.launches[last_run(lab.start(bob)).key].unix_account == "rob"
+    assert lab.cluster.launches[last_run(lab.start(bob)).key].run.unix_account == "rob"
 
 
 def test_a_job_submitted_twice_with_one_key_is_one_job(lab):
