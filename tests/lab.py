@@ -42,7 +42,12 @@ class Lab:
         )
         self.on_call = people.create_person(actor=self.director, username="oncall", is_on_call=True)
         self.pool = clusters.add_cluster(
-            actor=self.director, pool="h100", name="h100", backend=backend, options=options or {}, governed=True
+            actor=self.director,
+            pool="h100",
+            name="h100",
+            backend=backend,
+            options=options or {},
+            governed=True,
         ).pool
 
         self.root = accounts.create_root(actor=self.director, name="Lab")

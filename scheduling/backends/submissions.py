@@ -51,7 +51,7 @@ class Submission:
 class Intake:
     # Every job that has not left the engine's queue, running ones included.
     submissions: Sequence[Submission]
-    # Those that the engine could start or restart without asking the portal.
+    # Those that the engine could start without asking the portal.
     unheld: Collection[str] = ()
     # An operator has given the scheduling back to the engine.
     handed_back: bool = False
@@ -61,7 +61,7 @@ class Gatekeeper(Protocol):
     """What a backend that reports an `Intake` can do as well. Every call can be repeated safely."""
 
     def hold(self, ids: Collection[str]) -> None:
-        """Keep the engine from starting or restarting these by itself. A running one carries on."""
+        """Keep the engine from starting these by itself."""
 
     def show_refusals(self, reasons: Mapping[Submission, str]) -> None:
         """Show each reason where the engine lists the job. An empty one takes a refusal back."""

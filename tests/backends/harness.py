@@ -25,7 +25,9 @@ class Harness:
     def ref(self, key="run-1", **changes):
         """The first call for a key fixes what is stored of that run."""
         usual = {"job_key": "job-1", "unix_account": self.unix_account, "ranks": 1}
-        return self.refs.setdefault(key, RunRef(self.key_prefix + key, decided_at=datetime.now(UTC), **usual | changes))
+        return self.refs.setdefault(
+            key, RunRef(self.key_prefix + key, decided_at=datetime.now(UTC), **usual | changes)
+        )
 
     def ranks(self, nodes=1, gpus=1):
         reports = [node for node in self.backend.observe([]).nodes if node.gpus][:nodes]

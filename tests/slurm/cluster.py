@@ -7,6 +7,7 @@ import shutil
 import socket
 import subprocess
 import tempfile
+import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -67,6 +68,8 @@ class Slurm:
         wait_for(lambda: self.run("sinfo", "--noheader", "--partition=gpu", "--format=%t %D") == "idle 2")
         shutil.rmtree(self.work)
         self._make_work_folder()
+        # Slurm counts whole seconds, and the last test's jobs must have started in an earlier one.
+        time.sleep(1 - time.time() % 1)
 
     def start(self, *command, user="root", **variables):
         account = pwd.getpwnam(user)

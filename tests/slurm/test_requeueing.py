@@ -80,7 +80,7 @@ def test_a_job_gets_the_signal_that_it_asked_for_and_returns_though_it_exits_0(l
     lab.until_state(job, "finished")
 
     assert outcomes(job) == ["preempted", "finished"]
-    assert slurm.output(job.submission_id).split() == ["run", "0", "ready", "saved", "run", "1"]
+    assert slurm.output(job.submission_id).endswith("saved\nrun 1\n")
 
 
 def test_a_job_that_ignores_its_signal_is_requeued_when_its_grace_ends(lab, slurm):

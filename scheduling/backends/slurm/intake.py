@@ -14,6 +14,7 @@ from scheduling.backends.submissions import Submission
 from . import fields
 from .config import Config
 from .constraints import Unplannable
+from .dependencies import Dependencies
 from .marks import without_refusal
 from .needs import needs_of
 from .records import HOLDING, PENDING, Record
@@ -30,6 +31,7 @@ _SIGNAL = re.compile(r"(?:^|\s)signal=(?:(?P<flags>[BR]+):)?(?:SIG)?(?P<name>\w+
 class Reader:
     nodes: Sequence[NodeReport]
     config: Config
+    dependencies: Dependencies
 
     def submissions(self, records: Sequence[Record]) -> list[Submission]:
         running = Counter(_array_of(record) for record in records if record.state in HOLDING)
@@ -82,25 +84,24 @@ class Reader:
             "is_running": record.state in HOLDING,
             "command": job["command"],
             "working_directory": job["current_working_directory"],
-            "waits_for": _waits_for(record),
+            "waits_for": self._waits_for(record),
             "engine_grace_s": self.config.kill_wait_s,
             **_signal_in(comment),
         }
 
-
-def _waits_for(record: Record) -> str:
-    dependency, eligible_at = record.details["dependency"], fields.moment(record.details["eligible_time"])
-    if record.state != PENDING:
-        return "Slurm has not finished with its last run."
-    if "(failed)" in dependency and "?" not in dependency:
-        return f"Its dependency {dependency} can never be met. Cancel it."
-    if dependency:
-        return f"It waits for its dependency {dependency}."
-    if eligible_at and eligible_at > datetime.now(UTC):
-        if record.restarts:
-            return "Slurm makes a requeued job wait a little, until its last run's credential expires."
-        return "Its --begin time has not come."
-    return ""
+    def _waits_for(self, record: Record) -> str:
+        dependency, eligible_at = record.details["dependency"], fields.moment(record.details["eligible_time"])
+        if record.state != PENDING:
+            return "Slurm has not finished with its last run."
+        if "(failed)" in dependency and "?" not in dependency:
+            return f"Its dependency {dependency} can never be met. Cancel it."
+        if dependency and not self.dependencies.is_met(dependency):
+            return f"It waits for its dependency {dependency}."
+        if eligible_at and eligible_at > datetime.now(UTC):
+            if record.restarts:
+                return "Slurm makes a requeued job wait a little, until its last run's credential expires."
+            return "Its --begin time has not come."
+        return ""
 
 
 def _signal_in(comment: str) -> dict[str, Any]:

@@ -11,11 +11,12 @@ from scheduling.backends.submissions import Intake
 from . import fields
 from .commands import Commands
 from .config import Config
+from .dependencies import Dependencies
 from .intake import Reader
 from .marks import handed_back_reservation
 from .needs import wants_gpus
 from .nodes import less_outside_work, read_nodes
-from .records import HOLDING, PENDING, Record, read_history, read_queue
+from .records import PENDING, Record, read_history, read_queue
 from .reports import report_of
 from .submitting import job_name
 
@@ -34,8 +35,8 @@ class Look:
         self._since = since or self._now
         self._config = Config.read(commands)
         self._nodes = read_nodes(commands, self._config, partition)
-        self._reader = Reader(self._nodes, self._config)
         self._queue = read_queue(commands)
+        self._reader = Reader(self._nodes, self._config, Dependencies(self._queue))
         self._marked = {record.mark.run_key: record for record in self._queue}
         self._by_id = {record.id: record for record in self._queue}
         self._by_run_name = {record.run_name: record for record in self._queue if record.run_name}
@@ -155,11 +156,12 @@ class Look:
             if record.is_in_queue and self._partition in record.partition.split(",")
             if wants_gpus(record) and record.name not in own_names
         ]
+        # Never a running job: a hold wipes its eligible time, and sacct and sreport then leave it out.
+        # If it is requeued, Slurm makes it wait for longer than the portal takes to look again.
         unheld = [
             record.id
             for record in records
-            if not record.is_held and record.id not in released
-            if record.state == PENDING or (record.state in HOLDING and record.is_requeueable)
+            if record.state == PENDING and not record.is_held and record.id not in released
         ]
         reservations = self._commands.text("scontrol", "--oneliner", "show", "reservation")
         return Intake(

@@ -1,0 +1,35 @@
+"""The connection check names what is wrong, and the documented least privilege is enough."""
+
+from dataclasses import replace
+
+import pytest
+
+from scheduling.backends.protocol import Severity
+
+pytestmark = pytest.mark.slurm
+
+
+def trouble(backend, *, governed=True, **changes):
+    findings = replace(backend.backend, **changes).check(governed=governed)
+    return " ".join(finding.text for finding in findings if finding.severity != Severity.OK)
+
+
+def test_the_shipped_settings_pass_and_the_check_leaves_no_job(backend, slurm):
+    assert trouble(backend) == ""
+    assert not slurm.run("squeue", "--noheader")
+
+
+def test_a_partition_without_the_hook_can_be_watched_but_not_governed(backend):
+    assert trouble(backend, partition="gpu", governed=False) == ""
+    assert "Add it to GOVERNED" in trouble(backend, partition="gpu")
+
+
+def test_a_wrong_partition_or_file_is_named(backend):
+    assert "partition named h200" in trouble(backend, partition="h200")
+    assert "cannot read a file at /no/slurm.conf" in trouble(backend, slurm_conf="/no/slurm.conf")
+
+
+def test_a_controller_that_is_down_is_named(backend, slurm):
+    slurm.control("stop")
+
+    assert "controller does not answer" in trouble(backend)
