@@ -27,6 +27,7 @@ urlpatterns = [
     path("accounts/<int:pk>/grant/", changes.grant, name="grant"),
     path("accounts/<int:pk>/rollover/", rollover.rollover, name="rollover"),
     path("accounts/<int:pk>/move/", accounts.move, name="move-account"),
+    path("accounts/<int:pk>/make-default/", accounts.make_default, name="make-default"),
     path("accounts/<int:pk>/archive/", accounts.archive, name="archive-account"),
     path("accounts/<int:pk>/members/<int:user_id>/remove/", accounts.remove_member, name="remove-member"),
 ]

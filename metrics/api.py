@@ -37,6 +37,7 @@ class PoolUseSerializer(SeriesSerializer):
         child=_numbers("Mean GPUs."), help_text="By account at the top of the tree."
     )
     spare = _numbers("Mean GPUs from each time to the next.")
+    outside = _numbers("The same, of work that the portal did not start.")
 
 
 @extend_schema(responses=AllocationUseSerializer)

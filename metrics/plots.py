@@ -67,6 +67,8 @@ def pool_plot(pool: Pool, use: PoolUse) -> go.Figure:
         for account, gpus in use.funded.items()
     ]
     traces.append(_steps("Spare", "muted", times, use.spare, **stacked))
+    if any(use.outside):
+        traces.append(_steps("Outside work", "edge", times, use.outside, **stacked))
     return go.Figure(traces, LAYOUT).update_layout(
         xaxis=TIME_AXIS, yaxis=VALUE_AXIS | {"title": f"GPUs of {pool}"}
     )

@@ -15,7 +15,7 @@ from budgets.use import balance_of, intervals_against, overlapping
 from budgets.weights import effective_weight
 from gpuportal.core import clock
 from gpuportal.core.clock import DAY, HOUR, to_seconds
-from scheduling.models import Run
+from scheduling.models import OutsideRun, Run
 
 MOST_POINTS = 240
 STEPS_S = [1, 5, 15, 60, 300, 900, HOUR, 2 * HOUR, 6 * HOUR, DAY, 7 * DAY]
@@ -38,6 +38,7 @@ class PoolUse:
     times: list[int]
     funded: dict[Account, list[float]]
     spare: list[float]
+    outside: list[float]
 
 
 def allocation_use(allocation: Allocation) -> AllocationUse:
@@ -76,9 +77,11 @@ def pool_use(pool: Pool, since: datetime) -> PoolUse:
     runs = Run.objects.filter(Q(ended_at=None) | Q(ended_at__gt=since), cluster__pool=pool)
     runs = runs.exclude(outcome=Run.Outcome.FAILED_TO_START)
     held = Timeline(_span(*run, now) for run in runs.values_list("started_at", "ended_at", "job__gpus"))
-    if not held.times:
-        return PoolUse([], {}, [])
-    times = _grid(max(to_seconds(since), held.times[0]), to_seconds(now))
+    outside_runs = OutsideRun.objects.after(since).filter(cluster__pool=pool)
+    outside = Timeline(_span(*run, now) for run in outside_runs.values_list("started_at", "ended_at", "gpus"))
+    if not (firsts := held.times[:1] + outside.times[:1]):
+        return PoolUse([], {}, [], [])
+    times = _grid(max(to_seconds(since), min(firsts)), to_seconds(now))
 
     spans = defaultdict(list)
     intervals = overlapping(since, now).filter(allocation__pool=pool)
@@ -89,9 +92,8 @@ def pool_use(pool: Pool, since: datetime) -> PoolUse:
         for account in Account.objects.filter(pk__in=spans).order_by("id")
     }
     spare = held - Timeline(span for account_spans in spans.values() for span in account_spans)
-    return PoolUse(
-        times, {account: _means(line, times) for account, line in funded.items()}, _means(spare, times)
-    )
+    by_account = {account: _means(line, times) for account, line in funded.items()}
+    return PoolUse(times, by_account, _means(spare, times), _means(outside, times))
 
 
 def _span(starts_at: datetime, ends_at: datetime | None, gpus: int, now: datetime) -> Span:

@@ -11,7 +11,8 @@ from gpuportal.core.forms import DurationField, SubmissionKeyField
 from gpuportal.core.models import User
 
 from . import built_in
-from .models import Job, PoolSettings
+from .cluster_forms import governed_field
+from .models import Cluster, Job, PoolSettings
 
 FUNDING = [(True, "Funded"), (False, "Spare")]
 SLICE_HELP = "Protected time: what the job needs to make progress worth keeping."
@@ -58,7 +59,18 @@ class DraftForm(forms.Form):
 
     project = forms.ModelChoiceField(Account.objects.none(), empty_label="Choose a project")
     pool = forms.ModelChoiceField(Pool.objects.all(), empty_label=None)
+    cluster = forms.ModelChoiceField(
+        Cluster.objects.exclude(governed_since=None), required=False, empty_label="Any in the pool"
+    )
+    image = forms.CharField(
+        required=False,
+        widget=forms.TextInput({"class": "code", "spellcheck": "false"}),
+        help_text="The container to run in. A job with an image runs on Kubernetes, and no other does.",
+    )
     gpus = forms.IntegerField(label="GPUs", min_value=1, initial=1)
+    gpus_per_node = forms.IntegerField(
+        label="GPUs per node", min_value=0, required=False, help_text="If empty, it gets the fewest nodes."
+    )
     slice_s = DurationField(label="Slice", help_text=SLICE_HELP)
     grace_s = DurationField(
         label="Grace", required=False, help_text="From the notice to SIGKILL: time to save."
@@ -69,13 +81,18 @@ class DraftForm(forms.Form):
     )
     priority = forms.IntegerField(required=False, help_text=PRIORITY_HELP)
     cpus_per_gpu = forms.IntegerField(label="CPUs per GPU", min_value=0, required=False)
-    memory_gb_per_gpu = forms.IntegerField(label="Memory per GPU, in GiB", min_value=0, required=False)
+    memory_gb_per_gpu = forms.FloatField(label="Memory per GPU, in GiB", min_value=0, required=False)
     labels = NamesField(label="Node labels", required=False, help_text="Only nodes that have all of these.")
     excluded_nodes = NamesField(required=False, help_text="Never on these nodes.")
 
     def __init__(self, *args: Any, user: User, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         choose_if_only_one(self.fields["project"], roles.own_projects(user))
+        governed = list(Cluster.objects.exclude(governed_since=None))
+        if not any(cluster.runs_images for cluster in governed):
+            del self.fields["image"]
+        if len(governed) == len({cluster.pool_id for cluster in governed}):
+            del self.fields["cluster"]
 
     def options(self) -> dict[str, Any]:
         """What was filled in. The rest is left to the service's defaults."""
@@ -133,8 +150,8 @@ class JobForm(DraftForm):
 
     def more_options(self) -> list[forms.BoundField]:
         names = ["priority", "time_limit_s", "retries", "notice_signal"]
-        names += ["cpus_per_gpu", "memory_gb_per_gpu", "labels", "excluded_nodes"]
-        return [self[name] for name in names]
+        names += ["cpus_per_gpu", "memory_gb_per_gpu", "labels", "excluded_nodes", "gpus_per_node", "cluster"]
+        return [self[name] for name in names if name in self.fields]
 
 
 class ChangeJobForm(forms.Form):
@@ -162,10 +179,13 @@ class LocalPoolForm(forms.Form):
     name = forms.SlugField(label="Pool name", max_length=40, help_text="Short, such as h100.")
     virtual_nodes = forms.IntegerField(min_value=1, initial=1)
     virtual_gpus = forms.IntegerField(label="Virtual GPUs on each", min_value=1, initial=8)
+    governed = governed_field(initial=True)
 
     def __init__(self, *args: Any, virtual: bool, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        if not virtual:
+        if virtual:
+            del self.fields["governed"]  # nothing else can run there, so there is nothing to watch
+        else:
             del self.fields["virtual_nodes"], self.fields["virtual_gpus"]
 
 

@@ -11,7 +11,7 @@ from django.db.models.functions import Length
 
 from budgets.models import Pool
 
-from .models import Gpu, Holding, Node, Run
+from .models import Cluster, Gpu, Holding, Node, Run
 from .snapshots import UNPLANNED_FIELDS
 
 
@@ -52,6 +52,7 @@ class Occupancy:
     installed: int
     funded: int
     spare: int
+    outside: int
     free: int
     virtual: bool
 
@@ -61,7 +62,7 @@ class Occupancy:
 
     @property
     def unavailable(self) -> int:
-        return self.installed - self.held - self.free
+        return self.installed - self.held - self.outside - self.free
 
 
 def nodes_of(pool: Pool) -> QuerySet[Node]:
@@ -71,8 +72,13 @@ def nodes_of(pool: Pool) -> QuerySet[Node]:
 
 
 def troubled_nodes() -> QuerySet[Node]:
-    odd_gpus = Gpu.objects.filter(Q(healthy=False) | ~Q(outside_holder=""))
-    trouble = Q(reachable=False) | Q(drained_at__isnull=False) | Q(pk__in=odd_gpus.values("node"))
+    # Engines share their nodes as a matter of course. On a governed machine, outside work is a trespass.
+    governed_machine = Q(
+        node__cluster__backend=Cluster.Backend.LOCAL, node__cluster__governed_since__isnull=False
+    )
+    odd_gpus = Gpu.objects.filter(Q(healthy=False) | (governed_machine & ~Q(outside_holder="")))
+    draining = Q(drained_at__isnull=False) | ~Q(closed_because="")
+    trouble = Q(reachable=False) | draining | Q(pk__in=odd_gpus.values("node"))
     return (
         Node.objects.filter(trouble).select_related("cluster__pool", "drained_by").order_by("cluster", "name")
     )
@@ -106,15 +112,16 @@ def occupancy(pool: Pool) -> Occupancy:
     gpus = Gpu.objects.filter(node__cluster__pool=pool)
     held = Run.objects.live().filter(cluster__pool=pool).values_list("funded").annotate(gpus=Sum("job__gpus"))
     by_funding = dict(held)
-    in_service = gpus.filter(
-        healthy=True, outside_holder="", node__reachable=True, node__drained_at=None, node__cluster__error=""
+    without_a_run = gpus.exclude(pk__in=Holding.objects.filter(released=False).values("gpu"))
+    in_service = Q(
+        node__reachable=True, node__drained_at=None, node__closed_because="", node__cluster__error=""
     )
-    free = in_service.exclude(pk__in=Holding.objects.filter(released=False).values("gpu"))
     return Occupancy(
         installed=gpus.count(),
         funded=by_funding.get(True, 0),
         spare=by_funding.get(False, 0),
-        free=free.count(),
+        outside=without_a_run.exclude(outside_holder="").count(),
+        free=without_a_run.filter(in_service, healthy=True, outside_holder="").count(),
         virtual=gpus.filter(virtual=True).exists(),
     )
 

@@ -1,6 +1,6 @@
 from django.urls import path
 
-from .views import control, gpus, job, pools, queue, submit
+from .views import clusters, control, gpus, job, pools, queue, submit
 
 urlpatterns = [
     path("jobs/", queue.queue, name="queue"),
@@ -19,6 +19,11 @@ urlpatterns = [
     path("gpus/", gpus.gpu_map, name="gpus"),
     path("nodes/<int:pk>/drain/", gpus.drain, name="drain-node"),
     path("nodes/<int:pk>/resume/", gpus.resume, name="resume-node"),
+    path("clusters/", clusters.cluster_list, name="clusters"),
+    path("new-cluster/<slug:backend>/", clusters.add_cluster, name="add-cluster"),
+    path("clusters/<slug:name>/", clusters.cluster_page, name="cluster"),
+    path("clusters/<slug:name>/use.csv", clusters.export_use, name="cluster-use"),
+    path("clusters/<slug:name>/settings/", clusters.cluster_settings, name="cluster-settings"),
     path("shares/", pools.tree, name="tree"),
     path("rules/", pools.rules, name="rules"),
     path("pools/new/", pools.add_pool, name="add-pool"),

@@ -11,10 +11,12 @@ from scheduling.backends.protocol import (
     LogChunk,
     NodeReport,
     Observation,
+    OutsideReport,
     RunReport,
     RunState,
     Severity,
 )
+from scheduling.backends.submissions import Submission
 
 KILLED = 137
 
@@ -22,6 +24,16 @@ KILLED = 137
 def node(name, gpus=8, **details):
     reports = [GpuReport(index, f"GPU-{name}-{index}", "Test GPU") for index in range(gpus)]
     return NodeReport(name, reports, **{"cpus": 64, "memory_mb": 512 * 1024} | details)
+
+
+def outside_work(job_id, *, owner="carol", account="", gpus=1, **details):
+    details = {"started_at": clock.now()} | details
+    return OutsideReport(job_id, f"job {job_id}", owner, account, gpus, ["n1"], **details)
+
+
+def submission(job_id, **details):
+    usual = {"name": "train", "unix_account": "carol", "account": "", "submitted_at": clock.now(), "gpus": 1}
+    return Submission(job_id, **usual | details)
 
 
 class FakeCluster:
@@ -33,6 +45,7 @@ class FakeCluster:
         self.cleaned_up = []
         self.outside = []
         self.intake = None
+        self.held, self.requeued, self.withdrawn, self.refusals = [], [], [], {}
         self.log = ""
         self.is_down = False
         self.refusal = None
@@ -98,6 +111,20 @@ class FakeCluster:
     def read_log(self, run, *, rank=0, start=None, limit=65536):
         self._answer()
         return LogChunk(self.log[start or 0 :], start or 0, len(self.log))
+
+    # The gatekeeper protocol
+
+    def hold(self, ids):
+        self.held += ids
+
+    def show_refusals(self, reasons):
+        self.refusals |= {submission.id: reason for submission, reason in reasons.items()}
+
+    def requeue(self, submission_id):
+        self.requeued.append(submission_id)
+
+    def withdraw(self, ids):
+        self.withdrawn += ids
 
     # What a test makes happen
 

@@ -18,7 +18,7 @@ class MembershipSerializer(serializers.ModelSerializer):
 
     class Meta:
         model = Membership
-        fields = ["user", "role"]
+        fields = ["user", "role", "is_default"]
 
 
 class AccountSerializer(serializers.ModelSerializer):
@@ -74,6 +74,13 @@ class AccountViewSet(viewsets.ReadOnlyModelViewSet):
     @action(detail=True, methods=["post"])
     def archive(self, request: ApiRequest, pk: str) -> Response:
         accounts.archive_account(actor=request.user, account=self.get_object())
+        return self.retrieve(request)
+
+    @extend_schema(request=None)
+    @action(detail=True, methods=["post"], url_path="make-default")
+    def make_default(self, request: ApiRequest, pk: str) -> Response:
+        """Choose the project of what you submit to Slurm without `--account`."""
+        accounts.choose_default_project(actor=request.user, project=self.get_object())
         return self.retrieve(request)
 
     @extend_schema(request=MemberInput)

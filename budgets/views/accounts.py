@@ -38,6 +38,7 @@ def account_page(request: PageRequest, pk: int) -> HttpResponse:
         "long_slices": account.long_slices.select_related("pool"),
         "form": form,
         "is_member": roles.is_member(request.user, account),
+        "may_make_default": _may_make_default(request.user, account),
         "may_organise": roles.may_organise(request.user, account),
         "may_move": account.parent and roles.may_organise(request.user, account.parent),
         "may_plan": not account.is_project and roles.manages(request.user, account),
@@ -74,12 +75,26 @@ def archive(request: PageRequest, pk: int) -> HttpResponse:
 
 
 @require_POST
+def make_default(request: PageRequest, pk: int) -> HttpResponse:
+    project = get_object_or_404(Account, pk=pk)
+    accounts.choose_default_project(actor=request.user, project=project)
+    messages.success(request, f"What you submit to Slurm without --account now goes to {project}.")
+    return redirect(project)
+
+
+@require_POST
 def remove_member(request: PageRequest, pk: int, user_id: int) -> HttpResponse:
     account, user = get_object_or_404(Account, pk=pk), get_object_or_404(User, pk=user_id)
     with refusal_as_message(request):
         accounts.remove_member(actor=request.user, account=account, user=user)
         messages.success(request, f"{user} has left {account}.")
     return redirect(account)
+
+
+def _may_make_default(user: User, account: Account) -> bool:
+    """With one project there is nothing to choose."""
+    is_another = user.memberships.filter(account=account, account__is_project=True, is_default=False).exists()
+    return is_another and roles.own_projects(user).count() > 1
 
 
 def _organised(request: PageRequest, pk: int) -> Account:

@@ -4,6 +4,7 @@ import csv
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
+from django.db.models import Model
 from django.http import HttpResponse
 from django.utils import timezone
 from django.utils.http import content_disposition_header
@@ -30,6 +31,6 @@ def as_typed(cell: str) -> str:
 def _cell(value: object) -> object:
     if isinstance(value, datetime):
         return timezone.localtime(value).isoformat()
-    if isinstance(value, str) and value.lstrip(" ").startswith(FORMULA_STARTS):
+    if isinstance(value, str | Model) and str(value).lstrip(" ").startswith(FORMULA_STARTS):
         return f"'{value}"
     return value

@@ -52,11 +52,12 @@ def page_of(request: HttpRequest, rows: QuerySet[Any] | list[Any], *, parameter:
 
 
 @contextmanager
-def refusal_on(form: BaseForm) -> Iterator[None]:
+def refusal_on(form: BaseForm, *more_forms: BaseForm) -> Iterator[None]:
     """Show a service's refusal beside the field at fault, keeping what was typed."""
     try:
         yield
     except Refused as refusal:
+        form = next((each for each in more_forms if refusal.field in each.fields), form)
         form.add_error(refusal.field if refusal.field in form.fields else None, str(refusal))
 
 

@@ -70,6 +70,6 @@ def _for_on_call() -> dict[str, Any]:
     """Is anything wrong?"""
     return {
         "pools": [(pool, holders.occupancy(pool)) for pool in Pool.objects.all()],
-        "silent_clusters": Cluster.objects.exclude(error=""),
+        "troubled_clusters": Cluster.objects.exclude(error="", handed_back=False),
         "rows": holders.node_rows(list(holders.troubled_nodes()[:ROWS_SHOWN])),
     }

@@ -14,6 +14,7 @@ from gpuportal.core.errors import require
 from gpuportal.core.models import User
 from gpuportal.core.pages import PageRequest, posted, refusal_on
 from scheduling.connections import is_isolated
+from scheduling.models import Cluster
 from scheduling.services.clusters import create_local_pool
 from scheduling.views.pools import local_pool_form
 
@@ -35,7 +36,8 @@ class FirstMemberForm(forms.ModelForm):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        del self.fields["is_trusted" if is_isolated() else "unix_account"]
+        has_engine = Cluster.objects.exclude(backend=Cluster.Backend.LOCAL).exists()
+        del self.fields["is_trusted" if is_isolated() or has_engine else "unix_account"]
 
     def validate_unique(self) -> None:
         """The username may be that of someone who exists."""

@@ -7,12 +7,13 @@ from rest_framework import mixins, serializers, status, viewsets
 from rest_framework.decorators import action
 from rest_framework.response import Response
 
-from budgets.models import Pool
 from gpuportal.core.api.authentication import ApiRequest
 from gpuportal.core.api.inputs import Input, parsed
 from scheduling.backends.protocol import Severity
+from scheduling.cluster_forms import MOST_DAYS
 from scheduling.filters import OutsideRunFilter
 from scheduling.models import Cluster, OutsideRun
+from scheduling.outside_use import USUAL_DAYS, outside_use
 from scheduling.services import clusters
 
 OPTIONS_HELP = "The backend's own. The manual's page on each backend lists them."
@@ -63,6 +64,19 @@ class FindingSerializer(serializers.Serializer):
     text = serializers.CharField()
 
 
+class PeriodInput(Input):
+    days = serializers.IntegerField(min_value=1, max_value=MOST_DAYS, default=USUAL_DAYS)
+
+
+class OutsideUseSerializer(serializers.Serializer):
+    owner = serializers.CharField()
+    account = serializers.CharField()
+    person = serializers.CharField(source="person.username", allow_null=True)
+    project = serializers.CharField(source="project.path", allow_null=True)
+    runs = serializers.IntegerField()
+    gpu_seconds = serializers.IntegerField()
+
+
 class ClusterViewSet(viewsets.ReadOnlyModelViewSet):
     queryset = Cluster.objects.select_related("pool")
     serializer_class = ClusterSerializer
@@ -72,9 +86,7 @@ class ClusterViewSet(viewsets.ReadOnlyModelViewSet):
     @extend_schema(request=ClusterInput)
     def create(self, request: ApiRequest) -> Response:
         """Add a cluster. It is refused if the connection check finds a problem."""
-        details = parsed(ClusterInput, request.data)
-        details["pool"] = Pool.objects.filter(name=details["pool"]).first() or details["pool"]
-        cluster = clusters.add_cluster(actor=request.user, **details)
+        cluster = clusters.add_cluster(actor=request.user, **parsed(ClusterInput, request.data))
         return Response(self.get_serializer(cluster).data, status.HTTP_201_CREATED)
 
     @extend_schema(request=ClusterChangeInput)
@@ -89,6 +101,13 @@ class ClusterViewSet(viewsets.ReadOnlyModelViewSet):
         """Name what is wrong with a connection. Nothing is stored."""
         findings = clusters.check_connection(actor=request.user, **parsed(ConnectionInput, request.data))
         return Response(FindingSerializer(findings, many=True).data)
+
+    @extend_schema(parameters=[PeriodInput], responses=OutsideUseSerializer(many=True))
+    @action(detail=True, pagination_class=None, url_path="outside-use")
+    def outside_use(self, request: ApiRequest, name: str) -> Response:
+        """What work that the portal did not start has used, by owner and account."""
+        uses = outside_use(self.get_object(), **parsed(PeriodInput, request.query_params))
+        return Response(OutsideUseSerializer(uses, many=True).data)
 
 
 class OutsideRunSerializer(serializers.ModelSerializer):

@@ -44,6 +44,7 @@ class PoolInput(Input):
         required=False, help_text="Leave out for this machine's real GPUs."
     )
     virtual_gpus = serializers.IntegerField(required=False, help_text="On each virtual node.")
+    governed = serializers.BooleanField(default=True, help_text="False to watch it, and change nothing.")
     settings = SettingsSerializer(required=False)
 
 

@@ -44,6 +44,14 @@ class Cluster(models.Model):
         return self.is_governed and not self.handed_back and not self.error
 
     @property
+    def state(self) -> str:
+        if self.error:
+            return "unreachable"
+        if not self.is_governed:
+            return "watched"
+        return "handed back" if self.handed_back else "governed"
+
+    @property
     def runs_images(self) -> bool:
         return self.backend == self.Backend.KUBERNETES
 

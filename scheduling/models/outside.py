@@ -1,11 +1,21 @@
 """GPU time that the portal did not give out."""
 
+from datetime import datetime
+
 from django.db import models
 from django.db.models import Q
 
 from gpuportal.core import clock
 
 from .hardware import Cluster
+
+
+class OutsideRunQuerySet(models.QuerySet["OutsideRun"]):
+    def live(self) -> "OutsideRunQuerySet":
+        return self.filter(ended_at=None)
+
+    def after(self, since: datetime) -> "OutsideRunQuerySet":
+        return self.filter(Q(ended_at=None) | Q(ended_at__gt=since))
 
 
 class OutsideRun(models.Model):
@@ -24,6 +34,8 @@ class OutsideRun(models.Model):
     nodes = models.JSONField(default=list)
     started_at = models.DateTimeField()
     ended_at = models.DateTimeField(null=True, blank=True)
+
+    objects = OutsideRunQuerySet.as_manager()
 
     class Meta:
         constraints = [

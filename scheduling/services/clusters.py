@@ -38,7 +38,7 @@ def add_cluster(
     governed: bool = False,
     **settings: Any,
 ) -> Cluster:
-    """Given a name for `pool`, this makes a pool with `settings` that offers all of the cluster's GPUs."""
+    """If no pool has the name `pool`, this makes one with `settings` that offers all the cluster's GPUs."""
     cluster = _draft(actor, backend, options)
     cluster.name, cluster.governed_since = name, clock.now() if governed else None
     # An engine can be slow, so it is asked before the transaction begins.
@@ -52,7 +52,10 @@ def add_cluster(
         lock_tree()
         _require_new(cluster)
         if isinstance(pool, str):
-            pool = create_pool(actor=actor, name=pool, gpus=sum(len(node.gpus) for node in nodes), **settings)
+            gpus = sum(len(node.gpus) for node in nodes)
+            pool = Pool.objects.filter(name=pool).first() or create_pool(
+                actor=actor, name=pool, gpus=gpus, **settings
+            )
         cluster.pool = pool
         save_valid(cluster)
         # At once, so that jobs can be submitted before the dispatcher's first look.
@@ -74,6 +77,8 @@ def create_local_pool(
     **settings: Any,
 ) -> Pool:
     """A pool of this machine's GPUs or, given `virtual_nodes`, of virtual ones: `virtual_gpus` on each."""
+    if Pool.objects.filter(name=name).exists():
+        raise Refused(f"There is already a pool named {name}.", field="name")
     options = {"virtual_nodes": virtual_nodes, "virtual_gpus": virtual_gpus}
     backend = Cluster.Backend.LOCAL
     return add_cluster(

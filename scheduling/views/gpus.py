@@ -31,7 +31,6 @@ def gpu_map(request: PageRequest) -> HttpResponse:
     context = {
         "pool": pool,
         "occupancy": holders.occupancy(pool),
-        "silent_clusters": pool.clusters.exclude(error=""),
         "page": page,
         "rows": holders.node_rows(list(page)),
     }

@@ -18,7 +18,7 @@ from scheduling.waiting import waits_of
 
 
 def job_page(request: PageRequest, pk: int) -> HttpResponse:
-    job = get_object_or_404(Job.objects.select_related("owner", "project", "pool"), pk=pk)
+    job = get_object_or_404(Job.objects.select_related("owner", "project", "pool", "cluster"), pk=pk)
     runs = page_of(request, job.runs.order_by("-number"))
     live_run, last_run = job.runs.live().first(), job.runs.select_related("cluster").order_by("number").last()
     context = {

@@ -16,6 +16,7 @@ from scheduling import built_in
 from scheduling.access import why_no_commands
 from scheduling.connections import is_isolated
 from scheduling.forms import DraftForm, JobForm
+from scheduling.models import Cluster
 from scheduling.quotes import quote
 from scheduling.services import jobs
 
@@ -37,12 +38,13 @@ def submit(request: PageRequest) -> HttpResponse:
         except PermissionDenied as refusal:
             form.add_error(None, str(refusal))
 
-    no_commands = (
-        ""
-        if built_in.on_offer()
-        else why_no_commands(request.user, pool.clusters.exclude(governed_since=None))
-    )
-    context = {"form": form, "isolated": is_isolated(), "no_commands": no_commands}
+    governed = pool.clusters.exclude(governed_since=None)
+    context = {
+        "form": form,
+        "has_local_cluster": any(cluster.backend == Cluster.Backend.LOCAL for cluster in governed),
+        "isolated": is_isolated(),
+        "no_commands": "" if built_in.on_offer() else why_no_commands(request.user, governed),
+    }
     return render(request, "scheduling/submit.html", context)
 
 

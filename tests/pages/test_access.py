@@ -48,6 +48,7 @@ PAGES = {
             "ended-jobs",
             "submit",
             "gpus",
+            "clusters",
             "tree",
             "rules",
         ],
@@ -95,6 +96,11 @@ PAGES = {
     "resubmit-job": ("post", "job", OWNER),
     "drain-node": ("get", "node", OPERATORS),
     "resume-node": ("post", "node", OPERATORS),
+    "add-cluster": ("get", "backend", ADMINISTRATOR),
+    "cluster": ("get", "cluster", EVERYONE),
+    "cluster-use": ("get", "cluster", EVERYONE),
+    "cluster-settings": ("get", "cluster", ADMINISTRATOR),
+    "make-default": ("post", "account", MEMBERS),
     "add-pool": ("get", "", ADMINISTRATOR),
     "pool-settings": ("get", "pool", ADMINISTRATOR),
     "pool-plot": ("get", "pool", EVERYONE),
@@ -110,10 +116,13 @@ API = [
         (f"{name}-list", "get", "", EVERYONE, None)
         for name in ("user", "token", "notification", "account", "request", "allocation", "ledgerentry")
     ),
-    *((f"{name}-list", "get", "", EVERYONE, None) for name in ("pool", "node", "gpu", "job")),
+    *(
+        (f"{name}-list", "get", "", EVERYONE, None)
+        for name in ("pool", "cluster", "outsiderun", "node", "gpu", "job")
+    ),
     *(
         (f"{name}-detail", "get", name, EVERYONE, None)
-        for name in ("account", "request", "allocation", "pool", "node", "job")
+        for name in ("account", "request", "allocation", "pool", "cluster", "node", "job")
     ),
     ("user-detail", "get", "person", EVERYONE, None),
     ("user-me", "get", "", EVERYONE, None),
@@ -160,6 +169,11 @@ API = [
     ("pool-standings", "get", "pool", EVERYONE, None),
     ("pool-use", "get", "pool", EVERYONE, None),
     ("pool-long-slices", "post", "pool", PARENTS_MANAGER, {"project": "language/chat", "slice": "1d"}),
+    ("cluster-list", "post", "", ADMINISTRATOR, {"name": "new", "pool": "new", "backend": "local"}),
+    ("cluster-detail", "patch", "cluster", ADMINISTRATOR, {"governed": True}),
+    ("cluster-check-connection", "post", "", ADMINISTRATOR, {"backend": "local"}),
+    ("cluster-outside-use", "get", "cluster", EVERYONE, None),
+    ("account-make-default", "post", "account", MEMBERS, None),
     ("node-drain", "post", "node", OPERATORS, {"reason": "Fan"}),
     ("node-resume", "post", "node", OPERATORS, None),
     ("job-list", "post", "", MEMBERS, DRAFT | {"command": "train"}),
@@ -193,6 +207,8 @@ def url_of(lab):
         "first": 1,
         "node": Node.objects.first().pk,
         "pool": lab.pool.name,
+        "cluster": "h100",
+        "backend": "slurm",
     }
     return lambda route, names: reverse(route, args=[subjects[name] for name in names.split()])
 

@@ -62,7 +62,7 @@ def test_the_guide_leads_to_a_member_who_can_sign_in_and_submit(administrator):
 def test_the_guide_offers_this_machines_real_gpus(administrator, cluster, monkeypatch):
     monkeypatch.setattr("scheduling.views.pools.find_gpus", lambda: [GpuReport(0, "GPU-a", "NVIDIA H100")])
     assert "0: NVIDIA H100" in administrator.get("/setup/").text
-    administrator.post("/setup/", {"step": "pool", "name": "h100"})
+    administrator.post("/setup/", {"step": "pool", "name": "h100", "governed": "True"})
     assert not Pool.objects.get().clusters.get().is_virtual
 
 
