@@ -1,4 +1,4 @@
-"""The connection check names what is wrong, and the documented least privilege is enough."""
+"""The connection check names what is wrong."""
 
 from dataclasses import replace
 
