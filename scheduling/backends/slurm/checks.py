@@ -48,14 +48,11 @@ def _findings(commands: Commands, partition: str, *, governed: bool) -> Iterator
     if len(types := sorted({gpu.model for gpu in gpus})) > 1:
         yield Finding(WARNING, f"It mixes {', '.join(types)}, and a pool budgets all of its GPUs alike.")
 
-    is_administrator = _is_administrator(commands, config)
-    if config.mentions("PrivateData", "jobs") and not is_administrator:
-        yield Finding(
-            PROBLEM, f"PrivateData hides other people's jobs from {_portal_user()}. {_how_to_promote()}"
-        )
+    if config.mentions("PrivateData", "jobs") and (advice := _promotion(commands, config, "Operator")):
+        yield Finding(PROBLEM, f"PrivateData hides other people's jobs from {_portal_user()}. {advice}")
     yield _history(commands, config)
     if governed:
-        yield from _privileges(commands, is_administrator=is_administrator)
+        yield from _privileges(commands, config)
         yield from _hook(commands, config, partition)
         yield from _settings(commands, config, partition)
 
@@ -70,15 +67,25 @@ def _history(commands: Commands, config: Config) -> Finding:
     return Finding(OK, "sacct answers, so use can be reconciled after an outage.")
 
 
-def _privileges(commands: Commands, *, is_administrator: bool) -> Iterator[Finding]:
-    if not is_administrator:
-        yield Finding(PROBLEM, f"{_portal_user()} may not release or requeue jobs. {_how_to_promote()}")
-    if os.geteuid() != 0:
-        try:
-            commands.text("sudo", "--non-interactive", "--list")
-        except BackendError:
-            advice = "Install the rule in deploy/slurm/sudoers."
-            yield Finding(PROBLEM, f"{_portal_user()} may not act as jobs' owners with sudo. {advice}")
+def _privileges(commands: Commands, config: Config) -> Iterator[Finding]:
+    # An Operator can release and requeue, but cannot write the AdminComment that names a job's run.
+    if advice := _promotion(commands, config, "Administrator"):
+        yield Finding(PROBLEM, f"{_portal_user()} may not start other people's jobs. {advice}")
+    if os.geteuid() == 0:
+        return
+    advice = "Install the rule in deploy/slurm/sudoers."
+    if _sudo_allows(commands, "--user=root", "env", "-i", "sh"):
+        yield Finding(WARNING, f"{_portal_user()} may act as root with sudo, and need not. {advice}")
+    elif not re.search(r"NOPASSWD:.*(/env\b|\bALL\b)", _sudo_allows(commands), re.DOTALL):
+        yield Finding(PROBLEM, f"{_portal_user()} may not act as jobs' owners with sudo. {advice}")
+
+
+def _sudo_allows(commands: Commands, *command: str) -> str:
+    """The command if it is allowed or, given none, all of the portal's rules. It runs nothing."""
+    try:
+        return commands.text("sudo", "--non-interactive", "--list", *command)
+    except BackendError:
+        return ""
 
 
 def _hook(commands: Commands, config: Config, partition: str) -> Iterator[Finding]:
@@ -120,16 +127,20 @@ def _settings(commands: Commands, config: Config, partition: str) -> Iterator[Fi
         yield Finding(WARNING, f"The partition's MaxTime of {limit[0]} ends any run that lasts that long.")
 
 
-def _is_administrator(commands: Commands, config: Config) -> bool:
+def _promotion(commands: Commands, config: Config, level: str) -> str:
+    """How to give the portal's user that AdminLevel, or nothing if it has as much."""
     if os.geteuid() == 0 or config.mentions("SlurmUser", f"({os.geteuid()})"):
-        return True
-    query = ["sacctmgr", "--noheader", "--parsable2", "show", "user", _portal_user(), "format=AdminLevel"]
-    return config.has_history and commands.text(*query).startswith("Admin")
+        return ""
+    if not config.has_history:
+        return "Without slurmdbd there is no AdminLevel, so the portal must run as SlurmUser."
+    user = _portal_user()
+    query = ["sacctmgr", "--noheader", "--parsable2", "show", "user", user, "format=AdminLevel"]
+    present = commands.text(*query).strip()
+    if present in (level, "Administrator"):
+        return ""
+    change = f"modify user {user} set" if present else f"add user {user} Account=root"
+    return f"Run: sacctmgr {change} AdminLevel={level}"
 
 
 def _portal_user() -> str:
     return pwd.getpwuid(os.geteuid()).pw_name
-
-
-def _how_to_promote() -> str:
-    return f"Run: sacctmgr modify user {_portal_user()} set AdminLevel=Administrator"

@@ -61,10 +61,16 @@ class Commands:
         options: dict[str, Any] = {"env": {"PATH": SYSTEM_PATH}, "input": script.encode()}
         if os.geteuid() == 0:
             groups = os.getgrouplist(owner.pw_name, owner.pw_gid)
-            options |= {"user": owner.pw_uid, "group": owner.pw_gid, "extra_groups": groups}
-        else:
-            command = ["sudo", "--non-interactive", f"--user={owner.pw_name}", "--", *command]
-        return _run(name, command, **options)
+            return _run(name, command, user=owner.pw_uid, group=owner.pw_gid, extra_groups=groups, **options)
+        sudo = ["sudo", "--non-interactive", f"--user={owner.pw_name}", "--"]
+        try:
+            return _run(name, [*sudo, *command], **options)
+        except CommandFailed as failure:
+            # That is how sudo says that no rule allows it.
+            if "sudo: a password is required" in str(failure):
+                advice = "Ask an administrator to add the account to its sudo rule."
+                raise CommandFailed(f"The portal may not act as {owner.pw_name}. {advice}") from failure
+            raise
 
 
 def owner_named(unix_account: str) -> pwd.struct_passwd:
