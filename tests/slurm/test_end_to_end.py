@@ -14,7 +14,7 @@ pytestmark = pytest.mark.slurm
 def with_plain_sbatch(lab, slurm):
     rank = slurm.work / "rank.sh"
     rank.write_text(TRAINING.format(saved="saved-$SLURM_PROCID"))
-    training = ["--nodes=2", "--gpus-per-node=8", "--account=chat", f"--comment=slice={SLICE_S}s grace=10s"]
+    training = ["--nodes=2", "--gpus-per-node=8", "--account=chat", f"--comment=slice={SLICE_S}s"]
     return {
         "submit_training": lambda: lab.adopted(slurm.sbatch(f"srun sh {rank}", *training)),
         "submit_evaluation": lambda: lab.adopted(slurm.sbatch(EVALUATION, "--gpus=8", "--time=5", user=BOB)),
