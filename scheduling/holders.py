@@ -38,8 +38,12 @@ class NodeRow:
     blocks: list[Block]
 
     @property
+    def is_empty(self) -> bool:
+        return not any(block.state in ("held", "taken") for block in self.blocks)
+
+    @property
     def empty_by(self) -> datetime | None:
-        """For a draining node: when its last slice and grace will have ended. None if it is empty."""
+        """For a draining node: when its last slice and grace will have ended. None if it has no run."""
         runs = [block.run for block in self.blocks if block.run]
         ends = [run.kill_at or run.slice_ends_at + timedelta(seconds=run.job.grace_s) for run in runs]
         return max(ends, default=None)

@@ -47,7 +47,7 @@ class User(AbstractUser):
         max_length=32,
         blank=True,
         validators=[RegexValidator(r"^[A-Za-z_][A-Za-z0-9_.-]*\Z", "That is not a Unix account name.")],
-        help_text="In isolated mode, this person's jobs run as this account.",
+        help_text="Their jobs run as this account on Slurm, on Kubernetes and in isolated mode.",
     )
     is_trusted = models.BooleanField(
         "trusted",

@@ -93,9 +93,7 @@ def cluster_settings(request: PageRequest, name: str) -> HttpResponse:
 def _render_form(request: PageRequest, backend: str, form: Form, options: Form, **more: Any) -> HttpResponse:
     context = {"form": form, "options": options, **more}
     if "check" in request.POST and options.is_valid():
-        # A connection can be checked before the cluster has a name.
-        for field in form.fields.values():
-            field.required = False
+        form.errors.clear()  # a connection can be checked before the cluster has a name
         context["findings"] = clusters.check_connection(
             actor=request.user,
             backend=backend,

@@ -80,17 +80,17 @@ def test_a_template_adds_to_what_the_portal_sets(backend):
           volumeMounts: [{name: homes, mountPath: /home}]
       volumes: [{name: homes, nfs: {server: files, path: /home}}]
     """
-    spec = pod_spec(backend(pod_template=template), image="")
+    spec = pod_spec(backend(pod_template=template))
 
     (container,) = spec["containers"]
-    assert (spec["automountServiceAccountToken"], container["image"]) == (True, "usual")
+    assert (spec["automountServiceAccountToken"], container["image"]) == (True, "trainer")
     assert spec["securityContext"]["supplementalGroups"] == [27, 44, 100]
     assert container["resources"]["limits"] == {"rdma/hca": 1, "nvidia.com/gpu": "1"}
     assert {"name": "HOME", "value": "/home/ada"} in container["env"]
 
 
-def test_a_job_needs_an_image_from_somewhere(backend):
-    with pytest.raises(LaunchRefused, match="no container image"):
+def test_a_job_needs_an_image(backend):
+    with pytest.raises(LaunchRefused, match="not the name of a container image"):
         pod_spec(backend(), image="")
 
 

@@ -109,7 +109,7 @@ class Migration(migrations.Migration):
                     "unix_account",
                     models.CharField(
                         blank=True,
-                        help_text="In isolated mode, this person's jobs run as this account.",
+                        help_text="Their jobs run as this account on Slurm, on Kubernetes and in isolated mode.",
                         max_length=32,
                         validators=[
                             django.core.validators.RegexValidator(

@@ -125,9 +125,7 @@ class Manifests:
         }
 
     def _image(self) -> str:
-        image = self.launch.image or self.template.container.get("image", "")
-        if not image:
-            raise LaunchRefused("The job names no container image, and its cluster has no default.")
+        image = self.launch.image
         if not IMAGE.fullmatch(image):
             raise LaunchRefused(f"{image!r} is not the name of a container image.")
         return image
