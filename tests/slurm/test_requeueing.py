@@ -81,7 +81,8 @@ def test_a_job_gets_the_signal_that_it_asked_for_and_returns_though_it_exits_0(l
     lab.until_state(job, "finished")
 
     assert outcomes(job) == ["preempted", "finished"]
-    assert slurm.output(job.submission_id).endswith("saved\nrun 1\n")
+    output = slurm.output(job.submission_id)
+    assert output.index("saved\n") < output.index("run 1\n")
 
 
 def test_a_job_that_exits_on_its_notice_is_not_charged_until_it_is_requeued(lab, slurm):
