@@ -12,7 +12,8 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from itertools import islice
-from typing import BinaryIO
+from pathlib import Path
+from typing import BinaryIO, Final
 
 SEPARATORS = ",;\t|"
 HEADER_WITHIN_LINES = 20
@@ -90,20 +91,44 @@ def read_text(file: BinaryIO, name: str, *, most_megabytes: int) -> str:
         raise InputError(name, "this is not UTF-8 text. Save the file again as UTF-8.", line) from None
 
 
+def read_file(path: Path, *, most_megabytes: int) -> str:
+    try:
+        with path.open("rb") as file:
+            return read_text(file, str(path), most_megabytes=most_megabytes)
+    except OSError as error:
+        raise InputError(str(path), f"it cannot be read: {error.strerror}.") from None
+
+
 def read_table(
-    text: str, name: str, columns: Collection[str], *, optional: Collection[str] = (), most_rows: int
+    text: str,
+    name: str,
+    columns: Collection[str],
+    *,
+    optional: Collection[str] = (),
+    unquoted: Collection[str] = (),
+    most_rows: int,
 ) -> Iterator[Row]:
-    """Yields the rows that are not empty. `columns` are in lower case, and other columns are ignored."""
+    """Yields the rows that are not empty. `columns` are in lower case, and other columns are ignored.
+
+    `unquoted` is for a program that separates with | and never quotes. It names the columns of free text,
+    which can then hold stray quotes and separators.
+    """
     lines = io.StringIO(text, newline="")
     header = _find_header(lines, name, columns)
     positions = header.positions([*columns, *optional])
 
-    for count, (line, cells) in enumerate(_records(lines, header), start=1):
+    is_raw = bool(unquoted) and header.separator == "|" and not header.is_quoted
+    free_text_at = header.free_text_position(unquoted, positions.values()) if is_raw else None
+
+    for count, (line, cells) in enumerate(_records(lines, header, is_raw=is_raw), start=1):
         if count > most_rows:
             raise InputError(name, f"it has more than the limit of {most_rows:,} rows.", line)
+        if free_text_at is not None and (surplus := len(cells) - len(header.names)) > 0:
+            del cells[free_text_at : free_text_at + surplus]
         if any(cells[header.width :]):
-            cause = f"it has more cells than the header. Quote any value with {header.separator!r} in it."
-            raise InputError(name, cause, line)
+            which = f"any value with {header.separator!r} in it"
+            advice = f"Remove {which}, or its column" if is_raw else f"Quote {which}"
+            raise InputError(name, f"it has more cells than the header. {advice}.", line)
         cells += [""] * (header.width - len(cells))
         yield Row(name, line, header.separator, {column: cells[at] for column, at in positions.items()})
 
@@ -117,6 +142,7 @@ class _Header:
     line: int
     separator: str
     names: list[str]
+    is_quoted: bool
 
     @property
     def width(self) -> int:
@@ -132,6 +158,11 @@ class _Header:
                 raise InputError(self.file, f"the header names {column} twice.", self.line)
         return {column: self.names.index(column) for column in columns if column in self.names}
 
+    def free_text_position(self, columns: Collection[str], wanted: Collection[int]) -> int | None:
+        """Where a stray separator comes from. None if a wanted cell's place would be a guess."""
+        free = [at for at, name in enumerate(self.names) if name in columns]
+        return free[0] if free and not any(free[0] < at < free[-1] for at in wanted) else None
+
 
 def _find_header(lines: Iterator[str], name: str, columns: Collection[str]) -> _Header:
     candidates = []
@@ -140,7 +171,7 @@ def _find_header(lines: Iterator[str], name: str, columns: Collection[str]) -> _
             cells = next(
                 csv.reader([text[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True)
             )
-            header = _Header(name, line, separator, [_column_name(cell) for cell in cells])
+            header = _Header(name, line, separator, [_column_name(cell) for cell in cells], '"' in text)
             if not header.lacks(columns):
                 return header
             candidates.append(header)
@@ -162,9 +193,12 @@ def _column_name(cell: str) -> str:
 # Rows
 
 
-def _records(lines: Iterator[str], header: _Header) -> Iterator[tuple[int, list[str]]]:
+def _records(lines: Iterator[str], header: _Header, *, is_raw: bool) -> Iterator[tuple[int, list[str]]]:
     """Each record below the header, with the line on which it begins."""
-    reader = csv.reader(lines, delimiter=header.separator, skipinitialspace=True, strict=True)
+    quoting: Final = csv.QUOTE_NONE if is_raw else csv.QUOTE_MINIMAL
+    reader = csv.reader(
+        lines, delimiter=header.separator, quoting=quoting, skipinitialspace=True, strict=True
+    )
     line = header.line + 1
     try:
         for record in reader:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from math import isclose
 from pathlib import Path
 
-from gpuportal.tables import InputError, Row, quoted, read_table, read_text
+from gpuportal.tables import InputError, Row, quoted, read_file, read_table
 from scheduling.planner.snapshot import DAY, HOUR
 
 from .paths import lineage
@@ -109,7 +109,7 @@ class _Tree:
 
 def _read_cluster(path: Path) -> dict[str, int]:
     name = str(path)
-    text = _text(path, most_megabytes=1)
+    text = read_file(path, most_megabytes=1)
     try:
         # Objects stay lists of pairs, so that a repeated key is seen. Floats hold any size of number.
         pairs = json.loads(text, object_pairs_hook=tuple, parse_int=float)
@@ -177,9 +177,5 @@ def _refuse_repeat(row: Row, column: str, name: str, lines: dict[str, int]) -> N
         raise row.error(f"{column} {quoted(name)} is already on line {first}.")
 
 
-def _text(path: Path, most_megabytes: int = MOST_MEGABYTES) -> str:
-    try:
-        with path.open("rb") as file:
-            return read_text(file, str(path), most_megabytes=most_megabytes)
-    except OSError as error:
-        raise InputError(str(path), f"it cannot be read: {error.strerror}.") from None
+def _text(path: Path) -> str:
+    return read_file(path, most_megabytes=MOST_MEGABYTES)

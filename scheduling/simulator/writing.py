@@ -1,18 +1,39 @@
-"""Writes runs.csv."""
+"""Writes runs.csv, and a workload's folder."""
 
 import csv
-from collections.abc import Iterable
+import json
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from .workload import SimulatedRun
+from .reading import BUDGET_COLUMNS, CLUSTER_LIMITS, JOB_COLUMNS
+from .workload import SimulatedRun, Workload
 
 RUN_COLUMNS = ("job", "start_s", "end_s", "nodes", "outcome", "promised_s")
 
 
 def write_runs(runs: Iterable[SimulatedRun], path: Path) -> None:
+    rows = []
+    for run in sorted(runs, key=lambda run: run.start_s):
+        nodes = " ".join(f"n{node}:{gpus}" for node, gpus in run.placement.items())
+        rows.append([run.job.name, run.start_s, run.end_s, nodes, run.outcome, run.promised_s])
+    _write_table(path, RUN_COLUMNS, rows)
+
+
+def write_workload(workload: Workload, folder: Path) -> None:
+    """Without priorities."""
+    folder.mkdir(parents=True, exist_ok=True)
+    jobs = (
+        (job.name, job.submit_s, job.duration_s, job.gpus, job.account, job.user, job.slice_s)
+        for job in workload.jobs
+    )
+    _write_table(folder / "jobs.csv", JOB_COLUMNS, jobs)
+    _write_table(folder / "budgets.csv", BUDGET_COLUMNS, workload.weights.items())
+    cluster = {key: getattr(workload, key) for key in CLUSTER_LIMITS}
+    (folder / "cluster.json").write_text(json.dumps(cluster) + "\n")
+
+
+def _write_table(path: Path, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(RUN_COLUMNS)
-        for run in sorted(runs, key=lambda run: run.start_s):
-            nodes = " ".join(f"n{node}:{gpus}" for node, gpus in run.placement.items())
-            writer.writerow([run.job.name, run.start_s, run.end_s, nodes, run.outcome, run.promised_s])
+        writer.writerow(columns)
+        writer.writerows(rows)
