@@ -9,7 +9,8 @@ class Migration(migrations.Migration):
     initial = True
 
     dependencies = [
-        ("budgets", "0001_initial"),
+        ("budgets", "0002_initial"),
+        ("scheduling", "0001_initial"),
         migrations.swappable_dependency(settings.AUTH_USER_MODEL),
     ]
 
@@ -68,5 +69,52 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+        ),
+        migrations.CreateModel(
+            name="RunActivity",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("day", models.DateField(db_index=True)),
+                ("busy_gpu_seconds", models.PositiveBigIntegerField(default=0)),
+                ("idle_gpu_seconds", models.PositiveBigIntegerField(default=0)),
+                (
+                    "outside_run",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="activity",
+                        to="scheduling.outsiderun",
+                    ),
+                ),
+                (
+                    "run",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="activity",
+                        to="scheduling.run",
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name_plural": "run activities",
+                "constraints": [
+                    models.UniqueConstraint(fields=("run", "day"), name="one_activity_per_run_and_day"),
+                    models.UniqueConstraint(
+                        fields=("outside_run", "day"), name="one_activity_per_outside_run_and_day"
+                    ),
+                    models.CheckConstraint(
+                        condition=models.Q(("run", None), ("outside_run", None), _connector="XOR"),
+                        name="activity_of_one_holder",
+                    ),
+                ],
+            },
         ),
     ]

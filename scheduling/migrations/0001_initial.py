@@ -610,6 +610,7 @@ class Migration(migrations.Migration):
                 ("launched", models.BooleanField(default=False)),
                 ("engine_run", models.CharField(blank=True, db_index=True, max_length=100)),
                 ("log_path", models.TextField(blank=True)),
+                ("parked_since", models.DateTimeField(blank=True, null=True)),
                 (
                     "stop",
                     models.CharField(

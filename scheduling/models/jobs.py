@@ -212,6 +212,9 @@ class Run(models.Model):
     engine_run = models.CharField(max_length=100, blank=True, db_index=True)
     log_path = models.TextField(blank=True)
 
+    # Set by `metrics`, once all of its GPUs have been idle for long enough to flag it.
+    parked_since = models.DateTimeField(null=True, blank=True)
+
     stop = models.CharField(max_length=20, choices=Stop, blank=True)
     stop_reason = models.JSONField(null=True, blank=True)
     noticed_at = models.DateTimeField(null=True, blank=True)

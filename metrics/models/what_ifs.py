@@ -1,30 +1,12 @@
-"""What was measured about use, and what was simulated about it."""
+"""What was simulated about use."""
 
 from datetime import timedelta
 
 from django.db import models
 
-from budgets.models import FundedInterval, Request
+from budgets.models import Request
 from gpuportal.core import clock
 from gpuportal.core.models import User
-
-
-class Activity(models.Model):
-    """How much of a funded interval's GPU time was sampled, and how much of that was idle.
-
-    Time that was not sampled is unknown, which is neither busy nor idle.
-    """
-
-    interval = models.OneToOneField(FundedInterval, models.CASCADE, primary_key=True, related_name="+")
-    sampled_until = models.DateTimeField()
-    sampled_gpu_seconds = models.PositiveBigIntegerField(default=0)
-    idle_gpu_seconds = models.PositiveBigIntegerField(default=0)
-
-    class Meta:
-        verbose_name_plural = "activities"
-
-    def __str__(self) -> str:
-        return f"Activity of interval {self.interval_id}"
 
 
 class WhatIf(models.Model):
