@@ -1,6 +1,6 @@
 from django.urls import path
 
-from .views import clusters, control, gpus, job, pools, queue, submit
+from .views import clusters, control, gpus, job, node, pools, queue, submit
 
 urlpatterns = [
     path("jobs/", queue.queue, name="queue"),
@@ -17,6 +17,7 @@ urlpatterns = [
     path("jobs/<int:pk>/extend/", control.extend, name="extend-slice"),
     path("jobs/<int:pk>/drill/", control.drill, name="drill"),
     path("gpus/", gpus.gpu_map, name="gpus"),
+    path("nodes/<int:pk>/", node.node_page, name="node"),
     path("nodes/<int:pk>/drain/", gpus.drain, name="drain-node"),
     path("nodes/<int:pk>/resume/", gpus.resume, name="resume-node"),
     path("clusters/", clusters.cluster_list, name="clusters"),

@@ -86,6 +86,9 @@ class Node(models.Model):
     def __str__(self) -> str:
         return self.name
 
+    def get_absolute_url(self) -> str:
+        return reverse("node", args=[self.pk])
+
     @property
     def is_draining(self) -> bool:
         return bool(self.drained_at or self.closed_because)

@@ -94,6 +94,7 @@ PAGES = {
     **dict.fromkeys(["change-job", "extend-slice"], ("get", "job", CONTROLLERS)),
     **dict.fromkeys(["hold-job", "release-job", "cancel-job", "drill"], ("post", "job", CONTROLLERS)),
     "resubmit-job": ("post", "job", OWNER),
+    "node": ("get", "node", EVERYONE),
     "drain-node": ("get", "node", OPERATORS),
     "resume-node": ("post", "node", OPERATORS),
     "add-cluster": ("get", "backend", ADMINISTRATOR),
