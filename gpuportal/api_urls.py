@@ -8,13 +8,14 @@ from budgets.api import accounts, allocations, requests, rollover
 from metrics import api as metrics
 from scheduling.api import clusters, hardware, jobs, pools
 
-from .core.api import people, settings
+from .core.api import machine_tokens, people, settings
 
 app_name = "api"
 
 router = SimpleRouter()
 router.register("people", people.PersonViewSet)
 router.register("tokens", people.TokenViewSet)
+router.register("machine-tokens", machine_tokens.MachineTokenViewSet)
 router.register("notifications", people.NotificationViewSet)
 router.register("accounts", accounts.AccountViewSet)
 router.register("requests", requests.RequestViewSet)

@@ -1,9 +1,9 @@
 from django.contrib import admin
 from django.contrib.auth.models import Group
 
-from . import people, tokens
+from . import machine_tokens, people, tokens
 from .admin_base import ReadOnlyAdmin, service_action
-from .models import AuditEvent, Delivery, Notification, SiteSettings, Token, User
+from .models import AuditEvent, Delivery, MachineToken, Notification, SiteSettings, Token, User
 
 admin.site.site_header = admin.site.site_title = "GPU Portal admin"
 admin.site.unregister(Group)  # roles come from the tree of accounts
@@ -28,6 +28,15 @@ class TokenAdmin(ReadOnlyAdmin):
     search_fields = ["name", "user__username"]
     exclude = ["digest"]
     actions = [service_action("Revoke", tokens.revoke_token, "token")]
+
+
+@admin.register(MachineToken)
+class MachineTokenAdmin(ReadOnlyAdmin):
+    list_display = ["name", "scope", "created_by", "created_at", "revoked_at"]
+    list_filter = ["scope"]
+    search_fields = ["name"]
+    exclude = ["digest"]
+    actions = [service_action("Revoke", machine_tokens.revoke_machine_token, "token")]
 
 
 @admin.register(AuditEvent)

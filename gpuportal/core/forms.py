@@ -11,7 +11,7 @@ from django.http import HttpRequest
 from django.utils.crypto import salted_hmac
 
 from .durations import format_duration, parse_duration
-from .models import Notification, SiteSettings, User
+from .models import MachineToken, Notification, SiteSettings, User
 from .people import DETAILS
 
 
@@ -89,6 +89,11 @@ class TokenForm(forms.Form):
     name = forms.CharField(max_length=100, help_text="Where you will use it, such as “laptop”.")
     days = forms.IntegerField(label="Days until it expires", initial=90)
     read_only = forms.BooleanField(required=False)
+
+
+class MachineTokenForm(forms.Form):
+    name = forms.CharField(max_length=100, help_text="Where it is used, such as “H100 nodes”.")
+    scope = forms.ChoiceField(label="All that it may do", choices=MachineToken.Scope.choices)
 
 
 class PreferencesForm(forms.Form):

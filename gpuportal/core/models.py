@@ -89,6 +89,25 @@ class Token(models.Model):
         return self.name
 
 
+class MachineToken(models.Model):
+    """Lets a machine do one thing, as nobody. Only a hash of its secret is kept."""
+
+    class Scope(models.TextChoices):
+        COLLECT = "collect", "Post GPU samples"
+        METRICS = "metrics", "Read /metrics"
+
+    name = models.CharField(max_length=100)
+    scope = models.CharField(max_length=20, choices=Scope)
+    digest = models.CharField(max_length=64, unique=True)
+    # None means the portal, or whoever ran `manage.py machine_token`.
+    created_by = models.ForeignKey(User, models.PROTECT, null=True, blank=True, related_name="+")
+    created_at = models.DateTimeField(default=clock.now)
+    revoked_at = models.DateTimeField(null=True, blank=True)
+
+    def __str__(self) -> str:
+        return self.name
+
+
 class AuditEvent(AppendOnly):
     """Who changed what. Names are kept as text too, so that the record outlives a renaming."""
 

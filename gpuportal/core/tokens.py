@@ -20,7 +20,7 @@ def live_tokens() -> QuerySet[Token]:
 
 
 def find_token(secret: str) -> Token | None:
-    return live_tokens().select_related("user").filter(digest=_digest(secret)).first()
+    return live_tokens().select_related("user").filter(digest=digest_of(secret)).first()
 
 
 @transaction.atomic
@@ -30,7 +30,7 @@ def create_token(*, actor: User, name: str, days: int = 90, read_only: bool = Fa
         raise Refused(f"A token lasts from 1 to {LONGEST_DAYS} days.", field="days")
     secret = f"gpu_{secrets.token_urlsafe(32)}"
     expires_at = clock.now() + timedelta(days=days)
-    token = Token(user=actor, name=name, digest=_digest(secret), read_only=read_only, expires_at=expires_at)
+    token = Token(user=actor, name=name, digest=digest_of(secret), read_only=read_only, expires_at=expires_at)
     save_valid(token)
     audit.record("token.create", token, actor=actor, expires_at=expires_at, read_only=read_only)
     return token, secret
@@ -43,6 +43,6 @@ def revoke_token(*, actor: User, token: Token) -> None:
         audit.record("token.revoke", token, actor=actor)
 
 
-def _digest(secret: str) -> str:
+def digest_of(secret: str) -> str:
     # The secret is long and random, so a fast hash is as safe as a slow one.
     return hashlib.sha256(secret.encode()).hexdigest()

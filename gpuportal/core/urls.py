@@ -1,7 +1,7 @@
 from django.contrib.auth.views import LogoutView
 from django.urls import path
 
-from .views import people, profile, settings, sign_in
+from .views import machine_tokens, people, profile, settings, sign_in
 
 urlpatterns = [
     path("welcome/<str:key>/", sign_in.welcome, name="welcome"),
@@ -13,6 +13,8 @@ urlpatterns = [
     path("notifications/", profile.notification_list, name="notifications"),
     path("notifications/preferences/", settings.preferences, name="preferences"),
     path("settings/", settings.site_settings, name="site-settings"),
+    path("settings/machine-tokens/", machine_tokens.token_list, name="machine-tokens"),
+    path("settings/machine-tokens/<int:pk>/revoke/", machine_tokens.revoke, name="revoke-machine-token"),
     path("people/", people.person_list, name="people"),
     path("people/new/", people.add_person, name="add-person"),
     path("people/<int:pk>/", people.change_person, name="change-person"),

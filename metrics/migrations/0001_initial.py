@@ -71,6 +71,63 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="NodeHour",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("at", models.DateTimeField(db_index=True)),
+                ("until", models.DateTimeField()),
+                ("packed", models.TextField()),
+                (
+                    "node",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="scheduling.node",
+                    ),
+                ),
+            ],
+            options={
+                "constraints": [models.UniqueConstraint(fields=("node", "at"), name="one_mean_per_hour")],
+            },
+        ),
+        migrations.CreateModel(
+            name="NodeSample",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("at", models.DateTimeField(db_index=True)),
+                ("packed", models.TextField()),
+                ("digested", models.BooleanField(default=False)),
+                (
+                    "node",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="scheduling.node",
+                    ),
+                ),
+            ],
+            options={
+                "indexes": [
+                    models.Index(
+                        condition=models.Q(("digested", False)), fields=["at"], name="samples_to_digest"
+                    )
+                ],
+                "constraints": [models.UniqueConstraint(fields=("node", "at"), name="one_sample_per_moment")],
+            },
+        ),
+        migrations.CreateModel(
             name="RunActivity",
             fields=[
                 (

@@ -1,4 +1,5 @@
 from .activity import Activity, RunActivity
+from .samples import NodeHour, NodeSample
 from .what_ifs import WhatIf
 
-__all__ = ["Activity", "RunActivity", "WhatIf"]
+__all__ = ["Activity", "NodeHour", "NodeSample", "RunActivity", "WhatIf"]

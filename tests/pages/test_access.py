@@ -5,6 +5,7 @@ from django.db import transaction
 from django.urls import URLResolver, get_resolver, reverse
 
 from budgets.services.outcomes import record_outcome
+from gpuportal.core.machine_tokens import create_machine_token
 from gpuportal.core.tokens import create_token
 from metrics.what_if import start_what_if
 from scheduling.models import Node
@@ -57,6 +58,8 @@ PAGES = {
     "preferences": ("get", "", EVERYONE),
     "propose-project": ("get", "", EVERYONE),
     "site-settings": ("get", "", ADMINISTRATOR),
+    "machine-tokens": ("get", "", ADMINISTRATOR),
+    "revoke-machine-token": ("post", "machine", ADMINISTRATOR),
     "edit-request": ("get", "request", OWNER),
     "request-fit": ("post", "request", EVERYONE),
     "room-plot": ("get", "request", EVERYONE),
@@ -131,6 +134,8 @@ API = [
     ("user-detail", "patch", "person", ADMINISTRATOR, {"is_trusted": True}),
     ("user-password-link", "post", "person", ADMINISTRATOR, None),
     ("token-detail", "delete", "token", OWNER, None),
+    ("machinetoken-list", "get", "", ADMINISTRATOR, None),
+    ("machinetoken-detail", "delete", "machine", ADMINISTRATOR, None),
     ("notification-mark-read", "post", "", EVERYONE, None),
     ("account-list", "post", "", MANAGERS_ABOVE, {"name": "new", "parent": "language"}),
     ("account-move", "post", "account", MANAGERS_ABOVE, {"parent": "language"}),
@@ -203,6 +208,7 @@ def url_of(lab):
         "account": lab.chat.pk,
         "person": lab.amir.pk,
         "token": create_token(actor=lab.alice, name="laptop")[0].pk,
+        "machine": create_machine_token(actor=lab.director, name="nodes", scope="collect")[0].pk,
         "request": asked.pk,
         "job": lab.start(lab.alice).pk,
         "first": 1,

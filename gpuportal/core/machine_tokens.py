@@ -1,0 +1,51 @@
+"""Tokens for machines. Each has one scope, and opens no other route."""
+
+import secrets
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.http import HttpRequest
+
+from . import audit, clock
+from .changes import save_valid
+from .errors import require
+from .models import MachineToken, User
+from .tokens import digest_of
+
+Scope = MachineToken.Scope
+
+
+def live_machine_tokens() -> QuerySet[MachineToken]:
+    return MachineToken.objects.filter(revoked_at=None)
+
+
+def has_scope(request: HttpRequest, scope: str) -> bool:
+    """Whether the request's bearer token is a live machine token with this scope."""
+    scheme, _, secret = request.META.get("HTTP_AUTHORIZATION", "").partition(" ")
+    if scheme.lower() != "bearer":
+        return False
+    return MachineToken.objects.filter(
+        digest=digest_of(secret.strip()), scope=scope, revoked_at=None
+    ).exists()
+
+
+def require_administrator(actor: User | None) -> None:
+    require(actor is None or actor.is_superuser, "Only an administrator can manage machine tokens.")
+
+
+@transaction.atomic
+def create_machine_token(*, actor: User | None, name: str, scope: str) -> tuple[MachineToken, str]:
+    """Return the token and its secret, which can never be read again. It lasts until it is revoked."""
+    require_administrator(actor)
+    secret = f"gpum_{secrets.token_urlsafe(32)}"
+    token = MachineToken(name=name, scope=scope, digest=digest_of(secret), created_by=actor)
+    save_valid(token)
+    audit.record("machine_token.create", token, actor=actor, scope=scope)
+    return token, secret
+
+
+@transaction.atomic
+def revoke_machine_token(*, actor: User | None, token: MachineToken) -> None:
+    require_administrator(actor)
+    if live_machine_tokens().filter(pk=token.pk).update(revoked_at=clock.now()):
+        audit.record("machine_token.revoke", token, actor=actor)
