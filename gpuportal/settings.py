@@ -209,6 +209,7 @@ CELERY_BEAT_SCHEDULE = {
         ("scheduling.dispatch_all", DISPATCH_EVERY_S),
         ("scheduling.forecast_all", FORECAST_EVERY_S),
         ("metrics.sample", SAMPLE_EVERY_S),
+        ("scheduling.look_for_stalled_logs", 120),
         ("budgets.remind", 300),
         ("core.deliver", 30),
         *([("demo.keep_busy", 5)] if DEMO else []),

@@ -92,3 +92,17 @@ class PerPoolAdmin(ReadOnlyAdmin):
 class HeartbeatAdmin(ReadOnlyAdmin):
     list_filter = ["at"]
     search_fields = ["at"]
+
+
+@admin.register(models.Maintenance, models.Pause)
+class RepairAdmin(ReadOnlyAdmin):
+    list_display = ["__str__", "pool", "reason"]
+    list_filter = ["pool"]
+    search_fields = ["reason"]
+
+
+@admin.register(models.Replacement)
+class ReplacementAdmin(ReadOnlyAdmin):
+    list_display = ["job", "until"]
+    list_filter = ["until"]
+    search_fields = ["job__name"]

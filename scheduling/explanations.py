@@ -17,9 +17,13 @@ STARTS = {
     Why.RESERVED: "It got the GPUs that were kept for it, promised by {at}.",
     Why.BACKFILL: "It filled a gap: it can yield before {job} is due at {at}.",
     Why.SPARE: "It started as spare, on GPUs that no funded job could use.",
+    Why.REPLACEMENT: "It went ahead of the queue, having lost a node.",
 }
 PREEMPTIONS = {
     Why.DRAIN: "Preempted because {node} is being drained.",
+    Why.MAINTENANCE: "Preempted because {node} has maintenance from {at}.",
+    Why.PARKED: "Its GPUs were idle, so it was the first to yield to {job}.",
+    Why.REPLACEMENT: "Preempted for {job}, which had lost a node and has first claim on another.",
     Why.PROMISE: "Preempted for {job}, which was promised these GPUs by {at}{claim}.",
     Why.QUICK: "Preempted for {job}, a quick job.",
     Why.SHARE: "Preempted for {job}: {other} was within its share ({other_figures} with that job) "
@@ -50,15 +54,22 @@ WAITS = {
     Why.NO_SPARE_GPUS: "It can only run as spare, and no GPUs are left over for it.",
     Why.LONG_SLICE_CAP: "It asks for a long slice, and long slices already hold all the GPUs that they may.",
     Why.NO_NODES: "The nodes that are in service and suit it have too few usable GPUs.",
+    Why.MAINTENANCE: "Its slice would run into the maintenance of nodes that it needs, such as {node} from {at}.",
+    Why.REPLACEMENT: "It has lost a node, and no other can be had yet. The rest are kept for it until {at}.",
+    Why.PAUSED: "On-call has paused this pool, so nothing starts.",
 }
 VOID_PROMISES = {
     Why.NODE_LOST: "{node} was reserved for it, and is now lost, draining, or taken by outside work.",
     Why.JOB_CHANGED: "The job or its funding changed.",
+    Why.MAINTENANCE: "Its slice would now run into the maintenance of {node} from {at}.",
+    Why.REPLACEMENT: "It was waiting for the GPUs of {job}, which has lost a node and starts its slice again.",
+    Why.PAUSED: "On-call has paused the pool.",
     Why.OUTAGE: "The dispatcher was down when notice had to be given. It is now promised a start by {at}.",
 }
 REFUSALS_TO_EXTEND = {
     Why.BEING_FREED: "The run has already had its notice.",
     Why.DRAIN: "{node} is being drained.",
+    Why.MAINTENANCE: "{node} has maintenance from {at}.",
     Why.PROMISE: "{job} is promised these GPUs by {at}.",
     Why.BETTER_CLAIM: "{job} is waiting with a better claim{claim}.",
     Why.QUICK: "It holds GPUs that are kept for quick jobs.",

@@ -1,7 +1,7 @@
 """Reads a pool from the database into the planner's `Snapshot`, in a fixed number of queries."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
 
 from django.db.models import Q
@@ -12,7 +12,7 @@ from budgets.shares import shares
 from gpuportal.core import clock
 from gpuportal.core.clock import to_seconds
 
-from .models import Job, Node, PoolSettings, Reservation, Run
+from .models import Job, Maintenance, Node, Pause, PoolSettings, Replacement, Reservation, Run
 from .planner import snapshot as planner
 
 # These can be large, and the planner has no use for them.
@@ -28,9 +28,14 @@ class Hardware:
     def __init__(self, pool: Pool) -> None:
         governed = Node.objects.filter(cluster__pool=pool, cluster__governed_since__isnull=False)
         self._stored = nodes = list(governed.prefetch_related("cluster").order_by("id"))
-        self.nodes = [planned_node(node) for node in nodes]
+        windows, now = _maintenance_by_node(pool), to_seconds(clock.now())
+        self.nodes = [planned_node(node, windows[node.pk]) for node in nodes]
         # A cluster that does not answer is unknown, so it counts as it last stood.
-        self.in_service = sum(node.usable_gpus for node in nodes if node.reachable and not node.is_draining)
+        self.in_service = sum(
+            node.usable_gpus
+            for node in nodes
+            if node.reachable and not node.is_draining and all(now < start for start, _ in windows[node.pk])
+        )
         if not nodes:
             self.in_service = pool.gpus  # a pool that is only watched has not shrunk
         self.ids_by_name: dict[str, list[int]] = defaultdict(list)
@@ -92,6 +97,11 @@ def take_snapshot(pool: Pool, now: datetime) -> planner.Snapshot:
         runs=[_run(run, hardware.job(run.job)) for run in runs.order_by("id")],
         waiting=[hardware.job(job) for job in waiting.defer(*UNPLANNED_FIELDS).order_by("id")],
         reservations=[planned_reservation(reservation) for reservation in reservations],
+        replacements=[
+            planner.Replacement(each.job_id, frozenset(each.healthy_nodes), to_seconds(each.until))
+            for each in Replacement.objects.filter(job__pool=pool, until__gt=now).order_by("until")
+        ],
+        paused=Pause.objects.filter(pool=pool).exists(),
     )
 
 
@@ -130,7 +140,16 @@ def _accounts(pool: Pool, now: datetime, window_s: int, in_service: int) -> list
     ]
 
 
-def planned_node(node: Node) -> planner.Node:
+def _maintenance_by_node(pool: Pool) -> dict[int, list[tuple[int, int]]]:
+    windows = defaultdict(list)
+    for node_id, starts_at, ends_at in (
+        Maintenance.objects.not_over().filter(pool=pool).values_list("nodes", "starts_at", "ends_at")
+    ):
+        windows[node_id].append((to_seconds(starts_at), to_seconds(ends_at)))
+    return windows
+
+
+def planned_node(node: Node, maintenance: Iterable[tuple[int, int]] = ()) -> planner.Node:
     return planner.Node(
         id=node.pk,
         cluster=node.cluster_id,
@@ -142,6 +161,7 @@ def planned_node(node: Node) -> planner.Node:
         switch=node.switch,
         draining=node.is_draining,
         reachable=node.reachable and node.cluster.takes_orders,
+        maintenance=tuple(maintenance),
     )
 
 
@@ -155,4 +175,5 @@ def _run(run: Run, job: planner.Job) -> planner.Run:
         quick=run.quick,
         kill_at=to_seconds(run.kill_at) if run.kill_at else None,
         displaced=frozenset(run.displaced),
+        parked=run.parked_since is not None,
     )

@@ -5,7 +5,7 @@ from django.conf import settings
 from budgets.models import Pool
 from gpuportal.celery import app
 
-from . import estimates, health
+from . import estimates, health, stalls
 from .dispatcher import dispatch
 from .models import Job
 
@@ -32,3 +32,8 @@ def forecast_all() -> None:
 @app.task(name="scheduling.forecast_estimate")
 def forecast_estimate(estimate_id: int) -> None:
     estimates.answer(estimate_id)
+
+
+@app.task(name="scheduling.look_for_stalled_logs")
+def look_for_stalled_logs() -> None:
+    stalls.look_for_stalled_logs()

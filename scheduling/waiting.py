@@ -76,7 +76,7 @@ def in_line(job_ids: Sequence[int], pool_id: int) -> list[int]:
 
 def _why_not_planned(job: Job) -> str:
     if job.state == Job.State.HELD:
-        return "It is on hold, and keeps its place until it is released."
+        return f"It is on hold, and keeps its place until it is released. {job.note}".strip()
     if job.waits_for:
         return job.waits_for
     if job.not_before and job.not_before > clock.now():

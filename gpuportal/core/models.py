@@ -55,7 +55,9 @@ class User(AbstractUser):
         help_text="In shared mode, may submit commands. They run as the portal's own Unix user.",
     )
     is_on_call = models.BooleanField(
-        "on-call", default=False, help_text="May drain nodes, and read every job's command and log."
+        "on-call",
+        default=False,
+        help_text="Is alerted, may drain nodes and stop runs, and reads every job's command and log.",
     )
     # Kinds of notification.
     muted = models.JSONField(default=list, blank=True)
@@ -142,6 +144,8 @@ class Notification(models.Model):
         JOB_UNFUNDED = "job_unfunded", "My job loses its funding"
         JOB_CHANGED = "job_changed", "Someone else changes or cancels my job"
         PROMISE_VOIDED = "promise_voided", "A start promised to my job is void"
+        NODE_EMPTY = "node_empty", "A node that I drained is empty"
+        ALERT = "alert", "Something needs on-call, and that is me"
 
     recipient = models.ForeignKey(User, models.CASCADE, related_name="notifications")
     kind = models.CharField(max_length=30, choices=Kind)

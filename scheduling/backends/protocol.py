@@ -136,9 +136,9 @@ class RunReport:
     wrote_done_file: bool = False
     # Whether the job's checkpoint folder changed during the run. None if the backend cannot tell.
     saved: bool | None = None
-    # What went wrong and on which node, for a failed start or a lost run. For a run that is still
-    # starting, what it waits for.
+    # What went wrong, for a failed start or a lost run. For a run that is still starting, what it waits for.
     error: str = ""
+    # Where that happened or, after an exit code, where the first rank failed.
     failed_node: str = ""
     intervention: Intervention | None = None
 

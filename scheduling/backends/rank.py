@@ -57,13 +57,14 @@ def report_of_gang(by_node: Mapping[str, RankResult]) -> RunReport:
 
     # Within one second, a rank that was killed was killed because of one that was not.
     failures = sorted(
-        (result for result in results if result.exit_code),
-        key=lambda result: (result.ended_at, result.exit_code > 128),
+        (node for node, result in by_node.items() if result.exit_code),
+        key=lambda node: (by_node[node].ended_at, by_node[node].exit_code > 128),
     )
     saves = [result.saved for result in results if result.saved is not None]
     return RunReport(
         RunState.EXITED,
-        exit_code=failures[0].exit_code if failures else 0,
+        exit_code=by_node[failures[0]].exit_code if failures else 0,
+        failed_node=failures[0] if failures else "",
         noticed=any(result.noticed for result in results),
         wrote_done_file=any(result.done for result in results),
         saved=any(saves) if saves else None,

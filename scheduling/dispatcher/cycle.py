@@ -7,8 +7,10 @@ from django.db import transaction
 
 from budgets.locking import lock_pool
 from gpuportal.core import clock
+from scheduling.alerts import tell_of_emptied_nodes
 from scheduling.backends.submissions import Submission
 from scheduling.planner import plan
+from scheduling.services.faults import report_fault
 from scheduling.snapshots import take_snapshot
 
 from .acting import act
@@ -47,9 +49,12 @@ def _cycle(pool_id: int, lease: Lease) -> bool:
         pool = lock_pool(pool_id)
         if not lease.is_held():
             return False
-        store_inventory(pool, sightings)
+        # Before runs are settled, so that one that died with its GPU is not taken to have failed.
+        for gpu in store_inventory(pool, sightings):
+            report_fault(gpu=gpu, fault="It is lost.", at=clock.now())
         now = settle_runs(pool, sightings, clock.now())
         refusals = {sighting.cluster: _take_stock(sighting, now) for sighting in sightings}
+        tell_of_emptied_nodes(pool)
         decisions = plan(take_snapshot(pool, now))
         record(pool, decisions, now)
 

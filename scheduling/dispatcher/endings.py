@@ -9,9 +9,11 @@ from gpuportal.core import clock
 from gpuportal.core.durations import format_duration
 from gpuportal.core.models import Notification
 from gpuportal.core.notifications import notify
+from scheduling.alerts import alert_of_failed_gang
 from scheduling.backends.protocol import Intervention, RunReport, RunState
 from scheduling.models import Job, PoolSettings, Run
 from scheduling.planner import largest_job
+from scheduling.replacements import keep_healthy_nodes
 from scheduling.snapshots import Hardware
 
 Outcome = Run.Outcome
@@ -19,12 +21,18 @@ Outcome = Run.Outcome
 FIRST_BACKOFF_S = 5
 LONGEST_BACKOFF_S = 600
 CLOCK_SKEW = timedelta(seconds=1)
-AFTER_NOTICE = {
+AFTER_NOTICE: dict[str, Outcome] = {
     Run.Stop.PREEMPTION: Outcome.PREEMPTED,
     Run.Stop.DRILL: Outcome.PREEMPTED,
+    Run.Stop.REPLACEMENT: Outcome.PREEMPTED,
+    Run.Stop.EMERGENCY: Outcome.PREEMPTED,
+    Run.Stop.PARKED: Outcome.PREEMPTED,
     Run.Stop.CANCEL: Outcome.CANCELLED,
     Run.Stop.TIME_LIMIT: Outcome.TIMED_OUT,
 }
+# After these the job would only do the same again, so it waits for its owner.
+THEN_ON_HOLD = (Run.Stop.EMERGENCY, Run.Stop.PARKED)
+BAD_ENDS = (Outcome.FAILED, Outcome.LOST, Outcome.FAILED_TO_START)
 THROUGH_THE_ENGINE = {
     Intervention.CANCELLED: Outcome.CANCELLED,
     Intervention.REQUEUED: Outcome.REQUEUED,
@@ -36,20 +44,50 @@ def end_run(run: Run, report: RunReport, ended_at: datetime, settings: PoolSetti
     run.ended_at, run.exit_code, run.needs_clean_up = ended_at, report.exit_code, True
     run.outcome = _outcome(run, report, settings)
     run.error, run.saved = run.error or report.error, report.saved
+    if run.outcome in BAD_ENDS:
+        run.failed_node = run.failed_node or report.failed_node
     run.launched = run.outcome != Outcome.FAILED_TO_START
     run.save()
     run.holdings.update(released=True)
 
     if run.outcome == Outcome.FAILED_TO_START:
         charging.refund(run.pk, since=run.started_at, note="The run failed to start.")
-    elif run.outcome == Outcome.LOST and ended_at < run.slice_ends_at:
-        # Extensions can keep a run inside its slice for days, but all that it stood to lose is one slice.
-        since = max(run.started_at, ended_at - timedelta(seconds=run.job.slice_s))
-        charging.refund(run.pk, since=since, note="The run was lost inside its slice.")
-        run.job.ran_s += clock.seconds_between(run.started_at, since)
     else:
-        run.job.ran_s += run.length_s
+        run.job.ran_s += run.length_s - _refund_lost_slice(run, ended_at)
+    if run.is_gang and run.outcome in BAD_ENDS:
+        alert_of_failed_gang(run)
     _decide_next(run, report, ended_at, settings)
+
+
+def blame_hardware(run: Run, ended_at: datetime) -> None:
+    """A run that was taken to have failed was lost after all: word of the fault came later than its end."""
+    job = run.job
+    run.outcome = Outcome.LOST
+    run.save()
+    job.ran_s -= _refund_lost_slice(run, ended_at)
+    is_as_it_was_left = job.run_count == run.number and job.state in (Job.State.WAITING, Job.State.FAILED)
+    # Slurm has let go of a job of its own that failed.
+    if is_as_it_was_left and job.resumable and not job.submission_id:
+        job.retries_used -= job.state == Job.State.WAITING
+        job.ended_at = None
+        _after_bad_start(run, ended_at, job.pool.settings)
+    job.save()
+
+
+def _refund_lost_slice(run: Run, ended_at: datetime) -> int:
+    """Refund a slice that a node's failure or on-call has cut short, and return its seconds."""
+    if run.outcome == Outcome.LOST:
+        cut_at, note = ended_at, "The run was lost inside its slice."
+    elif run.outcome == Outcome.PREEMPTED and run.stop in (Run.Stop.EMERGENCY, Run.Stop.REPLACEMENT):
+        cut_at, note = run.noticed_at or ended_at, "The run was stopped inside its slice."
+    else:
+        return 0
+    if cut_at >= run.slice_ends_at:
+        return 0
+    # Extensions can keep a run inside its slice for days, but all that it stood to lose is one slice.
+    since = max(run.started_at, cut_at - timedelta(seconds=run.job.slice_s))
+    charging.refund(run.pk, since=since, note=note)
+    return clock.seconds_between(since, ended_at)
 
 
 def end_job(job: Job, state: Job.State, at: datetime, *, note: str = "") -> None:
@@ -84,10 +122,12 @@ def _outcome(run: Run, report: RunReport, settings: PoolSettings) -> Outcome:
         return Outcome.CANCELLED
     if _was_noticed(run, report):
         # A job that saves and exits 0 on its notice is not finished. Only its "done" file says that.
-        return Outcome.FINISHED if report.wrote_done_file else AFTER_NOTICE[Run.Stop(run.stop)]
+        return Outcome.FINISHED if report.wrote_done_file else AFTER_NOTICE[run.stop]
     if report.intervention:
         return THROUGH_THE_ENGINE[report.intervention]
-    return Outcome.FINISHED if report.exit_code == 0 else Outcome.FAILED
+    if report.exit_code == 0:
+        return Outcome.FINISHED
+    return Outcome.LOST if run.had_fault else Outcome.FAILED
 
 
 def _was_noticed(run: Run, report: RunReport) -> bool:
@@ -120,18 +160,19 @@ def _decide_next(run: Run, report: RunReport, ended_at: datetime, settings: Pool
 
     if final := _final_state(run, report):
         end_job(job, final[0], ended_at, note=final[1])
+    elif run.stop in THEN_ON_HOLD:
+        _requeue(job, note=run.error, state=Job.State.HELD)
     elif run.outcome == Outcome.FAILED:
         how = "" if run.exit_code is None else f"It exited with code {run.exit_code}."
         _after_failure(job, ended_at, f"{how} {run.error}".strip())
     elif run.outcome == Outcome.LOST and not job.resumable:
         _after_failure(job, ended_at, f"Its run was lost. {run.error}")
-    elif run.outcome in (Outcome.PREEMPTED, Outcome.REQUEUED) or run.stop in (
-        Run.Stop.PREEMPTION,
-        Run.Stop.DRILL,
-    ):
+    elif run.outcome == Outcome.REQUEUED or AFTER_NOTICE.get(run.stop) == Outcome.PREEMPTED:
+        if run.stop == Run.Stop.REPLACEMENT:
+            keep_healthy_nodes(run)
         _requeue(job)
     else:
-        _after_bad_start(run, report.failed_node, ended_at, settings)
+        _after_bad_start(run, ended_at, settings)
 
 
 def _final_state(run: Run, report: RunReport) -> tuple[Job.State, str] | None:
@@ -147,8 +188,8 @@ def _final_state(run: Run, report: RunReport) -> tuple[Job.State, str] | None:
         return Job.State.FAILED, f"It reached its time limit in {run.cluster}."
     if job.time_limit_s and (run.stop == Run.Stop.TIME_LIMIT or job.ran_s >= job.time_limit_s):
         return Job.State.FAILED, f"It reached its time limit of {format_duration(job.time_limit_s)}."
-    if run.outcome == Outcome.PREEMPTED and not job.resumable:
-        return Job.State.PREEMPTED, "It was preempted, and is not resumable."
+    if (run.outcome == Outcome.PREEMPTED or run.stop in THEN_ON_HOLD) and not job.resumable:
+        return Job.State.PREEMPTED, f"It was preempted, and is not resumable. {run.error}".strip()
     return None
 
 
@@ -160,7 +201,7 @@ def _after_failure(job: Job, ended_at: datetime, note: str) -> None:
     _requeue(job, attempt=job.retries_used, note=f"{note} This is retry {job.retries_used} of {job.retries}.")
 
 
-def _after_bad_start(run: Run, failed_node: str, ended_at: datetime, settings: PoolSettings) -> None:
+def _after_bad_start(run: Run, ended_at: datetime, settings: PoolSettings) -> None:
     """A failed start or a lost run is not the job's doing, so it uses up none of the job's own retries."""
     job = run.job
     # A run that outlasted its slice did start well, whatever happened to it later.
@@ -169,14 +210,18 @@ def _after_bad_start(run: Run, failed_node: str, ended_at: datetime, settings: P
         note = f"It could not be run in {job.failed_starts} tries. {run.error}"
         end_job(job, Job.State.FAILED, ended_at, note=note)
         return
-    if failed_node:
-        avoid_nodes(job, [failed_node])
-    _requeue(job, attempt=job.failed_starts, note=f"{run.get_outcome_display()}: {run.error}")
+    if run.failed_node:
+        avoid_nodes(job, [run.failed_node])
+    # Kept nodes are idle, so a gang that has some does not back off.
+    is_kept = run.outcome == Outcome.LOST and keep_healthy_nodes(run)
+    _requeue(
+        job, attempt=0 if is_kept else job.failed_starts, note=f"{run.get_outcome_display()}: {run.error}"
+    )
 
 
-def _requeue(job: Job, *, attempt: int = 0, note: str = "") -> None:
+def _requeue(job: Job, *, attempt: int = 0, note: str = "", state: Job.State = Job.State.WAITING) -> None:
     """Back to its old place. After a failure it backs off, so that others can start."""
     backoff = timedelta(seconds=min(FIRST_BACKOFF_S * 2**attempt // 2, LONGEST_BACKOFF_S))
-    job.state, job.note, job.requeued_at = Job.State.WAITING, note, clock.now()
+    job.state, job.note, job.requeued_at = state, note, clock.now()
     job.not_before = job.requeued_at + backoff if attempt else None
     job.save()

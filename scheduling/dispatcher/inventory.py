@@ -43,7 +43,9 @@ def observe(pool_id: int) -> list[Sighting]:
         return list(threads.map(lambda cluster: _observe(cluster, refs[cluster.pk]), clusters))
 
 
-def store_inventory(pool: Pool, sightings: Sequence[Sighting]) -> None:
+def store_inventory(pool: Pool, sightings: Sequence[Sighting]) -> list[Gpu]:
+    """Return the GPUs that this machine's driver has just lost. An engine only counts its healthy ones."""
+    lost = []
     # Read again under the pool's lock: governing may have been switched off while the cluster answered.
     governed_since = dict(pool.clusters.values_list("id", "governed_since"))
     for sighting in sightings:
@@ -52,12 +54,18 @@ def store_inventory(pool: Pool, sightings: Sequence[Sighting]) -> None:
         if observation:
             cluster.observed_at = sighting.at
             cluster.handed_back = bool(observation.intake and observation.intake.handed_back)
-            store_nodes(cluster, observation.nodes)
+            newly_unhealthy = store_nodes(cluster, observation.nodes)
+            lost += newly_unhealthy if cluster.backend == Cluster.Backend.LOCAL else []
         cluster.save(update_fields=["error", "observed_at", "handed_back"])
+    return lost
 
 
-def store_nodes(cluster: Cluster, reports: Sequence[NodeReport]) -> None:
-    """Write only what changed. A node that is no longer reported is kept, since runs refer to it."""
+def store_nodes(cluster: Cluster, reports: Sequence[NodeReport]) -> list[Gpu]:
+    """Write only what changed, and return the GPUs that have turned unhealthy.
+
+    A node that is no longer reported is kept, since runs refer to it.
+    """
+    newly_unhealthy: list[Gpu] = []
     nodes = {node.name: node for node in cluster.nodes.all()}
     for report in reports:
         node = nodes.pop(report.name, None) or Node.objects.create(cluster=cluster, name=report.name)
@@ -76,9 +84,12 @@ def store_nodes(cluster: Cluster, reports: Sequence[NodeReport]) -> None:
         if changed := assign(node, reported, allowed=reported):
             node.save(update_fields=changed)
         if "gpus_digest" in changed:
+            if unhealthy := [gpu.index for gpu in report.gpus if not gpu.healthy]:
+                newly_unhealthy += node.gpus.filter(healthy=True, index__in=unhealthy)
             _store_gpus(node, report.gpus)
     if vanished := [node.pk for node in nodes.values() if node.reachable]:
         Node.objects.filter(pk__in=vanished).update(reachable=False)
+    return newly_unhealthy
 
 
 def _observe(cluster: Cluster, runs: Sequence[RunRef]) -> Sighting:

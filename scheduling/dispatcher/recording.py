@@ -10,7 +10,7 @@ from budgets.models import Pool
 from budgets.purses import load_purses
 from budgets.services import charging
 from gpuportal.core.clock import from_seconds
-from scheduling.models import Gpu, Holding, Job, Plan, Reservation, Run
+from scheduling.models import Gpu, Holding, Job, Plan, Replacement, Reservation, Run
 from scheduling.planner.decisions import Decisions, Preemption, Start
 from scheduling.reasons import stored_figures, stored_reason
 from scheduling.snapshots import stored_placement
@@ -33,6 +33,7 @@ def _record_starts(pool: Pool, starts: Sequence[Start], now: datetime) -> None:
     promises = dict(Reservation.objects.filter(job__in=jobs).values_list("job", "promised_at"))
     free_gpus = _free_gpus({node_id for start in starts for node_id in start.placement})
     purses = load_purses(pool, now)
+    Replacement.objects.filter(job__in=jobs).delete()
 
     for start in starts:
         job = jobs[start.job]

@@ -2,6 +2,7 @@ from .dispatching import Dispatcher, Estimate, Forecast, Heartbeat, Plan, Reserv
 from .hardware import Cluster, Gpu, Node
 from .jobs import Holding, Job, Run
 from .outside import OutsideRun
+from .repairs import Maintenance, Pause, Replacement
 from .settings import LongSlices, PoolSettings
 
 __all__ = [
@@ -14,10 +15,13 @@ __all__ = [
     "Holding",
     "Job",
     "LongSlices",
+    "Maintenance",
     "Node",
     "OutsideRun",
+    "Pause",
     "Plan",
     "PoolSettings",
+    "Replacement",
     "Reservation",
     "Run",
 ]

@@ -77,8 +77,13 @@ class Node(models.Model):
     gpus_digest = models.CharField(max_length=64, blank=True)
 
     drained_at = models.DateTimeField(null=True, blank=True)
+    # None for a node that a hardware fault has drained.
     drained_by = models.ForeignKey(User, models.PROTECT, null=True, blank=True, related_name="+")
     drain_reason = models.TextField(blank=True)
+    # When it was first seen empty in this drain.
+    emptied_at = models.DateTimeField(null=True, blank=True)
+    # A fault from before this has been dealt with, however late it is reported.
+    resumed_at = models.DateTimeField(null=True, blank=True)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["cluster", "name"], name="one_node_per_name")]

@@ -177,6 +177,9 @@ class Run(models.Model):
         CANCEL = "cancel"
         TIME_LIMIT = "time_limit"
         FAILED_START = "failed_start"
+        REPLACEMENT = "replacement"  # of one of its nodes
+        EMERGENCY = "emergency"
+        PARKED = "parked"
 
     class Outcome(models.TextChoices):
         FINISHED = "finished"
@@ -211,6 +214,9 @@ class Run(models.Model):
     # As the backend reported them: see its RunReport.
     engine_run = models.CharField(max_length=100, blank=True, db_index=True)
     log_path = models.TextField(blank=True)
+    # For a gang: the size of rank 0's log, and when that was first seen.
+    log_size = models.PositiveBigIntegerField(default=0)
+    log_grew_at = models.DateTimeField(null=True, blank=True)
 
     # Set by `metrics`, once all of its GPUs have been idle for long enough to flag it.
     parked_since = models.DateTimeField(null=True, blank=True)
@@ -225,6 +231,10 @@ class Run(models.Model):
     outcome = models.CharField(max_length=20, choices=Outcome, blank=True)
     exit_code = models.IntegerField(null=True, blank=True)
     error = models.TextField(blank=True)
+    # The name of the node whose rank failed first, or whose hardware did.
+    failed_node = models.CharField(max_length=253, blank=True)
+    # A GPU of its own had a hardware fault, so a failure is not the job's doing.
+    had_fault = models.BooleanField(default=False)
     # Whether the job's checkpoint folder changed while it ran. Null when that is unknown.
     saved = models.BooleanField(null=True, blank=True)
     # It has ended, and its backend has yet to be told that this is stored.
@@ -259,6 +269,10 @@ class Run(models.Model):
         )
 
     @property
+    def is_gang(self) -> bool:
+        return len(self.placement) > 1
+
+    @property
     def length_s(self) -> int:
         return clock.seconds_between(self.started_at, self.ended_at or clock.now())
 
@@ -278,7 +292,7 @@ class Run(models.Model):
         self.stop = stop
         if self.kill_at is None:
             self.noticed_at, self.kill_at = now, kill_at
-        self.save(update_fields=["stop", "stop_reason", "error", "noticed_at", "kill_at"])
+        self.save(update_fields=["stop", "stop_reason", "error", "failed_node", "noticed_at", "kill_at"])
 
     def give_notice_now(self, stop: "Run.Stop") -> None:
         """The same, with the grace that a preemption would give it."""

@@ -82,6 +82,21 @@ class PoolSettings(models.Model):
         "failed starts before a job fails", default=3, validators=[*_AT_LEAST_ONE, MaxValueValidator(20)]
     )
 
+    auto_drain_percent = models.FloatField(
+        "percent of the nodes that faults may drain",
+        default=5,
+        validators=_PERCENT,
+        help_text="Rounded up. Beyond it, on-call is only alerted. 0 turns automatic draining off.",
+    )
+    replacement_s = models.PositiveIntegerField(
+        "a gang that lost a node keeps the others for", default=1800, validators=[MaxValueValidator(DAY)]
+    )
+    log_stall_s = models.PositiveIntegerField(
+        "a gang's log has stalled after",
+        default=1800,
+        help_text="On-call is then alerted. 0s turns that off.",
+    )
+
     class Meta:
         verbose_name_plural = "pool settings"
 

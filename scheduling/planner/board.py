@@ -20,7 +20,9 @@ class Board:
         self.settings = snapshot.settings
         self.decisions = Decisions()
         self.shares = build_tree(snapshot.accounts, self.settings.standing_window_s)
-        self.nodes = {spec.id: NodeState(spec) for spec in snapshot.nodes}
+        self.nodes = {spec.id: NodeState(spec, self.now) for spec in snapshot.nodes}
+        # The nodes with maintenance ahead or under way.
+        self.closing = [node for node in self.nodes.values() if node.closes_at != NEVER]
         self.shapes = Shapes(self.nodes.values())
         self.pool_gpus = sum([spec.gpus for spec in snapshot.nodes])
         self.long_slices = LongSlices(self.settings, self.pool_gpus)
@@ -30,6 +32,7 @@ class Board:
         self.funded: dict[Share, list[Holder]] = {share: [] for share in self.shares.values()}
         self.spare: list[Holder] = []
         self.leaving: list[Holder] = []
+        self.parked: list[Holder] = []  # these are among the funded too
         # Counts the moves, so that whatever was worked out before the last one can be dropped.
         self.moves = 0
         self.is_cut_short = False
@@ -60,6 +63,10 @@ class Board:
 
     def ask(self, job: Job, start: int, *, may_take_kept: bool = False) -> Ask:
         return Ask(job, start, self.free_by(start + job.slice_s, job.grace_s), may_take_kept)
+
+    def length_that_matters(self, job: Job) -> int:
+        """With no promise or maintenance ahead, a job fits wherever a shorter one like it does."""
+        return job.slice_s + job.grace_s if self.promises or self.closing else 0
 
     def free_after_notice(self, holder: Holder) -> int:
         """The earliest start that can be promised on a run's GPUs if it has its notice by now."""
@@ -205,6 +212,8 @@ class Board:
             elif run.funded:
                 for share in project.lineage:
                     funded[share].append(holder)
+                if run.parked:
+                    self.parked.append(holder)
             else:
                 self.spare.append(holder)
 

@@ -16,6 +16,7 @@ LOAD_S = 120
 
 # How much a victim's GPUs weigh, by the claim on them. Weaker claims are used more reluctantly.
 RELUCTANCE = {
+    Why.PARKED: 1e-4,
     Why.REPACK: 0.2,
     Why.WAS_SPARE: 0.25,
     Why.SHARE: 1,
@@ -25,6 +26,7 @@ RELUCTANCE = {
     Why.OVERTOOK: 2,
     Why.PROMISE: 8,
     Why.QUICK: 8,
+    Why.REPLACEMENT: 8,
     Why.NO_OTHER_ROOM: 8,
 }
 
@@ -60,6 +62,8 @@ def why_yields(board: Board, holder: Holder, job: Job) -> Why | None:
 
     NO_OTHER_ROOM is a last resort: it holds only if the caller finds that no other room can be made.
     """
+    if holder.run.parked:
+        return Why.PARKED
     if not holder.run.funded:
         return Why.WAS_SPARE
     project = board.shares[job.project]
@@ -115,7 +119,8 @@ def _claim(board: Board, holder: Holder, job: Job, why: Why) -> Claim:
 def price(board: Board, holder: Holder, why: Why) -> float:
     """The GPU-seconds that preempting a run wastes, weighted by how weak the claim on it is."""
     job, project = holder.job, holder.project
-    age_s = board.now - holder.run.started_at
+    # Idle time is no work lost.
+    age_s = 0 if holder.run.parked else board.now - holder.run.started_at
     lost_s = SAVE_S + (min(age_s, LOAD_S) if job.resumable else age_s)
     cost = job.gpus * lost_s * RELUCTANCE[why]
     if holder.run.funded and project.held <= project.weight and why is not Why.REPACK:

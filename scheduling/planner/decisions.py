@@ -15,9 +15,15 @@ class Why(StrEnum):
     RESERVED = "reserved"  # it got the GPUs that were kept for it: at (the promise)
     BACKFILL = "backfill"  # it yields before a promise is due: other_job, at
     SPARE = "spare"  # no funded job could use the GPUs
+    # It takes up its place again after losing a node. Also why a run yields to such a job, or a promise is
+    # void: other_job. And why it waits: at (until when its other nodes are kept).
+    REPLACEMENT = "replacement"
 
-    # A run is preempted. All but DRAIN fill other_job, the job that it yields to.
+    # A run is preempted. All but the first two fill other_job, the job that it yields to.
     DRAIN = "drain"  # node
+    # node, at (the window's start). Also why a job waits, a promise is void or a slice is not extended.
+    MAINTENANCE = "maintenance"
+    PARKED = "parked"  # its GPUs are idle, so it yields to any funded job
     # The job's promise is due, and none of the claims below holds any longer: at. Also own and other, if
     # the job's account has the lower standing, or is within its share while this one is not.
     PROMISE = "promise"
@@ -42,6 +48,7 @@ class Why(StrEnum):
     NO_SPARE_GPUS = "no_spare_gpus"  # it is spare, and nothing is free for it
     LONG_SLICE_CAP = "long_slice_cap"  # long slices hold all that they may
     NO_NODES = "no_nodes"  # the nodes in service that suit it cannot hold it
+    PAUSED = "paused"  # also why a promise is void
 
     # A promise is void.
     NODE_LOST = "node_lost"  # a reserved node is lost, draining, or has outside work on it: node

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from . import maintenance
 from .board import Board
 from .claims import why_yields
 from .decisions import Decisions, Reason, Why
@@ -22,6 +23,7 @@ def refusal_to_extend(snapshot: Snapshot, job_id: JobId, seconds: int) -> Reason
     return (
         _notice_given(holder)
         or _drain(board, holder)
+        or maintenance.crossed_by(board, holder.run.placement, board.free_by(slice_ends_at, holder.grace_s))
         or _limits(board, holder, seconds, slice_ends_at)
         or _others_waiting(snapshot, board, holder, slice_ends_at)
         or _jumped_the_queue(snapshot, board, holder, slice_ends_at)

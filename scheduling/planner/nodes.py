@@ -49,15 +49,34 @@ class Ask:
     free_by: int
     # Whether it may take the GPUs that are kept for quick jobs.
     may_take_kept: bool = False
+    # Promises are never stacked, so a new one must suit the others for all time.
+    is_promise: bool = False
 
 
 class NodeState:
-    __slots__ = ("free", "holders", "id", "in_service", "is_uneven", "kept", "promises", "spec")
+    __slots__ = (
+        "closes_at",
+        "free",
+        "held_for",
+        "holders",
+        "id",
+        "in_service",
+        "is_uneven",
+        "kept",
+        "promises",
+        "spec",
+    )
 
-    def __init__(self, spec: Node) -> None:
+    def __init__(self, spec: Node, now: int) -> None:
         self.spec = spec
         self.id = spec.id
-        self.in_service = spec.reachable and not spec.draining
+        # When its next maintenance begins, or the present one began.
+        self.closes_at = NEVER
+        if spec.maintenance:
+            self.closes_at = next((start for start, end in spec.maintenance if end > now), NEVER)
+        self.in_service = spec.reachable and not spec.draining and now < self.closes_at
+        # The gang that this is a healthy node of, while another of its nodes is replaced.
+        self.held_for: JobId | None = None
         # Negative when the node has lost GPUs that a run still holds.
         self.free = spec.gpus
         # How many of the free GPUs are kept for quick jobs.
@@ -83,6 +102,8 @@ class NodeState:
     def room(self, ask: Ask, gone: Container[Holder] = ()) -> int:
         """How many GPUs the job can have here once `gone` have left, with every promise kept."""
         job = ask.job
+        if ask.free_by > self.closes_at or (self.held_for is not None and self._is_held_against(job)):
+            return 0
         if self.promises or self.is_uneven or job.cpus_per_gpu or job.memory_mb_per_gpu:
             room = self._room_at_start(ask, gone)
         else:
@@ -98,7 +119,7 @@ class NodeState:
             room -= self.kept
 
         for promise in self.promises.values():
-            if promise.job is not job and (promise.earmarked or promise.at < ask.free_by):
+            if promise.job is not job and (promise.earmarked or ask.is_promise or promise.at < ask.free_by):
                 room = min(room, self._room_beside(promise, job, gone))
         return room
 
@@ -120,6 +141,9 @@ class NodeState:
         loads = [(holder.job, gpus) for holder, gpus in self.holders.items() if holder not in gone]
         loads += [(promise.job, promise.placement[self.id]) for promise in self.promises.values()]
         return all(gpus_left(self.spec, loads, promise.job) >= 0 for promise in self.promises.values())
+
+    def _is_held_against(self, job: Job) -> bool:
+        return job.id != self.held_for and job.id not in self.promises
 
     def _room_at_start(self, ask: Ask, gone: Container[Holder]) -> int:
         loads = [(holder.job, gpus) for holder, gpus in self.holders.items() if holder not in gone]

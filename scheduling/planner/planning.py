@@ -1,8 +1,8 @@
-"""One pass, in the rules' order of precedence: slice, drain, promise, quick job, share, standing."""
+"""One pass, in the rules' order of precedence: slice, drain, promise, replacement, quick job, share, standing."""
 
 from collections.abc import Iterable, Sequence
 
-from . import promises, quick, quick_reserve
+from . import maintenance, promises, quick, quick_reserve, replacing
 from .board import Board
 from .decisions import Decisions, Reason, Why
 from .limits import is_funded
@@ -13,7 +13,7 @@ from .reprieves import spare_needless_victims
 from .shapes import needs_of
 from .snapshot import Job, Reservation, Snapshot
 from .turns import Turns
-from .waits import LONG_SLICE_CAP, NO_NODES, NO_SPARE_GPUS, Waits
+from .waits import LONG_SLICE_CAP, NO_NODES, NO_SPARE_GPUS, PAUSED, Waits
 
 # Standings drift in a way that one snapshot cannot foresee, so waiting jobs are looked at this often.
 RECHECK_S = 600
@@ -23,10 +23,25 @@ def plan(snapshot: Snapshot) -> Decisions:
     """Decides which jobs start, which runs yield, and what is promised."""
     # Slices need no step: only a run past its slice is ever `open` to a notice.
     board = Board(snapshot)
+    if snapshot.paused:
+        board.decisions.waits = {job.id: PAUSED for job in Line(board, snapshot.waiting)}
+        board.decisions.voided = {reservation.job: PAUSED for reservation in snapshot.reservations}
+    else:
+        _decide(board, snapshot)
+    board.decisions.figures = {share.id: share.figures() for share in board.shares.values()}
+    return board.decisions
+
+
+def _decide(board: Board, snapshot: Snapshot) -> None:
     _empty_draining_nodes(board)
+    maintenance.empty_in_time(board)
 
     promises.restore(board, snapshot.reservations, snapshot.waiting)
+    held_until = replacing.hold_healthy_nodes(board, snapshot.replacements, snapshot.waiting)
     _keep_promises(board)
+    for job in _still_waiting(board, snapshot.waiting) if held_until else ():
+        if job.id in held_until:
+            replacing.find_replacement(board, job)
 
     quick_reserve.keep_gpus_free(board)
     quick.serve_quick_jobs(board, _still_waiting(board, snapshot.waiting))
@@ -41,9 +56,10 @@ def plan(snapshot: Snapshot) -> Decisions:
         Reservation(promise.job.id, promise.placement, promise.at, promise.earmarked, promise.displaced)
         for promise in board.promises.values()
     ]
-    decisions.figures = {share.id: share.figures() for share in board.shares.values()}
-    decisions.wake_at = board.now if board.is_cut_short else _next_change(board, turns)
-    return decisions
+    for job_id in (held_until.keys() & decisions.waits.keys()) - board.promises.keys():
+        decisions.waits[job_id] = Reason(Why.REPLACEMENT, at=held_until[job_id])
+    foreseen = [*turns.patient.values(), *held_until.values()]
+    decisions.wake_at = board.now if board.is_cut_short else _next_change(board, foreseen)
 
 
 def _still_waiting(board: Board, jobs: Sequence[Job]) -> Sequence[Job]:
@@ -119,12 +135,12 @@ def _start_as_spare(board: Board, job: Job) -> bool:
     return placement is not None
 
 
-def _next_change(board: Board, turns: Turns) -> int | None:
+def _next_change(board: Board, foreseen: Iterable[int]) -> int | None:
     now = board.now
     is_wanted = board.decisions.waits or any(node.spec.draining for node in board.nodes.values())
-    if not is_wanted:
+    if not (is_wanted or board.closing):
         return None
-    times = [now + RECHECK_S, *turns.patient.values()]
+    times = [now + RECHECK_S, *foreseen, *maintenance.changes(board)]
     times += [holder.run.slice_ends_at for holder in board.holders.values() if not holder.open]
     for holder in board.leaving:
         kill_at = holder.free_by - board.settings.handover_s

@@ -1,8 +1,10 @@
 """Reservations (rule 8): making a promise, keeping it, and the few things that void it."""
 
 from bisect import bisect_left
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping, Sequence
+from itertools import groupby
 
+from . import maintenance
 from .board import Board
 from .claims import BETWEEN_ACCOUNTS, Claim, displaced_account, price, reason_to_yield, why_yields
 from .decisions import Reason, Why
@@ -20,12 +22,22 @@ def earliest_room(
     board: Board, job: Job, claims: Mapping[Holder, Claim], *, may_take_kept: bool
 ) -> Room | None:
     """The room that opens first as the slices of the claimed runs end."""
+    closings = sorted({node.closes_at for node in board.closing})
     times = sorted({holder.free_by for holder in claims})
+    # A later start has more room, until the slice would run into the next maintenance window.
+    for _, stretch in groupby(times, lambda time: bisect_left(closings, board.ask(job, time).free_by)):
+        if room := _earliest_among(list(stretch), board, job, claims, may_take_kept=may_take_kept):
+            return room
+    return None
+
+
+def _earliest_among(
+    times: Sequence[int], board: Board, job: Job, claims: Mapping[Holder, Claim], *, may_take_kept: bool
+) -> Room | None:
     rooms: dict[int, Room | None] = {}
 
     def ask_at(time: int) -> Ask:
-        # Promises are never stacked, so this one must suit the others for all time.
-        return Ask(job, time, NEVER, may_take_kept)
+        return Ask(job, time, board.ask(job, time).free_by, may_take_kept, is_promise=True)
 
     def gone_by(time: int) -> dict[Holder, Claim]:
         return {holder: claim for holder, claim in claims.items() if holder.free_by <= time}
@@ -34,7 +46,7 @@ def earliest_room(
         rooms[time] = cheapest_room(board, ask_at(time), gone_by(time))
         return rooms[time] is not None
 
-    if not times or not might_fit(board, ask_at(times[-1]), claims):
+    if not might_fit(board, ask_at(times[-1]), claims):
         return None
     # Counting nodes finds the time cheaply. It is too hopeful only where a rival's share cuts a claim short.
     last = len(times) - 1
@@ -89,6 +101,8 @@ def restore(board: Board, reservations: Iterable[Reservation], waiting: Iterable
                 board.decisions.voided[reservation.job] = Reason(Why.JOB_CHANGED)
         elif (node_id := _lost_node(board, job, reservation)) is not None:
             board.decisions.voided[job.id] = Reason(Why.NODE_LOST, node=node_id)
+        elif reason := maintenance.in_the_way(board, job, reservation):
+            board.decisions.voided[job.id] = reason
         else:
             _restore(board, job, reservation)
 

@@ -23,7 +23,9 @@ def keep_gpus_free(board: Board) -> None:
     usable = {
         node: gpus
         for node in board.roomy.values()
-        if (not node.promises or _has_time(board, node)) and (gpus := node.usable_free())
+        if (not (node.promises or board.closing) or _has_time(board, node))
+        and node.held_for is None
+        and (gpus := node.usable_free())
     }
     board.unfit_for_quick = board.free_gpus - sum(usable.values())
     for node in sorted(usable, key=lambda n: (not n.promises, not n.holders, -usable[n], n.id)):
@@ -35,10 +37,11 @@ def keep_gpus_free(board: Board) -> None:
 
 
 def _has_time(board: Board, node: NodeState) -> bool:
-    """Whether a quick job would be gone before the node's promises fall due."""
+    """Whether a quick job would be gone before the node's promises fall due, or its maintenance."""
     settings = board.settings
     free_by = board.free_by(board.now + settings.quick_max_slice_s, settings.spare_max_grace_s)
-    return not any(promise.earmarked or promise.at < free_by for promise in node.promises.values())
+    is_promised = any(promise.earmarked or promise.at < free_by for promise in node.promises.values())
+    return not is_promised and free_by <= node.closes_at
 
 
 def may_take_kept(board: Board, job: Job) -> bool:

@@ -31,7 +31,7 @@ def movable_runs(board: Board, job: Job) -> Claims:
     for node in sorted(gaps, key=lambda node: (-node.free, node.id)):
         if node.spec.gpus <= to_gain and node not in seats.values() and _can_be_emptied(board, node, job):
             other_gaps = [other for other in gaps if other is not node]
-            if more_seats := _reseat(node.holders, other_gaps, seats):
+            if more_seats := _reseat(board, node.holders, other_gaps, seats):
                 gaps, seats = other_gaps, more_seats
                 to_gain -= node.spec.gpus
     return {
@@ -48,7 +48,7 @@ def seats_for(board: Board, job: Job, room: Room) -> Seats | None:
         costs[holder.project] += slice_cost(holder.job)
         if costs[holder.project] > holder.project.balance:
             return None
-    return _reseat(moved, [node for node in _gaps(board) if node.id not in room.placement], {})
+    return _reseat(board, moved, [node for node in _gaps(board) if node.id not in room.placement], {})
 
 
 def keep_seats(board: Board, seats: Seats) -> None:
@@ -64,7 +64,9 @@ def keep_seats(board: Board, seats: Seats) -> None:
 
 
 def _gaps(board: Board) -> list[NodeState]:
-    return [node for node in board.roomy.values() if node.holders and not node.promises]
+    return [
+        node for node in board.roomy.values() if node.holders and not node.promises and node.held_for is None
+    ]
 
 
 def _can_be_emptied(board: Board, node: NodeState, job: Job) -> bool:
@@ -79,18 +81,22 @@ def _can_be_emptied(board: Board, node: NodeState, job: Job) -> bool:
 def _can_move(board: Board, holder: Holder) -> bool:
     # The cap on long slices might not let one restart.
     is_long = holder.job.slice_s > board.settings.max_slice_s
-    return holder.open and holder.job.resumable and len(holder.run.placement) == 1 and not is_long
+    is_worth_moving = holder.job.resumable and not holder.run.parked
+    return holder.open and is_worth_moving and len(holder.run.placement) == 1 and not is_long
 
 
-def _reseat(holders: Iterable[Holder], gaps: Collection[NodeState], taken: Seats) -> Seats | None:
+def _reseat(
+    board: Board, holders: Iterable[Holder], gaps: Collection[NodeState], taken: Seats
+) -> Seats | None:
     """Adds the tightest gap for each run, largest run first. None if one finds none."""
     seats = dict(taken)
     for holder in sorted(holders, key=lambda holder: -holder.job.gpus):
         job = holder.job
+        free_by = board.ask(job, board.free_after_notice(holder)).free_by
         rooms = {
             node: node.room_after(job, [other.job for other, seat in seats.items() if seat is node])
             for node in gaps
-            if node.free >= job.gpus and suits(node.spec, job)
+            if node.free >= job.gpus and free_by <= node.closes_at and suits(node.spec, job)
         }
         fitting = [node for node, room in rooms.items() if room >= job.gpus]
         if not fitting:

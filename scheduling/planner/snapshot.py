@@ -75,6 +75,8 @@ class Node:
     draining: bool = False
     # False when the node is silent or its cluster cannot be reached: nothing starts or stops there.
     reachable: bool = True
+    # The start and end of each maintenance window, earliest first.
+    maintenance: tuple[tuple[int, int], ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,6 +126,8 @@ class Run:
     kill_at: int | None = None
     # Accounts whose within-share runs were preempted to start this one.
     displaced: frozenset[AccountId] = frozenset()
+    # All of its GPUs have been idle for long.
+    parked: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -143,6 +147,15 @@ class Reservation:
 
 
 @dataclass(frozen=True, slots=True)
+class Replacement:
+    """A gang that has lost a node. For a time it keeps the others, and has first claim on one more."""
+
+    job: JobId
+    healthy_nodes: frozenset[NodeId]
+    until: int
+
+
+@dataclass(frozen=True, slots=True)
 class Snapshot:
     now: int
     settings: Settings
@@ -153,3 +166,6 @@ class Snapshot:
     waiting: Sequence[Job]
     # As the last pass returned them.
     reservations: Sequence[Reservation] = ()
+    replacements: Sequence[Replacement] = ()
+    # Nothing starts, and nobody is preempted.
+    paused: bool = False

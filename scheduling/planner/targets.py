@@ -64,7 +64,7 @@ class Index:
             if booked_nodes.issuperset(holder.run.placement)
         }
         leaving = [holder.job.gpus for holder in board.leaving if holder not in self._booked]
-        self._for_anyone = _reach(board.spare, self._booked).later + sum(leaving)
+        self._for_anyone = _reach(board.spare + board.parked, self._booked).later + sum(leaving)
         self._rankings: dict[tuple[AccountId, bool], Ranking] = {}
         self._colleagues: dict[tuple, tuple[list[Holder], Reach]] = {}
         self._useful: dict[tuple, tuple[Claims, set[Holder]]] = {}
@@ -98,7 +98,7 @@ class Index:
     def _likely(self, job: Job, only_open: bool) -> list[Holder]:
         board = self._board
         project = board.shares[job.project]
-        holders = board.leaving + board.spare + board.funded[project]
+        holders = board.leaving + board.spare + board.parked + board.funded[project]
         for share in project.lineage:
             ranking = self._ranking(share, job.gpus)
             for rival in ranking.shares[: ranking.yielding_to(share, job.gpus)]:

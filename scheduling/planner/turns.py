@@ -48,7 +48,7 @@ class Turns:
 
     def _start(self, job: Job) -> bool:
         board = self._board
-        kind = job.gpus, job.slice_s + job.grace_s if board.promises else 0, needs_of(job)
+        kind = job.gpus, board.length_that_matters(job), needs_of(job)
         if kind in self._no_free_gpus and job.id not in board.promises:
             return False
         ask = board.ask(job, board.now, may_take_kept=may_take_kept(board, job))
@@ -95,7 +95,7 @@ class Turns:
         board = self._board
         has_promise = job.id in board.promises
         kind = job.project, job.user, job.priority, job.gpus, needs_of(job)
-        seconds = job.slice_s + job.grace_s if board.promises else 0
+        seconds = board.length_that_matters(job)
         if seconds >= self._no_room.get(kind, NEVER) and not has_promise:
             return None
 

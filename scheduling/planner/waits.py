@@ -2,16 +2,18 @@
 
 from collections.abc import Mapping
 
+from . import maintenance
 from .board import Board
 from .claims import why_yields
 from .decisions import Reason, Why
 from .nodes import NEVER, Holder, Promise
-from .shapes import suits
+from .shapes import needs_of, suits
 from .shares import rivals
 from .snapshot import AccountId, Job, JobId, UserId
 
 NO_NODES = Reason(Why.NO_NODES)
 NO_SPARE_GPUS = Reason(Why.NO_SPARE_GPUS)
+PAUSED = Reason(Why.PAUSED)
 LONG_SLICE_CAP = Reason(Why.LONG_SLICE_CAP)
 
 
@@ -24,10 +26,13 @@ class Waits:
         self._first_of_project: dict[AccountId, Job] = {}
         self._last_first: Job | None = None
         self._behind_colleague: dict[tuple[AccountId, UserId], Reason] = {}
+        self._windows: dict[tuple, Reason | None] = {}
 
     def reason_for(self, job: Job) -> Reason:
         if promise := self._board.promises.get(job.id):
             reason = self._promised(promise)
+        elif self._board.closing and (window := self._window_ahead_of(job)):
+            return window
         elif not self._board.shapes.of(job):
             return NO_NODES
         elif job.id in self._patient:
@@ -42,6 +47,12 @@ class Waits:
         if job.project not in self._first_of_project:
             self._first_of_project[job.project] = self._last_first = job
         return reason
+
+    def _window_ahead_of(self, job: Job) -> Reason | None:
+        kind = job.gpus, job.slice_s + job.grace_s, needs_of(job)
+        if kind not in self._windows:
+            self._windows[kind] = maintenance.keeps_waiting(self._board, job)
+        return self._windows[kind]
 
     def _promised(self, promise: Promise) -> Reason:
         board = self._board

@@ -4,23 +4,27 @@ from datetime import timedelta
 
 from django.db import transaction
 
+from budgets.locking import lock_pool
 from budgets.services import charging
 from gpuportal.core import audit, clock
+from gpuportal.core.background import wake_dispatcher
 from gpuportal.core.durations import format_duration
-from gpuportal.core.errors import Conflict, Refused
-from gpuportal.core.models import User
+from gpuportal.core.errors import Conflict, Refused, require
+from gpuportal.core.models import Notification, User
+from gpuportal.core.notifications import notify
 from scheduling.explanations import Explainer
 from scheduling.models import Job, Run
 from scheduling.planner import refusal_to_extend
 from scheduling.snapshots import take_snapshot
 
 from .jobs import locked_job, tell_owner
+from .nodes import checked_reason
 
 
 @transaction.atomic
 def extend_slice(*, actor: User, job: Job, by_s: int) -> Run:
     """Protect a run for longer, unless a better claim or a drain waits for its GPUs."""
-    run = _live_run(locked_job(actor, job))
+    run = live_run_of(locked_job(actor, job))
     pool, now = run.job.pool, clock.now()
     if not run.funded:
         raise Conflict("A spare run has no slice to extend.")
@@ -48,7 +52,7 @@ def extend_slice(*, actor: User, job: Job, by_s: int) -> Run:
 @transaction.atomic
 def drill(*, actor: User, job: Job) -> Run:
     """Preempt a job now, exactly as the planner would, to prove that it resumes."""
-    run = _live_run(locked_job(actor, job))
+    run = live_run_of(locked_job(actor, job))
     if not job.resumable:
         raise Refused(f"{job} is not resumable, so a drill would end it.")
     run.give_notice_now(Run.Stop.DRILL)
@@ -57,8 +61,39 @@ def drill(*, actor: User, job: Job) -> Run:
     return run
 
 
-def _live_run(job: Job) -> Run:
-    run = job.runs.live().first()
+@transaction.atomic
+def emergency_stop(*, actor: User, job: Job, reason: str, at_once: bool = False) -> Run:
+    """Stop a run even inside its slice, which is refunded. A resumable job is put on hold."""
+    require(actor.is_operator, "Only on-call can stop a run in an emergency.")
+    wake_dispatcher(lock_pool(job.pool_id).pk)
+    run, reason = live_run_of(job), checked_reason(reason)
+    run.error = f"Stopped by {actor} in an emergency: {reason}"
+    if at_once:
+        run.give_notice(Run.Stop.EMERGENCY, now=clock.now(), kill_at=clock.now())
+    else:
+        run.give_notice_now(Run.Stop.EMERGENCY)
+    audit.record("job.emergency_stop", job, actor=actor, reason=reason, at_once=at_once)
+    text = f"{actor} stopped {job} in an emergency: {reason}"
+    notify([job.owner], Notification.Kind.JOB_FAILED, text, link=job.get_absolute_url())
+    return run
+
+
+@transaction.atomic
+def stop_parked_run(*, run: Run) -> bool:
+    """Return whether it got its notice, which it never does inside its slice. Its job is put on hold."""
+    wake_dispatcher(lock_pool(run.job.pool_id).pk)
+    run.refresh_from_db()
+    if run.ended_at or run.kill_at or run.phase == "in_slice":
+        return False
+    run.error = "Stopped because its GPUs were idle."
+    run.give_notice_now(Run.Stop.PARKED)
+    audit.record("job.stop_parked", run.job, actor=None)
+    return True
+
+
+def live_run_of(job: Job) -> Run:
+    """One that has not had its notice. Call it while the pool is locked."""
+    run = Run.objects.live().filter(job=job.pk).first()
     if run is None:
         raise Conflict(f"{job} is not running.")
     if run.kill_at:

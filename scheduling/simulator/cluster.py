@@ -25,6 +25,7 @@ class Cluster:
         self._backlog = Backlog(first.waiting)
         self._first = first
         self._reservations = first.reservations
+        self._replacements = {replacement.job: replacement for replacement in first.replacements}
         self._usage = Usage(first.accounts, first.now, first.settings.standing_window_s)
         for run in first.runs:
             self._meter(run, run.job.gpus)
@@ -63,6 +64,8 @@ class Cluster:
             runs=list(self.runs.values()),
             waiting=waiting,
             reservations=self._reservations,
+            replacements=list(self._replacements.values()),
+            paused=self._first.paused,
         )
 
     def apply(self, decisions: Decisions) -> None:
@@ -71,6 +74,7 @@ class Cluster:
         for start in decisions.starts:
             job = self.waiting.pop(start.job)
             self._backlog.remove(job)
+            self._replacements.pop(job.id, None)
             slice_ends_at = self.now + job.slice_s if start.funded else self.now
             run = self.runs[job.id] = Run(
                 job,

@@ -35,6 +35,10 @@ class Gang:
         """That of the first rank to fail, or 0."""
         return next((code for code in self._exit_codes.values() if code), 0)
 
+    @property
+    def first_failed_rank(self) -> int | None:
+        return next((self._shells.index(pid) for pid, code in self._exit_codes.items() if code), None)
+
     def start_rank(self, order: Order, rank: RankOrder, log: LogWriter) -> None:
         pid, output = spawn(order, rank)
         self._shells.append(pid)

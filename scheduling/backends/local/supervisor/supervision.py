@@ -52,6 +52,7 @@ class Supervision:
             self._beat()
             self._gang.tend(TICK_S)
         self._gang.kill()
+        failed_rank = self._gang.first_failed_rank
         return Outcome(
             "exited",
             time.time(),
@@ -59,6 +60,7 @@ class Supervision:
             noticed=self._stop is not None,
             wrote_done_file=os.path.lexists(self._order.done_file),
             saved=changed_since(self._order.checkpoint_dir, self._folder.began_at()),
+            failed_node="" if failed_rank is None else self._order.ranks[failed_rank].node,
         )
 
     def _is_over(self) -> bool:

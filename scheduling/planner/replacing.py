@@ -1,0 +1,72 @@
+"""One bad node must not cost a gang its place.
+
+For a bounded time its healthy nodes are held for it, and it outranks every run that is past its slice. It is
+then placed like any job, and since those nodes are free, all that it takes from others is the one it lacks.
+"""
+
+from collections.abc import Iterable, Sequence
+
+from .board import Board
+from .claims import ALREADY_LEAVING, Claim, Claims, price, why_yields
+from .decisions import Reason, Why
+from .limits import is_funded
+from .nodes import NEVER, Holder
+from .placement import place
+from .promises import earliest_room, ready_at, take
+from .snapshot import Job, JobId, Replacement
+from .victims import cheapest_room_now
+
+
+def hold_healthy_nodes(
+    board: Board, replacements: Sequence[Replacement], waiting: Iterable[Job]
+) -> dict[JobId, int]:
+    """Returns until when each gang is held for. Its last run may still be leaving."""
+    if not replacements:
+        return {}
+    present = {job.id for job in waiting} | {
+        job_id for job_id, holder in board.holders.items() if holder.leaving
+    }
+    current = [each for each in replacements if each.job in present and board.now < each.until]
+    for replacement in current:
+        for node in board.nodes_of(replacement.healthy_nodes):
+            node.held_for = replacement.job
+            # These counted on the end of a slice that now starts again. An earmark has had its victims.
+            for promise in list(node.promises.values()):
+                if promise.job.id != replacement.job and not promise.earmarked:
+                    board.release(promise.job)
+                    board.decisions.voided[promise.job.id] = Reason(
+                        Why.REPLACEMENT, other_job=replacement.job
+                    )
+    return {each.job: each.until for each in current}
+
+
+def find_replacement(board: Board, job: Job) -> None:
+    promise, project = board.promises.get(job.id), board.shares[job.project]
+    is_long = job.slice_s > board.settings.max_slice_s
+    if promise is None and not (
+        is_funded(job, project) and (not is_long or board.long_slices.have_room_for(job.gpus, project))
+    ):
+        return
+    if promise and promise.earmarked:
+        return
+
+    if placement := place(board, board.ask(job, board.now, may_take_kept=True)):
+        board.start(job, placement, Reason(Why.REPLACEMENT))
+        return
+    holders = [holder for holder in board.holders.values() if holder.free_by != NEVER]
+    now = _first_claims(board, job, [holder for holder in holders if holder.open or holder.leaving])
+    room = cheapest_room_now(board, job, now, may_take_kept=True)
+    if promise is None:
+        room = room or earliest_room(board, job, _first_claims(board, job, holders), may_take_kept=True)
+    if room and (promise is None or ready_at(board, room) < promise.at):
+        take(board, job, room)
+
+
+def _first_claims(board: Board, job: Job, holders: Iterable[Holder]) -> Claims:
+    """Runs on which it has an ordinary claim are cheaper, and so go first."""
+    return {
+        holder: ALREADY_LEAVING
+        if holder.leaving
+        else Claim(Why.REPLACEMENT, price(board, holder, why_yields(board, holder, job) or Why.REPLACEMENT))
+        for holder in holders
+    }
