@@ -54,7 +54,7 @@ WAITS = {
     Why.NO_SPARE_GPUS: "It can only run as spare, and no GPUs are left over for it.",
     Why.LONG_SLICE_CAP: "It asks for a long slice, and long slices already hold all the GPUs that they may.",
     Why.NO_NODES: "The nodes that are in service and suit it have too few usable GPUs.",
-    Why.MAINTENANCE: "Its slice would run into the maintenance of nodes that it needs, such as {node} from {at}.",
+    Why.MAINTENANCE: "Its slice would run into maintenance of the nodes that it needs: {node} from {at}.",
     Why.REPLACEMENT: "It has lost a node, and no other can be had yet. The rest are kept for it until {at}.",
     Why.PAUSED: "On-call has paused this pool, so nothing starts.",
 }
@@ -62,7 +62,7 @@ VOID_PROMISES = {
     Why.NODE_LOST: "{node} was reserved for it, and is now lost, draining, or taken by outside work.",
     Why.JOB_CHANGED: "The job or its funding changed.",
     Why.MAINTENANCE: "Its slice would now run into the maintenance of {node} from {at}.",
-    Why.REPLACEMENT: "It was waiting for the GPUs of {job}, which has lost a node and starts its slice again.",
+    Why.REPLACEMENT: "It waited for the GPUs of {job}, which has lost a node and starts its slice again.",
     Why.PAUSED: "On-call has paused the pool.",
     Why.OUTAGE: "The dispatcher was down when notice had to be given. It is now promised a start by {at}.",
 }

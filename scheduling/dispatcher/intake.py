@@ -8,11 +8,10 @@ from gpuportal.core.errors import Refused
 from gpuportal.core.models import Notification, User
 from gpuportal.core.notifications import tell
 from scheduling.backends.submissions import Submission
+from scheduling.endings import end_job
 from scheduling.models import Cluster, Job
 from scheduling.services.adoption import Adopter, size_of
 from scheduling.snapshots import UNPLANNED_FIELDS
-
-from .endings import end_job
 
 
 def take_in(cluster: Cluster, submissions: Sequence[Submission], now: datetime) -> dict[Submission, str]:

@@ -10,10 +10,10 @@ from budgets.services import charging
 from gpuportal.core import clock
 from gpuportal.core.durations import format_duration
 from scheduling.backends.protocol import RunReport, RunState
+from scheduling.endings import avoid_nodes, end_job, end_run
 from scheduling.models import Job, Node, PoolSettings, Run
 from scheduling.snapshots import UNPLANNED_FIELDS
 
-from .endings import avoid_nodes, end_job, end_run
 from .funding import update_funding
 from .inventory import Sighting
 from .seating import seat

@@ -11,10 +11,10 @@ from budgets.purses import load_purses
 from budgets.services import charging
 from gpuportal.core.errors import Refused
 from scheduling.backends.protocol import OutsideReport, RunReport
+from scheduling.endings import end_run
 from scheduling.models import Cluster, Job, Run
 from scheduling.services.adoption import Adopter
 
-from .endings import end_run
 from .seating import seat
 
 

@@ -350,6 +350,34 @@ class Migration(migrations.Migration):
                         verbose_name="failed starts before a job fails",
                     ),
                 ),
+                (
+                    "auto_drain_percent",
+                    models.FloatField(
+                        default=5,
+                        help_text="Rounded up. Beyond it, on-call is only alerted. 0 turns automatic draining off.",
+                        validators=[
+                            django.core.validators.MinValueValidator(0),
+                            django.core.validators.MaxValueValidator(100),
+                        ],
+                        verbose_name="percent of the nodes that faults may drain",
+                    ),
+                ),
+                (
+                    "replacement_s",
+                    models.PositiveIntegerField(
+                        default=1800,
+                        validators=[django.core.validators.MaxValueValidator(86400)],
+                        verbose_name="a gang that lost a node keeps the others for",
+                    ),
+                ),
+                (
+                    "log_stall_s",
+                    models.PositiveIntegerField(
+                        default=1800,
+                        help_text="On-call is then alerted. 0s turns that off.",
+                        verbose_name="a gang's log has stalled after",
+                    ),
+                ),
             ],
             options={
                 "verbose_name_plural": "pool settings",
@@ -409,6 +437,23 @@ class Migration(migrations.Migration):
                         on_delete=django.db.models.deletion.CASCADE, related_name="+", to="budgets.pool"
                     ),
                 ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Replacement",
+            fields=[
+                (
+                    "job",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="+",
+                        serialize=False,
+                        to="scheduling.job",
+                    ),
+                ),
+                ("healthy_nodes", models.JSONField()),
+                ("until", models.DateTimeField()),
             ],
         ),
         migrations.CreateModel(
@@ -514,6 +559,8 @@ class Migration(migrations.Migration):
                 ("gpus_digest", models.CharField(blank=True, max_length=64)),
                 ("drained_at", models.DateTimeField(blank=True, null=True)),
                 ("drain_reason", models.TextField(blank=True)),
+                ("emptied_at", models.DateTimeField(blank=True, null=True)),
+                ("resumed_at", models.DateTimeField(blank=True, null=True)),
                 (
                     "cluster",
                     models.ForeignKey(
@@ -533,6 +580,40 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+        ),
+        migrations.CreateModel(
+            name="Maintenance",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("starts_at", models.DateTimeField()),
+                ("ends_at", models.DateTimeField(db_index=True)),
+                ("reason", models.TextField()),
+                (
+                    "planned_by",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+                (
+                    "pool",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="maintenance",
+                        to="budgets.pool",
+                    ),
+                ),
+                ("nodes", models.ManyToManyField(related_name="maintenance", to="scheduling.node")),
+            ],
+            options={
+                "verbose_name_plural": "maintenance",
+            },
         ),
         migrations.CreateModel(
             name="Gpu",
@@ -588,6 +669,31 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="Pause",
+            fields=[
+                (
+                    "pool",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="+",
+                        serialize=False,
+                        to="budgets.pool",
+                    ),
+                ),
+                ("since", models.DateTimeField(default=gpuportal.core.clock.now)),
+                ("reason", models.TextField()),
+                (
+                    "paused_by",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="Run",
             fields=[
                 (
@@ -610,6 +716,8 @@ class Migration(migrations.Migration):
                 ("launched", models.BooleanField(default=False)),
                 ("engine_run", models.CharField(blank=True, db_index=True, max_length=100)),
                 ("log_path", models.TextField(blank=True)),
+                ("log_size", models.PositiveBigIntegerField(default=0)),
+                ("log_grew_at", models.DateTimeField(blank=True, null=True)),
                 ("parked_since", models.DateTimeField(blank=True, null=True)),
                 (
                     "stop",
@@ -621,6 +729,9 @@ class Migration(migrations.Migration):
                             ("cancel", "Cancel"),
                             ("time_limit", "Time Limit"),
                             ("failed_start", "Failed Start"),
+                            ("replacement", "Replacement"),
+                            ("emergency", "Emergency"),
+                            ("parked", "Parked"),
                         ],
                         max_length=20,
                     ),
@@ -649,6 +760,8 @@ class Migration(migrations.Migration):
                 ),
                 ("exit_code", models.IntegerField(blank=True, null=True)),
                 ("error", models.TextField(blank=True)),
+                ("failed_node", models.CharField(blank=True, max_length=253)),
+                ("had_fault", models.BooleanField(default=False)),
                 ("saved", models.BooleanField(blank=True, null=True)),
                 ("needs_clean_up", models.BooleanField(default=False)),
                 (

@@ -1,4 +1,4 @@
-"""One pass, in the rules' order of precedence: slice, drain, promise, replacement, quick job, share, standing."""
+"""One pass, in order of precedence: slice, drain, promise, replacement, quick job, share, standing."""
 
 from collections.abc import Iterable, Sequence
 

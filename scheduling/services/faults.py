@@ -14,7 +14,7 @@ from gpuportal.core.errors import Refused, require
 from gpuportal.core.models import Notification, User
 from gpuportal.core.notifications import tell
 from scheduling.alerts import alert
-from scheduling.dispatcher.endings import blame_hardware
+from scheduling.endings import blame_hardware
 from scheduling.models import Gpu, Job, Node, Run
 from scheduling.replacements import keep_healthy_nodes, why_not_replaceable
 

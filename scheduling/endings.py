@@ -9,12 +9,13 @@ from gpuportal.core import clock
 from gpuportal.core.durations import format_duration
 from gpuportal.core.models import Notification
 from gpuportal.core.notifications import notify
-from scheduling.alerts import alert_of_failed_gang
-from scheduling.backends.protocol import Intervention, RunReport, RunState
-from scheduling.models import Job, PoolSettings, Run
-from scheduling.planner import largest_job
-from scheduling.replacements import keep_healthy_nodes
-from scheduling.snapshots import Hardware
+
+from .alerts import alert_of_failed_gang
+from .backends.protocol import Intervention, RunReport, RunState
+from .models import Job, PoolSettings, Run
+from .planner import largest_job
+from .replacements import keep_healthy_nodes
+from .snapshots import Hardware
 
 Outcome = Run.Outcome
 
