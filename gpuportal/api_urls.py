@@ -6,7 +6,7 @@ from rest_framework.routers import SimpleRouter
 
 from budgets.api import accounts, allocations, requests, rollover
 from metrics import api as metrics
-from scheduling.api import clusters, hardware, jobs, pools
+from scheduling.api import clusters, hardware, jobs, maintenance, pools
 
 from .core.api import machine_tokens, people, settings
 
@@ -29,6 +29,7 @@ router.register("clusters", clusters.ClusterViewSet)
 router.register("outside-runs", clusters.OutsideRunViewSet)
 router.register("nodes", hardware.NodeViewSet)
 router.register("gpus", hardware.GpuViewSet)
+router.register("maintenance", maintenance.MaintenanceViewSet)
 router.register("jobs", jobs.JobViewSet)
 
 urlpatterns = [

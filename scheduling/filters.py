@@ -26,6 +26,11 @@ class OutsideRunFilter(django_filters.FilterSet):
         fields = ["owner", "account"]
 
 
+class MaintenanceFilter(django_filters.FilterSet):
+    pool = django_filters.CharFilter("pool__name")
+    ends_after = django_filters.IsoDateTimeFilter("ends_at", lookup_expr="gt")
+
+
 class NodeFilter(django_filters.FilterSet):
     pool = django_filters.CharFilter("cluster__pool__name")
 

@@ -10,7 +10,7 @@ from gpuportal.core import clock
 
 from .connections import backend_of
 from .explanations import Explainer
-from .models import Job, Node, Reservation, Run
+from .models import Job, Maintenance, Node, Reservation, Run
 from .reasons import loaded_reason
 
 # So many preemptions in a row without a save suggest that the slice is too short for the job.
@@ -31,6 +31,13 @@ class RunStory:
     why_stopped: str
     # The job that it yielded to.
     yielded_to: int | None
+
+    @property
+    def failed_rank(self) -> int | None:
+        names = [node.name for node, _ in self.nodes]
+        return (
+            names.index(self.run.failed_node) if self.run.is_gang and self.run.failed_node in names else None
+        )
 
     @property
     def attach_command(self) -> str:
@@ -97,6 +104,11 @@ def foreseen_ends(run: Run) -> list[str]:
         for kept in Reservation.objects.filter(job__pool=job.pool_id)
         if node_ids & {node_id for node_id, _ in kept.placement}
     ]
+    if window := Maintenance.objects.not_over().filter(nodes__in=node_ids).first():
+        starts_at = clock.format_moment(window.starts_at)
+        ends.append(
+            f"Its nodes have maintenance from {starts_at}. Once past its slice, it has to leave by then."
+        )
     if job.time_limit_s:
         limit_at = run.started_at + timedelta(seconds=job.time_limit_s - job.ran_s)
         ends.append(f"It reaches its time limit at {clock.format_moment(limit_at)}.")

@@ -1,6 +1,6 @@
 from django.urls import path
 
-from .views import clusters, control, gpus, job, node, pools, queue, submit
+from .views import clusters, control, gpus, job, node, pools, queue, repairs, submit
 
 urlpatterns = [
     path("jobs/", queue.queue, name="queue"),
@@ -20,6 +20,13 @@ urlpatterns = [
     path("nodes/<int:pk>/", node.node_page, name="node"),
     path("nodes/<int:pk>/drain/", gpus.drain, name="drain-node"),
     path("nodes/<int:pk>/resume/", gpus.resume, name="resume-node"),
+    path("repairs/", repairs.repairs, name="repairs"),
+    path("repairs/<slug:name>/maintenance/", repairs.plan_maintenance, name="plan-maintenance"),
+    path("repairs/<slug:name>/pause/", repairs.pause, name="pause-pool"),
+    path("repairs/<slug:name>/resume/", repairs.resume, name="resume-pool"),
+    path("maintenance/<int:pk>/end/", repairs.end_maintenance, name="end-maintenance"),
+    path("jobs/<int:pk>/emergency-stop/", repairs.emergency_stop, name="emergency-stop"),
+    path("jobs/<int:pk>/replace-node/", repairs.replace_node, name="replace-node"),
     path("clusters/", clusters.cluster_list, name="clusters"),
     path("new-cluster/<slug:backend>/", clusters.add_cluster, name="add-cluster"),
     path("clusters/<slug:name>/", clusters.cluster_page, name="cluster"),

@@ -124,7 +124,7 @@ class AuditEvent(AppendOnly):
     details = models.JSONField(default=dict, blank=True, encoder=DjangoJSONEncoder)
 
     class Meta:
-        indexes = [models.Index(fields=["subject_type", "subject_id"])]
+        indexes = [models.Index(fields=["subject_type", "subject_id"]), models.Index(fields=["action"])]
 
     def __str__(self) -> str:
         return f"{self.actor_name}: {self.action} {self.subject_name}"

@@ -13,6 +13,7 @@ from budgets import roles
 from budgets.models import Pool
 from gpuportal.core.models import User
 from scheduling import health
+from scheduling.models import Pause
 
 
 def navigation(request: HttpRequest) -> dict[str, Any]:
@@ -22,6 +23,7 @@ def navigation(request: HttpRequest) -> dict[str, Any]:
         return frame
     return frame | {
         "all_pools": Pool.objects.all(),
+        "pauses": Pause.objects.select_related("pool", "paused_by"),
         "inbox_size": cache(lambda: len(roles.inbox(user))),
         "unread": cache(lambda: user.notifications.filter(read_at=None).count()),
         "dispatcher_problems": cache(lambda: health.problems()),

@@ -34,7 +34,7 @@ class NodeSerializer(serializers.ModelSerializer):
                 "cpus",
                 "memory_mb",
             ),
-            *("labels", "switch", "reachable", "closed_because", "drained_at", "drain_reason"),
+            *("labels", "switch", "reachable", "closed_because", "drained_at", "drain_reason", "emptied_at"),
         ]
 
 

@@ -4,7 +4,7 @@ from rest_framework import serializers
 
 from budgets.api.fields import AccountField, PoolField
 from gpuportal.core.api.inputs import DurationField, Input
-from scheduling.models import Cluster, Job
+from scheduling.models import Cluster, Job, Node
 
 
 class DraftInput(Input):
@@ -48,6 +48,16 @@ class JobChangeInput(Input):
 
 class ExtendInput(Input):
     by = DurationField(source="by_s")
+
+
+class EmergencyStopInput(Input):
+    reason = serializers.CharField()
+    at_once = serializers.BooleanField(default=False, help_text="Without its grace.")
+
+
+class ReplaceNodeInput(Input):
+    node = serializers.PrimaryKeyRelatedField(queryset=Node.objects.all())
+    reason = serializers.CharField()
 
 
 class LogQuery(serializers.Serializer):

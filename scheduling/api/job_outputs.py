@@ -87,6 +87,7 @@ class RunSerializer(serializers.Serializer):
     kill_at = serializers.DateTimeField(source="run.kill_at", allow_null=True)
     ended_at = serializers.DateTimeField(source="run.ended_at", allow_null=True)
     exit_code = serializers.IntegerField(source="run.exit_code", allow_null=True)
+    failed_rank = serializers.IntegerField(allow_null=True, help_text="In a gang, the first to fail.")
     charged_gpu_seconds = serializers.IntegerField(source="charged")
     why_started = serializers.CharField()
     why_stopped = serializers.CharField()

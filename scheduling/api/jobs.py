@@ -16,7 +16,7 @@ from scheduling.histories import stories_of
 from scheduling.logs import read_log
 from scheduling.models import Job, Run
 from scheduling.quotes import quote
-from scheduling.services import jobs, runs
+from scheduling.services import faults, jobs, runs
 from scheduling.waiting import waits_of
 
 from . import job_inputs as inputs
@@ -100,6 +100,20 @@ class JobViewSet(viewsets.GenericViewSet):
     def drill(self, request: ApiRequest, pk: str) -> Response:
         """Preempt the job now, to prove that it resumes."""
         return _run_response(runs.drill(actor=request.user, job=self.get_object()))
+
+    @extend_schema(request=inputs.EmergencyStopInput, responses=outputs.RunSerializer)
+    @action(detail=True, methods=["post"], url_path="emergency-stop")
+    def emergency_stop(self, request: ApiRequest, pk: str) -> Response:
+        """For on-call. The run is stopped even inside its slice, which is refunded."""
+        details = parsed(inputs.EmergencyStopInput, request.data)
+        return _run_response(runs.emergency_stop(actor=request.user, job=self.get_object(), **details))
+
+    @extend_schema(request=inputs.ReplaceNodeInput, responses=outputs.RunSerializer)
+    @action(detail=True, methods=["post"], url_path="replace-node")
+    def replace_node(self, request: ApiRequest, pk: str) -> Response:
+        """For on-call. Drain one node of a gang, and restart the gang on the others and one more."""
+        details = parsed(inputs.ReplaceNodeInput, request.data)
+        return _run_response(faults.replace_node(actor=request.user, job=self.get_object(), **details))
 
     @extend_schema(responses=outputs.AlternativeSerializer(many=True))
     @action(detail=True, pagination_class=None, filterset_class=None)

@@ -12,7 +12,7 @@ from budgets.models import Pool
 from gpuportal.core.api.authentication import ApiRequest
 from gpuportal.core.api.inputs import DurationField, Input, parsed
 from scheduling.models import PoolSettings
-from scheduling.services import clusters, pools
+from scheduling.services import clusters, maintenance, pools
 from scheduling.standings import standings
 
 
@@ -32,10 +32,11 @@ class SettingsSerializer(Input, serializers.ModelSerializer):
 
 class PoolSerializer(serializers.ModelSerializer):
     settings = SettingsSerializer()
+    paused_because = serializers.CharField(source="pause.reason", allow_null=True)
 
     class Meta:
         model = Pool
-        fields = ["name", "gpus", "settings"]
+        fields = ["name", "gpus", "paused_because", "settings"]
 
 
 class PoolInput(Input):
@@ -51,6 +52,10 @@ class PoolInput(Input):
 class PoolChangeInput(Input):
     gpus = serializers.IntegerField(required=False, min_value=0)
     settings = SettingsSerializer(required=False)
+
+
+class PauseInput(Input):
+    reason = serializers.CharField()
 
 
 class LongSlicesInput(Input):
@@ -70,7 +75,7 @@ class StandingSerializer(serializers.Serializer):
 
 
 class PoolViewSet(viewsets.ReadOnlyModelViewSet):
-    queryset = Pool.objects.select_related("settings")
+    queryset = Pool.objects.select_related("settings", "pause")
     serializer_class = PoolSerializer
     lookup_field = "name"
     lookup_value_regex = "[-a-zA-Z0-9_]+"
@@ -89,6 +94,19 @@ class PoolViewSet(viewsets.ReadOnlyModelViewSet):
         settings = changes.pop("settings", {})
         pool = pools.change_pool(actor=request.user, pool=self.get_object(), **changes, **settings)
         return Response(PoolSerializer(pool).data)
+
+    @extend_schema(request=PauseInput)
+    @action(detail=True, methods=["post"])
+    def pause(self, request: ApiRequest, name: str) -> Response:
+        """Start nothing and preempt nobody, until the pool is resumed."""
+        maintenance.pause_pool(actor=request.user, pool=self.get_object(), **parsed(PauseInput, request.data))
+        return self.retrieve(request)
+
+    @extend_schema(request=None)
+    @action(detail=True, methods=["post"])
+    def resume(self, request: ApiRequest, name: str) -> Response:
+        maintenance.resume_pool(actor=request.user, pool=self.get_object())
+        return self.retrieve(request)
 
     @extend_schema(responses=StandingSerializer(many=True))
     @action(detail=True, pagination_class=None)

@@ -50,7 +50,7 @@ class Maintenance(models.Model):
 class Pause(models.Model):
     """While a pool has one, nothing starts there and the planner preempts nobody."""
 
-    pool = models.OneToOneField(Pool, models.CASCADE, primary_key=True, related_name="+")
+    pool = models.OneToOneField(Pool, models.CASCADE, primary_key=True, related_name="pause")
     since = models.DateTimeField(default=clock.now)
     paused_by = models.ForeignKey(User, models.PROTECT, related_name="+")
     reason = models.TextField()

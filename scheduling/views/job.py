@@ -14,6 +14,7 @@ from scheduling.forms import LogForm
 from scheduling.histories import foreseen_ends, fruitless_runs, stories_of
 from scheduling.logs import read_log, whole_log, without_colours
 from scheduling.models import Job, Run
+from scheduling.replacements import why_not_replaceable
 from scheduling.waiting import waits_of
 
 
@@ -26,6 +27,7 @@ def job_page(request: PageRequest, pk: int) -> HttpResponse:
         "may_read": may_read(request.user, job),
         "may_control": may_control(request.user, job),
         "live_run": live_run,
+        "is_replaceable": live_run and not why_not_replaceable(live_run),
         "foreseen_ends": foreseen_ends(live_run) if live_run and not live_run.kill_at else [],
         "folder": backend_of(last_run.cluster).folder_of(last_run.ref) if last_run else "",
         "runs": runs,
@@ -41,8 +43,9 @@ def run_log(request: PageRequest, pk: int, number: int) -> HttpResponseBase:
     run = get_object_or_404(Run.objects.select_related("job", "cluster"), job=pk, number=number)
     if "download" in request.GET:
         return _download(request, run)
-    context = _log(request, run)
-    return render(request, "scheduling/_log.html" if request.htmx else "scheduling/log.html", context)
+    if request.htmx:
+        return render(request, "scheduling/_log.html", _log(request, run))
+    return render(request, "scheduling/log.html", _log(request, run) | {"story": stories_of([run])[0]})
 
 
 def _waiting(job: Job, *, with_alternatives: bool) -> dict[str, Any]:
@@ -84,7 +87,7 @@ def _download(request: PageRequest, run: Run) -> HttpResponseBase:
 
 def _log(request: PageRequest, run: Run) -> dict[str, Any]:
     rank, start = _part_of_log(request)
-    context = {"run": run, "job": run.job, "rank": rank, "ranks": range(len(run.placement))}
+    context = {"run": run, "job": run.job, "rank": rank}
     try:
         chunk = read_log(actor=request.user, run=run, rank=rank, start=start)
     except Refused as refusal:

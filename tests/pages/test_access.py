@@ -1,5 +1,7 @@
 """Who gets in where. A route that is missing from these tables fails the last test."""
 
+from datetime import UTC, datetime
+
 import pytest
 from django.db import transaction
 from django.urls import URLResolver, get_resolver, reverse
@@ -9,6 +11,7 @@ from gpuportal.core.machine_tokens import create_machine_token
 from gpuportal.core.tokens import create_token
 from metrics.what_if import start_what_if
 from scheduling.models import Node
+from scheduling.services.maintenance import plan_maintenance
 
 EVERYONE = {"director", "manager", "alice", "amir", "bob", "oncall"}
 ADMINISTRATOR = {"director"}
@@ -50,6 +53,7 @@ PAGES = {
             "submit",
             "gpus",
             "clusters",
+            "repairs",
             "tree",
             "rules",
         ],
@@ -100,6 +104,10 @@ PAGES = {
     "node": ("get", "node", EVERYONE),
     "drain-node": ("get", "node", OPERATORS),
     "resume-node": ("post", "node", OPERATORS),
+    **dict.fromkeys(["plan-maintenance", "pause-pool"], ("get", "pool", OPERATORS)),
+    "resume-pool": ("post", "pool", OPERATORS),
+    "end-maintenance": ("post", "maintenance", OPERATORS),
+    **dict.fromkeys(["emergency-stop", "replace-node"], ("get", "job", OPERATORS)),
     "add-cluster": ("get", "backend", ADMINISTRATOR),
     "cluster": ("get", "cluster", EVERYONE),
     "cluster-use": ("get", "cluster", EVERYONE),
@@ -112,6 +120,7 @@ PAGES = {
 
 DAYS = {"first_day": "2027-03-01", "last_day": "2027-03-02"}
 AMOUNT = DAYS | {"account": "language/chat", "pool": "h100", "gpu_hours": 1}
+WINDOW = {"starts_at": datetime(2027, 4, 1, tzinfo=UTC), "ends_at": datetime(2027, 4, 2, tzinfo=UTC)}
 TO_SPEECH = {"to": "language/speech", "reason": "A deadline."}
 DRAFT = {"project": "language/chat", "pool": "h100", "gpus": 1, "slice": "1h"}
 # Route, method, what its arguments name, who gets past the permission check, and the body.
@@ -180,6 +189,20 @@ API = [
     ("cluster-check-connection", "post", "", ADMINISTRATOR, {"backend": "local"}),
     ("cluster-outside-use", "get", "cluster", EVERYONE, None),
     ("account-make-default", "post", "account", MEMBERS, None),
+    ("maintenance-list", "get", "", EVERYONE, None),
+    ("maintenance-list", "post", "", OPERATORS, {"pool": "h100", "reason": "Drivers"} | WINDOW),
+    ("maintenance-detail", "get", "maintenance", EVERYONE, None),
+    ("maintenance-end", "post", "maintenance", OPERATORS, None),
+    ("pool-pause", "post", "pool", OPERATORS, {"reason": "Storage"}),
+    ("pool-resume", "post", "pool", OPERATORS, None),
+    ("job-emergency-stop", "post", "job", OPERATORS, {"reason": "Fire"}),
+    (
+        "job-replace-node",
+        "post",
+        "job",
+        OPERATORS,
+        lambda: {"node": Node.objects.first().pk, "reason": "Slow"},
+    ),
     ("node-drain", "post", "node", OPERATORS, {"reason": "Fan"}),
     ("node-resume", "post", "node", OPERATORS, None),
     ("job-list", "post", "", MEMBERS, DRAFT | {"command": "train"}),
@@ -216,6 +239,7 @@ def url_of(lab):
         "pool": lab.pool.name,
         "cluster": "h100",
         "backend": "slurm",
+        "maintenance": plan_maintenance(actor=lab.on_call, pool=lab.pool, reason="Drivers", **WINDOW).pk,
     }
     return lambda route, names: reverse(route, args=[subjects[name] for name in names.split()])
 
@@ -251,7 +275,7 @@ def test_api(lab, url_of, api, browse):
     clients = {user.username: lambda user=user: api(user) for user in cast(lab)}
     clients["a browser's cookie"] = lambda: browse(lab.director)
     for route, method, names, allowed, body in API:
-        url = url_of(f"api:{route}", names)
+        url, body = url_of(f"api:{route}", names), body() if callable(body) else body
         assert let_in(clients, method, url, body) == allowed, (route, method)
         if method != "get":
             assert getattr(api(lab.director, read_only=True), method)(url, body).status_code == 403

@@ -8,7 +8,7 @@ from gpuportal.core import clock
 from gpuportal.core.errors import Conflict, Refused
 from gpuportal.core.models import AuditEvent, Delivery
 from gpuportal.core.notifications import change_site_settings
-from scheduling.models import Gpu, Maintenance, Node
+from scheduling.models import Gpu, Job, Maintenance, Node
 from scheduling.services import faults, jobs, maintenance, nodes, runs
 from scheduling.stalls import look_for_stalled_logs
 from scheduling.waiting import waits_of
@@ -191,7 +191,7 @@ def test_a_parked_run_is_stopped_only_past_its_slice(lab, hours):
     assert runs.stop_parked_run(run=last_run(job))
     lab.wait("2m", every="30s")
 
-    assert "its GPUs were idle" in waits_of([jobs.Job.objects.get()])[job.pk].sentence
+    assert "its GPUs were idle" in waits_of([Job.objects.get()])[job.pk].sentence
 
 
 def test_a_paused_pool_starts_nothing_but_still_charges_and_cancels(lab, hours):

@@ -131,7 +131,7 @@ class Migration(migrations.Migration):
                     "is_on_call",
                     models.BooleanField(
                         default=False,
-                        help_text="May drain nodes, and read every job's command and log.",
+                        help_text="Is alerted, may drain nodes and stop runs, and reads every job's command and log.",
                         verbose_name="on-call",
                     ),
                 ),
@@ -258,7 +258,10 @@ class Migration(migrations.Migration):
             ],
             options={
                 "indexes": [
-                    models.Index(fields=["subject_type", "subject_id"], name="core_audite_subject_f1453f_idx")
+                    models.Index(
+                        fields=["subject_type", "subject_id"], name="core_audite_subject_f1453f_idx"
+                    ),
+                    models.Index(fields=["action"], name="core_audite_action_9297cd_idx"),
                 ],
             },
         ),
@@ -328,6 +331,8 @@ class Migration(migrations.Migration):
                             ("job_unfunded", "My job loses its funding"),
                             ("job_changed", "Someone else changes or cancels my job"),
                             ("promise_voided", "A start promised to my job is void"),
+                            ("node_empty", "A node that I drained is empty"),
+                            ("alert", "Something needs on-call, and that is me"),
                         ],
                         max_length=30,
                     ),

@@ -1,0 +1,52 @@
+"""API routes for maintenance windows."""
+
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers, status, viewsets
+from rest_framework.decorators import action
+from rest_framework.response import Response
+
+from budgets.api.fields import PoolField
+from gpuportal.core.api.authentication import ApiRequest
+from gpuportal.core.api.inputs import Input, parsed
+from scheduling.filters import MaintenanceFilter
+from scheduling.models import Maintenance
+from scheduling.services import maintenance
+
+
+class MaintenanceSerializer(serializers.ModelSerializer):
+    pool = serializers.CharField(source="pool.name")
+    nodes = serializers.ListField(source="nodes.all", child=serializers.CharField())
+    planned_by = serializers.CharField(source="planned_by.username")
+
+    class Meta:
+        model = Maintenance
+        fields = ["id", "pool", "nodes", "starts_at", "ends_at", "reason", "planned_by"]
+
+
+class MaintenanceInput(Input):
+    pool = PoolField()
+    nodes = serializers.ListField(
+        child=serializers.CharField(), required=False, help_text="Their names. The whole pool by default."
+    )
+    starts_at = serializers.DateTimeField()
+    ends_at = serializers.DateTimeField()
+    reason = serializers.CharField()
+
+
+class MaintenanceViewSet(viewsets.ReadOnlyModelViewSet):
+    queryset = Maintenance.objects.select_related("pool", "planned_by").prefetch_related("nodes")
+    serializer_class = MaintenanceSerializer
+    filterset_class = MaintenanceFilter
+
+    @extend_schema(request=MaintenanceInput)
+    def create(self, request: ApiRequest) -> Response:
+        """Plan a window. No slice is granted that would cross it."""
+        window = maintenance.plan_maintenance(actor=request.user, **parsed(MaintenanceInput, request.data))
+        return Response(MaintenanceSerializer(window).data, status.HTTP_201_CREATED)
+
+    @extend_schema(request=None, responses={204: None})
+    @action(detail=True, methods=["post"])
+    def end(self, request: ApiRequest, pk: str) -> Response:
+        """Call it off or, once it has begun, end it now."""
+        maintenance.end_maintenance(actor=request.user, window=self.get_object())
+        return Response(status=status.HTTP_204_NO_CONTENT)

@@ -1,0 +1,47 @@
+"""Forms for on-call."""
+
+from typing import Any
+
+from django import forms
+
+from .backends.slurm.fields import node_names
+from .models import Node, Run
+
+
+class MomentField(forms.DateTimeField):
+    widget = forms.DateTimeInput({"type": "datetime-local"}, format="%Y-%m-%dT%H:%M")
+    # Only ISO times, which is what a browser sends.
+    input_formats = ["%Y-%m-%dT%H:%M"]
+
+
+class ReasonForm(forms.Form):
+    reason = forms.CharField(help_text="Everyone sees this.")
+
+
+class MaintenanceForm(ReasonForm):
+    starts_at = MomentField(label="From")
+    ends_at = MomentField(label="Until")
+    nodes = forms.CharField(
+        required=False,
+        max_length=100_000,
+        help_text="Such as n1, n2 or gpu[01-16]. If empty, the whole pool.",
+    )
+    field_order = ["starts_at", "ends_at", "nodes"]
+
+    def clean_nodes(self) -> list[str]:
+        return node_names(",".join(self.cleaned_data["nodes"].split()))
+
+
+class EmergencyStopForm(ReasonForm):
+    at_once = forms.BooleanField(
+        label="Kill it at once", required=False, help_text="Without its grace, so it cannot save."
+    )
+
+
+class ReplaceNodeForm(ReasonForm):
+    node = forms.ModelChoiceField(Node.objects.none(), empty_label="Choose the bad node")
+    field_order = ["node"]
+
+    def __init__(self, *args: Any, run: Run, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.fields["node"].queryset = Node.objects.filter(pk__in=dict(run.placement)).order_by("name")  # type: ignore[attr-defined]

@@ -1,0 +1,150 @@
+"""On-call's page: maintenance, drains, pausing a pool, and stepping in on a run."""
+
+from django.contrib import messages
+from django.db.models import Prefetch
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
+from django.views.decorators.http import require_POST
+
+from budgets.models import Pool
+from budgets.views.choosing import chosen_pool
+from gpuportal.core import clock
+from gpuportal.core.errors import require
+from gpuportal.core.models import AuditEvent
+from gpuportal.core.pages import (
+    ROWS_PER_PAGE,
+    PageRequest,
+    page_of,
+    posted,
+    refusal_as_message,
+    refusal_on,
+    render_form,
+    render_live,
+)
+from scheduling import holders
+from scheduling.models import Job, Maintenance, Node, Pause, Replacement
+from scheduling.repair_forms import EmergencyStopForm, MaintenanceForm, ReasonForm, ReplaceNodeForm
+from scheduling.services import faults, maintenance, runs
+
+EVENTS = {
+    "node.drain": "Drained",
+    "node.empty": "Empty",
+    "node.resume": "Resumed",
+    "node.fault": "Fault, not drained",
+    "maintenance.plan": "Planned",
+    "maintenance.end": "Ended",
+    "pool.pause": "Paused",
+    "pool.resume": "Resumed",
+    "job.replace_node": "Node replaced",
+    "job.emergency_stop": "Emergency stop",
+    "job.stop_parked": "Stopped as idle",
+    "job.gang_failed": "Gang failed",
+    "job.log_stalled": "Log stalled",
+}
+
+
+def repairs(request: PageRequest) -> HttpResponse:
+    pool = chosen_pool(request)
+    if pool is None:
+        return render(request, "no_pool.html", {"title": "Repairs"})
+    windows = Maintenance.objects.not_over().filter(pool=pool).select_related("planned_by")
+    draining = page_of(request, holders.nodes_of(pool).exclude(drained_at=None))
+    events = AuditEvent.objects.filter(action__in=EVENTS).order_by("-id")[:ROWS_PER_PAGE]
+    context = {
+        "pool": pool,
+        "is_paused": Pause.objects.filter(pool=pool).exists(),
+        "windows": [
+            (window, maintenance.slices_crossing(window))
+            for window in windows.prefetch_related(
+                Prefetch("nodes", Node.objects.only("name").order_by("id"))
+            )
+        ],
+        "page": draining,
+        "draining": holders.node_rows(list(draining)),
+        "replacements": Replacement.objects.filter(
+            job__pool=pool, job__state__in=Job.OPEN, until__gt=clock.now()
+        ).select_related("job"),
+        "events": [(event, EVENTS[event.action]) for event in events],
+    }
+    return render_live(request, "scheduling/repairs.html", context)
+
+
+def plan_maintenance(request: PageRequest, name: str) -> HttpResponse:
+    require(request.user.is_operator, "Only on-call can plan maintenance.")
+    pool, form = get_object_or_404(Pool, name=name), MaintenanceForm(posted(request))
+    if form.is_valid():
+        with refusal_on(form):
+            window = maintenance.plan_maintenance(actor=request.user, pool=pool, **form.cleaned_data)
+            messages.success(request, "Planned.")
+            return redirect(window)
+    lead = "No slice is granted that would cross it, and shorter work fills the time before."
+    return render_form(request, form, title=f"Plan maintenance in {pool}", button="Plan it", lead=lead)
+
+
+@require_POST
+def end_maintenance(request: PageRequest, pk: int) -> HttpResponse:
+    window = get_object_or_404(Maintenance, pk=pk)
+    with refusal_as_message(request):
+        maintenance.end_maintenance(actor=request.user, window=window)
+        messages.success(request, "Ended." if window.has_begun else "Called off.")
+    return _back(window.pool)
+
+
+def pause(request: PageRequest, name: str) -> HttpResponse:
+    require(request.user.is_operator, "Only on-call can pause a pool.")
+    pool, form = get_object_or_404(Pool, name=name), ReasonForm(posted(request))
+    if form.is_valid():
+        with refusal_on(form):
+            maintenance.pause_pool(actor=request.user, pool=pool, **form.cleaned_data)
+            return _back(pool)
+    lead = "Nothing starts and nobody is preempted. Running jobs carry on, and promised starts are void."
+    return render_form(request, form, title=f"Pause {pool}", button="Pause", lead=lead)
+
+
+@require_POST
+def resume(request: PageRequest, name: str) -> HttpResponse:
+    pool = get_object_or_404(Pool, name=name)
+    with refusal_as_message(request):
+        maintenance.resume_pool(actor=request.user, pool=pool)
+        messages.success(request, f"{pool} is being dispatched again.")
+    return _back(pool)
+
+
+def emergency_stop(request: PageRequest, pk: int) -> HttpResponse:
+    require(request.user.is_operator, "Only on-call can stop a run in an emergency.")
+    job, form = get_object_or_404(Job, pk=pk), EmergencyStopForm(posted(request))
+    if form.is_valid():
+        with refusal_on(form):
+            runs.emergency_stop(actor=request.user, job=job, **form.cleaned_data)
+            messages.success(request, f"It is being stopped, and {job.owner} has been told.")
+            return redirect(job)
+    then = "The job is put on hold." if job.resumable else "The job is not resumable, so this ends it."
+    lead = f"It is stopped even inside its slice, which is refunded. {then}"
+    return render_form(
+        request, form, title=f"Stop {job} in an emergency", button="Stop it", lead=lead, back=job
+    )
+
+
+def replace_node(request: PageRequest, pk: int) -> HttpResponse:
+    require(request.user.is_operator, "Only on-call can replace a node.")
+    job = get_object_or_404(Job, pk=pk)
+    if not (run := job.runs.live().first()):
+        messages.error(request, f"{job} is not running.")
+        return redirect(job)
+    form = ReplaceNodeForm(posted(request), run=run)
+    if form.is_valid():
+        with refusal_on(form):
+            faults.replace_node(actor=request.user, job=job, **form.cleaned_data)
+            messages.success(
+                request, f"{form.cleaned_data['node']} is draining, and the gang has its notice."
+            )
+            return redirect(job)
+    lead = "The node is drained. The gang saves, and restarts on its other nodes and one more."
+    return render_form(
+        request, form, title=f"Replace a node of {job}", button="Replace it", lead=lead, back=job
+    )
+
+
+def _back(pool: Pool) -> HttpResponse:
+    return redirect(reverse("repairs", query={"pool": pool.name}))
