@@ -133,10 +133,12 @@ def test_stopping_a_run_that_has_ended_changes_nothing(cluster):
     assert cluster.report() == report
 
 
-def test_a_failing_rank_stops_the_others(cluster):
-    report = cluster.run(f"[ $GPUPORTAL_NODE_RANK = 1 ] && exit 7; {STAY}", ranks=cluster.ranks(nodes=2))
+def test_a_failing_rank_stops_the_others_and_is_named(cluster):
+    ranks = cluster.ranks(nodes=2)
 
-    assert (report.state, report.exit_code) == (RunState.EXITED, 7)
+    report = cluster.run(f"[ $GPUPORTAL_NODE_RANK = 1 ] && exit 7; {STAY}", ranks=ranks)
+
+    assert (report.state, report.exit_code, report.failed_node) == (RunState.EXITED, 7, ranks[1].node)
 
 
 def test_a_rank_that_succeeds_leaves_the_others_running(cluster):

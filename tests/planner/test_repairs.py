@@ -8,6 +8,7 @@ import pytest
 from scheduling.planner import plan, refusal_to_extend
 from scheduling.planner.decisions import Why
 from scheduling.planner.snapshot import HOUR, Replacement, Reservation
+from scheduling.simulator.cluster import Cluster
 
 from .builders import (
     GRACE,
@@ -192,3 +193,26 @@ def test_a_parked_run_is_the_first_victim_once_past_its_slice_even_within_its_sh
 
     assert victims(slice_left=0) == {"b1": Why.PARKED}
     assert victims(slice_left=MINUTE) == {"a1": Why.WAS_SPARE}
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_every_pass_is_sound_while_a_gang_is_being_given_another_node(seed):
+    world = random_world(seed).run_for(HOUR + seed % 6 * 20 * MINUTE)
+    snapshot = world.cluster.snapshot()
+    gangs = [live for live in snapshot.runs if len(live.placement) > 1 and live.funded and not live.kill_at]
+    for gang in gangs[:1]:
+        bad, *healthy = gang.placement
+        stopped = replace(gang, kill_at=snapshot.now + gang.job.grace_s)
+        snapshot = replace(
+            snapshot,
+            nodes=[replace(spec, draining=spec.draining or spec.id == bad) for spec in snapshot.nodes],
+            runs=[stopped if live is gang else live for live in snapshot.runs],
+            replacements=[Replacement(gang.job.id, frozenset(healthy), snapshot.now + 30 * MINUTE)],
+        )
+    # The drain voids some promises. From then on, all must hold.
+    cluster = Cluster(snapshot)
+    cluster.apply(plan(snapshot))
+
+    after = World(cluster.snapshot(), arrivals=world.arrivals).run_for(HOUR)
+
+    assert all(after.now <= at for at in after.promises.values())
