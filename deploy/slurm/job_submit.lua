@@ -20,11 +20,25 @@ end
 
 local function is_exclusive(job) return job.shared == 0 end
 
+-- With --ntasks and --ntasks-per-gpu, Slurm works out the GPUs only after this script has run.
+local function gpus_by_tasks(job)
+    local tasks, per_gpu = job.num_tasks, job.ntasks_per_tres
+    if tasks == slurm.NO_VAL or per_gpu == slurm.NO_VAL16 or per_gpu == 0 then return nil end
+    return math.ceil(tasks / per_gpu)
+end
+
+-- Such as gres:gpu, gres/gpu:a100:2 or gres/gpu=2, but neither gres:gpu:0 nor gres:gpumem:1.
+local function is_for_gpus(request)
+    return string.find(":" .. request .. ":", "[:/]gpu[:=]") and not string.find(request, "[:=]0+$")
+end
+
 local function wants_gpus(job)
     for _, field in ipairs({ "tres_per_job", "tres_per_node", "tres_per_socket", "tres_per_task" }) do
-        if string.find(job[field] or "", "gpu", 1, true) then return true end
+        for request in string.gmatch(job[field] or "", "[^,]+") do
+            if is_for_gpus(request) then return true end
+        end
     end
-    return is_exclusive(job) -- it takes a node's GPUs without asking for them
+    return gpus_by_tasks(job) or is_exclusive(job) -- which takes a node's GPUs without asking for them
 end
 
 -- What the portal needs to know, and Slurm does not show later.
@@ -32,6 +46,7 @@ local function notes_on(job)
     return "gpuportal"
         .. (job.priority == 0 and " hold" or "")
         .. (is_exclusive(job) and " exclusive" or "")
+        .. (gpus_by_tasks(job) and string.format(" gpus=%d", gpus_by_tasks(job)) or "")
         .. (job.account == nil and " default-account" or "")
 end
 

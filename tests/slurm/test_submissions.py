@@ -62,6 +62,8 @@ def test_a_job_without_gpus_is_left_to_slurm(lab, slurm):
         ("--gpus=12", {"gpus": 12, "gpus_per_node": 0}),
         ("--nodes=2 --gpus-per-node=fake:4", {"gpus": 8, "gpus_per_node": 4, "labels": ["gpu:fake"]}),
         ("--ntasks=3 --gpus-per-task=2 --cpus-per-task=4", {"gpus": 6, "cpus_per_gpu": 2}),
+        ("--nodes=1 --ntasks=3 --cpus-per-task=4 --gres=gpu:3", {"gpus": 3, "gpus_per_node": 3}),
+        ("--ntasks=4 --ntasks-per-gpu=2", {"gpus": 2}),
         ("--exclusive", {"gpus": 8, "gpus_per_node": 8}),
         ("--gpus=2 --mem=4G", {"memory_gb_per_gpu": 2}),
         ("--gpus=2 --mem-per-gpu=3G --cpus-per-gpu=5", {"memory_gb_per_gpu": 3, "cpus_per_gpu": 5}),

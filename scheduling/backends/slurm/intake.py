@@ -22,6 +22,8 @@ from .records import HOLDING, PENDING, Record
 # The rest of a larger array appears as these start.
 MOST_TASKS_AT_ONCE = 1000
 DEFAULT_SIGNAL_LEAD_S = 60
+# A job without a time limit may show one of a year once Slurm has started it.
+_NO_LIMIT_MINUTES = 365 * 24 * 60
 BATCH_ONLY = "B:"
 # As cli_filter.lua copies it into the comment.
 _SIGNAL = re.compile(r"(?:^|\s)signal=(?:(?P<flags>[BR]+):)?(?:SIG)?(?P<name>\w+)(?:@(?P<lead>\d{1,5}))?$")
@@ -75,8 +77,9 @@ class Reader:
     def _terms(self, record: Record) -> dict[str, Any]:
         job = record.details
         comment, refusal = without_refusal(job["comment"])
+        minutes = fields.number(job["time_limit"])
         return {
-            "time_limit_s": fields.number(job["time_limit"]) * 60 or None,
+            "time_limit_s": None if minutes in (0, _NO_LIMIT_MINUTES) else minutes * 60,
             "comment": comment,
             "refusal": refusal,
             "on_hold": "hold" in record.mark.notes,

@@ -12,7 +12,7 @@ _BEFORE_OWN_COMMENT = " | "
 class Mark:
     """A job's AdminComment, which its owner cannot write and which survives a requeue."""
 
-    # What the hook saw at submission, and Slurm does not show: hold, exclusive, default-account.
+    # What the hook saw at submission, and Slurm does not show: hold, exclusive, gpus=N, default-account.
     notes: frozenset[str] = frozenset()
     # The run that the portal last released it for, and how often it had been restarted by then.
     run_key: str = ""
@@ -27,6 +27,11 @@ class Mark:
             return cls(frozenset(notes[:-1]), run[1], int(run[2]))
         return cls(frozenset(notes))
 
+    @property
+    def gpus(self) -> int:
+        """Those that follow from --ntasks-per-gpu, or 0."""
+        return sum(int(match[1]) for note in self.notes if (match := re.fullmatch(r"gpus=(\d+)", note)))
+
     def for_run(self, key: str, restarts: int) -> str:
         return " ".join(["gpuportal", *sorted(self.notes - {"hold"}), f"run={key}/{restarts}"])
 
@@ -35,7 +40,8 @@ def with_refusal(comment: str, reason: str) -> str:
     """The job's Comment, which squeue shows. The owner's own text is kept after the reason."""
     if not reason:
         return comment
-    return REFUSED + reason + (_BEFORE_OWN_COMMENT + comment if comment else "")
+    # A reason can quote the owner, and a bar in it would be taken for its end.
+    return REFUSED + reason.replace("|", "¦") + (_BEFORE_OWN_COMMENT + comment if comment else "")
 
 
 def without_refusal(shown: str) -> tuple[str, str]:
@@ -43,7 +49,7 @@ def without_refusal(shown: str) -> tuple[str, str]:
     if not shown.startswith(REFUSED):
         return shown, ""
     reason, _, comment = shown.removeprefix(REFUSED).partition(_BEFORE_OWN_COMMENT)
-    return comment, reason
+    return comment, reason.replace("¦", "|")
 
 
 def handed_back_reservation(partition: str) -> str:

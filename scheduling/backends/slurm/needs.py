@@ -16,7 +16,7 @@ GPU_REQUESTS = ("tres_per_node", "tres_per_job", "tres_per_task", "tres_per_sock
 
 def wants_gpus(record: Record) -> bool:
     asked = any(fields.gpu_count(record.details.get(name, "")) for name in GPU_REQUESTS)
-    return asked or "exclusive" in record.mark.notes
+    return asked or record.mark.gpus > 0 or "exclusive" in record.mark.notes
 
 
 def needs_of(record: Record, nodes: Sequence[NodeReport], *, counts_memory: bool) -> dict[str, Any]:
@@ -26,13 +26,15 @@ def needs_of(record: Record, nodes: Sequence[NodeReport], *, counts_memory: bool
     suitable = [node for node in nodes if labels <= node.labels and node.name not in excluded] or nodes
     largest = max(suitable, key=lambda node: (len(node.gpus), node.cpus, node.memory_mb))
     where = {"labels": labels, "excluded_nodes": excluded}
+    node_count, size = len(record.nodes) or _fewest_nodes(job, largest.cpus), len(largest.gpus)
+    if 0 < len(fields.node_names(job["required_nodes"])) < node_count:
+        raise Unplannable("--nodelist must name all of the job's nodes, or none.")
     if "exclusive" in record.mark.notes:
-        size = len(largest.gpus)
-        node_count = max(fields.number(job["node_count"]), math.ceil(_shape(job, size)[0] / size))
+        node_count = max(node_count, math.ceil(_shape(record, node_count, size)[0] / size))
         return where | {"gpus": size * node_count, "gpus_per_node": size}
 
-    gpus, gpus_per_node = _shape(job, len(largest.gpus))
-    on_a_node = gpus_per_node or min(gpus, len(largest.gpus))
+    gpus, gpus_per_node = _shape(record, node_count, size)
+    on_a_node = gpus_per_node or min(gpus, size)
     cpus = _cpus_on_a_node(job, gpus, on_a_node)
     memory_mb = (
         fields.gpu_count(job["memory_per_tres"]) * on_a_node
@@ -49,10 +51,18 @@ def needs_of(record: Record, nodes: Sequence[NodeReport], *, counts_memory: bool
     }
 
 
-def _shape(job: Mapping[str, Any], node_size: int) -> tuple[int, int]:
+def _fewest_nodes(job: Mapping[str, Any], node_cpus: int) -> int:
+    """Slurm's own `node_count` is a guess while a job waits: Slurm 22 says 2 for `-N1 -n3 -c4`."""
+    tasks = fields.number(job["tasks"]) or 1
+    cpus_per_task = max(1, fields.number(job["cpus"]) // tasks)
+    tasks_per_node = fields.number(job["tasks_per_node"]) or max(1, node_cpus // cpus_per_task)
+    return max(fields.resource(job["tres_req_str"], "node"), math.ceil(tasks / tasks_per_node))
+
+
+def _shape(record: Record, node_count: int, node_size: int) -> tuple[int, int]:
     """Its GPUs, and how many must be on each node: 0 where the planner may choose."""
-    node_count = fields.number(job["node_count"]) or 1
-    in_all = fields.gpu_count(job["tres_per_job"])
+    job = record.details
+    in_all = fields.gpu_count(job["tres_per_job"]) or record.mark.gpus
     per_socket = fields.gpu_count(job["tres_per_socket"]) * (fields.number(job["sockets_per_node"]) or 1)
     if per_node := fields.gpu_count(job["tres_per_node"]) or per_socket:
         return max(in_all, per_node * node_count), per_node
@@ -94,9 +104,6 @@ def _where(job: Mapping[str, Any], nodes: Sequence[NodeReport]) -> tuple[frozens
     else:
         excluded.update(node.name for node in nodes if not satisfies(node.labels, job["features"]))
 
-    required = set(fields.node_names(job["required_nodes"]))
-    if required and len(required) < fields.number(job["node_count"]):
-        raise Unplannable("--nodelist must name all of the job's nodes, or none.")
-    if required:
+    if required := set(fields.node_names(job["required_nodes"])):
         excluded.update(node.name for node in nodes if node.name not in required)
     return frozenset(labels), frozenset(excluded & {node.name for node in nodes})
