@@ -88,6 +88,14 @@ def test_a_job_that_slurm_started_by_itself_can_be_adopted(replay):
     assert (job.gpus, job.gpus_per_node, job.is_running, job.time_limit_s) == (6, 3, True, None)
 
 
+def test_a_job_whose_gpus_slurm_has_divided_unevenly_can_be_adopted(replay):
+    replay.recorded["jobs"][0] |= {"tres_per_node": "", "tres_per_job": "gres/gpu:11"}
+
+    [job] = [work.submission for work in replay.observe(partition="gpu").outside if not work.ended_at]
+
+    assert (job.gpus, job.gpus_per_node, job.problem) == (11, 0, "")
+
+
 @pytest.mark.parametrize(("name", "exit_code"), [("failed", 7), ("killed", 128 + 10)])
 def test_the_queue_and_the_history_agree_on_how_a_job_ended(replay, name, exit_code):
     queued = replay.job(name)

@@ -69,6 +69,8 @@ def _shape(record: Record, node_count: int, node_size: int) -> tuple[int, int]:
 
     per_task = fields.gpu_count(job["tres_per_task"])
     in_all = in_all or per_task * (fields.number(job["tasks"]) or node_count)
+    if record.nodes and in_all % node_count:
+        return in_all, 0  # it has started, so this division is Slurm's and not its owner's
     if node_count > 1:
         if in_all % node_count:
             raise Unplannable(
