@@ -64,7 +64,10 @@ class KubernetesOptions(forms.Form):
         label="Kubeconfig file", help_text="On the portal's machine. No other credentials are used."
     )
     namespace = _text(
-        r"[a-z0-9]([-a-z0-9]*[a-z0-9])?", "That is not a namespace.", help_text="For jobs' Pods."
+        r"[a-z0-9]([-a-z0-9]*[a-z0-9])?",
+        "That is not a namespace.",
+        initial="gpuportal-jobs",
+        help_text="For jobs' Pods. To watch, it need not exist yet.",
     )
     node_selector = _text(".*", "", required=False, help_text="Such as nvidia.com/gpu.product=NVIDIA-H100.")
     jobs_dir = _path(

@@ -10,7 +10,7 @@ from gpuportal.core.durations import format_duration
 from gpuportal.core.models import Notification
 from gpuportal.core.notifications import notify
 
-from .alerts import alert_of_failed_gang
+from .alerts import alert, alert_of_failed_gang
 from .backends.protocol import Intervention, RunReport, RunState
 from .models import Job, PoolSettings, Run
 from .planner import largest_job
@@ -21,6 +21,7 @@ Outcome = Run.Outcome
 
 FIRST_BACKOFF_S = 5
 LONGEST_BACKOFF_S = 600
+LONGEST_DOUBLING = 8
 CLOCK_SKEW = timedelta(seconds=1)
 AFTER_NOTICE: dict[str, Outcome] = {
     Run.Stop.PREEMPTION: Outcome.PREEMPTED,
@@ -55,7 +56,7 @@ def end_run(run: Run, report: RunReport, ended_at: datetime, settings: PoolSetti
         charging.refund(run.pk, since=run.started_at, note="The run failed to start.")
     else:
         run.job.ran_s += run.length_s - _refund_lost_slice(run, ended_at)
-    if run.is_gang and run.outcome in BAD_ENDS:
+    if run.is_gang and run.outcome in BAD_ENDS and not run.was_kept_waiting:
         alert_of_failed_gang(run)
     _decide_next(run, report, ended_at, settings)
 
@@ -123,7 +124,9 @@ def _outcome(run: Run, report: RunReport, settings: PoolSettings) -> Outcome:
         return Outcome.CANCELLED
     if _was_noticed(run, report):
         # A job that saves and exits 0 on its notice is not finished. Only its "done" file says that.
-        return Outcome.FINISHED if report.wrote_done_file else AFTER_NOTICE[run.stop]
+        if report.wrote_done_file:
+            return Outcome.FINISHED
+        return Outcome.TIMED_OUT if _had_used_engine_limit(run) else AFTER_NOTICE[run.stop]
     if report.intervention:
         return THROUGH_THE_ENGINE[report.intervention]
     if report.exit_code == 0:
@@ -137,6 +140,13 @@ def _was_noticed(run: Run, report: RunReport) -> bool:
     if report.noticed is None:
         return run.notice_sent and run.ended_at >= run.noticed_at - CLOCK_SKEW
     return report.noticed
+
+
+def _had_used_engine_limit(run: Run) -> bool:
+    """Its slice is its limit, so a preemption can come just before the engine's own look at the clock."""
+    if not (run.stop == Run.Stop.PREEMPTION and run.job.engine_limit_s and run.noticed_at):
+        return False
+    return clock.seconds_between(run.started_at, run.noticed_at) >= run.job.engine_limit_s
 
 
 def _was_cancelled_in_engine(run: Run, report: RunReport) -> bool:
@@ -185,7 +195,7 @@ def _final_state(run: Run, report: RunReport) -> tuple[Job.State, str] | None:
         return Job.State.CANCELLED, job.note
     if _was_cancelled_in_engine(run, report):
         return Job.State.CANCELLED, f"It was cancelled in {run.cluster}."
-    if report.intervention == Intervention.TIMED_OUT and not run.stop:
+    if run.outcome == Outcome.TIMED_OUT and run.stop != Run.Stop.TIME_LIMIT:
         return Job.State.FAILED, f"It reached its time limit in {run.cluster}."
     if job.time_limit_s and (run.stop == Run.Stop.TIME_LIMIT or job.ran_s >= job.time_limit_s):
         return Job.State.FAILED, f"It reached its time limit of {format_duration(job.time_limit_s)}."
@@ -207,7 +217,13 @@ def _after_bad_start(run: Run, ended_at: datetime, settings: PoolSettings) -> No
     job = run.job
     # A run that outlasted its slice did start well, whatever happened to it later.
     job.failed_starts = 1 if run.launched and run.length_s > job.slice_s else job.failed_starts + 1
-    if job.failed_starts >= settings.start_attempts:
+    if run.was_kept_waiting:
+        # On its own the engine would let the job wait for as long as it takes, so the portal tries on.
+        job.failed_starts = min(job.failed_starts, settings.start_attempts + LONGEST_DOUBLING)
+        if job.failed_starts == settings.start_attempts:
+            text = f"{run.cluster} keeps {job} waiting, and the portal goes on trying. {run.error}"
+            alert(text, link=job.get_absolute_url())
+    elif job.failed_starts >= settings.start_attempts:
         note = f"It could not be run in {job.failed_starts} tries. {run.error}"
         end_job(job, Job.State.FAILED, ended_at, note=note)
         return

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 from django.db.models import Q
@@ -12,7 +13,8 @@ from budgets.shares import shares
 from gpuportal.core import clock
 from gpuportal.core.clock import to_seconds
 
-from .models import Job, Maintenance, Node, Pause, PoolSettings, Replacement, Reservation, Run
+from .models import Cluster, Job, Maintenance, Node, Pause, PoolSettings, Replacement, Reservation, Run
+from .planner import needs_per_gpu
 from .planner import snapshot as planner
 
 # These can be large, and the planner has no use for them.
@@ -38,10 +40,37 @@ class Hardware:
         )
         if not nodes:
             self.in_service = pool.gpus  # a pool that is only watched has not shrunk
+        # Only an engine holds a run to its CPUs and memory.
+        self._on_engines = {
+            node.id: node
+            for node, stored in zip(self.nodes, nodes, strict=True)
+            if stored.cluster.backend != Cluster.Backend.LOCAL
+        }
         self.ids_by_name: dict[str, list[int]] = defaultdict(list)
         for node in nodes:
             self.ids_by_name[node.name].append(node.pk)
         self._off_limits: dict[tuple[object, ...], frozenset[int]] = {}
+
+    def at_full_size(self) -> list[planner.Node]:
+        """As the nodes are once outside work has ended."""
+        return [
+            replace(
+                node,
+                cpus=node.cpus + stored.outside_cpus,
+                memory_mb=node.memory_mb + stored.outside_memory_mb,
+            )
+            for node, stored in zip(self.nodes, self._stored, strict=True)
+        ]
+
+    def running_job(self, run: Run) -> planner.Job:
+        """With what it was given, if outside work has since made the node's proportion smaller than that."""
+        job, node = self.job(run.job), self._on_engines.get(run.placement[0][0])
+        if node is None:
+            return job
+        cpus, memory_mb = needs_per_gpu(job, node)
+        if run.cpus_per_gpu <= cpus and run.memory_mb_per_gpu <= memory_mb:
+            return job
+        return replace(job, cpus_per_gpu=run.cpus_per_gpu, memory_mb_per_gpu=run.memory_mb_per_gpu)
 
     def job(self, job: Job) -> planner.Job:
         is_avoiding = job.requeued_at is not None and clock.now() < job.requeued_at + AVOIDANCE
@@ -94,7 +123,7 @@ def take_snapshot(pool: Pool, now: datetime) -> planner.Snapshot:
         settings=settings,
         accounts=_accounts(pool, now, settings.standing_window_s, hardware.in_service),
         nodes=hardware.nodes,
-        runs=[_run(run, hardware.job(run.job)) for run in runs.order_by("id")],
+        runs=[_run(run, hardware.running_job(run)) for run in runs.order_by("id")],
         waiting=[hardware.job(job) for job in waiting.defer(*UNPLANNED_FIELDS).order_by("id")],
         reservations=[planned_reservation(reservation) for reservation in reservations],
         replacements=[
@@ -161,7 +190,7 @@ def planned_node(node: Node, maintenance: Iterable[tuple[int, int]] = ()) -> pla
         switch=node.switch,
         draining=node.is_draining,
         reachable=node.reachable and node.cluster.takes_orders,
-        maintenance=tuple(maintenance),
+        maintenance=tuple(sorted([*maintenance, *map(tuple, node.reserved)])),
     )
 
 

@@ -46,6 +46,7 @@ class FakeCluster:
         self.outside = []
         self.intake = None
         self.held, self.requeued, self.withdrawn, self.refusals = [], [], [], {}
+        self.noted_holds = {}
         self.log = ""
         self.is_down = False
         self.refusal = None
@@ -119,6 +120,9 @@ class FakeCluster:
 
     def show_refusals(self, reasons):
         self.refusals |= {submission.id: reason for submission, reason in reasons.items()}
+
+    def note_hold(self, submission_id, *, on_hold):
+        self.noted_holds[submission_id] = on_hold
 
     def requeue(self, submission_id):
         self.requeued.append(submission_id)

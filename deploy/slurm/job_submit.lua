@@ -47,6 +47,7 @@ local function notes_on(job)
         .. (job.priority == 0 and " hold" or "")
         .. (is_exclusive(job) and " exclusive" or "")
         .. (gpus_by_tasks(job) and string.format(" gpus=%d", gpus_by_tasks(job)) or "")
+        .. (string.find(" " .. string.lower(job.comment or "") .. " ", "[%s,;]spare[%s,;]") and " spare" or "")
         .. (job.account == nil and " default-account" or "")
 end
 
@@ -60,7 +61,7 @@ function slurm_job_submit(job, partitions, uid)
     local partition = governed_among(asked)
     if partition == nil then return slurm.SUCCESS end
     if job.comment == "gpuportal-check" then -- the portal's connection check
-        return refuse("gpuportal-check: governed%s", PORTAL_UIDS[uid] and ", trusted" or "")
+        return refuse("gpuportal-check: governs %s;%s", partition, PORTAL_UIDS[uid] and " trusted" or "")
     end
     if not wants_gpus(job) then return slurm.SUCCESS end
 
@@ -72,13 +73,19 @@ function slurm_job_submit(job, partitions, uid)
     if job.het_job_offset ~= slurm.NO_VAL then
         return refuse("GPU Portal governs the partition %s, and cannot plan heterogeneous jobs.", partition)
     end
+    if job.shared ~= slurm.NO_VAL16 and job.shared > 1 then
+        return refuse("GPU Portal governs the partition %s, and cannot plan --exclusive=user or the like.", partition)
+    end
     job.priority = 0
     return slurm.SUCCESS
 end
 
 -- To Slurm that hold is the owner's own. Refusing the owner's edits, release included, makes it stick.
+-- Jobs without GPUs can be edited, but not into ones that have some.
 function slurm_job_modify(change, job, partitions, uid)
-    local gated = is_gated(governed_among(job.partition)) or is_gated(governed_among(change.partition))
+    local is_ours = string.find(job.admin_comment or "", "^gpuportal") or wants_gpus(change)
+    local moves_in = change.partition ~= job.partition and is_gated(governed_among(change.partition))
+    local gated = moves_in or (is_ours and is_gated(governed_among(job.partition)))
     if gated and not PORTAL_UIDS[uid] then return slurm.ESLURM_ACCESS_DENIED end
     return slurm.SUCCESS
 end

@@ -65,6 +65,8 @@ class Launch:
     image: str = ""
     # One of the portal's own demonstration jobs, which never run as root.
     built_in: bool = False
+    # Whether the ranks' CPUs are what the job asked for, and not its proportion of the node's.
+    asked_for_cpus: bool = False
 
 
 @dataclass(frozen=True)
@@ -105,6 +107,11 @@ class NodeReport:
     closed_because: str = ""
     # Where other nodes reach it, if not by its name.
     address: str = ""
+    # What outside work holds for now, and `cpus` and `memory_mb` therefore lack.
+    outside_cpus: int = 0
+    outside_memory_mb: int = 0
+    # When the engine has it reserved for others: the start and end of each window, in Unix seconds.
+    reserved: Sequence[tuple[int, int]] = ()
 
 
 class RunState(StrEnum):
@@ -141,6 +148,8 @@ class RunReport:
     # Where that happened or, after an exit code, where the first rank failed.
     failed_node: str = ""
     intervention: Intervention | None = None
+    # For a run that is still starting: the engine finds nothing wrong with it, and only makes it wait.
+    is_kept_waiting: bool = False
 
     # The rest is for engines. When it gave the run its GPUs, by its own record.
     started_at: datetime | None = None

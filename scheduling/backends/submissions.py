@@ -35,7 +35,9 @@ class Submission:
     # Somebody is waiting for it at a terminal.
     is_interactive: bool = False
     is_running: bool = False
-    # Its owner submitted it on hold.
+    # Whether the engine has requeued it.
+    has_run: bool = False
+    # Its owner submitted it on hold, or has been noted to hold it since.
     on_hold: bool = False
     command: str = ""
     working_directory: str = ""
@@ -65,6 +67,9 @@ class Gatekeeper(Protocol):
 
     def show_refusals(self, reasons: Mapping[Submission, str]) -> None:
         """Show each reason where the engine lists the job. An empty one takes a refusal back."""
+
+    def note_hold(self, submission_id: str, *, on_hold: bool) -> None:
+        """Record in the engine that its owner holds it in the portal, so that a hand-back leaves it be."""
 
     def requeue(self, submission_id: str) -> None:
         """Put a job that has just ended back in the engine's queue, held."""

@@ -62,6 +62,13 @@ def _errands(
         ended = cluster.jobs.filter(in_engine=True).exclude(state__in=Job.OPEN)
         yield cluster, partial(gatekeeper.withdraw, list(ended.values_list("submission_id", flat=True)))
         yield cluster, partial(gatekeeper.show_refusals, refusals)
+        queued = cluster.jobs.filter(in_engine=True, state__in=Job.QUEUED)
+        is_held = {
+            job_id: state == Job.State.HELD for job_id, state in queued.values_list("submission_id", "state")
+        }
+        for each in intake.submissions:
+            if is_held.get(each.id, each.on_hold) != each.on_hold:
+                yield each.id, partial(gatekeeper.note_hold, each.id, on_hold=not each.on_hold)
 
 
 def _start_or_stop(run: Run, backend: Backend, observation: Observation) -> None:

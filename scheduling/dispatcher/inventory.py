@@ -72,6 +72,9 @@ def store_nodes(cluster: Cluster, reports: Sequence[NodeReport]) -> list[Gpu]:
         reported = {
             "cpus": report.cpus,
             "memory_mb": report.memory_mb,
+            "outside_cpus": report.outside_cpus,
+            "outside_memory_mb": report.outside_memory_mb,
+            "reserved": [list(window) for window in report.reserved],
             "labels": sorted(report.labels),
             "switch": report.switch,
             "address": report.address,

@@ -31,4 +31,5 @@ def launch_of(run: Run) -> Launch:
         ranks=ranks,
         image=job.image,
         built_in=bool(job.built_in),
+        asked_for_cpus=bool(job.cpus_per_gpu),
     )

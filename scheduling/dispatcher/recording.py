@@ -11,9 +11,10 @@ from budgets.purses import load_purses
 from budgets.services import charging
 from gpuportal.core.clock import from_seconds
 from scheduling.models import Gpu, Holding, Job, Plan, Replacement, Reservation, Run
+from scheduling.planner import needs_per_gpu
 from scheduling.planner.decisions import Decisions, Preemption, Start
 from scheduling.reasons import stored_figures, stored_reason
-from scheduling.snapshots import stored_placement
+from scheduling.snapshots import planned_job, planned_node, stored_placement
 
 from .funding import tell_unfunded
 from .promises import store_reservations
@@ -58,6 +59,7 @@ def _create_run(
 ) -> Run:
     job.state, job.run_count, job.not_before, job.note = Job.State.RUNNING, job.run_count + 1, None, ""
     job.save(update_fields=["state", "run_count", "not_before", "note"])
+    needs = [needs_per_gpu(planned_job(job), planned_node(node)) for node in {gpu.node for gpu in gpus}]
     run = Run.objects.create(
         job=job,
         number=job.run_count,
@@ -65,6 +67,8 @@ def _create_run(
         cluster_id=gpus[0].node.cluster_id,
         unix_account=job.owner.unix_account,
         placement=stored_placement(start.placement),
+        cpus_per_gpu=min(cpus for cpus, _ in needs),
+        memory_mb_per_gpu=min(memory_mb for _, memory_mb in needs),
         started_at=now,
         slice_ends_at=now + timedelta(seconds=job.slice_s if start.funded else 0),
         funded=start.funded,
@@ -82,7 +86,7 @@ def _free_gpus(node_ids: set[int]) -> dict[int, list[Gpu]]:
     held = Holding.objects.filter(gpu=OuterRef("pk"), released=False)
     usable = Gpu.objects.filter(~Exists(held), node__in=node_ids, healthy=True, outside_holder="")
     by_node = defaultdict(list)
-    for gpu in usable.select_related("node").order_by("index"):
+    for gpu in usable.select_related("node__cluster").order_by("index"):
         by_node[gpu.node_id].append(gpu)
     return by_node
 

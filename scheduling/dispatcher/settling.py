@@ -110,6 +110,8 @@ def _stop_late_start(run: Run, report: RunReport, settings: PoolSettings, now: d
     run.error = (
         f"It had not started after {format_duration(settings.start_deadline_s)}. {report.error}".strip()
     )
+    run.was_kept_waiting = report.is_kept_waiting
+    run.save(update_fields=["was_kept_waiting"])
     run.give_notice(Run.Stop.FAILED_START, now=now, kill_at=now)
     nodes = Node.objects.filter(pk__in=[node_id for node_id, _ in run.placement])
     avoid_nodes(run.job, [report.failed_node] if report.failed_node else [node.name for node in nodes])

@@ -65,6 +65,11 @@ class Node(models.Model):
     name = models.CharField(max_length=253)
     cpus = models.PositiveIntegerField(default=0)
     memory_mb = models.PositiveIntegerField(default=0)
+    # What outside work holds for now, besides those.
+    outside_cpus = models.PositiveIntegerField(default=0)
+    outside_memory_mb = models.PositiveIntegerField(default=0)
+    # [[start, end], ...] in Unix seconds: when its engine has it reserved, as for maintenance.
+    reserved = models.JSONField(default=list, blank=True)
     labels = models.JSONField(default=list, blank=True)
     switch = models.CharField(max_length=100, blank=True)
     address = models.CharField(max_length=253, blank=True)

@@ -110,6 +110,8 @@ class Job(models.Model):
     in_engine = models.BooleanField(default=False)
     # Why the engine would not start it now, such as a dependency. The planner is not shown it meanwhile.
     waits_for = models.TextField(blank=True)
+    # How long the engine lets one run of it last.
+    engine_limit_s = models.PositiveIntegerField(null=True, blank=True)
     # How its slice and grace came from what it asked the engine for.
     terms_note = models.TextField(blank=True)
 
@@ -211,6 +213,11 @@ class Run(models.Model):
     start_reason = models.JSONField(null=True, blank=True)
     # Whether the backend has reported it running.
     launched = models.BooleanField(default=False)
+    # It missed its start deadline only because the engine made it wait.
+    was_kept_waiting = models.BooleanField(default=False)
+    # What it was given for each GPU, which stays its own when outside work shrinks the node's proportion.
+    cpus_per_gpu = models.PositiveIntegerField(default=0)
+    memory_mb_per_gpu = models.PositiveIntegerField(default=0)
     # As the backend reported them: see its RunReport.
     engine_run = models.CharField(max_length=100, blank=True, db_index=True)
     log_path = models.TextField(blank=True)

@@ -15,6 +15,8 @@ from scheduling.submission_terms import terms_of
 
 from .job_checks import check_fit, check_times
 
+LONGEST_LIMIT_S = 2**31 - 1
+
 
 class Adopter:
     """Call it while the pool is locked. It reads nothing until it is given a submission."""
@@ -67,6 +69,7 @@ class Adopter:
             "command": submission.command,
             "working_directory": submission.working_directory[:4096],
             "resumable": submission.requeueable,
+            "engine_limit_s": min(submission.time_limit_s or 0, LONGEST_LIMIT_S) or None,
             "slice_s": terms.slice_s,
             "grace_s": terms.grace_s,
             "notice_signal": terms.notice_signal,

@@ -91,7 +91,7 @@ def change_cluster(
 ) -> Cluster:
     """`options` need hold only those that change."""
     changed = _draft(actor, cluster.backend, cluster.options | dict(options or {}))
-    for name in IDENTITY[cluster.backend]:
+    for name in fixed_options(cluster):
         if changed.options.get(name) != cluster.options.get(name):
             raise Refused("This cannot be changed. Add another cluster instead.", field=name)
     governed = cluster.is_governed if governed is None else governed
@@ -106,10 +106,20 @@ def change_cluster(
             cluster.runs.live().exists() or cluster.jobs.filter(state__in=Job.OPEN).exists()
         ):
             raise Conflict(f"{cluster} still has jobs that need the portal. Let them end, or cancel them.")
+        is_gated = cluster.backend == Cluster.Backend.SLURM and not (cluster.handed_back or cluster.error)
+        if is_gated and cluster.is_governed and not governed:
+            command = f"gpuportal-slurm hand-back {cluster.options['partition']}"
+            raise Conflict(f"Slurm would hold new jobs for ever. First run: {command}")
         cluster.options, cluster.governed_since = changed.options, changed.governed_since
         cluster.save(update_fields=["options", "governed_since"])
         audit.record("cluster.change", cluster, actor=actor, governed=governed, **cluster.options)
     return cluster
+
+
+def fixed_options(cluster: Cluster) -> tuple[str, ...]:
+    """A namespace says where runs are, and not which GPUs there are, so it is free until the first run."""
+    is_unused = cluster.backend == Cluster.Backend.KUBERNETES and not cluster.runs.exists()
+    return () if is_unused else IDENTITY[cluster.backend]
 
 
 def real_local_cluster() -> Cluster | None:

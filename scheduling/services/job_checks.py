@@ -92,7 +92,7 @@ def check_fit(job: Job, hardware: Hardware) -> None:
             f"No node in {job.pool} has all of the labels {', '.join(job.labels)[:200]}.", field="labels"
         )
 
-    largest = largest_job(hardware.nodes, hardware.job(job))
+    largest = largest_job(hardware.at_full_size(), hardware.job(job))
     if largest == 0:
         raise Refused(f"No node in {job.pool} has what this job needs for even one GPU.", field="gpus")
     if job.gpus > largest:

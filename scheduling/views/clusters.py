@@ -13,7 +13,7 @@ from gpuportal.core.errors import require
 from gpuportal.core.exports import csv_response
 from gpuportal.core.pages import PageRequest, page_of, posted, refusal_on, render_live
 from scheduling.cluster_forms import GoverningForm, NewClusterForm, PeriodForm
-from scheduling.cluster_options import IDENTITY, OPTIONS
+from scheduling.cluster_options import OPTIONS
 from scheduling.models import Cluster
 from scheduling.outside_use import outside_use
 from scheduling.services import clusters
@@ -76,7 +76,7 @@ def cluster_settings(request: PageRequest, name: str) -> HttpResponse:
     cluster = get_object_or_404(Cluster, name=name)
     form = GoverningForm(posted(request), initial={"governed": cluster.is_governed})
     options = OPTIONS[cluster.backend](posted(request), initial=cluster.options)
-    for fixed in IDENTITY[cluster.backend]:
+    for fixed in clusters.fixed_options(cluster):
         options.fields[fixed].disabled = True
     if "check" not in request.POST and form.is_valid() and options.is_valid():
         with refusal_on(form, options):

@@ -124,3 +124,29 @@ def test_after_a_hand_back_nothing_is_started_and_what_ran_is_charged(lab, clust
     assert state(Job.objects.get(submission_id="7")) == "finished"
     assert charged(hours) == 4 * 2 * HOUR
     assert (cluster.launches, cluster.held) == ({}, [])
+
+
+def test_a_preemption_at_its_time_limit_does_not_give_it_a_fresh_one(lab, cluster, arrive):
+    lab.fund_halves()
+    job = arrive(submission("7", gpus=16, time_limit_s=HOUR))
+    lab.submit(lab.bob, gpus=8)
+
+    lab.wait("65m", every="1m")
+
+    assert (state(job), job.note) == ("failed", "It reached its time limit in h100.")
+    assert "7" in cluster.withdrawn
+
+
+def test_a_job_that_the_engine_only_keeps_waiting_is_never_failed_for_it(lab, cluster, arrive, monkeypatch):
+    def leave_waiting(launch):
+        cluster.reports[launch.run.key] = RunReport(RunState.STARTING, error="QOS", is_kept_waiting=True)
+
+    monkeypatch.setattr(cluster, "start", leave_waiting)
+    monkeypatch.setattr(cluster, "stop", lambda notice: cluster.reports.pop(notice.run.key))
+    job = arrive(submission("7"))
+
+    lab.wait("1h", every="1m")
+
+    assert state(job) in ("waiting", "running")
+    assert job.run_count > lab.pool.settings.start_attempts
+    assert ["keeps train" in text for text in news(lab.on_call)] == [True]

@@ -8,6 +8,7 @@ import pytest
 from budgets.models import LedgerEntry
 from gpuportal.core import clock, people
 from gpuportal.core.errors import Conflict, Refused
+from gpuportal.core.models import User
 from metrics.series import pool_use
 from scheduling import holders
 from scheduling.backends.submissions import Intake
@@ -110,3 +111,16 @@ def test_a_node_that_its_engine_has_closed_takes_nothing_and_needs_a_look(lab, c
     assert cluster.launches[last_run(job).key].ranks[0].node == "n2"
     assert [node.name for node in holders.troubled_nodes()] == ["n1"]
     assert holders.occupancy(lab.pool).unavailable == 8
+
+
+def test_a_run_keeps_its_cpus_when_outside_work_takes_the_rest(lab, cluster):
+    Cluster.objects.update(backend="slurm")
+    people.change_person(actor=lab.director, person=lab.alice, unix_account="carol")
+    cluster.change_node("n2", closed_because="Slurm has it as DRAIN")
+    lab.start(User.objects.get(username="alice"), gpus=4)
+    cluster.change_node("n1", cpus=32, outside_cpus=32)
+
+    job = lab.submit(User.objects.get(username="alice"), gpus=2)
+    lab.dispatch()
+
+    assert state(job) == "waiting"

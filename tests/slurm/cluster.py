@@ -61,6 +61,9 @@ class Slurm:
         """Back to two idle nodes and a governed partition."""
         self.control("start")
         self.run(DEPLOY / "gpuportal-slurm", "take-back", "governed")
+        self.run("scontrol", "delete", "ReservationName=repair", check=False)
+        self.run("scontrol", "update", "PartitionName=gpu", "Default=YES")
+        self.run("scontrol", "update", "PartitionName=governed", "State=UP")
         if job_ids := set(self.run("squeue", "--all", "--noheader", "--format=%F").split()):
             self.run("scancel", "--quiet", *job_ids)
         wait_for(lambda: not self.run("squeue", "--all", "--noheader"))

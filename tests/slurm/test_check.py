@@ -33,3 +33,13 @@ def test_a_controller_that_is_down_is_named(backend, slurm):
     slurm.control("stop")
 
     assert "controller does not answer" in trouble(backend)
+
+
+def test_a_hook_that_is_wrong_about_the_default_partition_is_named(backend, slurm):
+    slurm.run("scontrol", "update", "PartitionName=governed", "Default=YES")
+
+    assert "Set DEFAULT_PARTITION" in trouble(backend)
+
+
+def test_watching_warns_of_a_hook_that_holds_jobs(backend):
+    assert "nothing releases them" in trouble(backend, governed=False)

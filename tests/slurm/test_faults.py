@@ -12,7 +12,7 @@ from budgets.models import LedgerEntry
 from scheduling.backends.protocol import BackendError
 from scheduling.models import Cluster
 from tests.lab import last_run, state
-from tests.slurm.cluster import PATH
+from tests.slurm.cluster import BOB, PATH
 
 pytestmark = pytest.mark.slurm
 
@@ -86,15 +86,13 @@ def test_a_submit_that_timed_out_but_took_effect_is_found_again(backend, slurm):
 
 
 def test_a_gang_that_slurm_does_not_start_is_stopped_refunded_and_retried_elsewhere(lab, slurm):
-    lab.configure(start_deadline_s=5)
+    lab.configure(start_deadline_s=5, start_attempts=1)
+    # It keeps other people off n1, which the portal cannot see.
+    neighbour = slurm.sbatch("sleep 300", "--exclusive=user", "--nodelist=n1", user=BOB, partition="gpu")
+    slurm.wait_for_state(neighbour, "RUNNING")
     job = lab.submit(lab.alice, gpus=8, command="true")
-    # Too far ahead for the node to show it, and a run without a time limit would cross it.
-    reservation = ["ReservationName=repair", "StartTime=now+1hour", "Duration=10", "Users=root", "Nodes=n1"]
-    slurm.run("scontrol", "create", "reservation", *reservation)
-    try:
-        lab.until_state(job, "finished")
-    finally:
-        slurm.run("scontrol", "delete", "ReservationName=repair")
+
+    lab.until_state(job, "finished")
 
     first = job.runs.get(number=1)
     assert (first.outcome, job.run_count) == ("failed_to_start", 2)
@@ -102,4 +100,4 @@ def test_a_gang_that_slurm_does_not_start_is_stopped_refunded_and_retried_elsewh
     assert first.placement != last_run(job).placement
     lab.chat_hours.refresh_from_db()
     assert lab.chat_hours.charged == 8 * last_run(job).length_s
-    assert not slurm.run("squeue", "--noheader")
+    assert not slurm.run("squeue", "--noheader", "--partition=governed")

@@ -169,14 +169,24 @@ def test_an_interactive_job_has_no_log():
         ("afterok:2(failed)?afterok:1(unfulfilled)", True),
         ("afterok:4_0(unfulfilled)", True),
         ("afterok:4_*(unfulfilled)", False),
+        # It has exited, but on a notice, and the portal may yet put it back.
+        ("afterok:6(unfulfilled)", False),
         # Left to Slurm: a job that it has forgotten, and the rarer kinds.
         ("afterok:99(unfulfilled)", False),
         ("afternotok:2(unfulfilled)", False),
-        ("singleton(unfulfilled)", False),
     ],
 )
 def test_dependencies(dependency, is_met):
     array = [record("4_0", "COMPLETED", raw_id="5"), record("4", "PENDING")]
-    queue = [record("1", "COMPLETED"), record("2", "FAILED"), record("3"), *array]
+    queue = [record("1", "COMPLETED"), record("2", "FAILED"), record("3"), record("6", "COMPLETED"), *array]
 
-    assert Dependencies(queue).is_met(dependency) == is_met
+    assert Dependencies(queue, unsettled=["6"]).is_met(dependency, of=record("9", "PENDING")) == is_met
+
+
+@pytest.mark.parametrize(("first", "may_start"), [("RUNNING", []), ("PENDING", ["1"]), ("FAILED", ["2"])])
+def test_one_singleton_may_start_at_a_time(first, may_start):
+    queue = [record("1", first), record("2", "PENDING"), record("3", "PENDING")]
+
+    dependencies = Dependencies(queue)
+
+    assert [job.id for job in queue if dependencies.is_met("singleton(unfulfilled)", of=job)] == may_start

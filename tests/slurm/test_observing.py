@@ -7,7 +7,6 @@ import pytest
 from scheduling.backends.protocol import BackendError, Intervention, LaunchRefused, RunState
 from scheduling.histories import stories_of
 from scheduling.models import Cluster, Job, OutsideRun
-from scheduling.services import clusters
 from tests.backends.harness import STAY
 from tests.lab import last_run, state
 from tests.slurm.cluster import ALICE, BOB
@@ -131,7 +130,7 @@ def test_one_look_takes_as_many_calls_for_many_jobs_as_for_one(backend, slurm, c
 
 
 def test_a_watched_cluster_is_recorded_and_only_ever_read(lab, slurm, calls):
-    clusters.change_cluster(actor=lab.director, cluster=Cluster.objects.get(), governed=False)
+    Cluster.objects.update(governed_since=None)
     theirs = slurm.sbatch("sleep 2", "--gpus=3", partition="gpu")
     held = slurm.sbatch("true", "--gpus=1", "--account=unknown")
     calls.clear()

@@ -140,6 +140,7 @@ def test_the_shipped_rule_is_valid():
 
 
 def test_watching_needs_no_privilege(watcher, slurm):
+    slurm.run(DEPLOY / "gpuportal-slurm", "hand-back", "governed")
     slurm.wait_for_state(slurm.sbatch(STAY, "--gpus=3", user=BOB, partition="gpu"), "RUNNING")
 
     assert watcher.trouble(governed=False) == []
@@ -147,6 +148,7 @@ def test_watching_needs_no_privilege(watcher, slurm):
 
 
 def test_watching_private_jobs_needs_an_operator(watcher, slurm):
+    slurm.run(DEPLOY / "gpuportal-slurm", "hand-back", "governed")
     with private_jobs(slurm):
         slurm.wait_for_state(slurm.sbatch(STAY, "--gpus=3", user=BOB, partition="gpu"), "RUNNING")
         [problem] = watcher.trouble(governed=False)

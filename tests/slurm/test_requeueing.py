@@ -148,3 +148,25 @@ def test_unmodified_submitit_checkpoints_when_preempted_and_gives_its_result(lab
     assert (job.slice_s, job.notice_signal, job.grace_s) == (1800, "SIGUSR2", 90)
     assert outcomes(job) == ["preempted", "finished"]
     assert notebook.communicate(timeout=120)[0].strip() == "resumed in call 2"
+
+
+def test_a_script_that_submits_itself_again_on_its_notice_is_not_also_put_back(lab, slurm):
+    again = "sbatch --partition=governed --gpus=1 --hold $0"
+    job = started(lab, slurm, f"trap '{again}; exit 0' USR1; {WORK}", "--gpus=1", "--signal=B:USR1")
+
+    runs.drill(actor=lab.alice, job=job)
+    lab.until_state(job, "preempted")
+
+    assert f"submitted itself again, as {Job.objects.last().submission_id}" in job.note
+    assert slurm.field(job.submission_id, "State") == "COMPLETED"
+
+
+def test_a_job_that_its_owner_cancels_while_it_is_leaving_stays_cancelled(lab, slurm):
+    job = started(lab, slurm, f"trap '' TERM USR1; {WORK}", "--gpus=1", "--signal=B:USR1@2")
+    runs.drill(actor=lab.alice, job=job)
+    lab.until(lambda: slurm.field(job.submission_id, "State") == "COMPLETING")
+
+    slurm.run("scancel", job.submission_id, user=ALICE)
+
+    lab.until_state(job, "cancelled")
+    assert job.run_count == 1

@@ -33,6 +33,7 @@ class Replay(Commands):
             "config": "\n".join(f"{name} = {value}" for name, value in self.recorded["config"][0].items()),
             "topology": "\n".join(self.recorded["topology"]),
             "reservation": "",
+            "--format=%a": "up",
         }[arguments[-1]]
 
     def rows(self, *arguments, fields):
@@ -42,7 +43,7 @@ class Replay(Commands):
         return next(record for record in read_queue(self) if record.name == name)
 
     def observe(self, *runs, partition="governed"):
-        return Look(self, partition, self.job("running").submitted_at).observation(runs)
+        return Look(self, partition, runs, self.job("running").submitted_at).observation()
 
     def submission(self, name):
         return next(each for each in self.observe().intake.submissions if each.name == name)

@@ -110,11 +110,15 @@ def _report(
     # Each GPU may go to a Pod of its own, with its own sidecars.
     taken = [pod.requests for pod in others] + [template.sidecar_requests] * len(gpus)
     left = node.allocatable - sum(taken, Counter())
+    # Pods without GPUs are mostly those that every node has for good.
+    passing = sum((pod.requests for pod in others if slots.get(pod.uid)), Counter())
     return NodeReport(
         name=node.name,
         gpus=gpus,
         cpus=left["cpu"] // 1000,
         memory_mb=left["memory"] // 1000 // MEBIBYTE,
+        outside_cpus=passing["cpu"] // 1000,
+        outside_memory_mb=passing["memory"] // 1000 // MEBIBYTE,
         labels=frozenset(f"{key}={value}" for key, value in node.labels.items()),
         switch=node.labels.get(options.switch_label, ""),
         reachable=node.ready,

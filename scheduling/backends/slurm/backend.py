@@ -5,7 +5,9 @@ releases it. So an sbatch that was repeated, or heard too late, can never start 
 """
 
 import logging
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
@@ -20,7 +22,6 @@ from scheduling.backends.protocol import (
     Notice,
     Observation,
     RunRef,
-    RunReport,
     RunState,
 )
 from scheduling.backends.rank import stop_order
@@ -33,7 +34,7 @@ from .marks import with_refusal
 from .observing import Look
 from .records import HOLDING, PENDING
 from .reports import with_results
-from .run_files import RunFiles, job_folder
+from .run_files import Results, RunFiles, job_folder, read_results
 from .submitting import submit_held
 
 logger = logging.getLogger(__name__)
@@ -41,6 +42,7 @@ logger = logging.getLogger(__name__)
 DEFAULT_JOBS_DIR = "~/.gpuportal/jobs"
 # A rank kills its own job on time. Slurm is asked to only if that has not happened.
 OVERDUE = timedelta(seconds=3)
+MOST_OWNERS_AT_ONCE = 32
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,12 +57,16 @@ class SlurmBackend:
         return check_connection(self._commands, self.partition, governed=governed)
 
     def observe(self, runs: Collection[RunRef], *, since: datetime | None = None) -> Observation:
-        observation = Look(self._commands, self.partition, since).observation(runs)
-        reports = {
-            run.key: self._completed(run, observation.runs[run.key])
-            for run in runs
-            if run.key in observation.runs
-        }
+        observation = Look(self._commands, self.partition, runs, since).observation()
+        reports = dict(observation.runs)
+        exited = defaultdict(list)
+        for run in runs:
+            if not run.submission_id and run.key in reports and reports[run.key].state == RunState.EXITED:
+                exited[run.unix_account].append(run)
+        # Only an owner can read their runs' results, and one whose home hangs must not hold up the rest.
+        with ThreadPoolExecutor(max_workers=MOST_OWNERS_AT_ONCE) as threads:
+            for results in threads.map(self._results_of, exited.values()):
+                reports |= {key: with_results(reports[key], *found) for key, found in results.items()}
         return replace(observation, runs=reports)
 
     def start(self, launch: Launch) -> None:
@@ -124,7 +130,15 @@ class SlurmBackend:
                 if reason and submission.is_interactive:
                     control.cancel(self._commands, [job_id])  # or its terminal would wait for ever
 
+    def note_hold(self, submission_id: str, *, on_hold: bool) -> None:
+        for job in control.find_submission(self._commands, submission_id):
+            self._commands.text(
+                "scontrol", "update", f"JobId={job.id}", f"AdminComment={job.mark.with_hold(on_hold)}"
+            )
+
     def requeue(self, submission_id: str) -> None:
+        if any(job.state == "CANCELLED" for job in control.find_submission(self._commands, submission_id)):
+            return  # by its owner, while it was leaving
         try:
             self._commands.text("scontrol", "requeuehold", submission_id)
         except CommandFailed as failure:
@@ -159,12 +173,10 @@ class SlurmBackend:
             self._commands, [job.id for job in control.find(self._commands, run) if job.state in states]
         )
 
-    def _completed(self, run: RunRef, report: RunReport) -> RunReport:
-        if run.submission_id or report.state != RunState.EXITED:
-            return report
+    def _results_of(self, runs: Sequence[RunRef]) -> dict[str, Results]:
         try:
-            return with_results(report, *self._files(run).results())
+            return read_results([self._files(run) for run in runs])
         except (BackendError, LaunchRefused) as error:
             # One owner's broken folder must not hide the whole cluster. Slurm's own record will do.
-            logger.warning("Cannot read the results of the run %s: %s", run.key, error)
-            return report
+            logger.warning("Cannot read the results of %s: %s", runs[0].unix_account, error)
+            return {}

@@ -12,6 +12,7 @@ from .commands import CommandFailed, Commands
 from .config import Config
 from .nodes import read_nodes
 from .records import read_queue
+from .reservations import Reservations
 
 OK, WARNING, PROBLEM = Severity.OK, Severity.WARNING, Severity.PROBLEM
 OLDEST_YEAR = 22
@@ -55,6 +56,8 @@ def _findings(commands: Commands, partition: str, *, governed: bool) -> Iterator
         yield from _privileges(commands, config)
         yield from _hook(commands, config, partition)
         yield from _settings(commands, config, partition)
+    else:
+        yield from _idle_hook(commands, config, partition)
 
 
 def _history(commands: Commands, config: Config) -> Finding:
@@ -92,13 +95,10 @@ def _hook(commands: Commands, config: Config, partition: str) -> Iterator[Findin
     if not config.mentions("JobSubmitPlugins", "lua"):
         yield Finding(PROBLEM, "Set JobSubmitPlugins=lua, and install deploy/slurm/job_submit.lua.")
         return
-    # The hook answers this comment, and turns the job down.
-    probe = ["--test-only", f"--partition={partition}", "--comment=gpuportal-check", "--wrap=true"]
-    try:
-        answer = commands.text("sbatch", *probe)
-    except CommandFailed as failure:
-        answer = str(failure)
-    if "gpuportal-check: governed" not in answer:
+    answer = _probe(commands, f"--partition={partition}")
+    # sinfo marks the default with a star.
+    is_default = "*" in commands.text("sinfo", "--noheader", f"--partition={partition}", "--format=%P")
+    if not _governs(answer, partition):
         yield Finding(
             PROBLEM, f"job_submit.lua does not hold the jobs of {partition}. Add it to GOVERNED there."
         )
@@ -106,8 +106,34 @@ def _hook(commands: Commands, config: Config, partition: str) -> Iterator[Findin
         yield Finding(
             PROBLEM, f"Add {os.geteuid()}, the uid of {_portal_user()}, to PORTAL_UIDS in job_submit.lua."
         )
+    elif _governs(_probe(commands), partition) != is_default:
+        yield Finding(PROBLEM, "Set DEFAULT_PARTITION in job_submit.lua to Slurm's default partition.")
     else:
         yield Finding(OK, f"The hook holds the jobs of {partition} for the portal.")
+
+
+def _idle_hook(commands: Commands, config: Config, partition: str) -> Iterator[Finding]:
+    if not config.mentions("JobSubmitPlugins", "lua") or Reservations.read(commands).is_handed_back(
+        partition
+    ):
+        return
+    if _governs(_probe(commands, f"--partition={partition}"), partition):
+        advice = f"Govern it, or run: gpuportal-slurm hand-back {partition}"
+        yield Finding(
+            WARNING, f"The hook holds the GPU jobs of {partition}, and nothing releases them. {advice}"
+        )
+
+
+def _probe(commands: Commands, *options: str) -> str:
+    """The hook answers this comment, and turns the job down."""
+    try:
+        return commands.text("sbatch", "--test-only", *options, "--comment=gpuportal-check", "--wrap=true")
+    except CommandFailed as failure:
+        return str(failure)
+
+
+def _governs(answer: str, partition: str) -> bool:
+    return f"gpuportal-check: governs {partition};" in answer
 
 
 def _settings(commands: Commands, config: Config, partition: str) -> Iterator[Finding]:

@@ -53,12 +53,18 @@ class Commands:
         lines = self.text(*arguments, *options).split(f"{separator}\n")[:-1]
         return [dict(zip(fields, line.split(separator), strict=False)) for line in lines]
 
-    def shell_as(self, owner: pwd.struct_passwd, script: str, *, name: str) -> bytes:
+    def shell_as(
+        self, owner: pwd.struct_passwd, script: str, *, name: str, timeout_s: int = TIMEOUT_S
+    ) -> bytes:
         """The script goes in by stdin, so that a job's secrets never show in `ps` or in sudo's log."""
         identity = {"HOME": owner.pw_dir, "USER": owner.pw_name, "LOGNAME": owner.pw_name}
         variables = [f"{key}={value}" for key, value in (self.environment | identity).items()]
         command = ["env", "-i", *variables, "sh", "-s"]
-        options: dict[str, Any] = {"env": {"PATH": SYSTEM_PATH}, "input": script.encode()}
+        options: dict[str, Any] = {
+            "env": {"PATH": SYSTEM_PATH},
+            "input": script.encode(),
+            "timeout_s": timeout_s,
+        }
         if os.geteuid() == 0:
             groups = os.getgrouplist(owner.pw_name, owner.pw_gid)
             return _run(name, command, user=owner.pw_uid, group=owner.pw_gid, extra_groups=groups, **options)
@@ -85,14 +91,14 @@ def owner_named(unix_account: str) -> pwd.struct_passwd:
     return owner
 
 
-def _run(name: str, command: Sequence[str], **options: Any) -> bytes:
+def _run(name: str, command: Sequence[str], *, timeout_s: int = TIMEOUT_S, **options: Any) -> bytes:
     options.setdefault("input", b"")
     try:
-        done = subprocess.run(command, capture_output=True, timeout=TIMEOUT_S, cwd="/", **options)
+        done = subprocess.run(command, capture_output=True, timeout=timeout_s, cwd="/", **options)
     except FileNotFoundError as error:
         raise BackendError(f"The program {command[0]} is not installed on the portal's machine.") from error
     except subprocess.TimeoutExpired as error:
-        raise BackendError(f"{name} did not answer within {TIMEOUT_S} s.") from error
+        raise BackendError(f"{name} did not answer within {timeout_s} s.") from error
     except OSError as error:
         raise BackendError(f"{name} could not be run: {error}") from error
     if done.returncode:

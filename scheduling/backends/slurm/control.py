@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from scheduling.backends.protocol import Launch, LaunchRefused, Notice, RunRef
@@ -13,6 +14,7 @@ from .marks import Mark
 from .records import HOLDING, PENDING
 from .submitting import job_name
 
+FIRST_IN_LINE = 4_000_000_000
 # No field here is an owner's text, which could hold the separator.
 _FIELDS = "JobID:|,State:|,StartTime:|,RestartCnt:|,Requeue:|,BatchFlag:|,admin_comment:"
 
@@ -37,9 +39,15 @@ class Handle:
 def find(commands: Commands, run: RunRef) -> list[Handle]:
     """Oldest first. Only a repeated sbatch makes more than one."""
     if run.submission_id:
-        which = [f"--jobs={run.submission_id}"]
-    else:
-        which = [f"--name={job_name(run.key)}", f"--user={run.unix_account}"]
+        return find_submission(commands, run.submission_id)
+    return _find(commands, f"--name={job_name(run.key)}", f"--user={run.unix_account}")
+
+
+def find_submission(commands: Commands, submission_id: str) -> list[Handle]:
+    return [replace(job, id=submission_id) for job in _find(commands, f"--jobs={submission_id}")]
+
+
+def _find(commands: Commands, *which: str) -> list[Handle]:
     try:
         lines = commands.text("squeue", "--noheader", "--all", "--states=all", f"--Format={_FIELDS}", *which)
     except CommandFailed as failure:
@@ -49,7 +57,7 @@ def find(commands: Commands, run: RunRef) -> list[Handle]:
     rows = sorted((line.split("|", 6) for line in lines.splitlines()), key=lambda row: int(row[0]))
     return [
         Handle(
-            run.submission_id or id,
+            id,
             f"{id}@{start}",
             state,
             int(restarts),
@@ -78,6 +86,9 @@ def release(commands: Commands, job: Handle, launch: Launch) -> None:
             raise LaunchRefused(f"Slurm would not put it on {', '.join(nodes)}. {failure}") from failure
         raise
     commands.text("scontrol", "release", job.id)
+    # Or it would wait behind any job without GPUs that does not fit yet.
+    with suppress(CommandFailed):  # it may have started already
+        commands.text("scontrol", "update", f"JobId={job.id}", f"Priority={FIRST_IN_LINE}")
 
 
 def stop_submission(commands: Commands, job: Handle, notice: Notice) -> None:

@@ -2,31 +2,44 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
-from .records import Record
+from .records import PENDING, Record
 
 _ON_AN_END = re.compile(r"(?P<kind>afterok|afterany):(?P<id>\d+(?:_\d+)?)(?:_\*)?\(unfulfilled\)")
 
 
 class Dependencies:
-    def __init__(self, queue: Sequence[Record]) -> None:
+    def __init__(self, queue: Sequence[Record], unsettled: Collection[str] = ()) -> None:
+        """`unsettled` are jobs whose runs the portal has yet to judge: one that exited may be put back."""
+        self._unsettled = unsettled
+        self._first_of_name: dict[tuple[str, str], int] = {}
         # An array's id stands for all of its tasks.
         self._by_id: dict[str, list[Record]] = defaultdict(list)
         for record in queue:
             for name in {record.id, record.raw_id, record.id.partition("_")[0]}:
                 self._by_id[name].append(record)
+            if not self._has_left(record):
+                alike, raw_id = (record.owner, record.name), int(record.raw_id)
+                # A singleton waits for older jobs of its name, and for any that runs.
+                place = raw_id if record.state == PENDING else 0
+                self._first_of_name[alike] = min(place, self._first_of_name.get(alike, place))
 
-    def is_met(self, dependency: str) -> bool:
+    def is_met(self, dependency: str, *, of: Record) -> bool:
         """Only the common kinds are judged. The others are left to Slurm."""
         if "?" in dependency:
-            return any(map(self._has_ended, dependency.split("?")))
-        return all(map(self._has_ended, dependency.split(",")))
+            return any(self._holds(part, of) for part in dependency.split("?"))
+        return all(self._holds(part, of) for part in dependency.split(","))
 
-    def _has_ended(self, part: str) -> bool:
+    def _holds(self, part: str, waiting: Record) -> bool:
+        if part == "singleton(unfulfilled)":
+            is_first = self._first_of_name.get((waiting.owner, waiting.name)) == int(waiting.raw_id)
+            return is_first and not waiting.details.get("array_task_string")
         match = _ON_AN_END.fullmatch(part)
         if not match or not (records := self._by_id.get(match["id"])):
             return False
-        if match["kind"] == "afterok":
-            return all(record.state == "COMPLETED" for record in records)
-        return not any(record.is_in_queue for record in records)
+        all_ok = all(record.state == "COMPLETED" for record in records)
+        return all(map(self._has_left, records)) and (all_ok or match["kind"] == "afterany")
+
+    def _has_left(self, record: Record) -> bool:
+        return not record.is_in_queue and record.id not in self._unsettled

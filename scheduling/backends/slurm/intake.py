@@ -58,6 +58,7 @@ class Reader:
             submitted_at=record.submitted_at,
             gpus=fields.gpu_count(record.resources),
             requeueable=record.is_requeueable,
+            comment="spare" if "spare" in record.mark.notes else "",
         )
         if not record.details:
             return basics
@@ -85,6 +86,7 @@ class Reader:
             "on_hold": "hold" in record.mark.notes,
             "is_interactive": not job["batch_flag"],
             "is_running": record.state in HOLDING,
+            "has_run": record.restarts > 0,
             "command": job["command"],
             "working_directory": job["current_working_directory"],
             "waits_for": self._waits_for(record),
@@ -96,9 +98,11 @@ class Reader:
         dependency, eligible_at = record.details["dependency"], fields.moment(record.details["eligible_time"])
         if record.state != PENDING:
             return "Slurm has not finished with its last run."
+        if record.details["state_reason"] == "JobHeldAdmin":
+            return "An administrator holds it in Slurm."
         if "(failed)" in dependency and "?" not in dependency:
             return f"Its dependency {dependency} can never be met. Cancel it."
-        if dependency and not self.dependencies.is_met(dependency):
+        if dependency and not self.dependencies.is_met(dependency, of=record):
             return f"It waits for its dependency {dependency}."
         if eligible_at and eligible_at > datetime.now(UTC):
             if record.restarts:

@@ -1,7 +1,7 @@
 """What the portal and its hook write on a job in Slurm."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 REFUSED = "REFUSED by GPU Portal: "
@@ -12,7 +12,7 @@ _BEFORE_OWN_COMMENT = " | "
 class Mark:
     """A job's AdminComment, which its owner cannot write and which survives a requeue."""
 
-    # What the hook saw at submission, and Slurm does not show: hold, exclusive, gpus=N, default-account.
+    # What the hook saw at submission, and Slurm does not show: hold, exclusive, spare, gpus=N and others.
     notes: frozenset[str] = frozenset()
     # The run that the portal last released it for, and how often it had been restarted by then.
     run_key: str = ""
@@ -32,8 +32,15 @@ class Mark:
         """Those that follow from --ntasks-per-gpu, or 0."""
         return sum(int(match[1]) for note in self.notes if (match := re.fullmatch(r"gpus=(\d+)", note)))
 
+    def __str__(self) -> str:
+        run = [f"run={self.run_key}/{self.restarts}"] if self.run_key else []
+        return " ".join(["gpuportal", *sorted(self.notes), *run])
+
     def for_run(self, key: str, restarts: int) -> str:
-        return " ".join(["gpuportal", *sorted(self.notes - {"hold"}), f"run={key}/{restarts}"])
+        return str(Mark(self.notes - {"hold"}, key, restarts))
+
+    def with_hold(self, on_hold: bool) -> str:
+        return str(replace(self, notes=self.notes | {"hold"} if on_hold else self.notes - {"hold"}))
 
 
 def with_refusal(comment: str, reason: str) -> str:
@@ -50,7 +57,3 @@ def without_refusal(shown: str) -> tuple[str, str]:
         return shown, ""
     reason, _, comment = shown.removeprefix(REFUSED).partition(_BEFORE_OWN_COMMENT)
     return comment, reason.replace("¦", "|")
-
-
-def handed_back_reservation(partition: str) -> str:
-    return f"gpuportal-handed-back-{partition}"

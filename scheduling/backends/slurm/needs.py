@@ -63,8 +63,11 @@ def _shape(record: Record, node_count: int, node_size: int) -> tuple[int, int]:
     """Its GPUs, and how many must be on each node: 0 where the planner may choose."""
     job = record.details
     in_all = fields.gpu_count(job["tres_per_job"]) or record.mark.gpus
-    per_socket = fields.gpu_count(job["tres_per_socket"]) * (fields.number(job["sockets_per_node"]) or 1)
-    if per_node := fields.gpu_count(job["tres_per_node"]) or per_socket:
+    if fields.gpu_count(job["tres_per_socket"]):
+        raise Unplannable(
+            "With --gpus-per-socket, only Slurm knows how many GPUs it gets. Use --gpus-per-node."
+        )
+    if per_node := fields.gpu_count(job["tres_per_node"]):
         return max(in_all, per_node * node_count), per_node
 
     per_task = fields.gpu_count(job["tres_per_task"])

@@ -23,6 +23,9 @@ def read_nodes(commands: Commands, config: Config, partition: str) -> list[NodeR
     reports = nodes_in(commands.json(*command)["nodes"], partition, _switches(commands, config))
     if not reports:
         raise BackendError(f"Slurm has no node with GPUs in a partition named {partition}.")
+    state = commands.text("sinfo", "--noheader", f"--partition={partition}", "--format=%a").strip()
+    if state in ("down", "inact", "inactive"):  # one that drains still starts the jobs that it has
+        return [replace(node, closed_because=f"Slurm has the partition as {state}.") for node in reports]
     return reports
 
 
@@ -49,6 +52,8 @@ def less_outside_work(nodes: Sequence[NodeReport], outside: Sequence[Record]) ->
             gpus=[replace(gpu, outside_holder=holders.get((node.name, gpu.index), "")) for gpu in node.gpus],
             cpus=max(0, node.cpus - cpus[node.name]),
             memory_mb=max(0, node.memory_mb - memory_mb[node.name]),
+            outside_cpus=min(node.cpus, cpus[node.name]),
+            outside_memory_mb=min(node.memory_mb, memory_mb[node.name]),
         )
         if node.name in cpus
         else node

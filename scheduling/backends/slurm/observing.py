@@ -13,11 +13,11 @@ from .commands import Commands
 from .config import Config
 from .dependencies import Dependencies
 from .intake import Reader
-from .marks import handed_back_reservation
 from .needs import wants_gpus
 from .nodes import less_outside_work, read_nodes
 from .records import PENDING, Record, read_history, read_queue
 from .reports import report_of
+from .reservations import Reservations
 from .submitting import job_name
 
 logger = logging.getLogger(__name__)
@@ -29,19 +29,24 @@ SHORT_GAP = timedelta(seconds=10)
 
 
 class Look:
-    def __init__(self, commands: Commands, partition: str, since: datetime | None) -> None:
-        self._commands, self._partition = commands, partition
+    def __init__(
+        self, commands: Commands, partition: str, runs: Collection[RunRef], since: datetime | None
+    ) -> None:
+        self._commands, self._partition, self._runs = commands, partition, runs
         self._now = datetime.now(UTC)
         self._since = since or self._now
         self._config = Config.read(commands)
         self._nodes = read_nodes(commands, self._config, partition)
         self._queue = read_queue(commands)
-        self._reader = Reader(self._nodes, self._config, Dependencies(self._queue))
+        self._reservations = Reservations.read(commands)
+        dependencies = Dependencies(self._queue, unsettled={run.submission_id for run in runs})
+        self._reader = Reader(self._nodes, self._config, dependencies)
         self._marked = {record.mark.run_key: record for record in self._queue}
         self._by_id = {record.id: record for record in self._queue}
         self._by_run_name = {record.run_name: record for record in self._queue if record.run_name}
 
-    def observation(self, runs: Collection[RunRef]) -> Observation:
+    def observation(self) -> Observation:
+        runs = self._runs
         records = {run.key: record for run in runs if (record := self._current_record(run))}
         moved_on = [
             run for run in runs if run.key not in records and (run.engine_run or run.key in self._marked)
@@ -80,7 +85,10 @@ class Look:
             and not (record.state == "COMPLETING" and record.id in dying)
         }
         return Observation(
-            less_outside_work(self._nodes, list(others.values())),
+            [
+                replace(node, reserved=sorted(self._reservations.windows.get(node.name, ())))
+                for node in less_outside_work(self._nodes, list(others.values()))
+            ],
             reports,
             [report for record in others.values() if (report := self._outside_report(record))],
             self._intake(
@@ -127,7 +135,11 @@ class Look:
         nodes = [name for name in record.nodes if name in names]
         if not nodes or (record.ended_at and record.ended_at < self._since - MARGIN):
             return None
-        submission = self._reader.submission(record) if wants_gpus(record) or not record.details else None
+        # The history has less to say of a job than the queue has, if it is still there.
+        asked = record if record.details else self._by_id.get(record.id, record)
+        submission = self._reader.submission(asked) if wants_gpus(asked) or not asked.details else None
+        if submission:
+            submission = replace(submission, submitted_at=record.submitted_at)
         in_all = fields.gpu_count(record.resources) or (submission.gpus if submission else 0)
         gpus = sum(len(record.gpu_indices.get(name, ())) for name in nodes) or in_all * len(nodes) // len(
             record.nodes
@@ -163,9 +175,8 @@ class Look:
             for record in records
             if record.state == PENDING and not record.is_held and record.id not in released
         ]
-        reservations = self._commands.text("scontrol", "--oneliner", "show", "reservation")
         return Intake(
             self._reader.submissions(records),
             unheld,
-            handed_back=f"ReservationName={handed_back_reservation(self._partition)} " in reservations,
+            handed_back=self._reservations.is_handed_back(self._partition),
         )

@@ -35,7 +35,8 @@ def report_of(record: Record) -> RunReport:
     )
     if record.state in (PENDING, "CONFIGURING"):
         reason = record.details["state_description"] or record.details["state_reason"]
-        return replace(report, state=RunState.STARTING, error=f"Slurm gives the reason “{reason}”.")
+        error = f"Slurm gives the reason “{reason}”."
+        return replace(report, state=RunState.STARTING, error=error, is_kept_waiting=True)
     if record.state in HOLDING:
         return replace(report, state=RunState.RUNNING)
     if not record.started_at:

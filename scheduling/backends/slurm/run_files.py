@@ -5,14 +5,19 @@ So a path or a link that an owner controls gives the portal nothing that the own
 
 import pwd
 import secrets
+from collections.abc import Sequence
 from dataclasses import dataclass
-from shlex import quote
+from shlex import join, quote
 
 from scheduling.backends.log_text import as_chunk
 from scheduling.backends.protocol import LogChunk, RunRef
 from scheduling.backends.rank import RankResult
 
 from .commands import Commands
+
+RESULTS_S = 8
+# Each node's result, rank 0 first, and the last thing that Slurm itself printed.
+Results = tuple[dict[str, RankResult | None], str]
 
 
 def job_folder(jobs_dir: str, run: RunRef) -> str:
@@ -52,18 +57,6 @@ class RunFiles:
         """
         self.inside(script, name="Writing the notice")
 
-    def results(self) -> tuple[dict[str, RankResult | None], str]:
-        """Each node's result, rank 0 first, and the last thing that Slurm itself printed."""
-        separator = secrets.token_hex(8)
-        script = (
-            "rank=0\nfor node in $(head -c 1000000 nodes); do\n"
-            f'  echo "$node"; head -c 1000 "result-$rank" || :; echo {separator}; rank=$((rank + 1))\n'
-            "done\ntail -c 300 slurm.out | tail -n 1"
-        )
-        *ranks, last_words = self.inside(script, name="Reading the results").split(f"{separator}\n")
-        parts = (text.partition("\n") for text in ranks)
-        return {node: RankResult.parse(result) for node, _, result in parts}, last_words.strip()
-
     def read_log(self, rank: int, start: int | None, limit: int) -> LogChunk:
         path = self.run.log_path if self.run.submission_id else f"{self.folder}/log-{rank}"
         script = f"""
@@ -80,3 +73,30 @@ class RunFiles:
             b"\n"
         )
         return as_chunk(output, offset=int(offset), asked_start=start)
+
+
+def read_results(of_one_owner: Sequence[RunFiles]) -> dict[str, Results]:
+    """By run, in one call."""
+    after_rank, after_run = secrets.token_hex(8), secrets.token_hex(8)
+    script = f"""
+        for folder in {join(files.folder for files in of_one_owner)}; do
+            rank=0
+            for node in $(head -c 1000000 "$folder/nodes"); do
+                echo "$node"; head -c 1000 "$folder/result-$rank"; echo {after_rank}; rank=$((rank + 1))
+            done
+            tail -c 300 "$folder/slurm.out" | tail -n 1; echo {after_run}
+        done
+    """
+    first = of_one_owner[0]
+    printed = first.commands.shell_as(first.owner, script, name="Reading the results", timeout_s=RESULTS_S)
+    results = {}
+    for files, text in zip(
+        of_one_owner, printed.decode(errors="replace").split(f"{after_run}\n"), strict=False
+    ):
+        *ranks, last_words = text.split(f"{after_rank}\n")
+        parts = (rank.partition("\n") for rank in ranks)
+        results[files.run.key] = (
+            {node: RankResult.parse(result) for node, _, result in parts},
+            last_words.strip(),
+        )
+    return results

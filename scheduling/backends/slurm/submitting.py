@@ -4,6 +4,7 @@ A user's text goes only into files of the run's folder, quoted. None of it reach
 """
 
 import re
+import time
 from dataclasses import replace
 from shlex import join, quote
 
@@ -11,9 +12,11 @@ from scheduling.backends import rank
 from scheduling.backends.environment import rank_environment
 from scheduling.backends.protocol import Launch, LaunchRefused
 
-from .commands import CommandFailed
+from .commands import CommandFailed, Commands
+from .reservations import Reservations
 from .run_files import RunFiles
 
+START_ALLOWANCE_S = 15
 # sbatch may have been heard all the same.
 _NO_ANSWER = re.compile(
     r"timed out|Unable to contact|Zero Bytes|try again|temporarily|connection", re.IGNORECASE
@@ -44,12 +47,11 @@ def job_name(run_key: str) -> str:
 
 def submit_held(launch: Launch, files: RunFiles, partition: str) -> None:
     """Nothing is submitted for a run that has been stopped, or has run."""
-    time_limit = files.commands.text("sinfo", "--noheader", f"--partition={partition}", "--format=%l").split()
     sbatch = [
         *("sbatch", "--hold", "--no-requeue", "--output=slurm.out", "--ntasks-per-node=1"),
         f"--job-name={job_name(launch.run.key)}",
         f"--partition={partition}",
-        f"--time={time_limit[0] if time_limit else 'infinite'}",
+        f"--time={_time_limit(launch, files.commands, partition)}",
         *_hardware_options(launch),
         "batch.sh",
     ]
@@ -74,16 +76,30 @@ def submit_held(launch: Launch, files: RunFiles, partition: str) -> None:
         raise LaunchRefused(str(failure)) from failure
 
 
+def _time_limit(launch: Launch, commands: Commands, partition: str) -> str:
+    """As long as Slurm would allow: the partition's limit, or until the next reservation of its nodes."""
+    shown = commands.text("scontrol", "--oneliner", "show", "partition", partition)
+    limits = []
+    if most := re.search(r" MaxTime=(?:(\d+)-)?(\d+):(\d+):", shown):
+        days, hours, minutes = map(int, most.groups(default="0"))
+        limits.append((days * 24 + hours) * 60 + minutes)
+    now = int(time.time())
+    if reserved_at := Reservations.read(commands).next_start([each.node for each in launch.ranks], after=now):
+        limits.append(max(1, (reserved_at - now - START_ALLOWANCE_S) // 60))
+    return str(min(limits, default="infinite"))
+
+
 def _hardware_options(launch: Launch) -> list[str]:
     counts = [len(each.gpu_uuids) for each in launch.ranks]
     cpus = min(each.cpus // len(each.gpu_uuids) for each in launch.ranks)
+    if not launch.asked_for_cpus:
+        cpus -= cpus % 2  # Slurm rounds up to whole cores of two threads, and the last GPU could get none
     memory_mb = min(each.memory_mb // len(each.gpu_uuids) for each in launch.ranks)
     return [
         f"--nodes={len(counts)}",
         f"--nodelist={','.join(each.node for each in launch.ranks)}",
         f"--gpus-per-node={counts[0]}" if _is_even(launch) else f"--gpus={sum(counts)}",
-        # Even, because Slurm rounds up to whole cores of two threads, and the last GPU could get none.
-        f"--cpus-per-gpu={max(1, cpus - cpus % 2)}",
+        f"--cpus-per-gpu={max(1, cpus)}",
         f"--mem-per-gpu={max(1, memory_mb)}M",
     ]
 

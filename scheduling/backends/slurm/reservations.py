@@ -1,0 +1,39 @@
+"""Slurm's reservations. It starts no job whose time limit would run into one."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Self
+
+from . import fields
+from .commands import Commands
+
+# gpuportal-slurm leaves this, with a partition's name after it, as its mark.
+HANDED_BACK = "gpuportal-handed-back-"
+_RESERVATION = re.compile(r"^ReservationName=(\S+) StartTime=(\d+) EndTime=(\d+) .*? Nodes=(\S+) (.*)", re.M)
+
+
+@dataclass(frozen=True)
+class Reservations:
+    names: frozenset[str]
+    # The start and end of each, by node.
+    windows: dict[str, list[tuple[int, int]]]
+
+    @classmethod
+    def read(cls, commands: Commands) -> Self:
+        found = _RESERVATION.findall(commands.text("scontrol", "--oneliner", "show", "reservation"))
+        windows = defaultdict(list)
+        for name, start, end, nodes, rest in found:
+            is_of_some_cores = "CoreIDs=" in rest
+            if not (name.startswith(HANDED_BACK) or is_of_some_cores):
+                for node in fields.node_names(nodes):
+                    windows[node].append((int(start), int(end)))
+        return cls(frozenset(name for name, *_ in found), dict(windows))
+
+    def is_handed_back(self, partition: str) -> bool:
+        return HANDED_BACK + partition in self.names
+
+    def next_start(self, nodes: Collection[str], *, after: int) -> int | None:
+        starts = (start for node in nodes for start, _ in self.windows.get(node, ()) if start > after)
+        return min(starts, default=None)
