@@ -6,7 +6,7 @@ from rest_framework.routers import SimpleRouter
 
 from budgets.api import accounts, allocations, requests, rollover
 from metrics import api as metrics
-from scheduling.api import clusters, hardware, jobs, maintenance, pools
+from scheduling.api import clusters, hardware, jobs, maintenance, pools, search
 
 from .core.api import machine_tokens, people, settings
 
@@ -38,6 +38,7 @@ urlpatterns = [
     path("schema/", SpectacularAPIView.as_view(), name="schema"),
     path("allocations/<int:id>/use/", metrics.allocation_use, name="allocation-use"),
     path("pools/<slug:name>/use/", metrics.pool_use, name="pool-use"),
+    path("search/", search.search, name="search"),
     path("preferences/", settings.PreferencesView.as_view(), name="preferences"),
     path("settings/", settings.SiteSettingsView.as_view(), name="settings"),
     *router.urls,

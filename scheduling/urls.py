@@ -1,6 +1,8 @@
 from django.urls import path
 
-from .views import clusters, control, gpus, job, node, pools, queue, repairs, submit
+from .views import clusters, control, gpus, job, pools, queue, repairs, submit
+from .views.map import hardware
+from .views.map.pool import gpu_map
 
 urlpatterns = [
     path("jobs/", queue.queue, name="queue"),
@@ -16,8 +18,10 @@ urlpatterns = [
     path("jobs/<int:pk>/resubmit/", control.resubmit, name="resubmit-job"),
     path("jobs/<int:pk>/extend/", control.extend, name="extend-slice"),
     path("jobs/<int:pk>/drill/", control.drill, name="drill"),
-    path("gpus/", gpus.gpu_map, name="gpus"),
-    path("nodes/<int:pk>/", node.node_page, name="node"),
+    path("gpus/", gpu_map, name="gpus"),
+    path("gpus/<int:pk>/", hardware.gpu_page, name="gpu"),
+    path("gpus/<int:pk>/card/", hardware.gpu_card, name="gpu-card"),
+    path("nodes/<int:pk>/", hardware.node_page, name="node"),
     path("nodes/<int:pk>/drain/", gpus.drain, name="drain-node"),
     path("nodes/<int:pk>/resume/", gpus.resume, name="resume-node"),
     path("repairs/", repairs.repairs, name="repairs"),

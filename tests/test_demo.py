@@ -1,3 +1,4 @@
+from datetime import timedelta
 from io import StringIO
 
 import pytest
@@ -8,7 +9,10 @@ from budgets.models import Account, Allocation, FundedInterval, Request
 from gpuportal.core import clock
 from gpuportal.core.models import User
 from gpuportal.demo.cast import SIGN_INS, demo_password
-from scheduling.models import Job, Run
+from scheduling.gpu_map.holds import runs_at
+from scheduling.gpu_map.moments import Moment
+from scheduling.gpu_map.rows import read_rows, seats_of
+from scheduling.models import Holding, Job, Node, Run
 from tests.lab import charged
 
 pytestmark = pytest.mark.django_db
@@ -26,6 +30,11 @@ def test_the_demo_is_a_whole_lab_and_seeding_it_again_changes_nothing(settings, 
     assert (clock.now() - Run.objects.aggregate(first=Min("started_at"))["first"]).days == 14
     from_intervals = sum(interval.cost_until(interval.ends_at) for interval in FundedInterval.objects.all())
     assert sum(charged(allocation) for allocation in Allocation.objects.all()) == from_intervals
+
+    a_week_ago = Moment.of(clock.now() - timedelta(days=7))
+    seats = [seat for seat in seats_of(read_rows(Node.objects.all(), a_week_ago)) if seat.hold]
+    assert len(seats) == sum(run.job.gpus for run in runs_at(a_week_ago)) > 16
+    assert Holding.objects.count() == sum(Run.objects.values_list("job__gpus", flat=True))
 
     output = StringIO()
     call_command("welcome", stdout=output)

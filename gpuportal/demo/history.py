@@ -16,6 +16,7 @@ from scheduling.simulator.replay import replay
 from scheduling.simulator.workload import SimulatedRun, Workload, WorkloadJob
 
 from . import cast
+from .seating import seat_past_runs
 
 LENGTH_S = 14 * DAY
 MEAN_DURATION_S = 5 * HOUR
@@ -38,6 +39,7 @@ def store_history(pool: Pool, began_at: datetime) -> None:
     for job in jobs:
         if job in runs_by_job:
             past.store(job, sorted(runs_by_job[job], key=lambda run: run.start_s))
+    seat_past_runs(pool)
     ledger.post(sorted(past.charges, key=lambda charge: charge.at))
 
 

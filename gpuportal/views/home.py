@@ -16,6 +16,7 @@ from gpuportal.core.pages import PageRequest, render_live
 from scheduling import holders
 from scheduling.models import Cluster, Job
 from scheduling.snapshots import Hardware
+from scheduling.views.map.drawing import draw_now
 from scheduling.views.queue import listed_jobs, live_runs_of
 from scheduling.waiting import waits_of
 
@@ -71,5 +72,5 @@ def _for_on_call() -> dict[str, Any]:
     return {
         "pools": [(pool, holders.occupancy(pool)) for pool in Pool.objects.all()],
         "troubled_clusters": Cluster.objects.exclude(error="", handed_back=False),
-        "rows": holders.node_rows(list(holders.troubled_nodes()[:ROWS_SHOWN])),
+        "nodes": draw_now(holders.troubled_nodes()[:ROWS_SHOWN]),
     }

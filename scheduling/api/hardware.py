@@ -1,8 +1,9 @@
 """API routes for nodes and GPUs."""
 
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from drf_spectacular.utils import extend_schema, extend_schema_field
+from drf_spectacular.utils import extend_schema
 from rest_framework import serializers, viewsets
 from rest_framework.decorators import action
 from rest_framework.response import Response
@@ -10,7 +11,8 @@ from rest_framework.response import Response
 from gpuportal.core.api.authentication import ApiRequest
 from gpuportal.core.api.inputs import Input, parsed
 from scheduling.filters import GpuFilter, NodeFilter
-from scheduling.holders import runs_on
+from scheduling.gpu_map.moments import Moment
+from scheduling.gpu_map.rows import read_rows
 from scheduling.models import Gpu, Node
 from scheduling.services import nodes
 
@@ -62,47 +64,67 @@ class NodeViewSet(viewsets.ReadOnlyModelViewSet):
 
 
 class HolderSerializer(serializers.Serializer):
-    job = serializers.IntegerField(source="job_id")
-    owner = serializers.CharField(source="job.owner.username")
-    project_path = serializers.CharField(source="job.project.path")
+    job = serializers.IntegerField(source="job_id", allow_null=True, help_text="Null for outside work.")
+    name = serializers.CharField()
+    owner = serializers.CharField(help_text="A username or, for outside work, the engine's name for them.")
+    email = serializers.CharField(source="person.email", allow_null=True)
+    project_path = serializers.CharField(source="project.path", allow_null=True)
     funded = serializers.BooleanField()
-    slice_ends_at = serializers.DateTimeField()
+    phase = serializers.CharField(help_text="in_slice, past_slice, spare, stopping or outside.")
+    slice_ends_at = serializers.DateTimeField(allow_null=True)
 
 
-class GpuSerializer(serializers.ModelSerializer):
-    node_name = serializers.CharField(source="node.name")
-    holder = serializers.SerializerMethodField()
+class UnplacedSerializer(serializers.Serializer):
+    holder = HolderSerializer()
+    gpus = serializers.IntegerField()
 
-    class Meta:
-        model = Gpu
-        fields = [
-            "id",
-            "node",
-            "node_name",
-            "index",
-            "uuid",
-            "model",
-            "virtual",
-            "healthy",
-            "outside_holder",
-            "holder",
-        ]
 
-    @extend_schema_field(HolderSerializer(allow_null=True))
-    def get_holder(self, gpu: Gpu) -> Any:
-        run = self.context["runs"].get(gpu.pk)
-        return HolderSerializer(run).data if run else None
+class GpuSerializer(serializers.Serializer):
+    id = serializers.IntegerField(source="gpu.pk")
+    node = serializers.IntegerField(source="gpu.node_id")
+    node_name = serializers.CharField(source="row.node.name")
+    index = serializers.IntegerField(source="gpu.index")
+    uuid = serializers.CharField(source="gpu.uuid")
+    model = serializers.CharField(source="gpu.model")
+    virtual = serializers.BooleanField(source="gpu.virtual")
+    healthy = serializers.BooleanField(allow_null=True, help_text="Null at a past moment.")
+    node_condition = serializers.CharField(
+        source="row.condition.word", help_text="Empty if nothing is wrong."
+    )
+    stale = serializers.BooleanField(source="row.condition.is_stale")
+    holder = HolderSerializer(allow_null=True)
+    unplaced = UnplacedSerializer(
+        many=True, help_text="Work that had some of the node's GPUs, and may have had this one."
+    )
+
+
+class MomentInput(serializers.Serializer):
+    at = serializers.DateTimeField(required=False, help_text="A past moment. The default is now.")
 
 
 class GpuViewSet(viewsets.GenericViewSet):
-    queryset = Gpu.objects.select_related("node")
+    queryset = Gpu.objects.all()
     serializer_class = GpuSerializer
     filterset_class = GpuFilter
 
-    @extend_schema(responses=GpuSerializer(many=True))
+    @extend_schema(parameters=[MomentInput], responses=GpuSerializer(many=True))
     def list(self, request: ApiRequest) -> Response:
-        """Who holds which GPU."""
+        """Who holds which GPU, or held it."""
+        moment = Moment.of(parsed(MomentInput, request.query_params).get("at"))
         page = self.paginate_queryset(self.filter_queryset(self.get_queryset())) or []
-        return self.get_paginated_response(
-            GpuSerializer(page, many=True, context={"runs": runs_on(page)}).data
-        )
+        return self.get_paginated_response(GpuSerializer(_with_holders(page, moment), many=True).data)
+
+
+def _with_holders(gpus: Sequence[Gpu], moment: Moment) -> Iterator[dict[str, Any]]:
+    rows = read_rows(Node.objects.filter(pk__in={gpu.node_id for gpu in gpus}), moment, few=True)
+    places = {seat.gpu_id: (row, seat) for row in rows for seat in row.seats}
+    for gpu in gpus:
+        row, seat = places[gpu.pk]
+        unplaced = row.unplaced if seat.is_pencilled else []
+        yield {
+            "gpu": gpu,
+            "row": row,
+            "healthy": gpu.healthy if moment.is_now else None,
+            "holder": None if seat.is_pencilled else seat.hold,
+            "unplaced": [{"holder": hold, "gpus": count} for hold, count in unplaced],
+        }

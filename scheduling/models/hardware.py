@@ -120,3 +120,6 @@ class Gpu(models.Model):
 
     def __str__(self) -> str:
         return f"{self.node} GPU {self.index}"
+
+    def get_absolute_url(self) -> str:
+        return reverse("gpu", args=[self.pk])

@@ -43,9 +43,11 @@ def extend_slice(*, actor: User, job: Job, by_s: int) -> Run:
         raise Conflict(f"The slice was not extended: {job.project} has run out of hours.")
 
     # Quick status ends with the first slice.
-    run.slice_ends_at, run.quick = slice_ends_at, False
+    was, run.slice_ends_at, run.quick = run.slice_ends_at, slice_ends_at, False
     run.save(update_fields=["slice_ends_at", "quick"])
-    audit.record("job.extend_slice", job, actor=actor, by_s=by_s, slice_ends_at=slice_ends_at)
+    audit.record(
+        "job.extend_slice", job, actor=actor, run=run.pk, by_s=by_s, was=was, slice_ends_at=slice_ends_at
+    )
     return run
 
 

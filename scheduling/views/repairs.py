@@ -27,6 +27,8 @@ from scheduling.models import Job, Maintenance, Node, Pause, Replacement
 from scheduling.repair_forms import EmergencyStopForm, MaintenanceForm, ReasonForm, ReplaceNodeForm
 from scheduling.services import faults, maintenance, runs
 
+from .map.drawing import draw_now
+
 EVENTS = {
     "node.drain": "Drained",
     "node.empty": "Empty",
@@ -61,7 +63,7 @@ def repairs(request: PageRequest) -> HttpResponse:
             )
         ],
         "page": draining,
-        "draining": holders.node_rows(list(draining)),
+        "draining": draw_now(draining.object_list),
         "replacements": Replacement.objects.filter(
             job__pool=pool, job__state__in=Job.OPEN, until__gt=clock.now()
         ).select_related("job"),

@@ -145,7 +145,7 @@ def test_from_a_budget_request_to_a_resumed_job(new_page, tmp_path):
         assert boss.evaluate("document.querySelector('.plot').layout.xaxis.range") == zoomed
 
         follow(boss, "GPUs")
-        expect(boss.locator("a.block")).to_contain_text("alice")
+        expect(boss.locator("a.who")).to_contain_text("alice")
         expect(boss.locator(".node")).to_contain_text("Virtual GPU")
         follow(boss, "Jobs")
         expect(boss.get_by_label("Waiting jobs")).to_contain_text("Job #1")

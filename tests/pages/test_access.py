@@ -10,7 +10,7 @@ from budgets.services.outcomes import record_outcome
 from gpuportal.core.machine_tokens import create_machine_token
 from gpuportal.core.tokens import create_token
 from metrics.what_if import start_what_if
-from scheduling.models import Node
+from scheduling.models import Gpu, Node
 from scheduling.services.maintenance import plan_maintenance
 
 EVERYONE = {"director", "manager", "alice", "amir", "bob", "oncall"}
@@ -101,6 +101,8 @@ PAGES = {
     **dict.fromkeys(["change-job", "extend-slice"], ("get", "job", CONTROLLERS)),
     **dict.fromkeys(["hold-job", "release-job", "cancel-job", "drill"], ("post", "job", CONTROLLERS)),
     "resubmit-job": ("post", "job", OWNER),
+    "gpu": ("get", "gpu", EVERYONE),
+    "gpu-card": ("get", "gpu", EVERYONE),
     "node": ("get", "node", EVERYONE),
     "drain-node": ("get", "node", OPERATORS),
     "resume-node": ("post", "node", OPERATORS),
@@ -203,6 +205,7 @@ API = [
         OPERATORS,
         lambda: {"node": Node.objects.first().pk, "reason": "Slow"},
     ),
+    ("search", "get", "", EVERYONE, {"q": "n1"}),
     ("node-drain", "post", "node", OPERATORS, {"reason": "Fan"}),
     ("node-resume", "post", "node", OPERATORS, None),
     ("job-list", "post", "", MEMBERS, DRAFT | {"command": "train"}),
@@ -235,6 +238,7 @@ def url_of(lab):
         "request": asked.pk,
         "job": lab.start(lab.alice).pk,
         "first": 1,
+        "gpu": Gpu.objects.first().pk,
         "node": Node.objects.first().pk,
         "pool": lab.pool.name,
         "cluster": "h100",

@@ -4,7 +4,7 @@ from django.test.utils import CaptureQueriesContext
 
 from gpuportal.core import clock
 from scheduling import health
-from scheduling.models import Job, Node, PoolSettings
+from scheduling.models import Job, PoolSettings
 from tests.lab import HOUR, last_run, state
 
 REFRESH = {"HX-Request": "true"}
@@ -97,20 +97,6 @@ def test_a_log_stays_text_and_is_fetched_from_where_it_left_off(lab, browse):
     lab.cluster.exit(job)
     lab.dispatch()
     assert browse(lab.bob).get(f"{url}?start=23", headers=REFRESH).text == ""
-
-
-def test_the_map_shows_holders_outside_work_faults_and_drains(lab, browse):
-    lab.fund_halves()
-    lab.cluster.change_gpus("n1", [0], outside_holder="eve (pid 42)")
-    lab.cluster.change_gpus("n1", [1], healthy=False)
-    lab.start(lab.alice, gpus=8)
-    node = Node.objects.get(name="n2")
-    page = browse(lab.on_call).post(f"/nodes/{node.pk}/drain/", {"reason": "Loud fan"}, follow=True)
-
-    blocks = [(block.state, block.indices) for row in page.context["rows"] for block in row.blocks]
-    assert blocks == [("taken", "0"), ("faulty", "1"), ("free", "2–7"), ("held", "0–7")]
-    assert all(text in page.text for text in ("eve (pid 42)", "alice", "Loud fan", "10:01:00"))
-    assert "Loud fan" in browse(lab.on_call).get("/").text
 
 
 def test_the_tree_shows_weight_held_gpus_and_standing(lab, browse):

@@ -1,0 +1,49 @@
+"""Whether a node was in service, and whether what the map says of it can be trusted."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from scheduling import health
+from scheduling.models import Cluster, Maintenance, Node
+
+from .moments import Moment
+
+
+@dataclass(frozen=True)
+class Condition:
+    # What is wrong with it, in a word. Empty if nothing is, or if nothing is known.
+    word: str = ""
+    # Its holders are as they were last reported, and may have changed.
+    is_stale: bool = False
+    takes_work: bool = True
+
+
+IN_SERVICE = Condition()
+SILENT = Condition("silent", is_stale=True, takes_work=False)
+UNREACHABLE = Condition("stale", is_stale=True, takes_work=False)
+DRAINING = Condition("draining", takes_work=False)
+MAINTENANCE = Condition("maintenance", takes_work=False)
+
+
+def conditions_of(nodes: Sequence[Node], moment: Moment) -> dict[int, Condition]:
+    """By node id."""
+    if not moment.is_now:
+        return {node.pk: IN_SERVICE for node in nodes}
+    in_maintenance = set(Maintenance.objects.at(moment.at).values_list("nodes", flat=True))
+    return {node.pk: _present_condition(node, node.pk in in_maintenance, moment) for node in nodes}
+
+
+def is_unobserved(cluster: Cluster, moment: Moment) -> bool:
+    """The dispatcher has stopped looking at it, so there is not even an error to show."""
+    return bool(cluster.observed_at and moment.at - cluster.observed_at > health.SILENCE)
+
+
+def _present_condition(node: Node, in_maintenance: bool, moment: Moment) -> Condition:
+    if not node.reachable:
+        return SILENT
+    if node.cluster.error:
+        return UNREACHABLE
+    last_known = MAINTENANCE if in_maintenance else DRAINING if node.is_draining else IN_SERVICE
+    if is_unobserved(node.cluster, moment):
+        return replace(last_known, word=last_known.word or "stale", is_stale=True)
+    return last_known

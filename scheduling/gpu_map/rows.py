@@ -1,0 +1,148 @@
+"""Each node's GPUs, with who had them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+
+from django.db.models import prefetch_related_objects
+
+from scheduling.models import Gpu, Holding, Node
+
+from .conditions import Condition, conditions_of
+from .holds import Hold, holds_of_outside_work, holds_of_runs, outside_runs_at, runs_at
+from .moments import Moment
+
+
+@dataclass(eq=False, slots=True)
+class Seat:
+    """One GPU at the moment."""
+
+    gpu_id: int
+    index: int
+    model: str
+    is_faulty: bool
+    hold: Hold | None
+    # The records say how many of the node's GPUs the work had, but not which. This one stands in for any.
+    is_pencilled: bool = False
+
+    @property
+    def state(self) -> str:
+        if self.hold:
+            return "taken" if self.hold.is_outside else "held"
+        return "faulty" if self.is_faulty else "free"
+
+
+@dataclass(eq=False)
+class NodeRow:
+    node: Node
+    condition: Condition
+    seats: list[Seat]
+
+    @property
+    def is_empty(self) -> bool:
+        return not any(seat.hold for seat in self.seats)
+
+    @property
+    def empty_by(self) -> datetime | None:
+        """For a draining node: when its last slice and grace will have ended. None if it has no run."""
+        return max(
+            (seat.hold.gone_by for seat in self.seats if seat.hold and seat.hold.gone_by), default=None
+        )
+
+    @property
+    def needs_a_look(self) -> bool:
+        return bool(self.condition.word) or any(seat.is_faulty for seat in self.seats)
+
+    @property
+    def unplaced(self) -> list[tuple[Hold, int]]:
+        """Work whose GPUs here are not known by number, and how many it had."""
+        return list(Counter(seat.hold for seat in self.seats if seat.hold and seat.is_pencilled).items())
+
+
+def read_rows(nodes: Iterable[Node], moment: Moment, *, few: bool = False) -> list[NodeRow]:
+    """In a number of queries that does not grow with the pool.
+
+    `few` says that these are a small part of their clusters, so that other nodes' runs are best left unread.
+    """
+    listed = list(nodes)
+    prefetch_related_objects(listed, "cluster")
+    clusters = {node.cluster_id for node in listed}
+    work = _Work(clusters, moment, only_on=listed if few else None)
+    conditions = conditions_of(listed, moment)
+    rows = {node.pk: NodeRow(node, conditions[node.pk], []) for node in listed}
+
+    gpus = Gpu.objects.filter(node__in=listed) if few else Gpu.objects.filter(node__cluster__in=clusters)
+    columns = gpus.order_by("index").values_list("id", "node", "index", "model", "healthy", "outside_holder")
+    for gpu_id, node_id, index, model, healthy, outside_holder in columns:
+        if row := rows.get(node_id):
+            hold = work.run_on(gpu_id)
+            # A GPU's own row tells of the present alone.
+            if moment.is_now and outside_holder and not hold:
+                hold = work.outside_work_named(outside_holder, row.node)
+            row.seats.append(Seat(gpu_id, index, model, moment.is_now and not healthy, hold))
+
+    if not moment.is_now:
+        for row in rows.values():
+            _pencil_in(row, work.unplaced_on(row.node))
+    return list(rows.values())
+
+
+def seats_of(rows: Sequence[NodeRow]) -> Iterator[Seat]:
+    return (seat for row in rows for seat in row.seats)
+
+
+class _Work:
+    """All that had GPUs in some clusters at the moment, and as much as is known of where."""
+
+    def __init__(self, clusters: set[int], moment: Moment, *, only_on: Sequence[Node] | None) -> None:
+        runs = runs_at(moment).filter(cluster__in=clusters)
+        holdings = Holding.objects.filter(run__in=runs.values("id"))
+        if moment.is_now:
+            holdings = holdings.filter(released=False)
+        if moment.is_now and only_on is not None:
+            holdings = holdings.filter(gpu__node__in=only_on)
+            runs = runs.filter(pk__in=holdings.values("run"))
+        self._runs = holds_of_runs(runs, moment)
+        self._run_on = dict(holdings.order_by("id").values_list("gpu", "run"))
+
+        outside = outside_runs_at(moment).filter(cluster__in=clusters).order_by("id")
+        self._outside = holds_of_outside_work(list(outside))
+        # A GPU names its outside holder in the words that the work's own record has.
+        self._named = {(run.cluster_id, str(run)): hold for run, hold in self._outside.items()}
+
+    def run_on(self, gpu_id: int) -> Hold | None:
+        """None too for a run that started between two of the queries."""
+        return self._runs.get(self._run_on.get(gpu_id, 0))
+
+    def outside_work_named(self, name: str, node: Node) -> Hold:
+        return self._named.setdefault((node.cluster_id, name), Hold("outside", owner=name))
+
+    def unplaced_on(self, node: Node) -> list[tuple[Hold, int]]:
+        return self._unplaced[node.cluster_id, node.name] + self._unplaced[node.pk]
+
+    @cached_property
+    def _unplaced(self) -> dict[object, list[tuple[Hold, int]]]:
+        """Outside work, and runs that had ended before the portal heard of them."""
+        unplaced: dict[object, list[tuple[Hold, int]]] = defaultdict(list)
+        for run_id in sorted(self._runs.keys() - self._run_on.values()):
+            for node_id, gpus in self._runs[run_id].placement.items():
+                unplaced[node_id].append((self._runs[run_id], gpus))
+        for run, hold in self._outside.items():
+            for name, gpus in hold.placement.items():
+                unplaced[run.cluster_id, name].append((hold, gpus))
+        return unplaced
+
+
+def _pencil_in(row: NodeRow, claims: Sequence[tuple[Hold, int]]) -> None:
+    wanted = [hold for hold, count in claims for _ in range(min(count, len(row.seats)))]
+    if not wanted:
+        return
+    unclaimed = [seat for seat in row.seats if not seat.hold]
+    # Work that had all that was left of a node leaves no doubt.
+    is_certain = len(claims) == 1 and len(wanted) >= len(unclaimed)
+    for seat in unclaimed:
+        seat.is_pencilled = not is_certain
+    for seat, hold in zip(unclaimed, wanted, strict=False):
+        seat.hold = hold

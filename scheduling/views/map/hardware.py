@@ -1,0 +1,70 @@
+"""The pages of one node and of one GPU."""
+
+from typing import Any
+
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, render
+
+from gpuportal.core import audit
+from gpuportal.core.errors import Refused
+from gpuportal.core.pages import PageRequest, page_of, render_live
+from scheduling.gpu_map.conditions import is_unobserved
+from scheduling.gpu_map.moments import Moment
+from scheduling.gpu_map.rows import read_rows
+from scheduling.models import Gpu, Maintenance, Node, Run
+from scheduling.snapshots import UNPLANNED_FIELDS
+from scheduling.views.repairs import EVENTS
+
+from .choices import chosen_moment, query_for
+from .drawing import draw_in_full
+
+
+def node_page(request: PageRequest, pk: int) -> HttpResponse:
+    node = get_object_or_404(Node.objects.select_related("cluster__pool"), pk=pk)
+    events = page_of(request, audit.history(node).reverse())
+    context = {
+        "page": events,
+        "events": [(event, EVENTS.get(event.action, event.action)) for event in events],
+        "windows": Maintenance.objects.not_over().filter(nodes=node),
+    }
+    return _render(request, "scheduling/node.html", node, context)
+
+
+def gpu_page(request: PageRequest, pk: int) -> HttpResponse:
+    gpu = get_object_or_404(Gpu.objects.select_related("node__cluster__pool"), pk=pk)
+    runs = Run.objects.filter(holdings__gpu=gpu).select_related("job__owner", "job__project")
+    runs = runs.defer(*(f"job__{field}" for field in UNPLANNED_FIELDS)).order_by("-started_at", "-id")
+    return _render(request, "scheduling/gpu.html", gpu.node, {"gpu": gpu, "runs": page_of(request, runs)})
+
+
+def gpu_card(request: PageRequest, pk: int) -> HttpResponse:
+    """What the map shows beside the pointer."""
+    gpu = get_object_or_404(Gpu.objects.select_related("node__cluster__pool"), pk=pk)
+    return _render(request, "scheduling/_gpu_card.html", gpu.node, {"gpu": gpu}, is_page=False)
+
+
+def _render(
+    request: PageRequest, template: str, node: Node, context: dict[str, Any], *, is_page: bool = True
+) -> HttpResponse:
+    try:
+        moment = chosen_moment(request)
+    except Refused as refusal:
+        return render(request, "scheduling/bad_moment.html", {"refusal": refusal}, status=400)
+    context |= _state_of(node, moment)
+    if gpu := context.get("gpu"):
+        context["spot"] = next(spot for spot in context["spots"] if spot.seat.gpu_id == gpu.pk)
+    return render_live(request, template, context) if is_page else render(request, template, context)
+
+
+def _state_of(node: Node, moment: Moment) -> dict[str, Any]:
+    [row] = read_rows([node], moment, few=True)
+    [drawn] = draw_in_full([row], moment)
+    return {
+        "node": node,
+        "row": row,
+        "nodes": [drawn],
+        "spots": [spot for block in drawn.blocks for spot in block.spots],
+        "moment": moment,
+        "at_query": query_for(moment),
+        "unobserved": moment.is_now and is_unobserved(node.cluster, moment),
+    }
