@@ -2,12 +2,14 @@
 
 from typing import Annotated
 
+import msgspec
 from msgspec import Meta, Struct
 
 SAMPLE_EVERY_S = 30
 # A collector buffers for this long, and the portal takes nothing older.
 OLDEST_S = 24 * 3600
 MOST_SAMPLES = 120
+MOST_BYTES = 2**20
 MOST_GPUS = 64
 MOST_PROCESSES = 16
 MOST_XIDS = 16
@@ -58,3 +60,12 @@ class Batch(Struct, omit_defaults=True, forbid_unknown_fields=True):
     samples: Annotated[list[Sample], Meta(min_length=1, max_length=MOST_SAMPLES)]
     # Needed only where two clusters have a node of this name.
     cluster: Name = ""
+
+
+def is_valid(field: str, value: object) -> bool:
+    """Whether the portal would take this value in a GpuSample."""
+    try:
+        msgspec.convert({"index": 0, field: value}, GpuSample)
+    except msgspec.ValidationError:
+        return False
+    return True

@@ -1,0 +1,5 @@
+import sys
+
+from gpuportal.cli import main
+
+sys.exit(main())

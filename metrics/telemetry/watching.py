@@ -1,0 +1,60 @@
+"""Follows one node from sample to sample: idle spells, stray processes and faults."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+from gpuportal.core import clock
+from metrics.collector.batch import SAMPLE_EVERY_S, GpuSample
+from metrics.models.watches import GpuWatch, NodeWatch
+
+from .faults import new_faults, remember_counters
+from .holders import Tenancy
+from .readings import IDLE_BELOW_PERCENT, STALE_AFTER_S
+
+
+class Watcher:
+    def __init__(self, row: NodeWatch) -> None:
+        self._row, self._at, self._gpus = row, clock.to_seconds(row.at), row.unpack()
+
+    def see(
+        self, at: int, gpus: Sequence[GpuSample], held: Mapping[int, Tenancy], unheld: Collection[int]
+    ) -> dict[int, str]:
+        """Return the faults that are new, by index."""
+        if at <= self._at:
+            self._see_late(at, gpus)
+            return {}
+        is_continuous, self._at = at - self._at <= STALE_AFTER_S, at
+        sampled, faults = {gpu.index: gpu for gpu in gpus}, {}
+        for index in sampled.keys() | self._gpus.keys():
+            gpu, watch = sampled.get(index) or GpuSample(index), self._gpus.setdefault(index, GpuWatch())
+            if fault := "; ".join(new_faults(gpu, watch)):
+                faults[index] = fault
+            remember_counters(gpu, watch)
+            if not is_continuous:
+                watch.idle_since, watch.strays = None, []
+            _follow_use(watch, gpu, held.get(index), at)
+            first_seen = {process.pid: since for process, since in watch.strays}
+            strays = gpu.processes if gpu.processes and index in unheld else []
+            watch.strays = [(process, first_seen.get(process.pid, at)) for process in strays]
+        return faults
+
+    def updated_row(self) -> NodeWatch:
+        self._row.at = clock.from_seconds(self._at)
+        self._row.pack(self._gpus)
+        return self._row
+
+    def _see_late(self, at: int, gpus: Sequence[GpuSample]) -> None:
+        """A sample that newer ones have overtaken can only shorten an idle spell."""
+        for gpu in gpus:
+            watch = self._gpus.get(gpu.index)
+            if watch and watch.idle_since and (gpu.utilization or 0) >= IDLE_BELOW_PERCENT:
+                watch.idle_since = max(watch.idle_since, at)
+
+
+def _follow_use(watch: GpuWatch, gpu: GpuSample, tenancy: Tenancy | None, at: int) -> None:
+    holder = tenancy and tenancy.holder
+    watch.is_busy = gpu.utilization is not None and gpu.utilization >= IDLE_BELOW_PERCENT
+    if tenancy is None or gpu.utilization is None or watch.is_busy:
+        watch.idle_since = None
+    elif watch.idle_since is None or watch.holder != holder:
+        watch.idle_since = max(tenancy.start, at - SAMPLE_EVERY_S)
+    watch.holder = holder
