@@ -6,6 +6,8 @@ from rest_framework.routers import SimpleRouter
 
 from budgets.api import accounts, allocations, requests, rollover
 from metrics import api as metrics
+from metrics.parking import api as parking
+from metrics.telemetry import api as telemetry
 from scheduling.api import clusters, hardware, jobs, maintenance, pools, search
 
 from .core.api import machine_tokens, people, settings
@@ -24,6 +26,8 @@ router.register("ledger", allocations.LedgerViewSet)
 router.register("outcomes", allocations.OutcomeViewSet)
 router.register("rollover", rollover.RolloverViewSet, basename="rollover")
 router.register("what-ifs", metrics.WhatIfViewSet)
+router.register("flags", parking.FlagViewSet)
+router.register("exemptions", parking.ExemptionViewSet)
 router.register("pools", pools.PoolViewSet)
 router.register("clusters", clusters.ClusterViewSet)
 router.register("outside-runs", clusters.OutsideRunViewSet)
@@ -33,6 +37,11 @@ router.register("maintenance", maintenance.MaintenanceViewSet)
 router.register("jobs", jobs.JobViewSet)
 
 urlpatterns = [
+    path("samples/", telemetry.SamplesView.as_view(), name="samples"),
+    path("nodes/<int:id>/readings/", telemetry.node_readings, name="node-readings"),
+    path(
+        "clusters/<slug:name>/telemetry/", telemetry.ClusterTelemetryView.as_view(), name="cluster-telemetry"
+    ),
     # The split view keeps its script out of the page, as the content security policy demands.
     path("", SpectacularSwaggerSplitView.as_view(url_name="api:schema"), name="docs"),
     path("schema/", SpectacularAPIView.as_view(), name="schema"),

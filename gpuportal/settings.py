@@ -7,6 +7,7 @@ import environ
 from django.core.exceptions import ImproperlyConfigured
 
 from gpuportal.data_folder import prepare_data_folder, stored_secret_key
+from metrics.collector.batch import SAMPLE_EVERY_S
 
 env = environ.Env()
 
@@ -21,7 +22,6 @@ QUEUE_DIR = DATA_DIR / "queue"
 DEMO = env.bool("GPUPORTAL_DEMO", False)
 DISPATCH_EVERY_S = 2
 FORECAST_EVERY_S = 3 if DEMO else 15
-SAMPLE_EVERY_S = 30
 SERVICE_USER = env.str("GPUPORTAL_SERVICE_USER", "")
 JOB_MODE = env.str("GPUPORTAL_JOB_MODE", "shared")
 if JOB_MODE not in ("shared", "isolated"):
@@ -177,6 +177,7 @@ SPECTACULAR_SETTINGS = {
         "RequestKind": "budgets.models.Request.Kind",
         "OutcomeKind": "budgets.models.Outcome.Kind",
         "EntryKind": "budgets.models.LedgerEntry.Kind",
+        "FlagKind": "metrics.models.Flag.Kind",
         "RateKind": "budgets.models.Rate.Kind",
         "NotificationKind": "gpuportal.core.models.Notification.Kind",
     },
@@ -208,10 +209,13 @@ CELERY_BEAT_SCHEDULE = {
     for task, period in [
         ("scheduling.dispatch_all", DISPATCH_EVERY_S),
         ("scheduling.forecast_all", FORECAST_EVERY_S),
-        ("metrics.sample", SAMPLE_EVERY_S),
+        ("metrics.scrape_all", SAMPLE_EVERY_S),
+        ("metrics.digest", 10),
+        ("metrics.review_flags", 10 if DEMO else 60),
+        ("metrics.roll_up_samples", 600),
         ("scheduling.look_for_stalled_logs", 120),
         ("budgets.remind", 300),
         ("core.deliver", 30),
-        *([("demo.keep_busy", 5)] if DEMO else []),
+        *([("demo.keep_busy", 5), ("demo.sample", 10)] if DEMO else []),
     ]
 }

@@ -3,6 +3,7 @@
 from django.conf import settings
 
 from .celery import app
+from .demo.samples import post_made_up_samples
 from .demo.traffic import submit_regulars
 
 
@@ -10,3 +11,9 @@ from .demo.traffic import submit_regulars
 def keep_demo_busy() -> None:
     if settings.DEMO:
         submit_regulars()
+
+
+@app.task(name="demo.sample")
+def sample_demo() -> None:
+    if settings.DEMO:
+        post_made_up_samples()

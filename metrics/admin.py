@@ -2,13 +2,13 @@ from django.contrib import admin
 
 from gpuportal.core.admin_base import ReadOnlyAdmin
 
-from .models import Activity, NodeHour, NodeSample, RunActivity, WhatIf
+from .models import Activity, Exemption, Feed, Flag, NodeHour, NodeSample, NodeWatch, RunActivity, WhatIf
 
 
 @admin.register(Activity)
 class ActivityAdmin(ReadOnlyAdmin):
-    list_display = ["interval", "sampled_until", "sampled_gpu_seconds", "idle_gpu_seconds"]
-    list_filter = ["sampled_until"]
+    list_display = ["interval", "sampled_gpu_seconds", "idle_gpu_seconds"]
+    list_filter = ["interval__starts_at"]
     search_fields = ["interval__user__username", "interval__allocation__account__path"]
 
 
@@ -19,11 +19,33 @@ class RunActivityAdmin(ReadOnlyAdmin):
     search_fields = ["run__job__owner__username", "outside_run__owner"]
 
 
-@admin.register(NodeSample, NodeHour)
+@admin.register(NodeSample, NodeHour, NodeWatch)
 class SampleAdmin(ReadOnlyAdmin):
     list_display = ["at", "node"]
     list_filter = ["at"]
     search_fields = ["node__name"]
+
+
+@admin.register(Feed)
+class FeedAdmin(ReadOnlyAdmin):
+    list_display = ["cluster", "error"]
+    list_filter = ["cluster__pool"]
+    search_fields = ["cluster__name"]
+    exclude = ["exporter_url"]
+
+
+@admin.register(Flag)
+class FlagAdmin(ReadOnlyAdmin):
+    list_display = ["raised_at", "kind", "run", "outside_run", "unix_account", "idle_gpus", "cleared_at"]
+    list_filter = ["kind", "raised_at"]
+    search_fields = ["run__job__owner__username", "outside_run__owner", "unix_account"]
+
+
+@admin.register(Exemption)
+class ExemptionAdmin(ReadOnlyAdmin):
+    list_display = ["asked_at", "job", "asked_by", "reason", "decided_by", "expires_at"]
+    list_filter = ["asked_at"]
+    search_fields = ["asked_by__username", "reason"]
 
 
 @admin.register(WhatIf)

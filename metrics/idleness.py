@@ -1,22 +1,14 @@
 """Idle hours: GPU time that was paid for while the GPU did nothing."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from django.conf import settings
-from django.db import transaction
 from django.db.models import Sum
 
-from budgets.models import Allocation, FundedInterval, ids_in
-from gpuportal.core import clock
-from scheduling.backends.local.nvml import read_utilization
-from scheduling.models import Holding
-from scheduling.services.clusters import real_local_cluster
+from budgets.models import Allocation, ids_in
 
 from .models import Activity
-
-IDLE_BELOW_PERCENT = 5
 
 
 @dataclass(frozen=True)
@@ -25,34 +17,6 @@ class Idleness:
 
     sampled: int = 0
     idle: int = 0
-
-
-def sample_this_machine() -> None:
-    """One reading of each GPU stands for the time since the last, if that was not long ago."""
-    cluster = real_local_cluster()
-    if cluster is None:
-        return
-    utilization, now = read_utilization(), clock.now()
-    readings: dict[int, list[int]] = defaultdict(list)
-    for run_id, uuid in Holding.objects.filter(released=False, run__cluster=cluster).values_list(
-        "run", "gpu__uuid"
-    ):
-        if uuid in utilization:
-            readings[run_id].append(utilization[uuid])
-
-    for interval in FundedInterval.objects.filter(ends_at=None, run_id__in=readings):
-        with transaction.atomic():
-            activity, _ = Activity.objects.select_for_update().get_or_create(
-                interval=interval, defaults={"sampled_until": interval.starts_at}
-            )
-            seconds = max(
-                0, min(clock.seconds_between(activity.sampled_until, now), 2 * settings.SAMPLE_EVERY_S)
-            )
-            percents = readings[interval.run_id]
-            activity.sampled_until = max(now, activity.sampled_until)
-            activity.sampled_gpu_seconds += seconds * len(percents)
-            activity.idle_gpu_seconds += seconds * sum(percent < IDLE_BELOW_PERCENT for percent in percents)
-            activity.save()
 
 
 def idleness(allocations: Sequence[Allocation]) -> dict[int, Idleness]:

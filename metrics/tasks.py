@@ -2,12 +2,37 @@
 
 from gpuportal.celery import app
 
-from . import idleness, what_if
+from . import what_if
+from .collector.batch import SAMPLE_EVERY_S
+from .models import Feed
+from .parking import flagging
+from .telemetry import digesting, exporters, rolling_up
 
 
-@app.task(name="metrics.sample")
-def sample() -> None:
-    idleness.sample_this_machine()
+@app.task(name="metrics.scrape_all")
+def scrape_all() -> None:
+    for cluster_id in Feed.objects.exclude(exporter_url="").values_list("cluster", flat=True):
+        scrape.apply_async((cluster_id,), expires=SAMPLE_EVERY_S)
+
+
+@app.task(name="metrics.scrape")
+def scrape(cluster_id: int) -> None:
+    exporters.scrape(cluster_id)
+
+
+@app.task(name="metrics.digest")
+def digest() -> None:
+    digesting.digest()
+
+
+@app.task(name="metrics.review_flags")
+def review_flags() -> None:
+    flagging.review_all()
+
+
+@app.task(name="metrics.roll_up_samples")
+def roll_up_samples() -> None:
+    rolling_up.roll_up()
 
 
 @app.task(name="metrics.what_if")

@@ -5,6 +5,8 @@ from gpuportal.core.tokens import create_token
 from tests.fake_cluster import FakeCluster
 from tests.lab import MORNING, Lab
 
+pytest_plugins = ["tests.backends.nvml_stand_in"]
+
 ENGINES = ("slurm", "kubernetes")
 
 

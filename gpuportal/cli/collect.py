@@ -18,7 +18,9 @@ def add_to(subparsers: Any) -> None:
     summary = "Post samples of this node's GPUs to the portal, every 30 seconds."
     parser = subparsers.add_parser("collect", help=summary, description=summary)
     parser.add_argument(
-        "--url", default=os.environ.get("GPUPORTAL_URL", ""), help="the portal's address; or set GPUPORTAL_URL"
+        "--url",
+        default=os.environ.get("GPUPORTAL_URL", ""),
+        help="the portal's address; or set GPUPORTAL_URL",
     )
     parser.add_argument(
         "--token-file", type=Path, help="holds a machine token; or set GPUPORTAL_COLLECT_TOKEN to the token"
@@ -55,7 +57,9 @@ def _client(options: Namespace) -> Any:
     import httpx2
 
     if not re.match(r"https?://[^/]", options.url):
-        sys.exit("Give the portal's address, starting with https:// or http://, as --url or in GPUPORTAL_URL.")
+        sys.exit(
+            "Give the portal's address, starting with https:// or http://, as --url or in GPUPORTAL_URL."
+        )
     headers = {"Authorization": f"Bearer {_token(options.token_file)}"}
     if options.host_header:
         headers["Host"] = options.host_header

@@ -5,11 +5,14 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 
+from django.utils import timezone
+
 from budgets import ledger
 from budgets.models import Account, Allocation, FundedInterval, LedgerEntry, Pool
+from gpuportal.core import clock
 from gpuportal.core.clock import DAY, HOUR
 from gpuportal.core.models import User
-from metrics.models import Activity
+from metrics.models import Activity, RunActivity
 from scheduling.holders import nodes_of
 from scheduling.models import Job, Run
 from scheduling.simulator.replay import replay
@@ -62,6 +65,21 @@ def _jobs_of(project: cast.Project, chance: random.Random) -> Iterator[WorkloadJ
         submit_s += round(chance.expovariate(1 / mean_gap_s))
 
 
+def _idle_share(job: Job) -> float:
+    return next(each.idle for each in cast.PROJECTS if each.path == job.project.path)
+
+
+def _made_up_activity(run: Run, ended_at: datetime) -> Iterator[RunActivity]:
+    start = run.started_at
+    while start < ended_at:
+        day = timezone.localdate(start)
+        end = min(ended_at, clock.start_of(day + timedelta(days=1)))
+        held = run.job.gpus * clock.seconds_between(start, end)
+        idle = round(held * _idle_share(run.job))
+        yield RunActivity(run=run, day=day, busy_gpu_seconds=held - idle, idle_gpu_seconds=idle)
+        start = end
+
+
 class _Past:
     def __init__(self, pool: Pool, began_at: datetime) -> None:
         self.pool, self.began_at = pool, began_at
@@ -92,6 +110,7 @@ class _Past:
         )
         for number, simulated in enumerate(runs, start=1):
             run = self._store_run(job, number, simulated)
+            RunActivity.objects.bulk_create(_made_up_activity(run, self._at(simulated.end_s)))
             if run.funded:
                 self._charge(run, self._at(simulated.end_s))
 
@@ -125,10 +144,8 @@ class _Past:
         )
         self.charges.append(ledger.charge_for(interval))
         held = interval.cost_until(ended_at)
-        idle = round(held * next(each.idle for each in cast.PROJECTS if each.path == job.project.path))
-        Activity.objects.create(
-            interval=interval, sampled_until=ended_at, sampled_gpu_seconds=held, idle_gpu_seconds=idle
-        )
+        idle = round(held * _idle_share(job))
+        Activity.objects.create(interval=interval, sampled_gpu_seconds=held, idle_gpu_seconds=idle)
 
     def _at(self, seconds: int) -> datetime:
         return self.began_at + timedelta(seconds=seconds)

@@ -30,6 +30,8 @@ POOL_SETTINGS = {
     "patience_s": 8,
     "handover_s": 8,
     "stuck_after_s": 30,
+    "parked_after_s": 60,
+    "parked_warning_s": 60,
 }
 
 

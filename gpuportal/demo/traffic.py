@@ -15,6 +15,9 @@ SLICE_S = 20
 GRACE_S = 5
 # Between one of a light project's jobs and its next, so that whoever yielded gets to resume.
 PAUSE = timedelta(seconds=25)
+# Their made-up samples get these two flagged.
+PARKED_JOB = "notebook"
+UNDERUSED_JOB = "policy"
 
 
 @dataclass(frozen=True)
@@ -34,8 +37,9 @@ HEAVY = [
     Regular("base-1b", "ben", "language/pretraining", "pretrain", 4),
     Regular("clips-long", "dev", "vision/video", "pretrain", 8),
     Regular("clips-short", "dev", "vision/video", "fine-tune", 4),
-    Regular("policy", "gus", "robotics/grasping", "pretrain", 4),
+    Regular(UNDERUSED_JOB, "gus", "robotics/grasping", "pretrain", 4),
     Regular("proof-search", "researcher", "language/reasoning", "pretrain", 2),
+    Regular(PARKED_JOB, "researcher", "vision/depth", "pretrain", 1),
     Regular("lr-sweep", "researcher", "vision/depth", "fine-tune", 2, funded=False),
 ]
 LIGHT = [

@@ -9,12 +9,15 @@ from django.conf import settings
 from .claims import LOOPBACK
 
 
+def own_host_name() -> str:
+    """Behind a proxy, the site may answer only to its public name."""
+    return next((name.lstrip(".") for name in settings.ALLOWED_HOSTS if name != "*"), LOOPBACK)
+
+
 def is_healthy(port: int) -> bool:
-    # Behind a proxy, the site may answer only to its public name.
-    host = next((name.lstrip(".") for name in settings.ALLOWED_HOSTS if name != "*"), LOOPBACK)
     with closing(HTTPConnection(LOOPBACK, port, timeout=5)) as connection:
         try:
-            connection.request("GET", "/healthz", headers={"Host": host})
+            connection.request("GET", "/healthz", headers={"Host": own_host_name()})
             return connection.getresponse().status == HTTPStatus.OK
         except (OSError, HTTPException):
             return False

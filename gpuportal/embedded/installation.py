@@ -55,6 +55,12 @@ class Installation:
             "beat": Child(_celery("beat", "--schedule", str(self.data_dir / "beat")), environment, user),
         }
 
+    def collector(self, url: str, *, host: str, token: str) -> Child:
+        # No other part, and so no job, gets the token. And no proxy stands between us and ourselves.
+        environment = {**self._child_environment, "GPUPORTAL_COLLECT_TOKEN": token, "no_proxy": "*"}
+        arguments = ["-m", "gpuportal", "collect", "--url", url, "--host-header", host]
+        return Child(arguments, environment, self.service_user)
+
     @property
     def _child_environment(self) -> dict[str, str]:
         return {

@@ -102,7 +102,9 @@ def _readings(handle: object) -> dict[str, Any]:
     if (rates := ask(pynvml.nvmlDeviceGetUtilizationRates)) is not None:
         readings["utilization"] = rates.gpu
     # The first version counts what the driver reserves as used, but old drivers have no other.
-    if memory := ask(pynvml.nvmlDeviceGetMemoryInfo, pynvml.nvmlMemory_v2) or ask(pynvml.nvmlDeviceGetMemoryInfo):
+    if memory := ask(pynvml.nvmlDeviceGetMemoryInfo, pynvml.nvmlMemory_v2) or ask(
+        pynvml.nvmlDeviceGetMemoryInfo
+    ):
         readings |= {"memory_used_mb": memory.used // MEBIBYTE, "memory_total_mb": memory.total // MEBIBYTE}
     if (milliwatts := ask(pynvml.nvmlDeviceGetPowerUsage)) is not None:
         readings["power_w"] = round(milliwatts / 1000)

@@ -36,7 +36,9 @@ class Outbox:
                 return
             count, body = self._next_batch()
             try:
-                response = self._client.post(ROUTE, content=body, headers={"Content-Type": "application/json"})
+                response = self._client.post(
+                    ROUTE, content=body, headers={"Content-Type": "application/json"}
+                )
             except httpx2.HTTPError as error:
                 raise NotDelivered(f"The portal did not answer: {error}. Samples are buffered.") from error
 

@@ -28,13 +28,123 @@ class Migration(migrations.Migration):
                         to="budgets.fundedinterval",
                     ),
                 ),
-                ("sampled_until", models.DateTimeField()),
                 ("sampled_gpu_seconds", models.PositiveBigIntegerField(default=0)),
                 ("idle_gpu_seconds", models.PositiveBigIntegerField(default=0)),
             ],
             options={
                 "verbose_name_plural": "activities",
             },
+        ),
+        migrations.CreateModel(
+            name="Feed",
+            fields=[
+                (
+                    "cluster",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="feed",
+                        serialize=False,
+                        to="scheduling.cluster",
+                    ),
+                ),
+                (
+                    "exporter_url",
+                    models.CharField(
+                        blank=True,
+                        help_text="Such as http://{node}:9400/metrics, where {node} stands for each node. Without {node}, one address must serve all nodes, as Prometheus's /federate does. Leave it empty to use collectors.",
+                        max_length=1000,
+                        verbose_name="dcgm-exporter's address",
+                    ),
+                ),
+                ("error", models.TextField(blank=True)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="NodeWatch",
+            fields=[
+                (
+                    "node",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="+",
+                        serialize=False,
+                        to="scheduling.node",
+                    ),
+                ),
+                ("at", models.DateTimeField()),
+                ("packed", models.TextField(default="{}")),
+            ],
+            options={
+                "verbose_name_plural": "node watches",
+            },
+        ),
+        migrations.CreateModel(
+            name="Flag",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "kind",
+                    models.CharField(
+                        choices=[
+                            ("parked", "Parked"),
+                            ("underused", "Underused"),
+                            ("stray", "Stray process"),
+                        ],
+                        max_length=20,
+                    ),
+                ),
+                ("pid", models.PositiveIntegerField(blank=True, null=True)),
+                ("unix_account", models.CharField(blank=True, max_length=320)),
+                ("program", models.CharField(blank=True, max_length=320)),
+                ("idle_gpus", models.PositiveIntegerField(default=0)),
+                ("since", models.DateTimeField()),
+                ("raised_at", models.DateTimeField(default=gpuportal.core.clock.now)),
+                ("stop_at", models.DateTimeField(blank=True, null=True)),
+                ("cleared_at", models.DateTimeField(blank=True, db_index=True, null=True)),
+                (
+                    "cluster",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="+", to="scheduling.cluster"
+                    ),
+                ),
+                (
+                    "gpu",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="scheduling.gpu",
+                    ),
+                ),
+                (
+                    "outside_run",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="scheduling.outsiderun",
+                    ),
+                ),
+                (
+                    "run",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="flags",
+                        to="scheduling.run",
+                    ),
+                ),
+            ],
         ),
         migrations.CreateModel(
             name="WhatIf",
@@ -69,6 +179,55 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+        ),
+        migrations.CreateModel(
+            name="Exemption",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("asked_at", models.DateTimeField(default=gpuportal.core.clock.now)),
+                ("reason", models.CharField(max_length=500)),
+                ("length_s", models.PositiveIntegerField()),
+                ("decided_at", models.DateTimeField(blank=True, null=True)),
+                ("expires_at", models.DateTimeField(blank=True, null=True)),
+                (
+                    "asked_by",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+                (
+                    "decided_by",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+                (
+                    "job",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="exemptions",
+                        to="scheduling.job",
+                    ),
+                ),
+            ],
+            options={
+                "constraints": [
+                    models.UniqueConstraint(
+                        condition=models.Q(("decided_at", None)), fields=("job",), name="one_ask_per_job"
+                    )
+                ],
+            },
         ),
         migrations.CreateModel(
             name="NodeHour",

@@ -1,5 +1,17 @@
 from .activity import Activity, RunActivity
+from .flags import Exemption, Flag
 from .samples import NodeHour, NodeSample
+from .watches import Feed, NodeWatch
 from .what_ifs import WhatIf
 
-__all__ = ["Activity", "NodeHour", "NodeSample", "RunActivity", "WhatIf"]
+__all__ = [
+    "Activity",
+    "Exemption",
+    "Feed",
+    "Flag",
+    "NodeHour",
+    "NodeSample",
+    "NodeWatch",
+    "RunActivity",
+    "WhatIf",
+]

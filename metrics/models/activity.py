@@ -14,7 +14,6 @@ class Activity(models.Model):
     """
 
     interval = models.OneToOneField(FundedInterval, models.CASCADE, primary_key=True, related_name="+")
-    sampled_until = models.DateTimeField()
     sampled_gpu_seconds = models.PositiveBigIntegerField(default=0)
     idle_gpu_seconds = models.PositiveBigIntegerField(default=0)
 

@@ -30,9 +30,9 @@ class GpuWatch(msgspec.Struct, array_like=True, omit_defaults=True):
 
     # See telemetry/holders.py.
     holder: tuple[str, int] | None = None
-    is_busy: bool = False
     # The first of an unbroken series of idle samples under this holder.
     idle_since: int | None = None
+    busy_at: int | None = None
     ecc_uncorrected: int = 0
     last_xid: int = 0
     remap_failed: bool = False

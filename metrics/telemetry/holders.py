@@ -132,7 +132,9 @@ class Holders:
                 self._tenancies[node_id].insert(0, tenancy)
 
     def _local_indices(self, node_id: int, key: str) -> set[int]:
-        return set(Gpu.objects.filter(node=node_id, uuid=key.rpartition("/")[0]).values_list("index", flat=True))
+        return set(
+            Gpu.objects.filter(node=node_id, uuid=key.rpartition("/")[0]).values_list("index", flat=True)
+        )
 
 
 def _by_pod(present: Sequence[Tenancy], gpus: Sequence[GpuSample]) -> dict[int, Tenancy]:

@@ -44,7 +44,9 @@ class Target:
 
 def targets_among(gpus: QuerySet[Gpu]) -> list[Target]:
     uuids: dict[tuple[int, str, str], dict[str, int]] = defaultdict(dict)
-    for *node, uuid, index in gpus.values_list("node", "node__name", "node__cluster__backend", "uuid", "index"):
+    for *node, uuid, index in gpus.values_list(
+        "node", "node__name", "node__cluster__backend", "uuid", "index"
+    ):
         uuids[tuple(node)][uuid] = index  # type: ignore[index]
     return [Target(*node, index_by_uuid) for node, index_by_uuid in uuids.items()]
 
@@ -79,7 +81,9 @@ def _target_of(batch: Batch) -> Target:
     )
     if not found:
         where = f"The cluster {batch.cluster}" if batch.cluster else "The portal"
-        raise Refused(f"{where} has no node named {batch.node}. Add its cluster, or give --node.", field="node")
+        raise Refused(
+            f"{where} has no node named {batch.node}. Add its cluster, or give --node.", field="node"
+        )
     if len(found) > 1:
         raise Refused(f"Several clusters have a node named {batch.node}. Give --cluster.", field="cluster")
     return found[0]

@@ -45,7 +45,9 @@ def _roll_up_hour(node_ids: Sequence[int], hour: datetime) -> None:
     # A second worker that does the same hour at the same time makes the very same rows.
     NodeHour.objects.bulk_create(
         [
-            NodeHour(node_id=node_id, at=min(moments), until=max(moments), packed=pack(_means(readings[node_id])))
+            NodeHour(
+                node_id=node_id, at=min(moments), until=max(moments), packed=pack(_means(readings[node_id]))
+            )
             for node_id, moments in times.items()
         ],
         ignore_conflicts=True,

@@ -33,7 +33,9 @@ class Tally:
         self._save_by_interval()
 
     def _save_by_day(self) -> None:
-        days = {end: timezone.localdate(clock.from_seconds(end - 1)) for end in {key[2] for key in self._gpus}}
+        days = {
+            end: timezone.localdate(clock.from_seconds(end - 1)) for end in {key[2] for key in self._gpus}
+        }
         midnights = {day: clock.to_seconds(clock.start_of(day)) for day in set(days.values())}
         sums: dict[tuple[str, date], _Sums] = defaultdict(_Sums)
         for (holder, start, end), gpus in self._gpus.items():
@@ -50,14 +52,17 @@ class Tally:
             )
             for busy, idle, ids in of_day.alike():
                 rows.filter(**{f"{field}__in": ids}).update(
-                    busy_gpu_seconds=F("busy_gpu_seconds") + busy, idle_gpu_seconds=F("idle_gpu_seconds") + idle
+                    busy_gpu_seconds=F("busy_gpu_seconds") + busy,
+                    idle_gpu_seconds=F("idle_gpu_seconds") + idle,
                 )
 
     def _save_by_interval(self) -> None:
         run_ids = {holder.pk for holder, _, _ in self._gpus if holder.field == "run"}
         paid = defaultdict(list)
         intervals = FundedInterval.objects.filter(run_id__in=run_ids)
-        for run_id, *interval in intervals.values_list("run_id", "id", Seconds("starts_at"), Seconds("ends_at")):
+        for run_id, *interval in intervals.values_list(
+            "run_id", "id", Seconds("starts_at"), Seconds("ends_at")
+        ):
             paid[Holder("run", run_id)].append(interval)
         sums = _Sums()
         for (holder, start, end), gpus in self._gpus.items():

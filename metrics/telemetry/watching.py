@@ -51,10 +51,12 @@ class Watcher:
 
 
 def _follow_use(watch: GpuWatch, gpu: GpuSample, tenancy: Tenancy | None, at: int) -> None:
-    holder = tenancy and tenancy.holder
-    watch.is_busy = gpu.utilization is not None and gpu.utilization >= IDLE_BELOW_PERCENT
-    if tenancy is None or gpu.utilization is None or watch.is_busy:
+    holder = tenancy.holder if tenancy else None
+    if holder != watch.holder:
+        watch.holder, watch.idle_since, watch.busy_at = holder, None, None
+    if tenancy is None or gpu.utilization is None:
         watch.idle_since = None
-    elif watch.idle_since is None or watch.holder != holder:
+    elif gpu.utilization >= IDLE_BELOW_PERCENT:
+        watch.idle_since, watch.busy_at = None, at
+    elif watch.idle_since is None:
         watch.idle_since = max(tenancy.start, at - SAMPLE_EVERY_S)
-    watch.holder = holder

@@ -379,6 +379,37 @@ class Migration(migrations.Migration):
                         verbose_name="a gang's log has stalled after",
                     ),
                 ),
+                (
+                    "parked_after_s",
+                    models.PositiveIntegerField(
+                        default=3600,
+                        help_text="This long with all of its GPUs idle.",
+                        validators=[
+                            django.core.validators.MinValueValidator(60),
+                            django.core.validators.MaxValueValidator(2592000),
+                        ],
+                        verbose_name="a run is parked after",
+                    ),
+                ),
+                (
+                    "stop_parked",
+                    models.BooleanField(
+                        default=False,
+                        help_text="After a second warning, and never inside a slice.",
+                        verbose_name="stop parked runs",
+                    ),
+                ),
+                (
+                    "parked_warning_s",
+                    models.PositiveIntegerField(
+                        default=1800,
+                        validators=[
+                            django.core.validators.MinValueValidator(60),
+                            django.core.validators.MaxValueValidator(2592000),
+                        ],
+                        verbose_name="time after each warning of a parked run",
+                    ),
+                ),
             ],
             options={
                 "verbose_name_plural": "pool settings",

@@ -97,6 +97,21 @@ class PoolSettings(models.Model):
         help_text="On-call is then alerted. 0s turns that off.",
     )
 
+    parked_after_s = models.PositiveIntegerField(
+        "a run is parked after",
+        default=HOUR,
+        validators=[MinValueValidator(60), MaxValueValidator(30 * DAY)],
+        help_text="This long with all of its GPUs idle.",
+    )
+    stop_parked = models.BooleanField(
+        "stop parked runs", default=False, help_text="After a second warning, and never inside a slice."
+    )
+    parked_warning_s = models.PositiveIntegerField(
+        "time after each warning of a parked run",
+        default=1800,
+        validators=[MinValueValidator(60), MaxValueValidator(30 * DAY)],
+    )
+
     class Meta:
         verbose_name_plural = "pool settings"
 

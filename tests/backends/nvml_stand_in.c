@@ -1,14 +1,26 @@
 /* Stands in for libnvidia-ml.so.1 under the real pynvml. Tests set its variables through ctypes.
  * It checks our use of pynvml, not the behaviour of NVIDIA's driver. */
 #include <stdio.h>
+#include <stdlib.h>
 
-enum { SUCCESS = 0, NOT_SUPPORTED = 3, INSUFFICIENT_SIZE = 7, MOST_GPUS = 4 };
+enum { SUCCESS = 0, NOT_SUPPORTED = 3, INSUFFICIENT_SIZE = 7, TIMEOUT = 10, MOST_GPUS = 4 };
 
-typedef struct { int serial, handle_error, processes_error; unsigned pid, pid_answers_left; int busy; } Gpu;
+typedef struct {
+    int serial, handle_error, processes_error;
+    unsigned pid, pid_answers_left;
+    int busy, is_mig, reading_error, ecc_uncorrected, remap_failed, xid, is_listened_to;
+} Gpu;
+typedef struct { unsigned version; unsigned long long total, reserved, free, used; } Memory;
+typedef struct { Gpu *gpu; unsigned long long type, data; unsigned gpu_instance, compute_instance; } Event;
 typedef struct { unsigned pid; unsigned long long memory; unsigned gpu_instance, compute_instance; } Process;
 
 Gpu gpus[MOST_GPUS];
 int gpu_count, init_error, open_handles;
+
+/* For a process that no test can reach with ctypes. */
+__attribute__((constructor)) static void install_from_environment(void) {
+    if (getenv("STAND_IN_BUSY")) gpus[gpu_count++] = (Gpu){.serial = 10, .busy = atoi(getenv("STAND_IN_BUSY"))};
+}
 
 int nvmlInitWithFlags(unsigned flags) { open_handles += !init_error; return init_error; }
 int nvmlShutdown(void) { open_handles--; return SUCCESS; }
@@ -40,7 +52,42 @@ int nvmlDeviceGetComputeRunningProcesses_v3(Gpu *gpu, unsigned *count, Process *
     return SUCCESS;
 }
 
-int nvmlDeviceGetUtilizationRates(Gpu *gpu, unsigned *rates) {
-    rates[0] = gpu->busy;
-    return gpu->busy < 0 ? NOT_SUPPORTED : SUCCESS;
+static int unless_mig(Gpu *gpu) { return gpu->is_mig ? NOT_SUPPORTED : gpu->reading_error; }
+
+int nvmlDeviceGetUtilizationRates(Gpu *gpu, unsigned *rates) { rates[0] = gpu->busy; return unless_mig(gpu); }
+int nvmlDeviceGetPowerUsage(Gpu *gpu, unsigned *milliwatts) { *milliwatts = 349600; return gpu->reading_error; }
+int nvmlDeviceGetTemperature(Gpu *gpu, int sensor, unsigned *degrees) { *degrees = 61; return gpu->reading_error; }
+
+int nvmlDeviceGetMemoryInfo_v2(Gpu *gpu, Memory *memory) {
+    *memory = (Memory){.total = 80ULL << 30, .used = 30ULL << 30};
+    return unless_mig(gpu);
+}
+
+int nvmlDeviceGetTotalEccErrors(Gpu *gpu, int is_uncorrected, int is_aggregate, unsigned long long *count) {
+    *count = is_aggregate ? 99 : is_uncorrected ? gpu->ecc_uncorrected : 5;
+    return gpu->reading_error;
+}
+
+int nvmlDeviceGetRemappedRows(Gpu *gpu, unsigned *corrected, unsigned *uncorrected, unsigned *pending, unsigned *failed) {
+    *corrected = 2, *uncorrected = 1, *pending = 0, *failed = gpu->remap_failed;
+    return unless_mig(gpu);
+}
+
+int nvmlEventSetCreate(void **set) { *set = gpus; return SUCCESS; }
+int nvmlEventSetFree(void *set) { return SUCCESS; }
+
+int nvmlDeviceRegisterEvents(Gpu *gpu, unsigned long long types, void *set) {
+    gpu->is_listened_to = types == 8; /* nvmlEventTypeXidCriticalError */
+    return SUCCESS;
+}
+
+int nvmlEventSetWait_v2(void *set, Event *event, unsigned timeout_ms) {
+    for (Gpu *gpu = gpus; gpu < gpus + gpu_count; gpu++) {
+        if (gpu->xid && gpu->is_listened_to) {
+            *event = (Event){.gpu = gpu, .type = 8, .data = gpu->xid};
+            gpu->xid = 0;
+            return SUCCESS;
+        }
+    }
+    return TIMEOUT;
 }

@@ -1,63 +1,16 @@
 """Real GPUs, through the real pynvml and a stand-in for NVIDIA's library."""
 
-import ctypes
 import getpass
 import os
-import shutil
-import subprocess
-from pathlib import Path
 
 import pytest
 
 from scheduling.backends.local import LocalBackend, find_gpus
-from scheduling.backends.local.nvml import pynvml, read_utilization
+from scheduling.backends.local.nvml import pynvml
 from scheduling.backends.protocol import BackendError, GpuReport, RunState
 from tests.backends.harness import STAY, Harness
 
 NO_SUCH_PID = 2**22 + 1  # above the kernel's highest
-
-
-class Gpu(ctypes.Structure):
-    _fields_ = [
-        (name, ctypes.c_int)
-        for name in ("serial", "handle_error", "processes_error", "pid", "pid_answers_left", "busy")
-    ]
-
-
-class Driver:
-    def __init__(self, library):
-        self.gpus = (Gpu * 4).in_dll(library, "gpus")
-        self.gpu_count = ctypes.c_int.in_dll(library, "gpu_count")
-        self.init_error = ctypes.c_int.in_dll(library, "init_error")
-        self.open_handles = ctypes.c_int.in_dll(library, "open_handles")
-        self.init_error.value = 0
-
-    def install(self, *serials):
-        self.gpu_count.value = len(serials)
-        for index, serial in enumerate(serials):
-            self.gpus[index] = Gpu(serial, pid_answers_left=1000)
-
-
-@pytest.fixture(scope="module")
-def library(tmp_path_factory):
-    if not shutil.which("gcc"):
-        pytest.skip("Building the stand-in for NVML needs gcc.")
-    path = tmp_path_factory.mktemp("nvml") / "stand_in.so"
-    subprocess.run(
-        ["gcc", "-shared", "-fPIC", "-o", path, Path(__file__).with_name("nvml_stand_in.c")], check=True
-    )
-    return ctypes.CDLL(str(path))
-
-
-@pytest.fixture
-def driver(library, monkeypatch):
-    # Loading it under the real library's name could not be undone for the tests that follow.
-    monkeypatch.setattr(pynvml, "nvmlLib", library)
-    monkeypatch.setattr(pynvml, "_nvmlGetFunctionPointer_cache", {})
-    driver = Driver(library)
-    driver.install(10, 11, 12)
-    yield driver
-    assert driver.open_handles.value == 0
 
 
 @pytest.fixture
@@ -162,10 +115,3 @@ def test_a_process_that_has_just_ended_is_not_outside_work(driver, machine):
 
     driver.gpus[0].pid_answers_left = 1
     assert holders(machine) == ["", "", ""]
-
-
-def test_utilization_is_read_by_uuid_and_a_gpu_that_cannot_say_is_left_out(driver):
-    driver.gpus[0].busy, driver.gpus[2].busy = 87, -1
-    assert read_utilization() == {"GPU-10": 87, "GPU-11": 0}
-    driver.init_error.value = pynvml.NVML_ERROR_DRIVER_NOT_LOADED
-    assert read_utilization() == {}

@@ -9,7 +9,7 @@ from budgets.services import moving, outcomes
 from budgets.statements import statement, use_by_member
 from budgets.use import balance_of
 from gpuportal.core.errors import Conflict, Refused
-from metrics import idleness, tasks
+from metrics import tasks
 from metrics.what_if import effects, start_what_if
 from scheduling.models import Node
 from scheduling.services import nodes
@@ -50,22 +50,6 @@ def test_a_statement_adds_up_to_the_ledger_to_the_second(lab):
     for each in (allocation, parents):
         assert sum(line.gpu_seconds for line in statement(balance_of(each))) == balance_of(each).left
         assert use_by_member(each) == [(lab.alice, 3003), (lab.amir, 2006)]
-
-
-def test_idle_hours_come_from_samples_and_without_them_are_unknown(lab, monkeypatch):
-    parents = lab.fund(lab.language, 8)
-    allocation, unsampled = lab.fund(lab.chat, 4), lab.fund(lab.speech, 4)
-    lab.start(lab.alice, gpus=3, excluded_nodes=["n2"])
-    lab.start(lab.sam, excluded_nodes=["n1"])
-    monkeypatch.setattr(idleness, "read_utilization", lambda: {"GPU-n1-0": 90, "GPU-n1-1": 0})
-
-    for pause in ("30s", "30s", "0s", "1h"):  # the last reading cannot speak for a whole hour
-        lab.sleep(pause)
-        tasks.sample()
-
-    found = idleness.idleness([allocation, parents, unsampled])
-    assert found[allocation.pk] == found[parents.pk] == idleness.Idleness(sampled=240, idle=120)
-    assert found[unsampled.pk].sampled == 0
 
 
 @pytest.mark.parametrize("link", ["javascript:alert(1)", "ftp://example.org/x", "not a link"])

@@ -9,6 +9,7 @@ from django.urls import URLResolver, get_resolver, reverse
 from budgets.services.outcomes import record_outcome
 from gpuportal.core.machine_tokens import create_machine_token
 from gpuportal.core.tokens import create_token
+from metrics.parking.exemptions import ask_for_exemption
 from metrics.what_if import start_what_if
 from scheduling.models import Gpu, Node
 from scheduling.services.maintenance import plan_maintenance
@@ -32,6 +33,7 @@ PUBLIC = {
     "welcome",
     "choose-password",
     "sign-out",
+    "api:samples",  # for machine tokens alone: see tests/telemetry/test_receiving.py
     "api:docs",
     "api:schema",
 }
@@ -62,6 +64,13 @@ PAGES = {
     "preferences": ("get", "", EVERYONE),
     "propose-project": ("get", "", EVERYONE),
     "site-settings": ("get", "", ADMINISTRATOR),
+    "flags": ("get", "", EVERYONE),
+    "job-activity": ("get", "job", EVERYONE),
+    "ask-for-exemption": ("get", "job", OWNER),
+    **dict.fromkeys(
+        ["grant-exemption", "refuse-exemption"], ("post", "exemption", MANAGERS_ABOVE | OPERATORS)
+    ),
+    "cluster-telemetry": ("post", "cluster", ADMINISTRATOR),
     "machine-tokens": ("get", "", ADMINISTRATOR),
     "revoke-machine-token": ("post", "machine", ADMINISTRATOR),
     "edit-request": ("get", "request", OWNER),
@@ -145,6 +154,14 @@ API = [
     ("user-detail", "patch", "person", ADMINISTRATOR, {"is_trusted": True}),
     ("user-password-link", "post", "person", ADMINISTRATOR, None),
     ("token-detail", "delete", "token", OWNER, None),
+    *((f"{name}-list", "get", "", EVERYONE, None) for name in ("flag", "exemption")),
+    *(
+        (f"exemption-{verb}", "post", "exemption", MANAGERS_ABOVE | OPERATORS, None)
+        for verb in ("grant", "refuse")
+    ),
+    ("node-readings", "get", "node", EVERYONE, None),
+    ("cluster-telemetry", "get", "cluster", EVERYONE, None),
+    ("cluster-telemetry", "patch", "cluster", ADMINISTRATOR, {"exporter_url": ""}),
     ("machinetoken-list", "get", "", ADMINISTRATOR, None),
     ("machinetoken-detail", "delete", "machine", ADMINISTRATOR, None),
     ("notification-mark-read", "post", "", EVERYONE, None),
@@ -245,6 +262,8 @@ def url_of(lab):
         "backend": "slurm",
         "maintenance": plan_maintenance(actor=lab.on_call, pool=lab.pool, reason="Drivers", **WINDOW).pk,
     }
+    job = lab.alice.jobs.get(pk=subjects["job"])
+    subjects["exemption"] = ask_for_exemption(actor=lab.alice, job=job, length_s=3600, reason="Debugging.").pk
     return lambda route, names: reverse(route, args=[subjects[name] for name in names.split()])
 
 

@@ -10,18 +10,21 @@ from django.core.management import BaseCommand, CommandError
 
 from gpuportal.embedded import isolation
 from gpuportal.embedded.claims import LOOPBACK, listen_on, lock_data_folder
-from gpuportal.embedded.health import is_healthy
+from gpuportal.embedded.health import is_healthy, own_host_name
 from gpuportal.embedded.installation import Installation
 from gpuportal.embedded.keeper import Keeper
+from scheduling.backends.local import find_gpus
+from scheduling.backends.protocol import BackendError
 
 TICK_S = 0.25
 SLOW_START_S = 60
 # Until the portal has worked once, a part that keeps dying is set up wrongly and will not recover.
 TRIES_AT_START = 3
+COLLECTOR = "The collector that `up` runs"
 
 
 class Command(BaseCommand):
-    help = "Run the whole portal on this machine: web server, Celery workers and beat."
+    help = "Run the whole portal on this machine: web server, Celery workers, beat and the collector."
     requires_system_checks = []  # migrating runs them, with the settings that the parts will have
 
     def add_arguments(self, parser: ArgumentParser) -> None:
@@ -42,7 +45,11 @@ class Command(BaseCommand):
             self._prepare(installation, demo=demo)
             how_to_sign_in = _manage(installation, "welcome", "--url", url)
 
-            keeper = Keeper(installation.parts(listener.fileno(), url), self._say)
+            parts = installation.parts(listener.fileno(), url)
+            if not demo and _has_gpus():
+                token = _manage(installation, "machine_token", COLLECTOR, "--scope=collect", "--replace")
+                parts["collector"] = installation.collector(url, host=own_host_name(), token=token)
+            keeper = Keeper(parts, self._say)
             try:
                 self.wait_until_healthy(keeper, port)
                 self._say(f"\nGPU Portal is running at {url}\n\n{how_to_sign_in}\n\nPress Ctrl-C to stop.")
@@ -86,6 +93,13 @@ def _choose_installation(*, demo: bool) -> Installation:
     if settings.JOB_MODE == "isolated":
         return Installation(settings.DATA_DIR, os.environ, isolation.find_service_user(settings.SERVICE_USER))
     return Installation(settings.DATA_DIR, os.environ)
+
+
+def _has_gpus() -> bool:
+    try:
+        return bool(find_gpus())
+    except BackendError:
+        return True  # the driver may recover
 
 
 def _manage(installation: Installation, command: str, *arguments: str) -> str:

@@ -1,4 +1,4 @@
-"""Asks NVIDIA's driver, through pynvml, what GPUs there are, who computes on them, and how busy they are."""
+"""Asks NVIDIA's driver, through pynvml, what GPUs there are and who computes on them."""
 
 import contextlib
 import warnings
@@ -76,14 +76,3 @@ def _compute_pids(handle: object) -> frozenset[int]:
         if error.value not in PROCESSES_HIDDEN:
             raise
         return frozenset()
-
-
-def read_utilization() -> dict[str, int]:
-    """Percent busy, by UUID. A GPU that cannot say, as with MIG, is left out: unknown is not idle."""
-    readings = {}
-    with contextlib.suppress(BackendError), _driver():
-        for index in range(pynvml.nvmlDeviceGetCount()):
-            with contextlib.suppress(pynvml.NVMLError):
-                handle = pynvml.nvmlDeviceGetHandleByIndex(index)
-                readings[pynvml.nvmlDeviceGetUUID(handle)] = pynvml.nvmlDeviceGetUtilizationRates(handle).gpu
-    return readings

@@ -1,0 +1,1 @@
+"""Parked jobs, underused jobs and stray processes: finding them, warning, and exemptions."""

@@ -1,0 +1,77 @@
+"""API routes for flags and exemptions."""
+
+from drf_spectacular.utils import extend_schema
+from rest_framework import mixins, serializers, status, viewsets
+from rest_framework.decorators import action
+from rest_framework.response import Response
+
+from gpuportal.core.api.authentication import ApiRequest
+from gpuportal.core.api.inputs import DurationField, Input, parsed
+from metrics.models import Exemption, Flag
+from scheduling.models import Job
+
+from . import exemptions
+
+
+class FlagSerializer(serializers.ModelSerializer):
+    cluster = serializers.CharField()
+    job = serializers.IntegerField(source="run.job_id", allow_null=True)
+    idle_gpu_seconds = serializers.IntegerField()
+
+    class Meta:
+        model = Flag
+        exclude = ["run", "cleared_at"]
+
+
+class FlagViewSet(mixins.ListModelMixin, viewsets.GenericViewSet):
+    """Parked and underused work, and processes on GPUs that no run holds, as of now."""
+
+    queryset = Flag.objects.raised().select_related("run", "cluster")
+    serializer_class = FlagSerializer
+    filterset_fields = ["kind"]
+
+
+class ExemptionSerializer(serializers.ModelSerializer):
+    state = serializers.CharField(help_text="pending, refused, active or expired")
+    length = DurationField(source="length_s")
+
+    class Meta:
+        model = Exemption
+        exclude = ["length_s"]
+
+
+class ExemptionInput(Input):
+    job = serializers.PrimaryKeyRelatedField(
+        queryset=Job.objects.all(), pk_field=serializers.IntegerField(min_value=1, max_value=2**62)
+    )
+    length = DurationField(source="length_s")
+    reason = serializers.CharField()
+
+
+class ExemptionViewSet(mixins.ListModelMixin, viewsets.GenericViewSet):
+    """Leave for a job to hold idle GPUs, for a time."""
+
+    queryset = Exemption.objects.all()
+    serializer_class = ExemptionSerializer
+    filterset_fields = ["job"]
+
+    @extend_schema(request=ExemptionInput)
+    def create(self, request: ApiRequest) -> Response:
+        exemption = exemptions.ask_for_exemption(actor=request.user, **parsed(ExemptionInput, request.data))
+        return Response(ExemptionSerializer(exemption).data, status.HTTP_201_CREATED)
+
+    @extend_schema(request=None)
+    @action(detail=True, methods=["post"])
+    def grant(self, request: ApiRequest, pk: str) -> Response:
+        return self._decide(request, granted=True)
+
+    @extend_schema(request=None)
+    @action(detail=True, methods=["post"])
+    def refuse(self, request: ApiRequest, pk: str) -> Response:
+        return self._decide(request, granted=False)
+
+    def _decide(self, request: ApiRequest, *, granted: bool) -> Response:
+        exemption = exemptions.decide_exemption(
+            actor=request.user, exemption=self.get_object(), granted=granted
+        )
+        return Response(ExemptionSerializer(exemption).data)

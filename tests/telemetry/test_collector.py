@@ -1,0 +1,108 @@
+"""The collector, with the real pynvml over a stand-in for NVIDIA's library."""
+
+import getpass
+import os
+import subprocess
+import sys
+from contextlib import closing
+
+import httpx2
+import pytest
+
+from gpuportal.cli import main
+from metrics.collector.batch import GpuSample
+from metrics.collector.loop import collect_once
+from metrics.collector.nvml_reader import NvmlReader
+from metrics.collector.outbox import Outbox
+from metrics.models import NodeSample
+from scheduling.backends.local.nvml import pynvml
+from tests.portal_process import ROOT
+
+
+@pytest.fixture
+def reader(driver):
+    with closing(NvmlReader()) as reader:
+        yield reader
+
+
+class Wire:
+    """Carries a collector's posts to the real route, unless `trouble` is set."""
+
+    def __init__(self, collector):
+        self.portal, self.trouble = collector.client, None
+        self.client = httpx2.Client(base_url="http://testserver", transport=httpx2.MockTransport(self.carry))
+
+    def carry(self, request):
+        if isinstance(self.trouble, httpx2.Response):
+            return self.trouble
+        if self.trouble == "down":
+            raise httpx2.ConnectError("Connection refused")
+        response = self.portal.post(request.url.path, request.content, content_type="application/json")
+        if self.trouble == "answer lost":
+            raise httpx2.ReadTimeout("Timed out")
+        return httpx2.Response(response.status_code, content=response.content)
+
+
+def test_it_reads_every_figure_and_who_owns_a_process(driver, reader):
+    driver.gpus[0].busy, driver.gpus[0].pid, driver.gpus[0].ecc_uncorrected = 87, os.getpid(), 1
+    gpu = reader.read()[0]
+    [process], gpu.processes = gpu.processes, None
+    assert gpu == GpuSample(0, 87, 30_720, 81_920, 350, 61, 5, 1, 3, False, False, uuid="GPU-10")
+    assert (process.pid, process.owner) == (os.getpid(), getpass.getuser())
+
+
+def test_what_mig_cannot_say_and_an_absurd_figure_are_unknown(driver, reader):
+    driver.gpus[0].is_mig, driver.gpus[0].processes_error = 1, pynvml.NVML_ERROR_NO_PERMISSION
+    driver.gpus[1].busy = 4000
+    mig, absurd, idle = reader.read()
+    assert (mig.utilization, mig.memory_used_mb, mig.processes, mig.lost) == (None, None, None, False)
+    assert (mig.power_w, absurd.utilization, idle.utilization, idle.processes) == (350, None, 0, [])
+
+
+def test_a_lost_gpu_keeps_its_name_and_an_xid_is_told_once(driver, reader):
+    reader.read()
+    driver.gpus[0].handle_error = driver.gpus[1].reading_error = pynvml.NVML_ERROR_GPU_IS_LOST
+    driver.gpus[2].xid = 48
+    first, second, third = reader.read()
+    assert [first, second] == [GpuSample(0, uuid="GPU-10", lost=True), GpuSample(1, uuid="GPU-11", lost=True)]
+    assert (third.lost, third.xids, reader.read()[2].xids) == (False, (48,), ())
+
+
+def test_it_buffers_through_an_outage_within_a_bound(lab, collector, reader):
+    wire = Wire(collector)
+    outbox = Outbox(wire.client, node="n1", most=4)
+    for wire.trouble in ["down", httpx2.Response(502), httpx2.Response(400), "down", "answer lost"]:
+        assert "buffered" in collect_once(reader, outbox)
+        lab.sleep("30s")
+    assert len(outbox.waiting) == 4
+
+    wire.trouble = None
+    assert collect_once(reader, outbox) == ""
+    assert not outbox.waiting
+    seconds = [60 * at.minute + at.second for at in NodeSample.objects.values_list("at", flat=True)]
+    assert sorted(seconds) == [30, 60, 90, 120, 150]
+
+
+def test_it_drops_what_the_portal_refuses_and_outlives_a_missing_driver(collector, driver, reader):
+    outbox = Outbox(Wire(collector).client, node="n9")
+    driver.init_error.value = pynvml.NVML_ERROR_DRIVER_NOT_LOADED
+    assert "driver did not answer" in collect_once(reader, outbox)
+    driver.init_error.value = 0
+    assert "no node named n9" in collect_once(reader, outbox)
+    assert not outbox.waiting
+
+
+def test_the_command_says_what_it_lacks(monkeypatch, tmp_path):
+    monkeypatch.delenv("GPUPORTAL_COLLECT_TOKEN", raising=False)
+    for arguments, cause in [
+        (["--url", "portal"], "starting with https://"),
+        (["--url", "http://testserver"], "Give a machine token"),
+        (["--url", "http://testserver", "--token-file", str(tmp_path / "none")], "No such file"),
+    ]:
+        with pytest.raises(SystemExit, match=cause):
+            main(["collect", *arguments])
+
+
+def test_it_loads_nothing_of_django():
+    code = "import sys, gpuportal.cli, metrics.collector.loop; sys.exit('django' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], cwd=ROOT).returncode == 0

@@ -1,0 +1,45 @@
+"""Which signals drain a node."""
+
+import pytest
+
+from scheduling.models import Node
+from scheduling.services.nodes import resume_node
+
+
+def drain_reason():
+    node = Node.objects.get(name="n1")
+    return node.drain_reason if node.drained_at else None
+
+
+@pytest.mark.parametrize(
+    ("signal", "reason"),
+    [
+        ({"lost": True, "uuid": ""}, "lost"),
+        ({"xids": (13, 79)}, "Xid 79, fell off the bus"),
+        ({"last_xid": 48}, "Xid 48"),
+        ({"ecc_uncorrected": 1}, "uncorrectable ECC"),
+        ({"remap_failed": True}, "could not be remapped"),
+    ],
+)
+def test_a_hardware_fault_drains_its_node(collector, signal, reason):
+    collector.see(None, **signal)
+    assert "GPU 0 of n1" in drain_reason()
+    assert reason in drain_reason()
+
+
+def test_an_applications_xid_or_a_corrected_error_drains_nothing(collector):
+    collector.see(
+        None, xids=(13, 31, 43, 45, 63), last_xid=31, ecc_corrected=900, ecc_uncorrected=0, rows_remapped=2
+    )
+    assert drain_reason() is None
+
+
+def test_a_resumed_node_is_drained_again_only_by_a_new_error(lab, collector):
+    collector.see(ecc_uncorrected=2, last_xid=48)
+    resume_node(actor=lab.on_call, node=Node.objects.get(name="n1"))
+    collector.see()  # unknown for a moment
+    collector.see(ecc_uncorrected=2, last_xid=48)
+    assert drain_reason() is None
+    collector.see(ecc_uncorrected=0)
+    collector.see(ecc_uncorrected=2)
+    assert "ECC" in drain_reason()
