@@ -3,7 +3,8 @@
 const WAIT_MS = 120;
 const MARGIN = 12;
 
-let shownId = null;
+// The GPU that the card is for: its id, its card's address, and where it is on the screen.
+let chosen = null;
 let timer = null;
 
 // A block lists its GPUs from left to right, and each has an equal part of its width.
@@ -13,7 +14,7 @@ function gpuAt(block, x) {
   return ids[Math.max(0, Math.min(ids.length - 1, Math.floor(((x - left) / width) * ids.length)))];
 }
 
-function place(card, x, { top, bottom }) {
+function place(card, { x, top, bottom }) {
   const { clientWidth, clientHeight } = document.documentElement;
   const fitsBelow = bottom + MARGIN + card.offsetHeight < clientHeight;
   card.style.left = `${Math.max(MARGIN, Math.min(x, clientWidth - card.offsetWidth - MARGIN))}px`;
@@ -22,33 +23,39 @@ function place(card, x, { top, bottom }) {
 
 function hideCard() {
   clearTimeout(timer);
-  shownId = null;
+  chosen = null;
   document.getElementById("gpu-card")?.setAttribute("hidden", "");
+}
+
+async function loadCard() {
+  const asked = chosen;
+  if (!asked) return;
+  const response = await fetch(asked.url, { redirect: "error" }).catch(() => null);
+  const markup = response?.ok && (await response.text());
+  if (asked !== chosen) return;
+  const card = document.getElementById("gpu-card");
+  card.hidden = !markup;
+  card.innerHTML = markup || "";
+  place(card, asked);
 }
 
 function showCardFor(target, pointerX) {
   const block = target.closest?.("[data-card-url] [data-gpus]");
   if (!block) return hideCard();
   // Measured now, since a refresh may replace the block before the answer comes.
-  const box = block.getBoundingClientRect();
-  const x = pointerX ?? box.left;
+  const { left, top, bottom } = block.getBoundingClientRect();
+  const x = pointerX ?? left;
   const id = gpuAt(block, x);
-  if (id === shownId) return;
+  if (id === chosen?.id) return;
 
   hideCard();
-  shownId = id;
   const url = block.closest("[data-card-url]").dataset.cardUrl.replace("/0/", `/${id}/`);
-  timer = setTimeout(async () => {
-    const response = await fetch(url, { redirect: "error" }).catch(() => null);
-    const markup = response?.ok && (await response.text());
-    if (!markup || id !== shownId) return;
-    const card = document.getElementById("gpu-card");
-    card.innerHTML = markup;
-    card.hidden = false;
-    place(card, x, box);
-  }, WAIT_MS);
+  chosen = { id, url, x, top, bottom };
+  timer = setTimeout(loadCard, WAIT_MS);
 }
 
+// A card that stays open is as fresh as the map under it.
+document.addEventListener("htmx:afterRequest", loadCard);
 // A finger cannot hover: a tap follows the link, to a page with the same facts.
 document.addEventListener("pointermove", (event) => {
   if (event.pointerType !== "touch") showCardFor(event.target, event.clientX);

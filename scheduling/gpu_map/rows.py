@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 
-from django.db.models import prefetch_related_objects
+from django.db.models import Exists, OuterRef, Q, prefetch_related_objects
 
 from scheduling.models import Gpu, Holding, Node
 
@@ -101,9 +101,10 @@ class _Work:
         holdings = Holding.objects.filter(run__in=runs.values("id"))
         if moment.is_now:
             holdings = holdings.filter(released=False)
-        if moment.is_now and only_on is not None:
+        if only_on is not None:
             holdings = holdings.filter(gpu__node__in=only_on)
-            runs = runs.filter(pk__in=holdings.values("run"))
+            is_unplaced = ~Exists(Holding.objects.filter(run=OuterRef("pk")))
+            runs = runs.filter(Q(pk__in=holdings.values("run")) | is_unplaced)
         self._runs = holds_of_runs(runs, moment)
         self._run_on = dict(holdings.order_by("id").values_list("gpu", "run"))
 

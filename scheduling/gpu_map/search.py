@@ -15,7 +15,7 @@ from budgets.models import Account
 from gpuportal.core.models import User
 from scheduling.models import Gpu, Job, Node
 
-from .holds import Hold, outside_runs_at, runs_at
+from .holds import Hold, holds_of_outside_work, outside_runs_at, runs_at
 from .moments import Moment
 from .rows import NodeRow, Seat
 
@@ -119,15 +119,25 @@ class Search:
 
     def _project_hits(self) -> Iterable[Hit]:
         accounts = _best(self.projects, "path")
-        runs = runs_at(self.moment) if accounts else runs_at(self.moment).none()
-        held = list(
-            runs.values_list("job__project__lineage", "cluster__pool__name").annotate(Sum("job__gpus"))
-        )
+        held = self._held_by_project() if accounts else []
         for account in accounts:
             below = [(account.pk, *rest) for lineage, *rest in held if lineage.startswith(account.lineage)]
             gpus, url = dict(_by_pool(below)[account.pk]), account.get_absolute_url()
             detail = "" if account.is_project else "with all below it"
             yield Hit("project", account.pk, account.path, detail, url, account.path, account.is_exact, gpus)
+
+    def _held_by_project(self) -> list[tuple[str, str, int]]:
+        """Each project's lineage, a pool, and GPUs."""
+        runs = runs_at(self.moment).values_list("job__project__lineage", "cluster__pool__name")
+        outside = holds_of_outside_work(list(outside_runs_at(self.moment).select_related("cluster__pool")))
+        return [
+            *runs.annotate(Sum("job__gpus")),
+            *(
+                (hold.project.lineage, run.cluster.pool.name, run.gpus)
+                for run, hold in outside.items()
+                if hold.project
+            ),
+        ]
 
     def _job_hits(self) -> Iterable[Hit]:
         """Those that were running come before those that wait or have ended."""

@@ -1,6 +1,7 @@
 """The demo, as a visitor meets it."""
 
 import re
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from playwright.sync_api import expect
@@ -11,6 +12,7 @@ from tests.portal_process import PortalProcess
 pytestmark = pytest.mark.browser
 PAGES = ["/", "/jobs/", "/jobs/new/", "/jobs/1/", "/gpus/", "/allocations/", "/allocations/4/", "/requests/"]
 PAGES += ["/requests/2/", "/requests/new/", "/shares/", "/accounts/2/", "/accounts/2/rollover/", "/rules/"]
+PAGES += ["/gpus/?q=a", "/gpus/1/", "/nodes/1/"]
 
 
 @pytest.fixture(scope="module")
@@ -25,6 +27,21 @@ def test_every_page_fits_a_phone(demo, new_page):
     for path in PAGES:
         assert page.goto(path).ok
         assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
+
+
+def test_the_map_shows_a_card_finds_a_project_and_goes_back_in_time(demo, new_page):
+    page = sign_in_as(new_page(demo), "On-call")
+    follow(page, "GPUs")
+    page.get_by_role("link", name="n2 GPU 3").hover()
+    expect(page.get_by_role("tooltip")).to_contain_text("n2 GPU 3")
+
+    page.get_by_label("As of").fill((datetime.now(UTC) - timedelta(days=3)).strftime("%Y-%m-%dT%H:%M"))
+    page.get_by_role("searchbox").fill("language")
+    press(page, "Show")
+    expect(page.locator("main")).to_contain_text("This is the past")
+    expect(page.locator(".block:not(.dim)").first).to_contain_text(re.compile("pretraining|reasoning"))
+    page.locator(".block:not(.dim) .spots a").first.hover()
+    expect(page.get_by_role("tooltip")).to_contain_text("language/")
 
 
 def test_a_request_goes_through_changes_approval_top_up_and_transfer(demo, new_page):

@@ -117,6 +117,15 @@ def test_outside_work_is_never_put_on_a_gpu_that_it_may_not_have_had(lab, browse
     assert told == {("n1", None, 3), ("n2", "dave")}
 
 
+def test_a_run_whose_gpus_were_never_reported_is_put_on_its_node(lab, api):
+    job = lab.start(lab.bob, gpus=3, funded=False)
+    gpu = gpu_of(job)
+    job.runs.get().holdings.all().delete()
+    [first, *_] = api(lab.sam).get("/api/v1/gpus/", {"at": morning(), "node": gpu.node_id}).json()["results"]
+    assert first["holder"] is None
+    assert [(each["holder"]["job"], each["gpus"]) for each in first["unplaced"]] == [(job.pk, 3)]
+
+
 def test_todays_faults_are_not_shown_in_the_past(lab, browse):
     lab.wait("1m")
     lab.cluster.change_gpus("n1", [0], healthy=False, outside_holder="eve (pid 1)")

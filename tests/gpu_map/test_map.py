@@ -46,8 +46,8 @@ def test_a_gpu_shows_holder_contact_terms_and_sparkline(lab, browse):
 
 
 def test_a_sparkline_breaks_where_samples_are_missing():
-    assert Use(series=[100, None, 0, 50]).sparkline == "M0,0 12,0 25,0M50,100 62,100 88,50 100,50"
-    assert Use(series=[None] * 4).sparkline == ""
+    assert Use(series=[100, None, 0, 50]).sparkline[0] == "M0,0 12,0 25,0M50,100 62,100 88,50 100,50"
+    assert Use(series=[None] * 4).sparkline == ("", "")
 
 
 def test_accounts_with_one_initial_get_different_marks(lab, browse):
@@ -106,6 +106,9 @@ def test_outside_work_is_shown_under_its_person_and_account(lab, browse):
     lab.cluster.change_gpus("n1", [1], outside_holder="carol (job 8)")
     lab.dispatch()
     assert legend(look(browse(lab.sam))) == {"vision": 1, "physics (outside)": 1, "Free": 14}
+    for text in ("vision", "bob"):
+        page = look(browse(lab.sam), q=text)
+        assert (page.context["search"].hits[0].gpus, blocks(page)) == ({"h100": 1}, [("n1", "0", "rob")])
     assert (
         "mailto:bob@example.org" in browse(lab.sam).get(Node.objects.get(name="n1").get_absolute_url()).text
     )

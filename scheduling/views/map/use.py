@@ -44,17 +44,19 @@ class Use:
         return known
 
     @property
-    def sparkline(self) -> str:
-        """An SVG path in a box of 100 by 100. Where samples are missing it breaks, rather than drop."""
-        width, path = 100 / (len(self.series) or 1), ""
-        for is_known, steps in groupby(enumerate(self.series), lambda step: step[1] is not None):
+    def sparkline(self) -> tuple[str, str]:
+        """SVG paths in a box of 100 by 100: the line, and the area under it. Missing samples are gaps."""
+        width, line, area = 100 / (len(self.series) or 1), "", ""
+        for is_known, group in groupby(enumerate(self.series), lambda step: step[1] is not None):
             if is_known:
-                points = [((step + 0.5) * width, 100 - (percent or 0)) for step, percent in steps]
+                steps = [((step + 0.5) * width, 100 - (percent or 0)) for step, percent in group]
                 # Out to the edges of its steps, so that a lone sample is a dash and not nothing.
-                points = [(points[0][0] - width / 2, points[0][1]), *points]
-                points.append((points[-1][0] + width / 2, points[-1][1]))
-                path += "M" + " ".join(f"{x:.0f},{y:.0f}" for x, y in points)
-        return path
+                left, right = steps[0][0] - width / 2, steps[-1][0] + width / 2
+                points = [(left, steps[0][1]), *steps, (right, steps[-1][1])]
+                stretch = "M" + " ".join(f"{x:.0f},{y:.0f}" for x, y in points)
+                line += stretch
+                area += f"{stretch}V100H{left:.0f}Z"
+        return line, area
 
 
 UNKNOWN = Use()
