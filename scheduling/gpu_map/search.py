@@ -146,7 +146,7 @@ class Search:
         for job in [*running, *(_best(others, "-pk") if len(running) < HITS_PER_KIND else [])][
             :HITS_PER_KIND
         ]:
-            detail = f"{job.owner} · {job.project} · {job.get_state_display().lower()} now"
+            detail = f"{job.owner} · {job.project} · now {job.get_state_display().lower()}"
             gpus = {job.pool.name: job.gpus} if job in running else {}
             yield Hit(
                 "job", job.pk, str(job), detail, job.get_absolute_url(), f"#{job.pk}", job.is_exact, gpus

@@ -32,8 +32,8 @@ def test_every_page_fits_a_phone(demo, new_page):
 def test_the_map_shows_a_card_finds_a_project_and_goes_back_in_time(demo, new_page):
     page = sign_in_as(new_page(demo), "On-call")
     follow(page, "GPUs")
-    page.get_by_role("link", name="n2 GPU 3").hover()
-    expect(page.get_by_role("tooltip")).to_contain_text("n2 GPU 3")
+    page.get_by_role("link", name="virtual-2 GPU 3").hover()
+    expect(page.get_by_role("tooltip")).to_contain_text("virtual-2 GPU 3")
 
     page.get_by_label("As of").fill((datetime.now(UTC) - timedelta(days=3)).strftime("%Y-%m-%dT%H:%M"))
     page.get_by_role("searchbox").fill("language")
