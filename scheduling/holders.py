@@ -6,8 +6,9 @@ from django.db.models import Q, QuerySet, Sum
 from django.db.models.functions import Length
 
 from budgets.models import Pool
+from gpuportal.core import clock
 
-from .models import Cluster, Gpu, Holding, Node, Run
+from .models import Cluster, Gpu, Holding, Maintenance, Node, Run
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ def occupancy(pool: Pool) -> Occupancy:
     in_service = Q(
         node__reachable=True, node__drained_at=None, node__closed_because="", node__cluster__error=""
     )
+    in_service &= ~Q(node__in=Node.objects.filter(maintenance__in=Maintenance.objects.at(clock.now())))
     return Occupancy(
         installed=gpus.count(),
         funded=by_funding.get(True, 0),
