@@ -38,7 +38,7 @@ from budgets.models import FundedInterval  # noqa: E402
 from gpuportal.core import clock  # noqa: E402
 from gpuportal.core.machine_tokens import create_machine_token  # noqa: E402
 from metrics import tasks  # noqa: E402
-from metrics.collector.batch import SAMPLE_EVERY_S, Batch, GpuSample, Process, Sample  # noqa: E402
+from metrics.collector.batch import SAMPLE_EVERY_S, SAMPLES_A_POST, Batch, GpuSample, Process, Sample  # noqa: E402
 from metrics.models import Feed, NodeHour, NodeSample, RunActivity  # noqa: E402
 from metrics.telemetry.dcgm import FIELDS  # noqa: E402
 from scheduling.models import Cluster, Gpu, Holding, Job, Run  # noqa: E402
@@ -46,8 +46,10 @@ from tests.fake_cluster import FakeCluster, node  # noqa: E402
 from tests.lab import Lab  # noqa: E402
 
 NODES = [f"n{number}" for number in range(1250)]
-ROUNDS = 4
-DIGESTS_A_ROUND = 3
+# In a round, every node posts once.
+ROUNDS = 2
+ROUND_S = SAMPLES_A_POST * SAMPLE_EVERY_S
+DIGESTS_A_ROUND = ROUND_S // 10
 SAMPLES_AN_HOUR = 3600 // SAMPLE_EVERY_S
 # An hour of this part of the nodes is rolled up, and the cost scaled.
 ROLLED_PART = 10
@@ -62,7 +64,7 @@ class Meter:
         self.postgres = psutil.Process(query("SELECT pg_backend_pid()")).parent()
 
     @contextmanager
-    def step(self, name: str, *, per_round: float, on_web: bool = False) -> Iterator[None]:
+    def step(self, name: str, *, in_30_s: float, on_web: bool = False) -> Iterator[None]:
         def read() -> tuple[float, float]:
             return tree_cpu(self.web) if on_web else time.process_time(), tree_cpu(self.postgres)
 
@@ -70,7 +72,7 @@ class Meter:
         yield
         totals = self.steps.setdefault(name, [0, 0])
         for part, after in enumerate(read()):
-            totals[part] += (after - before[part]) * per_round
+            totals[part] += (after - before[part]) * in_30_s
 
 
 def tree_cpu(root: psutil.Process) -> float:
@@ -104,6 +106,7 @@ def fill_cluster(lab: Lab, size: int) -> None:
     FundedInterval.objects.bulk_create(
         FundedInterval(run_id=run.pk, starts_at=began, slice_ends_at=began, **payer, **terms) for run in runs
     )
+    Cluster.objects.update(backend=Cluster.Backend.SLURM)
     query("ANALYZE")
 
 
@@ -115,7 +118,10 @@ def body_of(name: str, at: int) -> bytes:
             index, *figures, [Process(chance.randrange(10**6), "bob", "python")], uuid=f"GPU-{name}-{index}"
         )
 
-    return msgspec.json.encode(Batch(name, [Sample(at, [gpu(index) for index in range(8)])]))
+    moments = range(at - ROUND_S + SAMPLE_EVERY_S, at + 1, SAMPLE_EVERY_S)
+    return msgspec.json.encode(
+        Batch(name, [Sample(each, [gpu(index) for index in range(8)]) for each in moments])
+    )
 
 
 @contextmanager
@@ -124,7 +130,7 @@ def server(*arguments: str, **environment: str) -> Iterator[tuple[psutil.Process
         port = probe.getsockname()[1]
     command = [sys.executable, *(each.format(port=port) for each in arguments)]
     with subprocess.Popen(
-        command, cwd=ROOT, env=os.environ | environment, stderr=subprocess.DEVNULL
+        command, cwd=ROOT, env=os.environ | environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
     ) as child:
         try:
             while child.poll() is None:
@@ -138,15 +144,15 @@ def server(*arguments: str, **environment: str) -> Iterator[tuple[psutil.Process
 
 def post_round(meter: Meter, port: int, secret: str, at: int) -> None:
     for part in range(DIGESTS_A_ROUND):
-        with meter.step("receiving posts", per_round=1 / ROUNDS, on_web=True):
+        with meter.step("receiving posts", in_30_s=1 / ROUNDS / SAMPLES_A_POST, on_web=True):
             for name in NODES[part::DIGESTS_A_ROUND]:
                 with closing(HTTPConnection("127.0.0.1", port)) as web:
                     web.request(
                         "POST", "/api/v1/samples/", body_of(name, at), {"Authorization": f"Bearer {secret}"}
                     )
                     response = web.getresponse()
-                    assert (response.status, response.read()) == (202, b'{"taken":1}')
-        with meter.step("tying to runs", per_round=1 / ROUNDS):
+                    assert msgspec.json.decode(response.read()) == {"taken": SAMPLES_A_POST}
+        with meter.step("tying to runs", in_30_s=1 / ROUNDS / SAMPLES_A_POST):
             tasks.digest()
 
 
@@ -164,7 +170,7 @@ def roll_up_an_hour(meter: Meter) -> None:
     )
     query("ANALYZE")
     a_sample = query("SELECT pg_total_relation_size('metrics_nodesample')") / NodeSample.objects.count()
-    with meter.step("rolling up", per_round=ROLLED_PART / SAMPLES_AN_HOUR):
+    with meter.step("rolling up", in_30_s=ROLLED_PART / SAMPLES_AN_HOUR):
         tasks.roll_up_samples()
     assert NodeHour.objects.count() == len(NODES) // ROLLED_PART
     # With about 100 bytes for a row's header and its three index entries.
@@ -193,7 +199,7 @@ def scrape_exporters(meter: Meter) -> None:
             ("instead of posts: one address", "all"),
         ]:
             Feed.objects.update(exporter_url=f"http://127.0.0.1:{port}/{path}")
-            with meter.step(name, per_round=1):
+            with meter.step(name, in_30_s=1):
                 tasks.scrape(Cluster.objects.get().pk)
             assert not Feed.objects.get().error, Feed.objects.get().error
 
@@ -205,16 +211,16 @@ def measure(lab: Lab, size: int) -> None:
     gunicorn = ["-m", "gunicorn", "--config", "python:gpuportal.embedded.gunicorn_config"]
     environment = {"DATABASE_URL": database, "DJANGO_SETTINGS_MODULE": "gpuportal.settings"}
     with server(*gunicorn, "--bind", "127.0.0.1:{port}", "gpuportal.wsgi", **environment) as (web, port):
-        first = clock.to_seconds(clock.now()) - ROUNDS * SAMPLE_EVERY_S
+        first = clock.to_seconds(clock.now()) - ROUNDS * ROUND_S
         post_round(Meter(web), port, secret, first)  # to warm up
         query("ANALYZE")
         meter = Meter(web)
         for number in range(1, ROUNDS + 1):
-            post_round(meter, port, secret, first + number * SAMPLE_EVERY_S)
+            post_round(meter, port, secret, first + number * ROUND_S)
     sums = RunActivity.objects.aggregate(busy=Sum("busy_gpu_seconds"), idle=Sum("idle_gpu_seconds"))
-    assert sum(sums.values()) == 8 * len(NODES) * SAMPLE_EVERY_S * (ROUNDS + 1)
+    assert sum(sums.values()) == 8 * len(NODES) * ROUND_S * (ROUNDS + 1)
     Cluster.objects.update(observed_at=clock.now())
-    with meter.step("reviewing flags", per_round=SAMPLE_EVERY_S / 60):
+    with meter.step("reviewing flags", in_30_s=SAMPLE_EVERY_S / 60):
         tasks.review_flags()
     roll_up_an_hour(meter)
     meter.steps["all of these"] = [sum(part) for part in zip(*meter.steps.values(), strict=True)]

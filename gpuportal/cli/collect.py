@@ -15,7 +15,7 @@ TIMEOUT_S = 10
 
 
 def add_to(subparsers: Any) -> None:
-    summary = "Post samples of this node's GPUs to the portal, every 30 seconds."
+    summary = "Sample this node's GPUs every 30 seconds, and post the samples to the portal."
     parser = subparsers.add_parser("collect", help=summary, description=summary)
     parser.add_argument(
         "--url",

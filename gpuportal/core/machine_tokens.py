@@ -2,7 +2,7 @@
 
 import secrets
 
-from django.db import transaction
+from django.db import connection, transaction
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
@@ -24,9 +24,13 @@ def has_scope(request: HttpRequest, scope: str) -> bool:
     scheme, _, secret = request.META.get("HTTP_AUTHORIZATION", "").partition(" ")
     if scheme.lower() != "bearer":
         return False
-    return MachineToken.objects.filter(
-        digest=digest_of(secret.strip()), scope=scope, revoked_at=None
-    ).exists()
+    # Every node asks every minute, and the ORM would take longer to write this than the database to answer.
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "SELECT 1 FROM core_machinetoken WHERE digest = %s AND scope = %s AND revoked_at IS NULL",
+            [digest_of(secret.strip()), str(scope)],
+        )
+        return cursor.fetchone() is not None
 
 
 def require_administrator(actor: User | None) -> None:

@@ -6,6 +6,8 @@ import msgspec
 from msgspec import Meta, Struct
 
 SAMPLE_EVERY_S = 30
+# A post costs the portal far more than a sample in it does.
+SAMPLES_A_POST = 2
 # A collector buffers for this long, and the portal takes nothing older.
 OLDEST_S = 24 * 3600
 MOST_SAMPLES = 120

@@ -18,11 +18,12 @@ def collect_once(reader: NvmlReader, outbox: Outbox) -> str:
     """Return what went wrong, or nothing."""
     problems = []
     try:
-        outbox.waiting.append(Sample(int(time.time()), reader.read()))
+        outbox.add(Sample(int(time.time()), reader.read()))
     except pynvml.NVMLError as error:
         problems.append(f"NVIDIA's driver did not answer: {error}.")
     try:
-        outbox.send()
+        if outbox.is_due:
+            outbox.send()
     except NotDelivered as error:
         problems.append(str(error))
     return " ".join(problems)
@@ -34,7 +35,9 @@ def collect_forever(reader: NvmlReader, outbox: Outbox) -> NoReturn:
     phase_s = random.uniform(1, SAMPLE_EVERY_S - 2)
     told = ""
     while True:
-        if (problem := collect_once(reader, outbox)) != told:
+        problem = collect_once(reader, outbox)
+        # With a sample still waiting, nothing has been seen to get through.
+        if problem != told and (problem or not outbox.waiting):
             logger.warning(problem or "Samples are getting through again.")
             told = problem
         time.sleep((phase_s - time.time()) % SAMPLE_EVERY_S)

@@ -8,7 +8,7 @@ from itertools import islice
 import httpx2
 import msgspec
 
-from .batch import MOST_BYTES, MOST_SAMPLES, OLDEST_S, SAMPLE_EVERY_S, Batch, Sample
+from .batch import MOST_BYTES, MOST_SAMPLES, OLDEST_S, SAMPLE_EVERY_S, SAMPLES_A_POST, Batch, Sample
 
 ROUTE = "/api/v1/samples/"
 MOST_BUFFERED = OLDEST_S // SAMPLE_EVERY_S
@@ -28,9 +28,23 @@ class Outbox:
     ) -> None:
         self._client, self._node, self._cluster = client, node, cluster
         self.waiting: deque[Sample] = deque(maxlen=most)
+        self._signals: object = None
+        self._is_urgent = False
+
+    def add(self, sample: Sample) -> None:
+        """The first sample, and one that may tell of a fault, do not wait for company."""
+        signals = [(gpu.lost, gpu.xids, gpu.ecc_uncorrected, gpu.remap_failed) for gpu in sample.gpus]
+        self._is_urgent |= signals != self._signals
+        self._signals = signals
+        self.waiting.append(sample)
+
+    @property
+    def is_due(self) -> bool:
+        return self._is_urgent or len(self.waiting) >= SAMPLES_A_POST
 
     def send(self) -> None:
         """Oldest first. A batch whose answer was lost is sent again, and the portal counts it once."""
+        self._is_urgent = False
         for _ in range(MOST_POSTS_AT_ONCE):
             if not self.waiting:
                 return

@@ -13,10 +13,10 @@ from gpuportal.core.errors import Refused, require
 from gpuportal.core.models import User
 from metrics.collector.batch import GpuSample, Sample
 from metrics.models import Feed
-from scheduling.models import Cluster, Gpu
+from scheduling.models import Cluster
 
 from . import dcgm
-from .receiving import Target, store, targets_among
+from .receiving import Target, store
 
 NODE = "{node}"
 TIMEOUT_S = 5
@@ -48,14 +48,15 @@ def scrape(cluster_id: int) -> None:
     feeds = Feed.objects.filter(cluster=cluster_id).exclude(exporter_url="")
     if (feed := feeds.first()) is None:
         return
-    targets = targets_among(Gpu.objects.filter(node__cluster=cluster_id, node__reachable=True))
+    nodes = feed.cluster.nodes.filter(reachable=True).order_by("name")
+    targets = [Target(*row) for row in nodes.values_list("id", "name", "cluster__name", "cluster__backend")]
     now = clock.to_seconds(clock.now())
     # Each node is a new host, so a pool of connections would only be searched in vain.
     limits = httpx2.Limits(max_keepalive_connections=0)
     with httpx2.Client(timeout=TIMEOUT_S, limits=limits, trust_env=False) as client:
         read = _ask_each_node if NODE in feed.exporter_url else _ask_one_address
         answers = list(zip(targets, read(client, feed, targets, now), strict=True))
-    store([target.row_for(Sample(now, gpus)) for target, gpus in answers if isinstance(gpus, list)])
+    store([(target, Sample(now, gpus)) for target, gpus in answers if isinstance(gpus, list)])
 
     failed = [f"{target.name}: {problem}" for target, problem in answers if isinstance(problem, NotRead)]
     error = f"{len(failed)} of {len(targets)} nodes were not read. {failed[0]}" if failed else ""

@@ -1,21 +1,33 @@
-"""Storing samples as they arrive. This is done for every node twice a minute, so it does nothing else."""
+"""Storing samples as they arrive.
 
-from collections import defaultdict
+This is done for every node every minute. So it does nothing else, and its SQL is written out: with the
+ORM, building the statements took most of the time.
+"""
+
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 
-from django.db.models import QuerySet
+from django.db import connection
 from msgspec.structs import replace
 
 from gpuportal.core import clock
 from gpuportal.core.durations import format_duration
 from gpuportal.core.errors import Refused
 from metrics.collector.batch import OLDEST_S, Batch, GpuSample, Sample
-from metrics.models.samples import NodeSample, pack
+from metrics.models.samples import pack
 from scheduling.models import Cluster, Gpu
 
 # For a node whose clock is ahead.
 MOST_AHEAD_S = 60
+ROWS_AT_ONCE = 200
+
+FIND_NODES = """
+    SELECT node.id, node.name, cluster.name, cluster.backend
+    FROM scheduling_node node JOIN scheduling_cluster cluster ON cluster.id = node.cluster_id
+    WHERE node.name IN (%s, %s)
+"""
+INSERT = "INSERT INTO metrics_nodesample (node_id, at, packed, digested) VALUES {} ON CONFLICT DO NOTHING"
 
 
 @dataclass
@@ -24,31 +36,25 @@ class Target:
 
     node_id: int
     name: str
+    cluster: str
     backend: str
-    index_by_uuid: dict[str, int] = field(default_factory=dict)
 
-    def row_for(self, sample: Sample) -> NodeSample:
-        gpus = {gpu.index: gpu for gpu in self._numbered(sample.gpus)}
-        return NodeSample(node_id=self.node_id, at=clock.from_seconds(sample.at), packed=pack(gpus.values()))
-
-    def _numbered(self, gpus: Sequence[GpuSample]) -> Iterator[GpuSample]:
+    @cached_property
+    def index_by_uuid(self) -> dict[str, int]:
         """An engine knows GPUs only by index. The local backend knows UUIDs, and numbers them itself."""
+        if self.backend != Cluster.Backend.LOCAL:
+            return {}
+        return dict(Gpu.objects.filter(node=self.node_id).values_list("uuid", "index"))
+
+    def numbered(self, gpus: Sequence[GpuSample]) -> Iterator[GpuSample]:
+        """Each under the portal's index for it."""
         for gpu in gpus:
-            if self.backend != Cluster.Backend.LOCAL:
+            if not self.index_by_uuid:
                 yield replace(gpu, uuid="")
             elif gpu.uuid in self.index_by_uuid:
                 yield replace(gpu, uuid="", index=self.index_by_uuid[gpu.uuid])
             elif not gpu.uuid and gpu.index not in (self.index_by_uuid.get(other.uuid) for other in gpus):
                 yield gpu
-
-
-def targets_among(gpus: QuerySet[Gpu]) -> list[Target]:
-    uuids: dict[tuple[int, str, str], dict[str, int]] = defaultdict(dict)
-    for *node, uuid, index in gpus.values_list(
-        "node", "node__name", "node__cluster__backend", "uuid", "index"
-    ):
-        uuids[tuple(node)][uuid] = index  # type: ignore[index]
-    return [Target(*node, index_by_uuid) for node, index_by_uuid in uuids.items()]
 
 
 def receive(batch: Batch) -> int:
@@ -62,17 +68,29 @@ def receive(batch: Batch) -> int:
             field="samples",
         )
     target = _target_of(batch)
-    store([target.row_for(sample) for sample in recent])
+    store([(target, sample) for sample in recent])
     return len(recent)
 
 
-def store(rows: Sequence[NodeSample]) -> None:
-    NodeSample.objects.bulk_create(rows, ignore_conflicts=True)
+def store(samples: Sequence[tuple[Target, Sample]]) -> None:
+    for start in range(0, len(samples), ROWS_AT_ONCE):
+        rows = [_row(target, sample) for target, sample in samples[start : start + ROWS_AT_ONCE]]
+        statement = INSERT.format(", ".join(["(%s, %s, %s, FALSE)"] * len(rows)))
+        with connection.cursor() as cursor:
+            cursor.execute(statement, [value for row in rows for value in row])
+
+
+def _row(target: Target, sample: Sample) -> tuple[int, str | None, str]:
+    gpus = {gpu.index: gpu for gpu in target.numbered(sample.gpus)}
+    at = connection.ops.adapt_datetimefield_value(clock.from_seconds(sample.at))
+    return target.node_id, at, pack(gpus.values())
 
 
 def _target_of(batch: Batch) -> Target:
-    gpus = Gpu.objects.filter(node__name__in={batch.node, batch.node.partition(".")[0]})
-    targets = targets_among(gpus.filter(node__cluster__name=batch.cluster) if batch.cluster else gpus)
+    with connection.cursor() as cursor:
+        cursor.execute(FIND_NODES, [batch.node, batch.node.partition(".")[0]])
+        named = [Target(*row) for row in cursor.fetchall()]
+    targets = [target for target in named if batch.cluster in ("", target.cluster)]
     uuids = {gpu.uuid for gpu in batch.samples[-1].gpus}
     found = (
         [target for target in targets if uuids & target.index_by_uuid.keys()]

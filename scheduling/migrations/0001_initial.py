@@ -578,7 +578,7 @@ class Migration(migrations.Migration):
                         auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
                     ),
                 ),
-                ("name", models.CharField(max_length=253)),
+                ("name", models.CharField(db_index=True, max_length=253)),
                 ("cpus", models.PositiveIntegerField(default=0)),
                 ("memory_mb", models.PositiveIntegerField(default=0)),
                 ("outside_cpus", models.PositiveIntegerField(default=0)),

@@ -62,7 +62,7 @@ class Cluster(models.Model):
 
 class Node(models.Model):
     cluster = models.ForeignKey(Cluster, models.PROTECT, related_name="nodes")
-    name = models.CharField(max_length=253)
+    name = models.CharField(max_length=253, db_index=True)
     cpus = models.PositiveIntegerField(default=0)
     memory_mb = models.PositiveIntegerField(default=0)
     # What outside work holds for now, besides those.

@@ -7,6 +7,7 @@ import sys
 from contextlib import closing
 
 import httpx2
+import psutil
 import pytest
 
 from gpuportal.cli import main
@@ -16,7 +17,15 @@ from metrics.collector.nvml_reader import NvmlReader
 from metrics.collector.outbox import Outbox
 from metrics.models import NodeSample
 from scheduling.backends.local.nvml import pynvml
-from tests.portal_process import ROOT
+from tests.portal_process import ROOT, PortalProcess
+
+ADD_THIS_MACHINE = """
+from gpuportal.core.tokens import create_token
+from scheduling.services.clusters import create_local_pool
+admin = User.objects.create_superuser("admin")
+create_local_pool(actor=admin, name="gpu")
+print(create_token(actor=admin, name="test")[1])
+"""
 
 
 @pytest.fixture
@@ -83,6 +92,15 @@ def test_it_buffers_through_an_outage_within_a_bound(lab, collector, reader):
     assert sorted(seconds) == [30, 60, 90, 120, 150]
 
 
+def test_samples_go_in_pairs_but_a_fault_goes_at_once(lab, collector, driver, reader):
+    outbox, stored = Outbox(Wire(collector).client, node="n1"), []
+    for driver.gpus[0].xid in (0, 0, 0, 79):
+        collect_once(reader, outbox)
+        stored.append(NodeSample.objects.count())
+        lab.sleep("30s")
+    assert stored == [1, 1, 3, 4]
+
+
 def test_it_drops_what_the_portal_refuses_and_outlives_a_missing_driver(collector, driver, reader):
     outbox = Outbox(Wire(collector).client, node="n9")
     driver.init_error.value = pynvml.NVML_ERROR_DRIVER_NOT_LOADED
@@ -101,6 +119,24 @@ def test_the_command_says_what_it_lacks(monkeypatch, tmp_path):
     ]:
         with pytest.raises(SystemExit, match=cause):
             main(["collect", *arguments])
+
+
+def test_the_embedded_start_collects_from_this_machine(nvml_library):
+    environment = {"LD_LIBRARY_PATH": str(nvml_library.parent), "STAND_IN_BUSY": "87"}
+    with PortalProcess(environment=environment) as portal:
+        [running] = [
+            each for each in psutil.Process(portal.process.pid).children() if "collect" in each.cmdline()
+        ]
+        assert "GPUPORTAL_COLLECT_TOKEN" not in portal.part("dispatch").environ()
+        token = portal.manage("shell", "-v0", "-c", ADD_THIS_MACHINE).strip()
+        # The same again by hand, so as not to wait for its next sample.
+        once = subprocess.run(
+            [*running.cmdline(), "--once"], env=running.environ(), cwd=ROOT, capture_output=True
+        )
+        assert (once.returncode, once.stderr) == (0, b"")
+        with httpx2.Client(headers={"Authorization": f"Bearer {token}"}, trust_env=False) as client:
+            [reading] = client.get(f"{portal.url}/api/v1/nodes/1/readings/").json()
+        assert (reading["utilization"], reading["power_w"]) == (87, 350)
 
 
 def test_it_loads_nothing_of_django():

@@ -73,6 +73,7 @@ def test_a_name_that_two_clusters_have_needs_the_cluster(lab, collector):
 
 
 def test_posting_takes_three_queries(collector, django_assert_num_queries):
+    collector.become("slurm")
     with django_assert_num_queries(3):
         collector.post(*(collector.sample(ago=ago) for ago in (0, 30, 60)))
 
