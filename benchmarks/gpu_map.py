@@ -106,6 +106,7 @@ def add_samples(chance: random.Random) -> None:
         )
 
 
+@transaction.atomic
 def build(cluster: FakeCluster, nodes: int) -> Lab:
     chance = random.Random(0)
     cluster.nodes = {f"n{number}": node(f"n{number}") for number in range(1, nodes + 1)}
@@ -139,6 +140,8 @@ def measure(client: Client, path: str) -> str:
 def run_size(cluster: FakeCluster, nodes: int) -> None:
     client = Client(HTTP_HOST="localhost")
     client.force_login(build(cluster, nodes).on_call)
+    with connection.cursor() as cursor:
+        cursor.execute("ANALYZE")
     past = (clock.now() - timedelta(days=5, hours=1)).strftime("%Y-%m-%dT%H:%MZ")
     views = {
         "by account": "/gpus/",
@@ -155,17 +158,14 @@ def run_size(cluster: FakeCluster, nodes: int) -> None:
 
 
 def main() -> None:
-    original_name = connection.settings_dict["NAME"]
-    connection.creation.create_test_db(verbosity=0)
-    cluster = FakeCluster()
-    try:
-        with patch("scheduling.connections.LocalBackend", lambda **options: cluster):
-            for nodes in NODES:
-                with transaction.atomic():
-                    run_size(cluster, nodes)
-                    transaction.set_rollback(True)
-    finally:
-        connection.creation.destroy_test_db(original_name, verbosity=0)
+    original_name, cluster = connection.settings_dict["NAME"], FakeCluster()
+    for nodes in NODES:
+        connection.creation.create_test_db(verbosity=0)
+        try:
+            with patch("scheduling.connections.LocalBackend", lambda **options: cluster):
+                run_size(cluster, nodes)
+        finally:
+            connection.creation.destroy_test_db(original_name, verbosity=0)
 
 
 if __name__ == "__main__":

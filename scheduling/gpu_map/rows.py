@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 
-from django.db.models import Exists, OuterRef, Q, prefetch_related_objects
+from django.db.models import Exists, OuterRef, prefetch_related_objects
 
 from scheduling.models import Gpu, Holding, Node
 
@@ -98,14 +98,14 @@ class _Work:
 
     def __init__(self, clusters: set[int], moment: Moment, *, only_on: Sequence[Node] | None) -> None:
         runs = runs_at(moment).filter(cluster__in=clusters)
-        holdings = Holding.objects.filter(run__in=runs.values("id"))
-        if moment.is_now:
-            holdings = holdings.filter(released=False)
+        holdings = Holding.objects.filter(released=False) if moment.is_now else Holding.objects.all()
         if only_on is not None:
             holdings = holdings.filter(gpu__node__in=only_on)
             is_unplaced = ~Exists(Holding.objects.filter(run=OuterRef("pk")))
-            runs = runs.filter(Q(pk__in=holdings.values("run")) | is_unplaced)
+            runs = runs.filter(Exists(holdings.filter(run=OuterRef("pk"))) | is_unplaced)
         self._runs = holds_of_runs(runs, moment)
+        # By their ids: as a subquery, PostgreSQL takes quadratic time whenever its statistics are behind.
+        holdings = holdings.filter(run__in=list(self._runs))
         self._run_on = dict(holdings.order_by("id").values_list("gpu", "run"))
 
         outside = outside_runs_at(moment).filter(cluster__in=clusters).order_by("id")
@@ -114,8 +114,7 @@ class _Work:
         self._named = {(run.cluster_id, str(run)): hold for run, hold in self._outside.items()}
 
     def run_on(self, gpu_id: int) -> Hold | None:
-        """None too for a run that started between two of the queries."""
-        return self._runs.get(self._run_on.get(gpu_id, 0))
+        return self._runs[self._run_on[gpu_id]] if gpu_id in self._run_on else None
 
     def outside_work_named(self, name: str, node: Node) -> Hold:
         return self._named.setdefault((node.cluster_id, name), Hold("outside", owner=name))
