@@ -87,3 +87,10 @@ class OutcomeAdmin(ReadOnlyAdmin):
     list_filter = ["kind"]
     search_fields = ["title", "allocation__account__path"]
     actions = [service_action("Remove", outcomes.remove_outcome, "outcome")]
+
+
+@admin.register(models.Revision)
+class RevisionAdmin(ReadOnlyAdmin):
+    list_display = ["pool", "day"]
+    list_filter = ["pool"]
+    search_fields = ["pool__name"]

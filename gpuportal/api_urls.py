@@ -7,6 +7,7 @@ from rest_framework.routers import SimpleRouter
 from budgets.api import accounts, allocations, requests, rollover
 from metrics import api as metrics
 from metrics.parking import api as parking
+from metrics.reports import api as reports
 from metrics.telemetry import api as telemetry
 from scheduling.api import clusters, hardware, jobs, maintenance, pools, search
 
@@ -28,6 +29,8 @@ router.register("rollover", rollover.RolloverViewSet, basename="rollover")
 router.register("what-ifs", metrics.WhatIfViewSet)
 router.register("flags", parking.FlagViewSet)
 router.register("exemptions", parking.ExemptionViewSet)
+router.register("reports", reports.ReportViewSet, basename="report")
+router.register("subscriptions", reports.SubscriptionViewSet)
 router.register("pools", pools.PoolViewSet)
 router.register("clusters", clusters.ClusterViewSet)
 router.register("outside-runs", clusters.OutsideRunViewSet)

@@ -215,6 +215,7 @@ CELERY_BEAT_SCHEDULE = {
         ("metrics.roll_up_samples", 600),
         ("scheduling.look_for_stalled_logs", 120),
         ("budgets.remind", 300),
+        ("metrics.report", 60),
         ("core.deliver", 30),
         *([("demo.keep_busy", 5), ("demo.sample", 10)] if DEMO else []),
     ]

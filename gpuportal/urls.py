@@ -15,4 +15,5 @@ urlpatterns = [
     path("", include("budgets.urls")),
     path("", include("scheduling.urls")),
     path("", include("metrics.urls")),
+    path("", include("metrics.reports.urls")),
 ]

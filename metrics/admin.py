@@ -2,7 +2,20 @@ from django.contrib import admin
 
 from gpuportal.core.admin_base import ReadOnlyAdmin
 
-from .models import Activity, Exemption, Feed, Flag, NodeHour, NodeSample, NodeWatch, RunActivity, WhatIf
+from .models import (
+    Activity,
+    Exemption,
+    Feed,
+    Flag,
+    NodeHour,
+    NodeSample,
+    NodeWatch,
+    RunActivity,
+    RunningTotal,
+    Subscription,
+    Summing,
+    WhatIf,
+)
 
 
 @admin.register(Activity)
@@ -53,3 +66,24 @@ class WhatIfAdmin(ReadOnlyAdmin):
     list_display = ["created_at", "request", "asked_by", "description", "progress"]
     list_filter = ["created_at"]
     search_fields = ["description", "asked_by__username"]
+
+
+@admin.register(RunningTotal)
+class RunningTotalAdmin(ReadOnlyAdmin):
+    list_display = ["pool", "day"]
+    list_filter = ["pool"]
+    search_fields = ["pool__name"]
+
+
+@admin.register(Summing)
+class SummingAdmin(ReadOnlyAdmin):
+    list_display = ["pool", "time_zone", "version"]
+    list_filter = ["time_zone"]
+    search_fields = ["pool__name"]
+
+
+@admin.register(Subscription)
+class SubscriptionAdmin(ReadOnlyAdmin):
+    list_display = ["user", "account", "pool", "sent_until"]
+    list_filter = ["pool"]
+    search_fields = ["user__username", "account__path"]

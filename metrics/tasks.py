@@ -1,11 +1,13 @@
 """Celery tasks that measure and simulate."""
 
+from budgets.models import Pool
 from gpuportal.celery import app
 
 from . import what_if
 from .collector.batch import SAMPLE_EVERY_S
 from .models import Feed
 from .parking import flagging
+from .pyramid import totals, weekly
 from .telemetry import digesting, exporters, rolling_up
 
 
@@ -38,3 +40,11 @@ def roll_up_samples() -> None:
 @app.task(name="metrics.what_if")
 def simulate_what_if(what_if_id: int) -> None:
     what_if.simulate(what_if_id)
+
+
+@app.task(name="metrics.report")
+def report() -> None:
+    for pool in Pool.objects.all():
+        # A long past is summed over several beats, so that mail is not kept waiting.
+        totals.roll_up(pool, for_s=20)
+    weekly.send_due()

@@ -34,6 +34,20 @@ class HoldingAdmin(ReadOnlyAdmin):
     also_joined = ["gpu__node"]
 
 
+@admin.register(models.Demand)
+class DemandAdmin(ReadOnlyAdmin):
+    list_display = ["job", "gpus", "starts_at", "ends_at"]
+    list_filter = ["job__pool"]
+    search_fields = ["job__name", "job__owner__username"]
+
+
+@admin.register(models.NodeState)
+class NodeStateAdmin(ReadOnlyAdmin):
+    list_display = ["node", "starts_at", "ends_at", "installed_gpus", "out_of_service_gpus", "cause"]
+    list_filter = ["cause"]
+    search_fields = ["node__name", "reason"]
+
+
 @admin.register(models.OutsideRun)
 class OutsideRunAdmin(ReadOnlyAdmin):
     list_display = ["name", "cluster", "owner", "account", "gpus", "started_at", "ended_at"]

@@ -13,6 +13,11 @@ function colour(name, opacity = 1) {
 
 function paint({ data, layout }) {
   for (const trace of data) {
+    if (trace.type === "bar") {
+      const pattern = { ...trace.marker?.pattern, fillmode: "overlay", fgcolor: colour("surface"), fgopacity: 0.6 };
+      trace.marker = { color: colour(trace.meta), line: { color: colour("surface"), width: 1 }, pattern };
+      continue;
+    }
     trace.line = { ...trace.line, color: colour(trace.meta) };
     trace.fillcolor = colour(trace.meta, trace.stackgroup ? 0.8 : 0.14);
   }

@@ -1,6 +1,7 @@
 from .accounts import Account, Membership, Pool, ids_in
 from .allocations import Allocation, FundedInterval, LedgerEntry, Outcome, Rate
 from .requests import Remark, Request
+from .revisions import Revision
 
 __all__ = [
     "Account",
@@ -13,5 +14,6 @@ __all__ = [
     "Rate",
     "Remark",
     "Request",
+    "Revision",
     "ids_in",
 ]

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from budgets import ledger
 from budgets.metering import Switch, meter
-from budgets.models import Account, Allocation, FundedInterval, LedgerEntry, Pool
+from budgets.models import Account, Allocation, FundedInterval, LedgerEntry, Pool, Revision
 from budgets.purses import Purse, load_purses
 from gpuportal.core.clock import from_seconds, seconds_between, to_seconds
 
@@ -99,6 +99,7 @@ def settle(pool: Pool, until: datetime, *, ended: Mapping[int, datetime] | None 
     That moment never goes back, even if the clock does.
     """
     since, until, ended = pool.settled_at, max(until, pool.settled_at), ended or {}
+    Revision.note(pool.pk, min([since, *ended.values()]))
     for run_id, ended_at in ended.items():
         if ended_at <= since:
             _stop_charging_late(run_id, ended_at)
@@ -126,6 +127,8 @@ def refund(run_id: int, *, since: datetime, note: str) -> int:
         interval.save(update_fields=["ends_at"])
     ledger.post(refunds)
     revived = [entry.allocation_id for entry in refunds if entry.gpu_seconds]
+    for pool_id, spent_at in Allocation.objects.filter(pk__in=revived).values_list("pool", "spent_at"):
+        Revision.note(pool_id, min(since, spent_at or since))
     Allocation.objects.filter(pk__in=revived).update(spent_at=None)
     return sum(entry.gpu_seconds for entry in refunds)
 

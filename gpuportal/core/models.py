@@ -140,6 +140,7 @@ class Notification(models.Model):
         BUDGET_LOW = "budget_low", "My budget is 80% used"
         BUDGET_SPENT = "budget_spent", "My budget is spent"
         BUDGET_ENDING = "budget_ending", "My budget is about to end"
+        WEEKLY_REPORT = "weekly_report", "A weekly report that I asked for is ready"
         JOB_FAILED = "job_failed", "My job fails"
         JOB_UNFUNDED = "job_unfunded", "My job loses its funding"
         JOB_CHANGED = "job_changed", "Someone else changes or cancels my job"

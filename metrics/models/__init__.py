@@ -1,5 +1,6 @@
 from .activity import Activity, RunActivity
 from .flags import Exemption, Flag
+from .reports import RunningTotal, Subscription, Summing
 from .samples import NodeHour, NodeSample
 from .watches import Feed, NodeWatch
 from .what_ifs import WhatIf
@@ -13,5 +14,8 @@ __all__ = [
     "NodeSample",
     "NodeWatch",
     "RunActivity",
+    "RunningTotal",
+    "Subscription",
+    "Summing",
     "WhatIf",
 ]

@@ -14,6 +14,7 @@ from scheduling.services.faults import report_fault
 from scheduling.snapshots import take_snapshot
 
 from .acting import act
+from .history import record_history
 from .intake import take_in
 from .inventory import Sighting, observe, store_inventory
 from .lease import Lease
@@ -55,6 +56,7 @@ def _cycle(pool_id: int, lease: Lease) -> bool:
         now = settle_runs(pool, sightings, clock.now())
         refusals = {sighting.cluster: _take_stock(sighting, now) for sighting in sightings}
         tell_of_emptied_nodes(pool)
+        record_history(pool, sightings, now)
         decisions = plan(take_snapshot(pool, now))
         record(pool, decisions, now)
 

@@ -5,8 +5,9 @@ from datetime import datetime, timedelta
 
 from django.db.models import Q
 
+from budgets.models import Revision
 from scheduling.backends.protocol import OutsideReport
-from scheduling.models import OutsideRun
+from scheduling.models import Cluster, OutsideRun
 
 from .inventory import Sighting
 from .uninvited import adopt_runs
@@ -27,13 +28,14 @@ def record_outside_work(sighting: Sighting, reports: Sequence[OutsideReport], no
     new = []
     for report in reports:
         if run := live.pop(report.key, None) or ended.get(report.key):
-            _set_end(run, report.ended_at)
+            _set_end(run, report.ended_at, cluster)
         elif report.key not in own:
             new.append(report)
     last_seen = sighting.since if sighting.since and now - sighting.since > CONTINUOUS else now
     for vanished in live.values():
-        _set_end(vanished, last_seen)
+        _set_end(vanished, last_seen, cluster)
 
+    Revision.note(cluster.pool_id, min((report.started_at or now for report in new), default=now))
     OutsideRun.objects.bulk_create(
         OutsideRun(
             cluster=cluster,
@@ -50,8 +52,9 @@ def record_outside_work(sighting: Sighting, reports: Sequence[OutsideReport], no
     )
 
 
-def _set_end(run: OutsideRun, ended_at: datetime | None) -> None:
+def _set_end(run: OutsideRun, ended_at: datetime | None, cluster: Cluster) -> None:
     ended_at = ended_at and max(ended_at, run.started_at)
     if run.ended_at != ended_at:
+        Revision.note(cluster.pool_id, min(end for end in (run.ended_at, ended_at) if end))
         run.ended_at = ended_at
         run.save(update_fields=["ended_at"])

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from django.db.models import Exists, OuterRef, Q
 
-from budgets.models import Membership, Pool
+from budgets.models import Membership, Pool, Revision
 from budgets.services import charging
 from gpuportal.core import clock
 from gpuportal.core.durations import format_duration
@@ -72,6 +72,7 @@ def _note_beginning(run: Run, report: RunReport, now: datetime) -> bool:
     if run.engine_run or not (report.engine_run and report.started_at):
         return False
     delay = min(max(report.started_at.replace(microsecond=0), run.started_at), now) - run.started_at
+    Revision.note(run.job.pool_id, run.started_at)
     run.engine_run, run.log_path = report.engine_run, report.log_path
     run.started_at, run.slice_ends_at = run.started_at + delay, run.slice_ends_at + delay
     run.save(update_fields=["engine_run", "log_path", "started_at", "slice_ends_at"])

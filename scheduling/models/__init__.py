@@ -1,5 +1,6 @@
 from .dispatching import Dispatcher, Estimate, Forecast, Heartbeat, Plan, Reservation
 from .hardware import Cluster, Gpu, Node
+from .history import Demand, NodeState
 from .jobs import Holding, Job, Run
 from .outside import OutsideRun
 from .repairs import Maintenance, Pause, Replacement
@@ -7,6 +8,7 @@ from .settings import LongSlices, PoolSettings
 
 __all__ = [
     "Cluster",
+    "Demand",
     "Dispatcher",
     "Estimate",
     "Forecast",
@@ -17,6 +19,7 @@ __all__ = [
     "LongSlices",
     "Maintenance",
     "Node",
+    "NodeState",
     "OutsideRun",
     "Pause",
     "Plan",

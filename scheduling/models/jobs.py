@@ -90,7 +90,7 @@ class Job(models.Model):
     state = models.CharField(max_length=20, choices=State, default=State.WAITING)
     submission_key = models.CharField(max_length=100, blank=True)
     # Also its place in the queue, which it keeps for life.
-    submitted_at = models.DateTimeField(default=clock.now)
+    submitted_at = models.DateTimeField(default=clock.now, db_index=True)
     requeued_at = models.DateTimeField(null=True, blank=True)
     ended_at = models.DateTimeField(null=True, blank=True)
     exit_code = models.IntegerField(null=True, blank=True)
@@ -234,7 +234,7 @@ class Run(models.Model):
     kill_at = models.DateTimeField(null=True, blank=True)
     notice_sent = models.BooleanField(default=False)
 
-    ended_at = models.DateTimeField(null=True, blank=True)
+    ended_at = models.DateTimeField(null=True, blank=True, db_index=True)
     outcome = models.CharField(max_length=20, choices=Outcome, blank=True)
     exit_code = models.IntegerField(null=True, blank=True)
     error = models.TextField(blank=True)

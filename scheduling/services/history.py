@@ -7,6 +7,7 @@ from datetime import datetime
 from django.db import transaction
 
 from budgets.locking import lock_pool
+from budgets.models import Revision
 from gpuportal.core import audit, clock
 from gpuportal.core.errors import require
 from gpuportal.core.models import User
@@ -54,6 +55,7 @@ def _store(actor: User | None, cluster: Cluster, batch: Sequence[OutsideRun]) ->
     # Another import, or the dispatcher, may have recorded some meanwhile.
     taken = set(cluster.outside_runs.filter(key__in=[run.key for run in batch]).values_list("key", flat=True))
     stored = OutsideRun.objects.bulk_create(run for run in batch if run.key not in taken)
+    Revision.note(cluster.pool_id, min((run.started_at for run in stored), default=clock.now()))
     audit.record("cluster.import_use", cluster, actor=actor, runs=len(stored))
     return len(stored)
 

@@ -10,6 +10,7 @@ from budgets.services.outcomes import record_outcome
 from gpuportal.core.machine_tokens import create_machine_token
 from gpuportal.core.tokens import create_token
 from metrics.parking.exemptions import ask_for_exemption
+from metrics.pyramid.weekly import subscribe
 from metrics.what_if import start_what_if
 from scheduling.models import Gpu, Node
 from scheduling.services.maintenance import plan_maintenance
@@ -28,6 +29,7 @@ READERS = INVOLVED | {"oncall"}
 
 PUBLIC = {
     "healthz",
+    "metrics",  # takes a machine token: see tests/reports/test_prometheus.py
     "sign-in",
     "demo-sign-in",
     "welcome",
@@ -127,6 +129,12 @@ PAGES = {
     "add-pool": ("get", "", ADMINISTRATOR),
     "pool-settings": ("get", "pool", ADMINISTRATOR),
     "pool-plot": ("get", "pool", EVERYONE),
+    "report": ("get", "", EVERYONE),
+    "report-level": ("get", "level", EVERYONE),
+    "report-plot": ("get", "level", EVERYONE),
+    "report-table": ("get", "table", EVERYONE),
+    "subscribe": ("post", "pool account", MANAGERS_ABOVE),
+    "unsubscribe": ("post", "subscription", PARENTS_MANAGER),
 }
 
 DAYS = {"first_day": "2027-03-01", "last_day": "2027-03-02"}
@@ -202,6 +210,10 @@ API = [
     ("pool-detail", "patch", "pool", ADMINISTRATOR, {"gpus": 8}),
     ("pool-standings", "get", "pool", EVERYONE, None),
     ("pool-use", "get", "pool", EVERYONE, None),
+    *((f"report-{part}", "get", "pool", EVERYONE, None) for part in ("detail", "nodes", "jobs")),
+    ("subscription-list", "get", "", EVERYONE, None),
+    ("subscription-list", "post", "", MANAGERS_ABOVE, {"pool": "h100", "account": "language/chat"}),
+    ("subscription-detail", "delete", "subscription", PARENTS_MANAGER, None),
     ("pool-long-slices", "post", "pool", PARENTS_MANAGER, {"project": "language/chat", "slice": "1d"}),
     ("cluster-list", "post", "", ADMINISTRATOR, {"name": "new", "pool": "new", "backend": "local"}),
     ("cluster-detail", "patch", "cluster", ADMINISTRATOR, {"governed": True}),
@@ -246,6 +258,9 @@ def url_of(lab):
         "allocation": allocation.pk,
         "outcome": record_outcome(actor=lab.alice, allocation=allocation, kind="paper", title="A paper").pk,
         "whatif": start_what_if(actor=lab.manager, request=asked).pk,
+        "subscription": subscribe(actor=lab.manager, pool=lab.pool, account=lab.language).pk,
+        "level": "impact",
+        "table": "summary",
         "kind": "top_up",
         "parent": lab.language.pk,
         "account": lab.chat.pk,

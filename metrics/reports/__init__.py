@@ -1,0 +1,1 @@
+"""The pyramid as pages, plots, CSV files, API routes and Prometheus metrics."""

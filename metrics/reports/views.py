@@ -1,0 +1,138 @@
+"""The pages of a report. Its address says which pool, account and period it is about."""
+
+from collections.abc import Callable
+from datetime import timedelta
+from functools import wraps
+from typing import Any
+
+from django.conf import settings
+from django.contrib import messages
+from django.http import Http404, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
+from django.utils import timezone
+from django.views.decorators.http import require_POST
+
+from budgets.models import Account, Pool
+from budgets.periods import Period
+from gpuportal.core.exports import csv_response
+from gpuportal.core.pages import PageRequest, page_of, refusal_on
+from metrics.models import Subscription
+from metrics.pyramid import causes, weekly
+from metrics.pyramid.figures import LEVELS
+from metrics.pyramid.report import Report, period_between
+from metrics.pyramid.totals import StillSumming
+
+from . import plots
+from .forms import ReportForm
+from .tables import TABLES
+
+DAYS_OFFERED = {"Today": 1, "Week": 7, "Month": 30, "Quarter": 91, "Year": 365}
+
+
+def with_report(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
+    """Gives the view the report that the address asks for, or shows why there is none."""
+
+    @wraps(view)
+    def wrapper(request: PageRequest, **arguments: str) -> HttpResponse:
+        if not Pool.objects.exists():
+            return render(request, "no_pool.html", {"title": "Reports"})
+        form, period = ReportForm(request.GET), None
+        if form.is_valid():
+            with refusal_on(form):
+                period = period_between(form.cleaned_data["first_day"], form.cleaned_data["last_day"])
+        if period is None:
+            return render(request, "reports/base.html", {"form": form}, status=400)
+        try:
+            report = Report(form.cleaned_data["pool"], form.cleaned_data["account"], period)
+        except StillSumming as refusal:
+            return render(request, "reports/base.html", {"form": form, "not_ready": refusal}, status=409)
+        return view(request, report, **arguments)
+
+    return wrapper
+
+
+@with_report
+def overview(request: PageRequest, report: Report) -> HttpResponse:
+    account = report.account or Account.objects.filter(parent=None).first()
+    weekly_report = {
+        "account": account,
+        "is_offered": account and weekly.may_subscribe(request.user, account),
+        "subscription": request.user.subscriptions.filter(pool=report.pool, account=account).first(),
+    }
+    return render(request, "reports/overview.html", _frame(report) | {"weekly": weekly_report})
+
+
+@with_report
+def level(request: PageRequest, report: Report, name: str) -> HttpResponse:
+    context: dict[str, Any]
+    if name == "availability":
+        context = {
+            "rows": page_of(request, causes.nodes_down(report)),
+            "outages": page_of(request, causes.outages(report), parameter="outage_page"),
+        }
+    elif name == "occupancy":
+        context = {"rows": page_of(request, causes.nodes_empty(report))}
+    elif name == "impact":
+        context = {"rows": page_of(request, causes.deliveries(report))}
+    elif name == "utilization":
+        context = {"rows": page_of(request, causes.job_uses(report)), "most_jobs": causes.MOST_JOBS}
+    else:
+        raise Http404
+    figure = next(each for each in report.levels if each.level.name == name)
+    return render(request, f"reports/{name}.html", _frame(report) | context | {"figure": figure})
+
+
+@with_report
+def plot(request: PageRequest, report: Report, name: str) -> HttpResponse:
+    if name == "hours":
+        figure = plots.hours_plot(report.figures)
+    elif name == "trends" or name in LEVELS:
+        figure = plots.trend_plot(report, [name] if name in LEVELS else list(LEVELS))
+    else:
+        raise Http404
+    return HttpResponse(figure.to_json(), content_type="application/json")
+
+
+@with_report
+def table(request: PageRequest, report: Report, name: str) -> HttpResponse:
+    if name not in TABLES:
+        raise Http404
+    file_name = f"{report.pool}-{name}-{report.period.first_day}-{report.period.last_day}"
+    return csv_response(file_name, *TABLES[name](report))
+
+
+@require_POST
+def subscribe(request: PageRequest, pool_name: str, account_id: int) -> HttpResponse:
+    pool, account = get_object_or_404(Pool, name=pool_name), get_object_or_404(Account, pk=account_id)
+    subscription = weekly.subscribe(actor=request.user, pool=pool, account=account)
+    is_mailed = settings.SENDS_MAIL and request.user.email
+    how = "by mail" if is_mailed else "among your news. Mail needs your address, and a mail server"
+    messages.success(request, f"You will get last week's report now, and a new one every Monday, {how}.")
+    return _back_to(subscription)
+
+
+@require_POST
+def unsubscribe(request: PageRequest, pk: int) -> HttpResponse:
+    subscription = get_object_or_404(Subscription, pk=pk)
+    weekly.unsubscribe(actor=request.user, subscription=subscription)
+    messages.success(request, "You will get this weekly report no more.")
+    return _back_to(subscription)
+
+
+def _back_to(subscription: Subscription) -> HttpResponse:
+    account = "" if subscription.account.is_root else subscription.account_id
+    return redirect(reverse("report", query={"pool": subscription.pool.name, "account": account}))
+
+
+def _frame(report: Report) -> dict[str, Any]:
+    today, period = timezone.localdate(), report.period
+    shown = {"pool": report.pool, "account": report.account}
+    return {
+        "report": report,
+        "figures": report.figures,
+        "form": ReportForm(initial=shown | {"first_day": period.first_day, "last_day": period.last_day}),
+        "periods": {
+            name: Period(today - timedelta(days=days - 1), today) for name, days in DAYS_OFFERED.items()
+        },
+    }

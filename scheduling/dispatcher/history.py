@@ -1,0 +1,108 @@
+"""Recording each change in a node's health and in a job's funded demand, for reports on the past."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import datetime
+
+from django.db.models import Count, Exists, OuterRef, Q
+
+from budgets.models import Pool, Revision
+from scheduling.models import Demand, Job, Maintenance, Node, NodeState, Plan
+
+from .inventory import Sighting
+
+Cause = NodeState.Cause
+
+
+def record_history(pool: Pool, sightings: Sequence[Sighting], now: datetime) -> None:
+    """Call this before the plan is stored, while that still says when the last cycle was."""
+    _record_node_states(pool, sightings, now)
+    _record_demand(pool, Plan.objects.values_list("made_at", flat=True).get(pool=pool), now)
+
+
+def _record_node_states(pool: Pool, sightings: Sequence[Sighting], now: datetime) -> None:
+    """A cluster that does not answer is unknown, so its nodes count as they last stood."""
+    listed = {
+        sighting.cluster.pk: {report.name for report in sighting.observation.nodes}
+        for sighting in sightings
+        if sighting.observation
+    }
+    stored = {state.node_id: state for state in NodeState.objects.open().filter(node__cluster__pool=pool)}
+    nodes = Node.objects.filter(cluster__pool=pool).only(
+        "cluster", "name", "reachable", "closed_because", "drained_at", "drain_reason"
+    )
+    # Not `installed_gpus`: a GPU that has fallen out of its node's report is still installed, and faulty.
+    counted = nodes.annotate(known=Count("gpus"), faulty=Count("gpus", filter=Q(gpus__healthy=False)))
+    maintenance = dict(Maintenance.objects.at(now).filter(pool=pool).values_list("nodes", "reason"))
+
+    changed = []
+    for node in counted:
+        before = stored.get(node.pk)
+        if node.cluster_id in listed:
+            is_listed = node.name in listed[node.cluster_id]
+        else:
+            is_listed = before is None or before.installed_gpus > 0
+        health = (
+            _health(node, node.known, node.faulty, maintenance.get(node.pk)) if is_listed else (0, 0, "", "")
+        )
+        if before and health == (
+            before.installed_gpus,
+            before.out_of_service_gpus,
+            before.cause,
+            before.reason,
+        ):
+            continue
+        state = NodeState(node=node, starts_at=now)
+        state.installed_gpus, state.out_of_service_gpus, state.cause, state.reason = health
+        changed.append(state)
+    NodeState.objects.open().filter(node__in=[state.node_id for state in changed]).update(ends_at=now)
+    NodeState.objects.bulk_create(changed)
+
+
+def _health(node: Node, installed: int, faulty: int, maintenance: str | None) -> tuple[int, int, str, str]:
+    """Its GPUs, how many of them are out of service, the cause, and the reason that someone gave."""
+    if maintenance is not None:
+        return installed, installed, Cause.MAINTENANCE, maintenance
+    reason = node.drain_reason or node.closed_because
+    if not node.reachable:
+        return installed, installed, Cause.UNREACHABLE, reason
+    if node.is_draining:
+        return installed, installed, Cause.DRAINED, reason
+    return installed, faulty, Cause.FAULTY if faulty else "", ""
+
+
+def _record_demand(pool: Pool, last_cycle_at: datetime, now: datetime) -> None:
+    """A job's submission and its end are dated by the job, and other changes by the cycle that sees them."""
+    could_start = Q(Q(not_before=None) | Q(not_before__lte=now), state=Job.State.WAITING, waits_for="")
+    asking = Job.objects.filter(could_start | Q(state=Job.State.RUNNING), pool=pool, funded=True)
+
+    as_recorded = asking.filter(
+        pk=OuterRef("job"), gpus=OuterRef("gpus"), project__lineage=OuterRef("lineage")
+    )
+    over = Demand.objects.open().filter(~Exists(as_recorded), job__pool=pool)
+    by_end = defaultdict(list)
+    for demand_id, starts_at, ended_at in over.values_list("id", "starts_at", "job__ended_at"):
+        by_end[max(starts_at, ended_at or now)].append(demand_id)
+    for ends_at, ids in by_end.items():
+        Demand.objects.filter(pk__in=ids).update(ends_at=ends_at)
+
+    own = Demand.objects.filter(job=OuterRef("pk"))
+    begun = asking.filter(~Exists(own.filter(ends_at=None)))
+    came_and_went = Job.objects.filter(
+        ~Exists(own), pool=pool, funded=True, submitted_at__gte=last_cycle_at, ended_at__isnull=False
+    )
+    new = [
+        Demand(
+            job_id=job_id,
+            lineage=lineage,
+            gpus=gpus,
+            starts_at=submitted_at if submitted_at >= last_cycle_at else now,
+            ends_at=ended_at,
+        )
+        for jobs in (begun, came_and_went)
+        for job_id, lineage, gpus, submitted_at, ended_at in jobs.values_list(
+            "id", "project__lineage", "gpus", "submitted_at", "ended_at"
+        )
+    ]
+    Demand.objects.bulk_create(new)
+    Revision.note(pool.pk, min([now, *by_end, *(demand.starts_at for demand in new)]))
