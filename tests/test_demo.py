@@ -5,10 +5,11 @@ import pytest
 from django.core.management import CommandError, call_command
 from django.db.models import Min
 
-from budgets.models import Account, Allocation, FundedInterval, Request
+from budgets.models import Account, Allocation, FundedInterval, Pool, Request
 from gpuportal.core import clock
 from gpuportal.core.models import User
 from gpuportal.demo.cast import SIGN_INS, demo_password
+from metrics.pyramid.report import Report, period_between
 from scheduling.gpu_map.holds import runs_at
 from scheduling.gpu_map.moments import Moment
 from scheduling.gpu_map.rows import read_rows, seats_of
@@ -35,6 +36,11 @@ def test_the_demo_is_a_whole_lab_and_seeding_it_again_changes_nothing(settings, 
     seats = [seat for seat in seats_of(read_rows(Node.objects.all(), a_week_ago)) if seat.hold]
     assert len(seats) == sum(run.job.gpus for run in runs_at(a_week_ago)) > 16
     assert Holding.objects.count() == sum(Run.objects.values_list("job__gpus", flat=True))
+
+    week = Report(Pool.objects.get(), None, period_between())
+    assert all(0 < level.percent <= 100 for level in week.levels)
+    assert week.figures.down
+    assert week.preemptions.count
 
     output = StringIO()
     call_command("welcome", stdout=output)

@@ -1,20 +1,20 @@
 """Two weeks of the made-up lab's past: random jobs, scheduled by the simulator, stored as if they had run."""
 
 import random
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 
 from django.utils import timezone
 
-from budgets import ledger
-from budgets.models import Account, Allocation, FundedInterval, LedgerEntry, Pool
+from budgets.models import Allocation, FundedInterval, Pool
+from budgets.timeline import Span, Timeline
 from gpuportal.core import clock
 from gpuportal.core.clock import DAY, HOUR
 from gpuportal.core.models import User
 from metrics.models import Activity, RunActivity
 from scheduling.holders import nodes_of
-from scheduling.models import Job, Run
+from scheduling.models import Job, Node, NodeState, Run
+from scheduling.simulated_past import SimulatedPast
 from scheduling.simulator.replay import replay
 from scheduling.simulator.workload import SimulatedRun, Workload, WorkloadJob
 
@@ -24,8 +24,6 @@ from .seating import seat_past_runs
 LENGTH_S = 14 * DAY
 MEAN_DURATION_S = 5 * HOUR
 SPARE_SHARE = 0.12
-GRACE_S = 60
-NOTE = "Made up: the simulator scheduled this job, and it never ran."
 
 
 def store_history(pool: Pool, began_at: datetime) -> None:
@@ -34,16 +32,16 @@ def store_history(pool: Pool, began_at: datetime) -> None:
         (job for project in cast.PROJECTS for job in _jobs_of(project, chance)), key=lambda j: j.submit_s
     )
     weights = {project.path: project.weight for project in cast.PROJECTS}
-    runs_by_job: dict[WorkloadJob, list[SimulatedRun]] = defaultdict(list)
-    for run in replay(Workload(jobs, weights, cast.NODES, cast.GPUS_PER_NODE, LENGTH_S)):
-        runs_by_job[run.job].append(run)
+    workload = Workload(jobs, weights, cast.NODES, cast.GPUS_PER_NODE, LENGTH_S)
+    simulated, nodes = replay(workload), list(nodes_of(pool))
 
-    past = _Past(pool, began_at)
-    for job in jobs:
-        if job in runs_by_job:
-            past.store(job, sorted(runs_by_job[job], key=lambda run: run.start_s))
+    people = User.objects.in_bulk(field_name="username")
+    allocations = {each.account.path: each for each in Allocation.objects.filter(account__is_project=True)}
+    _store_activity(
+        SimulatedPast(began_at, nodes, people, allocations, "pretrain").store(workload, simulated)
+    )
     seat_past_runs(pool)
-    ledger.post(sorted(past.charges, key=lambda charge: charge.at))
+    _store_repair(nodes[-1], simulated, len(nodes) - 1, began_at)
 
 
 def _jobs_of(project: cast.Project, chance: random.Random) -> Iterator[WorkloadJob]:
@@ -80,72 +78,37 @@ def _made_up_activity(run: Run, ended_at: datetime) -> Iterator[RunActivity]:
         start = end
 
 
-class _Past:
-    def __init__(self, pool: Pool, began_at: datetime) -> None:
-        self.pool, self.began_at = pool, began_at
-        self.nodes = list(nodes_of(pool))
-        self.people = User.objects.in_bulk(field_name="username")
-        self.projects = {account.path: account for account in Account.objects.all()}
-        self.allocations = {allocation.account_id: allocation for allocation in Allocation.objects.all()}
-        self.charges: list[LedgerEntry] = []
-
-    def store(self, made_up: WorkloadJob, runs: Sequence[SimulatedRun]) -> None:
-        job = Job.objects.create(
-            name=made_up.name,
-            owner=self.people[made_up.user],
-            project=self.projects[made_up.account],
-            pool=self.pool,
-            built_in="pretrain",
-            gpus=made_up.gpus,
-            slice_s=made_up.slice_s or HOUR,
-            grace_s=GRACE_S,
-            funded=bool(made_up.slice_s),
-            # The replay stops in the middle of some jobs.
-            state=Job.State.CANCELLED if runs[-1].outcome == "preempted" else Job.State.FINISHED,
-            submitted_at=self._at(made_up.submit_s),
-            ended_at=self._at(runs[-1].end_s),
-            note=NOTE,
-            run_count=len(runs),
-            ran_s=sum(run.end_s - run.start_s for run in runs),
-        )
-        for number, simulated in enumerate(runs, start=1):
-            run = self._store_run(job, number, simulated)
-            RunActivity.objects.bulk_create(_made_up_activity(run, self._at(simulated.end_s)))
-            if run.funded:
-                self._charge(run, self._at(simulated.end_s))
-
-    def _store_run(self, job: Job, number: int, simulated: SimulatedRun) -> Run:
-        return Run.objects.create(
-            job=job,
-            number=number,
-            key=f"{job.key}-{number}",
-            cluster=self.nodes[0].cluster,
-            placement=[[self.nodes[index].pk, gpus] for index, gpus in simulated.placement.items()],
-            started_at=self._at(simulated.start_s),
-            slice_ends_at=self._at(simulated.start_s + simulated.job.slice_s),
-            funded=job.funded,
-            launched=True,
-            ended_at=self._at(simulated.end_s),
-            outcome=Run.Outcome.PREEMPTED if simulated.outcome == "preempted" else Run.Outcome.FINISHED,
-        )
-
-    def _charge(self, run: Run, ended_at: datetime) -> None:
-        job = run.job
-        interval = FundedInterval.objects.create(
-            allocation=self.allocations[job.project_id],
-            run_id=run.pk,
-            user=job.owner,
-            lineage=job.project.lineage,
-            gpus=job.gpus,
-            starts_at=run.started_at,
-            ends_at=ended_at,
-            slice_ends_at=run.slice_ends_at,
-            grace_s=job.grace_s,
-        )
-        self.charges.append(ledger.charge_for(interval))
-        held = interval.cost_until(ended_at)
-        idle = round(held * _idle_share(job))
+def _store_activity(runs: Sequence[Run]) -> None:
+    RunActivity.objects.bulk_create(
+        activity for run in runs if run.ended_at for activity in _made_up_activity(run, run.ended_at)
+    )
+    jobs = {run.pk: run.job for run in runs}
+    for interval in FundedInterval.objects.filter(run_id__in=jobs):
+        held = interval.cost_until(interval.ends_at or interval.starts_at)
+        idle = round(held * _idle_share(jobs[interval.run_id]))
         Activity.objects.create(interval=interval, sampled_gpu_seconds=held, idle_gpu_seconds=idle)
 
-    def _at(self, seconds: int) -> datetime:
-        return self.began_at + timedelta(seconds=seconds)
+
+def _store_repair(node: Node, runs: Sequence[SimulatedRun], index: int, began_at: datetime) -> None:
+    """The simulator breaks nothing, so the GPUs that stood empty longest are said to have been faulty."""
+    held = Timeline(
+        Span(run.start_s, run.end_s, run.placement[index]) for run in runs if index in run.placement
+    )
+    gaps = [
+        step for step in held.steps(LENGTH_S - 6 * DAY, LENGTH_S - HOUR) if step.level < cast.GPUS_PER_NODE
+    ]
+    if not gaps:
+        return
+    gap = max(gaps, key=lambda step: step.end - step.start)
+    starts_at, ends_at = (began_at + timedelta(seconds=seconds) for seconds in (gap.start, gap.end))
+    whole = node.states.get()
+    node.states.update(ends_at=starts_at)
+    node.states.create(
+        starts_at=starts_at,
+        ends_at=ends_at,
+        installed_gpus=cast.GPUS_PER_NODE,
+        out_of_service_gpus=cast.GPUS_PER_NODE - int(gap.level),
+        cause=NodeState.Cause.FAULTY,
+        reason="Made up.",
+    )
+    node.states.create(starts_at=ends_at, ends_at=whole.ends_at, installed_gpus=cast.GPUS_PER_NODE)

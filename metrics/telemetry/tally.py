@@ -7,11 +7,12 @@ from datetime import date
 from django.db.models import F
 from django.utils import timezone
 
-from budgets.models import FundedInterval
+from budgets.models import FundedInterval, Revision
 from gpuportal.core import clock
 from gpuportal.core.database import Seconds
 from metrics.collector.batch import SAMPLE_EVERY_S
 from metrics.models import Activity, RunActivity
+from scheduling.models import OutsideRun, Run
 
 from .holders import Holder, Tenancy
 from .readings import IDLE_BELOW_PERCENT
@@ -45,6 +46,8 @@ class Tally:
                 sums[holder.field, day - date.resolution].add(holder.pk, gpus, midnights[day] - start)
 
         for (field, day), of_day in sums.items():
+            if day < timezone.localdate():
+                _revise_reports(field, of_day.ids, day)
             rows = RunActivity.objects.filter(day=day)
             stored = rows.filter(**{f"{field}__in": of_day.ids}).values_list(field, flat=True)
             RunActivity.objects.bulk_create(
@@ -77,6 +80,13 @@ class Tally:
                 sampled_gpu_seconds=F("sampled_gpu_seconds") + busy + idle,
                 idle_gpu_seconds=F("idle_gpu_seconds") + idle,
             )
+
+
+def _revise_reports(field: str, ids: Collection[int], day: date) -> None:
+    """Samples that come late change a day that may already have been summed."""
+    holders = (Run if field == "run" else OutsideRun).objects.filter(pk__in=ids)
+    for pool_id in holders.values_list("cluster__pool", flat=True).distinct():
+        Revision.note(pool_id, clock.start_of(day))
 
 
 class _Sums:

@@ -184,7 +184,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("submission_key", models.CharField(blank=True, max_length=100)),
-                ("submitted_at", models.DateTimeField(default=gpuportal.core.clock.now)),
+                ("submitted_at", models.DateTimeField(db_index=True, default=gpuportal.core.clock.now)),
                 ("requeued_at", models.DateTimeField(blank=True, null=True)),
                 ("ended_at", models.DateTimeField(blank=True, null=True)),
                 ("exit_code", models.IntegerField(blank=True, null=True)),
@@ -541,6 +541,29 @@ class Migration(migrations.Migration):
             ),
         ),
         migrations.CreateModel(
+            name="Demand",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("lineage", models.CharField(max_length=400)),
+                ("gpus", models.PositiveIntegerField()),
+                ("starts_at", models.DateTimeField()),
+                ("ends_at", models.DateTimeField(blank=True, db_index=True, null=True)),
+                (
+                    "job",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="demands",
+                        to="scheduling.job",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="LongSlices",
             fields=[
                 (
@@ -677,6 +700,43 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="NodeState",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("starts_at", models.DateTimeField()),
+                ("ends_at", models.DateTimeField(blank=True, db_index=True, null=True)),
+                ("installed_gpus", models.PositiveIntegerField()),
+                ("out_of_service_gpus", models.PositiveIntegerField(default=0)),
+                (
+                    "cause",
+                    models.CharField(
+                        blank=True,
+                        choices=[
+                            ("unreachable", "Unreachable"),
+                            ("maintenance", "Maintenance"),
+                            ("drained", "Drained"),
+                            ("faulty", "Faulty GPUs"),
+                        ],
+                        max_length=20,
+                    ),
+                ),
+                ("reason", models.TextField(blank=True)),
+                (
+                    "node",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="states",
+                        to="scheduling.node",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="OutsideRun",
             fields=[
                 (
@@ -778,7 +838,7 @@ class Migration(migrations.Migration):
                 ("noticed_at", models.DateTimeField(blank=True, null=True)),
                 ("kill_at", models.DateTimeField(blank=True, null=True)),
                 ("notice_sent", models.BooleanField(default=False)),
-                ("ended_at", models.DateTimeField(blank=True, null=True)),
+                ("ended_at", models.DateTimeField(blank=True, db_index=True, null=True)),
                 (
                     "outcome",
                     models.CharField(
@@ -872,6 +932,12 @@ class Migration(migrations.Migration):
             ),
         ),
         migrations.AddConstraint(
+            model_name="demand",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("ends_at", None)), fields=("job",), name="one_demand_per_job"
+            ),
+        ),
+        migrations.AddConstraint(
             model_name="longslices",
             constraint=models.UniqueConstraint(fields=("pool", "project"), name="one_leave_per_project"),
         ),
@@ -882,6 +948,12 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name="gpu",
             constraint=models.UniqueConstraint(fields=("node", "index"), name="one_gpu_per_index"),
+        ),
+        migrations.AddConstraint(
+            model_name="nodestate",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("ends_at", None)), fields=("node",), name="one_state_per_node"
+            ),
         ),
         migrations.AddIndex(
             model_name="outsiderun",

@@ -327,6 +327,7 @@ class Migration(migrations.Migration):
                             ("budget_low", "My budget is 80% used"),
                             ("budget_spent", "My budget is spent"),
                             ("budget_ending", "My budget is about to end"),
+                            ("weekly_report", "A weekly report that I asked for is ready"),
                             ("job_failed", "My job fails"),
                             ("job_unfunded", "My job loses its funding"),
                             ("job_changed", "Someone else changes or cancels my job"),
