@@ -74,7 +74,7 @@ def decide_exemption(*, actor: User, exemption: Exemption, granted: bool) -> Exe
     if granted:
         exemption.expires_at = exemption.decided_at + timedelta(seconds=exemption.length_s)
         outcome = f"granted, until {clock.format_moment(exemption.expires_at)},"
-        clear(Flag.objects.raised().filter(run__job=job))
+        clear(list(Flag.objects.raised().filter(run__job=job)))
     exemption.save()
     audit.record(
         "exemption.grant" if granted else "exemption.refuse",

@@ -91,8 +91,8 @@ def _text_of(report: Report) -> str:
         f"with {format_hours(preemptions.grace)} GPU-hours of grace.",
     ]
     named = {
-        "Down": [(use.node, use.down) for use in causes.nodes_down(report)],
-        "Short of what was owed": [(each.account, each.short) for each in causes.deliveries(report)],
+        "Down": [(use.node.name, use.down) for use in causes.nodes_down(report)],
+        "Short of what was owed": [(str(each.account), each.short) for each in causes.deliveries(report)],
         "Idle": [(use.name, use.idle) for use in causes.job_uses(report)],
     }
     for heading, amounts in named.items():

@@ -38,7 +38,8 @@ def _hour_of(moment: datetime) -> datetime:
 @transaction.atomic
 def _roll_up_hour(node_ids: Sequence[int], hour: datetime) -> None:
     samples = NodeSample.objects.filter(digested=True, node__in=node_ids, at__gte=hour, at__lt=hour + HOUR)
-    times, readings = defaultdict(list), defaultdict(list)
+    times: dict[int, list[datetime]] = defaultdict(list)
+    readings: dict[int, list[GpuSample]] = defaultdict(list)
     for node_id, at, packed in samples.values_list("node", "at", "packed"):
         times[node_id].append(at)
         readings[node_id] += unpack(packed)
