@@ -105,7 +105,7 @@ def test_a_manager_who_asks_is_mailed_once_a_week_for_as_long_as_they_manage(
     first, second = mailoutbox
     assert "Nothing was recorded" in first.body
     assert second.subject.startswith("[GPU Portal] Weekly report on language in h100, 1 Mar to 7 Mar 2027.")
-    assert "Availability: 50%" in second.body
+    assert "Availability: 50.0%" in second.body
     assert "Short of what was owed, in GPU-hours: language, 636" in second.body
     assert "first_day=2027-03-01&last_day=2027-03-07" in second.body
 
