@@ -92,7 +92,7 @@ def test_a_run_on_a_node_that_fails_is_lost(backend, slurm):
     backend.start_until_ready("echo ready; sleep 5")
 
     slurm.run("scontrol", "update", "NodeName=n1", "State=DOWN", "Reason=power")
-    slurm.run("scontrol", "update", "NodeName=n1", "State=RESUME")
+    slurm.run("scontrol", "update", "NodeName=n1", "State=RESUME", check=False)  # it may be back by itself
 
     assert backend.wait_for_end().state == RunState.LOST
 

@@ -14,7 +14,8 @@ from .marks import Mark
 from .records import HOLDING, PENDING
 from .submitting import job_name
 
-FIRST_IN_LINE = 4_000_000_000
+# The highest that is not one of Slurm's special values. priority/basic counts down from 0xFFFF0000.
+FIRST_IN_LINE = 0xFFFF_FFFD
 # No field here is an owner's text, which could hold the separator.
 _FIELDS = "JobID:|,State:|,StartTime:|,RestartCnt:|,Requeue:|,BatchFlag:|,admin_comment:"
 
