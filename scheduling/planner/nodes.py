@@ -75,7 +75,7 @@ class NodeState:
         if spec.maintenance:
             self.closes_at = next((start for start, end in spec.maintenance if end > now), NEVER)
         self.in_service = spec.reachable and not spec.draining and now < self.closes_at
-        # The gang that this is a healthy node of, while another of its nodes is replaced.
+        # The gang that this is kept for, while one of its nodes is replaced.
         self.held_for: JobId | None = None
         # Negative when the node has lost GPUs that a run still holds.
         self.free = spec.gpus

@@ -13,6 +13,7 @@ from .limits import is_funded
 from .nodes import NEVER, Holder
 from .placement import place
 from .promises import earliest_room, ready_at, take
+from .shapes import suits
 from .snapshot import Job, JobId, Replacement
 from .victims import cheapest_room_now
 
@@ -37,7 +38,30 @@ def hold_healthy_nodes(
                     board.decisions.voided[promise.job.id] = Reason(
                         Why.REPLACEMENT, other_job=replacement.job
                     )
+    for replacement in current:
+        if leaving := board.holders.get(replacement.job):
+            _hold_stand_ins(board, leaving, replacement)
     return {each.job: each.until for each in current}
+
+
+def _hold_stand_ins(board: Board, leaving: Holder, replacement: Replacement) -> None:
+    """Until its grace ends the gang is not in the queue, and a new slice could take the node that it needs."""
+    job, placement = leaving.job, leaving.run.placement
+    clusters = {node.spec.cluster for node in board.nodes_of(placement)}
+    ask = board.ask(job, leaving.free_by, may_take_kept=True)
+    candidates = [
+        node
+        for node in board.nodes.values()
+        if node.in_service and node.spec.cluster in clusters and suits(node.spec, job)
+        if node.id not in placement and node.held_for is None and not node.promises
+    ]
+    # The soonest to be had first, and of those the emptiest.
+    candidates.sort(key=lambda node: (max((each.free_by for each in node.holders), default=0), -node.free))
+    for lost in sorted(placement.keys() - replacement.healthy_nodes):
+        for node in candidates:
+            if node.held_for is None and node.room(ask, node.holders) >= placement[lost]:
+                node.held_for = job.id
+                break
 
 
 def find_replacement(board: Board, job: Job) -> None:

@@ -152,6 +152,17 @@ def test_nothing_takes_its_gpus_while_its_last_run_is_leaving():
     assert (decisions.voided["b2"].why, promised(decisions)) == (Why.REPLACEMENT, {})
 
 
+@pytest.mark.parametrize("others", [[], [run("a2", {3: 8})]], ids=["free", "past its slice"])
+def test_no_new_slice_takes_its_replacement_while_its_last_run_is_leaving(others):
+    gang = run("a1", {0: 8, 1: 8, 2: 8}, slice_left=HOUR, kill_at=NOW + GRACE)
+    first = after_losing_a_node(*others, waiting=[job("b1", 8)], gang=gang)
+
+    decisions = plan(first)
+    assert (started(decisions), preempted(decisions)) == ({}, {})
+    # One node is all that it lacks.
+    assert started(plan(replace(first, nodes=[*first.nodes, node(4), node(5)]))).keys() == {"b1"}
+
+
 def test_its_nodes_are_held_for_a_bounded_time_and_it_keeps_a_promise_after_that():
     first = after_losing_a_node(run("b1", {3: 8}, slice_left=3 * HOUR), waiting=[job("b2", 8)])
 

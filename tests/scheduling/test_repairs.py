@@ -73,6 +73,15 @@ def test_a_fault_drains_its_node_and_restarts_the_gang_ahead_of_others_at_no_cos
     assert {"node.drain", "job.replace_node", "node.empty"} <= audited()
 
 
+def test_a_job_that_arrives_in_the_gangs_grace_does_not_take_the_only_free_node(lab, cluster, gang):
+    fault_on("n2")
+    rival = lab.submit(lab.bob, gpus=8)
+
+    lab.wait("2m", every="10s")
+
+    assert (state(gang), state(rival)) == ("running", "waiting")
+
+
 def test_a_gang_that_died_before_the_fault_was_reported_is_refunded_and_restarted(lab, cluster, gang, hours):
     cluster.exit(gang, 1, failed_node="n1")
     lab.wait("30s")
