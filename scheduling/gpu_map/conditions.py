@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from django.db.models import Q
+
 from scheduling import health
-from scheduling.models import Cluster, Maintenance, Node
+from scheduling.models import Cluster, Maintenance, Node, NodeState
 
 from .moments import Moment
 
@@ -28,7 +30,10 @@ MAINTENANCE = Condition("maintenance", takes_work=False)
 def conditions_of(nodes: Sequence[Node], moment: Moment) -> dict[int, Condition]:
     """By node id."""
     if not moment.is_now:
-        return {node.pk: IN_SERVICE for node in nodes}
+        states = NodeState.objects.at(moment.at).filter(node__cluster__in={node.cluster_id for node in nodes})
+        troubled = states.filter(Q(out_of_service_gpus__gt=0) | Q(installed_gpus=0)).defer("reason")
+        recorded = {state.node_id: _past_condition(state) for state in troubled}
+        return {node.pk: recorded.get(node.pk, IN_SERVICE) for node in nodes}
     in_maintenance = set(Maintenance.objects.at(moment.at).values_list("nodes", flat=True))
     return {node.pk: _present_condition(node, node.pk in in_maintenance, moment) for node in nodes}
 
@@ -36,6 +41,15 @@ def conditions_of(nodes: Sequence[Node], moment: Moment) -> dict[int, Condition]
 def is_unobserved(cluster: Cluster, moment: Moment) -> bool:
     """The dispatcher has stopped looking at it, so there is not even an error to show."""
     return bool(cluster.observed_at and moment.at - cluster.observed_at > health.SILENCE)
+
+
+def _past_condition(state: NodeState) -> Condition:
+    if state.cause == NodeState.Cause.FAULTY:
+        # The records say how many GPUs were, but not which.
+        return Condition(f"{state.out_of_service_gpus} faulty")
+    if state.cause == NodeState.Cause.MAINTENANCE:
+        return MAINTENANCE
+    return DRAINING if state.cause == NodeState.Cause.DRAINED else SILENT
 
 
 def _present_condition(node: Node, in_maintenance: bool, moment: Moment) -> Condition:

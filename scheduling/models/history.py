@@ -14,6 +14,9 @@ class StretchQuerySet(models.QuerySet[Any]):
     def open(self) -> Self:
         return self.filter(ends_at=None)
 
+    def at(self, moment: datetime) -> Self:
+        return self.filter(Q(ends_at=None) | Q(ends_at__gt=moment), starts_at__lte=moment)
+
     def during(self, start: datetime, end: datetime) -> Self:
         return self.filter(Q(ends_at=None) | Q(ends_at__gt=start), starts_at__lt=end)
 

@@ -133,6 +133,24 @@ def test_todays_faults_are_not_shown_in_the_past(lab, browse):
     assert legend(look(browse(lab.bob), at=morning(minutes=1))) == {"Free": 16}
 
 
+def test_a_node_is_shown_as_it_stood_then(lab, browse):
+    lab.wait("1m")
+    lab.cluster.change_node("n1", closed_because="Fan")
+    lab.wait("1m")
+    lab.cluster.change_node("n1", closed_because="")
+    lab.cluster.change_node("n2", reachable=False)
+    lab.wait("1m")
+    lab.cluster.change_node("n2", reachable=True)
+    lab.wait("1m")
+
+    def words(**later):
+        return [drawn.row.condition.word for drawn in look(client, at=morning(**later)).context["nodes"]]
+
+    client = browse(lab.bob)
+    assert [words(minutes=n) for n in (1, 2, 3, 4)] == [["", ""], ["draining", ""], ["", "silent"], ["", ""]]
+    assert legend(look(client, at=morning(minutes=2))) == {"Free": 8, "Empty, and out of service": 8}
+
+
 @pytest.mark.parametrize(
     ("at", "why"), [(morning(seconds=1), "has not come yet"), ("0001-01-01T00:00", "2000"), ("noon", "")]
 )
