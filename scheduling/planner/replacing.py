@@ -45,7 +45,7 @@ def hold_healthy_nodes(
 
 
 def _hold_stand_ins(board: Board, leaving: Holder, replacement: Replacement) -> None:
-    """Until its grace ends the gang is not in the queue, and a new slice could take the node that it needs."""
+    """In its grace the gang is not yet in the queue, so a new slice could take the node that it needs."""
     job, placement = leaving.job, leaving.run.placement
     clusters = {node.spec.cluster for node in board.nodes_of(placement)}
     ask = board.ask(job, leaving.free_by, may_take_kept=True)

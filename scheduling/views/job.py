@@ -45,7 +45,11 @@ def run_log(request: PageRequest, pk: int, number: int) -> HttpResponseBase:
         return _download(request, run)
     if request.htmx:
         return render(request, "scheduling/_log.html", _log(request, run))
-    return render(request, "scheduling/log.html", _log(request, run) | {"story": stories_of([run])[0]})
+    context = _log(request, run) | {
+        "story": stories_of([run])[0],
+        "may_read": may_read(request.user, run.job),
+    }
+    return render(request, "scheduling/log.html", context)
 
 
 def _waiting(job: Job, *, with_alternatives: bool) -> dict[str, Any]:

@@ -51,7 +51,8 @@ def test_on_call_replaces_a_node_from_the_jobs_page(lab, gang, browse):
     browse(lab.on_call).post(f"/jobs/{gang.pk}/replace-node/", bad)
 
     page = browse(lab.bob).get("/repairs/").text
-    assert "has lost a node. Its other 1 is kept" in page
+    assert "has lost a node. Its healthy node is kept" in page
+    assert "The node to replace was n2, with rank 1." in browse(lab.alice).get(gang.get_absolute_url()).text
     assert "Slow link" in page
 
 
@@ -68,6 +69,8 @@ def test_a_failed_gang_shows_the_first_rank_to_fail_and_each_nodes_log(lab, clus
     lab.dispatch()
 
     assert "/runs/1/log/?rank=1" in browse(lab.alice).get(gang.get_absolute_url()).text
+    logs = [browse(lab.alice).get(f"/jobs/{gang.pk}/runs/1/log/", {"rank": rank}).text for rank in (0, 1)]
+    assert ["See its log" in log for log in logs] == [True, False]
     assert "Rank 1: n2" in browse(lab.alice).get(f"/jobs/{gang.pk}/runs/1/log/").text
     assert api(lab.bob).get(f"/api/v1/jobs/{gang.pk}/runs/").json()["results"][0]["failed_rank"] == 1
 
