@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -39,7 +40,28 @@ def read_runs(path: Path, workload: Workload) -> list[SimulatedRun]:
         for (earlier, _), (later, row) in pairwise(own):
             if later.start_s < earlier.end_s or earlier.outcome != "preempted":
                 raise row.error(f"job {quoted(later.job.name)} runs again without having been preempted.")
-    return [run for own in by_job.values() for run, _ in own]
+    runs = [pair for own in by_job.values() for pair in own]
+    _check_room(runs, list(numbers), workload.gpus_per_node)
+    return [run for run, _ in runs]
+
+
+def _check_room(runs: Sequence[tuple[SimulatedRun, Row]], names: Sequence[str], gpus_per_node: int) -> None:
+    """Within one second, runs leave before others arrive."""
+    moves = [
+        (at, sign, index)
+        for index, (run, _) in enumerate(runs)
+        for at, sign in ((run.start_s, 1), (run.end_s, -1))
+    ]
+    held: Counter[int] = Counter()
+    for at, sign, index in sorted(moves):
+        run, row = runs[index]
+        for node, gpus in run.placement.items():
+            held[node] += sign * gpus
+            if held[node] > gpus_per_node:
+                raise row.error(
+                    f"at {at:,} s this makes {held[node]} GPUs on {quoted(names[node])}, "
+                    f"which has {gpus_per_node}."
+                )
 
 
 def _placement(row: Row, job: WorkloadJob, workload: Workload, numbers: dict[str, int]) -> dict[int, int]:

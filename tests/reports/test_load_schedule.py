@@ -64,6 +64,7 @@ def test_the_command_prints_the_figures_and_refuses_a_portal_in_use(db, tmp_path
         ("train,0,10,n1:4 n2:4,done,", "the cluster has 1"),
         ("train,0,10,n1:8,gone,", "outcome"),
         ("train,0,10,n1:8,preempted,\ntrain,5,20,n1:8,done,", "line 3: .* runs again"),
+        ("train,0,7200,n1:8,done,\ntune,7000,8000,n1:4,done,", "line 3: .* 12 GPUs on .n1."),
     ],
 )
 def test_a_run_that_cannot_have_happened_is_named(tmp_path, rows, cause):
