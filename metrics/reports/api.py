@@ -93,6 +93,15 @@ class NodeUseSerializer(serializers.Serializer):
         return super().get_fields() | _amounts("installed", "held", "empty", "down")
 
 
+class OutageSerializer(serializers.Serializer):
+    node = serializers.CharField()
+    starts_at = serializers.DateTimeField()
+    ends_at = serializers.DateTimeField(allow_null=True, help_text="Null while it lasts.")
+    gpus = serializers.IntegerField(source="out_of_service_gpus")
+    cause = serializers.CharField()
+    reason = serializers.CharField()
+
+
 class JobUseSerializer(serializers.Serializer):
     job = serializers.IntegerField(source="job.pk", allow_null=True, help_text="Null for outside work.")
     name = serializers.CharField()
@@ -122,6 +131,12 @@ class ReportViewSet(viewsets.GenericViewSet):
     def nodes(self, request: ApiRequest, name: str) -> Response:
         """Where each node's GPU time went."""
         return Response(NodeUseSerializer(causes.node_uses(self._report()), many=True).data)
+
+    @extend_schema(parameters=[ReportQuery], responses=OutageSerializer(many=True))
+    @action(detail=True)
+    def outages(self, request: ApiRequest, name: str) -> Response:
+        """When each node was out of service, and why. The latest first."""
+        return Response(OutageSerializer(causes.outages(self._report()), many=True).data)
 
     @extend_schema(parameters=[ReportQuery], responses=JobUseSerializer(many=True))
     @action(detail=True)

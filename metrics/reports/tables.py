@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
+from django.utils import timezone
+
 from metrics.pyramid import causes
 from metrics.pyramid.figures import LEVELS, Figures
 from metrics.pyramid.report import Report
@@ -50,6 +52,20 @@ def nodes(report: Report) -> Table:
     )
 
 
+def outages(report: Report) -> Table:
+    return ["node", "starts_at", "ends_at", "gpus", "cause", "reason"], (
+        [
+            state.node,
+            timezone.localtime(state.starts_at).isoformat(),
+            state.ends_at and timezone.localtime(state.ends_at).isoformat(),
+            state.out_of_service_gpus,
+            state.cause,
+            state.reason,
+        ]
+        for state in causes.outages(report)
+    )
+
+
 def accounts(report: Report) -> Table:
     return ["account", "is_project", *_in_gpu_seconds("owed", "delivered", "short"), "delivered_pct"], (
         [each.account, each.account.is_project, each.owed, each.delivered, each.short, _rounded(each.percent)]
@@ -82,7 +98,7 @@ def waits(report: Report) -> Table:
 
 
 TABLES: dict[str, Callable[[Report], Table]] = {
-    table.__name__: table for table in (summary, trend, nodes, accounts, jobs, waits)
+    table.__name__: table for table in (summary, trend, nodes, outages, accounts, jobs, waits)
 }
 
 

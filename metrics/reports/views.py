@@ -13,9 +13,10 @@ from django.urls import reverse
 from django.utils import timezone
 from django.views.decorators.http import require_POST
 
-from budgets.models import Account, Pool
+from budgets.models import Account, Membership, Pool
 from budgets.periods import Period
 from gpuportal.core.exports import csv_response
+from gpuportal.core.models import User
 from gpuportal.core.pages import PageRequest, page_of, refusal_on
 from metrics.models import Subscription
 from metrics.pyramid import causes, weekly
@@ -58,6 +59,8 @@ def overview(request: PageRequest, report: Report) -> HttpResponse:
     weekly_report = {
         "account": account,
         "is_offered": account and weekly.may_subscribe(request.user, account),
+        # So that a manager finds the way to it from the whole pool's report.
+        "managed": None if report.account else _first_managed_by(request.user),
         "subscription": request.user.subscriptions.filter(pool=report.pool, account=account).first(),
     }
     return render(request, "reports/overview.html", _frame(report) | {"weekly": weekly_report})
@@ -118,6 +121,11 @@ def unsubscribe(request: PageRequest, pk: int) -> HttpResponse:
     weekly.unsubscribe(actor=request.user, subscription=subscription)
     messages.success(request, "You will get this weekly report no more.")
     return _back_to(subscription)
+
+
+def _first_managed_by(user: User) -> Account | None:
+    managed = Account.objects.filter(memberships__user=user, memberships__role=Membership.Role.MANAGER)
+    return managed.filter(archived_at=None).order_by("path").first()
 
 
 def _back_to(subscription: Subscription) -> HttpResponse:

@@ -85,6 +85,8 @@ def test_the_api(busy, api):
         0,
         8 * HOUR,
     ]
+    [outage] = client.get("/api/v1/reports/h100/outages/").json()
+    assert (outage["node"], outage["gpus"], outage["reason"], outage["ends_at"]) == ("n2", 8, "A <fan>", None)
     assert client.get("/api/v1/reports/h100/jobs/").json()[0]["unknown_gpu_seconds"] == 8 * HOUR
 
 
@@ -95,6 +97,7 @@ def test_a_manager_who_asks_is_mailed_once_a_week_for_as_long_as_they_manage(
     busy.manager.save()
     client = browse(busy.manager)
     assert "Send me this weekly" not in client.get("/reports/").text
+    assert "Weekly report on language" in client.get("/reports/").text
     page = client.post(f"/reports/subscribe/h100/{busy.language.pk}/", follow=True).text
     assert "Stop the weekly report" in page
 
