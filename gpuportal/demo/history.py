@@ -19,6 +19,7 @@ from scheduling.simulator.replay import replay
 from scheduling.simulator.workload import SimulatedRun, Workload, WorkloadJob
 
 from . import cast
+from .samples import store_past_samples
 from .seating import seat_past_runs
 
 LENGTH_S = 14 * DAY
@@ -41,6 +42,7 @@ def store_history(pool: Pool, began_at: datetime) -> None:
         SimulatedPast(began_at, nodes, people, allocations, "pretrain").store(workload, simulated)
     )
     seat_past_runs(pool)
+    store_past_samples(began_at)
     _store_repair(nodes[-1], simulated, len(nodes) - 1, began_at)
 
 
