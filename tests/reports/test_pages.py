@@ -35,6 +35,8 @@ def test_each_level_has_its_definition_and_opens_onto_its_cause(busy, browse):
         level.question in page and f"/reports/{name}/?pool=h100" in page for name, level in LEVELS.items()
     )
     assert "8 of 16 GPU-hours were down" in page
+    assert "no samples of the 8 GPU-hours" in page
+    assert "0 GPU-hours were idle" not in page
     assert "A &lt;fan&gt;" in client.get("/reports/availability/").text
     assert "No healthy GPU stood empty" in client.get("/reports/occupancy/").text
     assert "Worst served: language, with 0%" in client.get("/reports/impact/").text
