@@ -165,7 +165,7 @@ def roll_up_an_hour(meter: Meter) -> None:
             packed=row.packed,
             digested=True,
         )
-        for row in NodeSample.objects.order_by("id")[: len(NODES) // ROLLED_PART]
+        for row in NodeSample.objects.order_by("at", "id")[: len(NODES) // ROLLED_PART]
         for n in range(SAMPLES_AN_HOUR)
     )
     query("ANALYZE")
