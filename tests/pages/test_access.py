@@ -210,7 +210,7 @@ API = [
     ("pool-detail", "patch", "pool", ADMINISTRATOR, {"gpus": 8}),
     ("pool-standings", "get", "pool", EVERYONE, None),
     ("pool-use", "get", "pool", EVERYONE, None),
-    *((f"report-{part}", "get", "pool", EVERYONE, None) for part in ("detail", "nodes", "jobs")),
+    *((f"report-{part}", "get", "pool", EVERYONE, None) for part in ("detail", "nodes", "outages", "jobs")),
     ("subscription-list", "get", "", EVERYONE, None),
     ("subscription-list", "post", "", MANAGERS_ABOVE, {"pool": "h100", "account": "language/chat"}),
     ("subscription-detail", "delete", "subscription", PARENTS_MANAGER, None),
