@@ -1,11 +1,9 @@
 #!/usr/bin/env python
 """Django's command line for GPU Portal."""
 
-import os
 import sys
 
-from django.core.management import execute_from_command_line
+from gpuportal.managing import manage
 
 if __name__ == "__main__":
-    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "gpuportal.settings")
-    execute_from_command_line(sys.argv)
+    sys.exit(manage(sys.argv[1:], program="manage.py"))

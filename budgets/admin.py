@@ -94,3 +94,10 @@ class RevisionAdmin(ReadOnlyAdmin):
     list_display = ["pool", "day"]
     list_filter = ["pool"]
     search_fields = ["pool__name"]
+
+
+@admin.register(models.GroupRule)
+class GroupRuleAdmin(ReadOnlyAdmin):
+    list_display = ["group", "role", "account"]
+    list_filter = ["role"]
+    search_fields = ["group", "account__path"]

@@ -5,7 +5,15 @@ from django.db.models import Q, QuerySet
 
 from gpuportal.core import clock
 
-from .models import Allocation, LedgerEntry, Request
+from .models import Account, Allocation, LedgerEntry, Request
+
+
+class AccountFilter(django_filters.FilterSet):
+    member = django_filters.CharFilter("memberships__user__username")
+
+    class Meta:
+        model = Account
+        fields = ["parent", "path", "is_project"]
 
 
 class RequestFilter(django_filters.FilterSet):
@@ -26,6 +34,7 @@ class RequestFilter(django_filters.FilterSet):
 class AllocationFilter(django_filters.FilterSet):
     pool = django_filters.CharFilter("pool__name")
     search = django_filters.CharFilter("account__path", "icontains", label="Search")
+    member = django_filters.CharFilter("account__memberships__user__username")
     ended = django_filters.BooleanFilter(method="filter_ended")
 
     class Meta:

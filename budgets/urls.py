@@ -1,6 +1,6 @@
 from django.urls import path
 
-from .views import accounts, allocations, asking, changes, requests, rollover
+from .views import accounts, allocations, asking, changes, groups, requests, rollover
 
 urlpatterns = [
     path("requests/", requests.request_list, name="requests"),
@@ -30,4 +30,6 @@ urlpatterns = [
     path("accounts/<int:pk>/make-default/", accounts.make_default, name="make-default"),
     path("accounts/<int:pk>/archive/", accounts.archive, name="archive-account"),
     path("accounts/<int:pk>/members/<int:user_id>/remove/", accounts.remove_member, name="remove-member"),
+    path("settings/groups/", groups.rule_list, name="group-rules"),
+    path("settings/groups/<int:pk>/remove/", groups.remove_rule, name="remove-group-rule"),
 ]

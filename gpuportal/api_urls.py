@@ -4,14 +4,14 @@ from django.urls import path
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
 from rest_framework.routers import SimpleRouter
 
-from budgets.api import accounts, allocations, requests, rollover
+from budgets.api import accounts, allocations, groups, requests, rollover
 from metrics import api as metrics
 from metrics.parking import api as parking
 from metrics.reports import api as reports
 from metrics.telemetry import api as telemetry
-from scheduling.api import clusters, hardware, jobs, maintenance, pools, search
+from scheduling.api import clusters, hardware, jobs, maintenance, pools, saves, search, sweeps
 
-from .core.api import machine_tokens, people, settings
+from .core.api import audit, machine_tokens, people, settings
 
 app_name = "api"
 
@@ -21,6 +21,7 @@ router.register("tokens", people.TokenViewSet)
 router.register("machine-tokens", machine_tokens.MachineTokenViewSet)
 router.register("notifications", people.NotificationViewSet)
 router.register("accounts", accounts.AccountViewSet)
+router.register("group-rules", groups.GroupRuleViewSet)
 router.register("requests", requests.RequestViewSet)
 router.register("allocations", allocations.AllocationViewSet)
 router.register("ledger", allocations.LedgerViewSet)
@@ -38,9 +39,12 @@ router.register("nodes", hardware.NodeViewSet)
 router.register("gpus", hardware.GpuViewSet)
 router.register("maintenance", maintenance.MaintenanceViewSet)
 router.register("jobs", jobs.JobViewSet)
+router.register("sweeps", sweeps.SweepViewSet)
+router.register("audit", audit.AuditViewSet)
 
 urlpatterns = [
     path("samples/", telemetry.SamplesView.as_view(), name="samples"),
+    path("saved/<str:key>/", saves.saved, name="saved"),
     path("nodes/<int:id>/readings/", telemetry.node_readings, name="node-readings"),
     path(
         "clusters/<slug:name>/telemetry/", telemetry.ClusterTelemetryView.as_view(), name="cluster-telemetry"

@@ -1,15 +1,15 @@
-"""Django and Celery settings. What a site may change comes from the environment: docs/operating.md."""
+"""Django and Celery settings. What a site may change comes from the environment: docs/settings.md."""
 
 import hashlib
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import environ
 from django.core.exceptions import ImproperlyConfigured
 
+from gpuportal import environment as env
 from gpuportal.data_folder import prepare_data_folder, stored_secret_key
 from metrics.collector.batch import SAMPLE_EVERY_S
-
-env = environ.Env()
 
 PACKAGE_DIR = Path(__file__).resolve().parent
 IN_CHECKOUT = (PACKAGE_DIR.parent / "manage.py").exists()
@@ -17,22 +17,66 @@ ASSETS_DIR = PACKAGE_DIR.parent if IN_CHECKOUT else PACKAGE_DIR / "_assets"
 
 # The portal
 
-DATA_DIR = prepare_data_folder(env.str("GPUPORTAL_DATA_DIR", "~/.local/share/gpuportal"))
+DATA_DIR = env.setting(
+    "GPUPORTAL_DATA_DIR", prepare_data_folder, "~/.local/share/gpuportal", must_be="a folder to write in"
+)
 QUEUE_DIR = DATA_DIR / "queue"
-DEMO = env.bool("GPUPORTAL_DEMO", False)
+DEMO = env.switch("GPUPORTAL_DEMO")
 DISPATCH_EVERY_S = 2
 FORECAST_EVERY_S = 3 if DEMO else 15
-SERVICE_USER = env.str("GPUPORTAL_SERVICE_USER", "")
-JOB_MODE = env.str("GPUPORTAL_JOB_MODE", "shared")
-if JOB_MODE not in ("shared", "isolated"):
-    raise ImproperlyConfigured(f"GPUPORTAL_JOB_MODE must be shared or isolated, not {JOB_MODE!r}.")
+SERVICE_USER = env.text("GPUPORTAL_SERVICE_USER")
+JOB_MODE = env.one_of("GPUPORTAL_JOB_MODE", "shared", "isolated")
+
+# Its address. The portal speaks only HTTP, so one that starts with https:// is that of a proxy.
+
+WEB = ("http", "https")
+LOOPBACK_NAMES = ["127.0.0.1", "localhost"]
+PORTAL_URL = env.address(
+    "GPUPORTAL_URL", WEB, "https://portal.example.org", "http://127.0.0.1:8000", bare=True
+)
+PORTAL_HOST = str(urlsplit(PORTAL_URL).hostname)
+BEHIND_PROXY = PORTAL_URL.startswith("https://")
+ALLOWED_HOSTS = env.text("GPUPORTAL_ALLOWED_HOSTS").replace(",", " ").split() or [
+    *LOOPBACK_NAMES,
+    PORTAL_HOST,
+]
+if BEHIND_PROXY:
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    CSRF_TRUSTED_ORIGINS = [PORTAL_URL]
+    SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
+    SECURE_SSL_HOST = urlsplit(PORTAL_URL).netloc
+    # Programs on the portal's own machine ask for these without going through the proxy.
+    SECURE_REDIRECT_EXEMPT = [r"^healthz$", r"^metrics$", r"^api/v1/samples/$"]
+    SECURE_HSTS_SECONDS = 365 * 24 * 3600
+    SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
+elif PORTAL_HOST in LOOPBACK_NAMES:
+    # These ask for TLS, which adds nothing to traffic that never leaves the machine.
+    SILENCED_SYSTEM_CHECKS = ["security.W004", "security.W008", "security.W012", "security.W016"]
+
+# Signing in through OpenID Connect
+
+OIDC_ISSUER = env.address("GPUPORTAL_OIDC_ISSUER", WEB, "https://login.example.org")
+OIDC_CLIENT_ID = env.text("GPUPORTAL_OIDC_CLIENT_ID")
+OIDC_CLIENT_SECRET = env.text("GPUPORTAL_OIDC_CLIENT_SECRET")
+OIDC_SCOPES = env.text("GPUPORTAL_OIDC_SCOPES", "openid profile email")
+OIDC_GROUPS_CLAIM = env.text("GPUPORTAL_OIDC_GROUPS_CLAIM", "groups")
+OIDC_UNIX_CLAIM = env.text("GPUPORTAL_OIDC_UNIX_CLAIM")
+if len({bool(OIDC_ISSUER), bool(OIDC_CLIENT_ID), bool(OIDC_CLIENT_SECRET)}) > 1:
+    raise ImproperlyConfigured(
+        "Set all or none of GPUPORTAL_OIDC_ISSUER, GPUPORTAL_OIDC_CLIENT_ID and GPUPORTAL_OIDC_CLIENT_SECRET."
+    )
+if "openid" not in OIDC_SCOPES.split():
+    raise ImproperlyConfigured("GPUPORTAL_OIDC_SCOPES must be words with spaces between, among them openid.")
 
 # Django
 
-SECRET_KEY = env.str("GPUPORTAL_SECRET_KEY", "") or stored_secret_key(DATA_DIR)
-DEBUG = env.bool("GPUPORTAL_DEBUG", False)
-ALLOWED_HOSTS = env.list("GPUPORTAL_ALLOWED_HOSTS", default=["127.0.0.1", "localhost"])
-TIME_ZONE = env.str("GPUPORTAL_TIME_ZONE", "UTC")
+SECRET_KEY = env.setting(
+    "GPUPORTAL_SECRET_KEY",
+    lambda key: key or stored_secret_key(DATA_DIR),
+    must_be="set, unless the file secret_key in GPUPORTAL_DATA_DIR can be used",
+)
+DEBUG = env.switch("GPUPORTAL_DEBUG")
+TIME_ZONE = env.time_zone("GPUPORTAL_TIME_ZONE")
 USE_I18N = False
 LANGUAGE_CODE = "en-gb"  # for dates that read 8 Feb 2027
 ROOT_URLCONF = "gpuportal.urls"
@@ -63,6 +107,7 @@ MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "gpuportal.core.middleware.content_security_policy",
+    "gpuportal.core.api.middleware.api_conventions",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
@@ -100,7 +145,7 @@ STATICFILES_FINDERS = [
 ]
 WHITENOISE_USE_FINDERS = True  # so that nobody has to run collectstatic
 
-DATABASES = {"default": env.db_url("DATABASE_URL", f"sqlite:///{DATA_DIR / 'portal.sqlite3'}")}
+DATABASES = {"default": env.database("DATABASE_URL", DATA_DIR / "portal.sqlite3")}
 if "sqlite" in DATABASES["default"]["ENGINE"]:
     # SQLite has no row locks. IMMEDIATE makes each transaction wait for the one write lock instead.
     DATABASES["default"]["OPTIONS"] = {
@@ -141,11 +186,13 @@ DATA_UPLOAD_MAX_NUMBER_FIELDS = 10_000
 
 # Mail
 
-PORTAL_URL = env.str("GPUPORTAL_URL", "http://127.0.0.1:8000").rstrip("/")
-SENDS_MAIL = bool(env.str("EMAIL_URL", ""))
+EMAIL_URL = env.address(
+    "EMAIL_URL", ("smtp", "smtps", "smtp+tls", "smtp+ssl"), "smtp+tls://user:password@host:587"
+)
+SENDS_MAIL = bool(EMAIL_URL)
 if SENDS_MAIL:
-    globals().update(env.email_url("EMAIL_URL"))
-DEFAULT_FROM_EMAIL = env.str("GPUPORTAL_MAIL_FROM", "GPU Portal <gpuportal@localhost>")
+    globals().update(environ.Env.email_url_config(EMAIL_URL))
+DEFAULT_FROM_EMAIL = env.text("GPUPORTAL_MAIL_FROM", "GPU Portal <gpuportal@localhost>")
 EMAIL_TIMEOUT = 10
 
 # The API
@@ -154,10 +201,10 @@ REST_FRAMEWORK = {
     "DEFAULT_AUTHENTICATION_CLASSES": ["gpuportal.core.api.authentication.TokenAuthentication"],
     "DEFAULT_PERMISSION_CLASSES": ["gpuportal.core.api.authentication.TokenAllowsMethod"],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
-    "DEFAULT_PARSER_CLASSES": ["rest_framework.parsers.JSONParser"],
+    "DEFAULT_PARSER_CLASSES": ["gpuportal.core.api.parser.JSONParser"],
     "DEFAULT_FILTER_BACKENDS": ["django_filters.rest_framework.DjangoFilterBackend"],
     "DEFAULT_PAGINATION_CLASS": "gpuportal.core.api.pagination.NewestFirst",
-    "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
+    "DEFAULT_SCHEMA_CLASS": "gpuportal.core.api.schema.AutoSchema",
     "EXCEPTION_HANDLER": "gpuportal.core.api.errors.handle_error",
     "UNICODE_JSON": False,  # an error can quote text that is not valid Unicode
     "TEST_REQUEST_DEFAULT_FORMAT": "json",
@@ -178,6 +225,8 @@ SPECTACULAR_SETTINGS = {
         "OutcomeKind": "budgets.models.Outcome.Kind",
         "EntryKind": "budgets.models.LedgerEntry.Kind",
         "FlagKind": "metrics.models.Flag.Kind",
+        "MembershipRole": "budgets.models.Membership.Role",
+        "GroupRole": "budgets.models.GroupRule.Role",
         "RateKind": "budgets.models.Rate.Kind",
         "NotificationKind": "gpuportal.core.models.Notification.Kind",
     },
@@ -185,7 +234,7 @@ SPECTACULAR_SETTINGS = {
 
 # Celery. The database is the only truth, so a task that the broker loses is made up for by the next beat.
 
-if REDIS_URL := env.str("REDIS_URL", ""):
+if REDIS_URL := env.address("REDIS_URL", ("redis", "rediss"), "redis://127.0.0.1:6379/0"):
     CELERY_BROKER_URL = REDIS_URL
     CELERY_BROKER_TRANSPORT_OPTIONS: dict[str, object] = {"global_keyprefix": f"gpuportal:{INSTALL_ID}:"}
     CELERY_WORKER_PREFETCH_MULTIPLIER = 1
@@ -217,6 +266,7 @@ CELERY_BEAT_SCHEDULE = {
         ("budgets.remind", 300),
         ("metrics.report", 60),
         ("core.deliver", 30),
+        ("core.tidy", 3600),
         *([("demo.keep_busy", 5), ("demo.sample", 10)] if DEMO else []),
     ]
 }

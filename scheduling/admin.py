@@ -120,3 +120,10 @@ class ReplacementAdmin(ReadOnlyAdmin):
     list_display = ["job", "until"]
     list_filter = ["until"]
     search_fields = ["job__name"]
+
+
+@admin.register(models.Sweep)
+class SweepAdmin(ReadOnlyAdmin):
+    list_display = ["__str__", "owner"]
+    list_filter = [("owner", admin.RelatedOnlyFieldListFilter)]
+    search_fields = ["owner__username"]

@@ -45,7 +45,7 @@ THROUGH_THE_ENGINE = {
 def end_run(run: Run, report: RunReport, ended_at: datetime, settings: PoolSettings) -> None:
     run.ended_at, run.exit_code, run.needs_clean_up = ended_at, report.exit_code, True
     run.outcome = _outcome(run, report, settings)
-    run.error, run.saved = run.error or report.error, report.saved
+    run.error, run.saved = run.error or report.error, bool(run.saved_at) or report.saved
     if run.outcome in BAD_ENDS:
         run.failed_node = run.failed_node or report.failed_node
     run.launched = run.outcome != Outcome.FAILED_TO_START

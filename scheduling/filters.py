@@ -2,18 +2,27 @@
 
 import django_filters
 
-from .models import Gpu, Job, Node, OutsideRun
+from .models import Cluster, Gpu, Job, Node, OutsideRun
 
 
 class JobFilter(django_filters.FilterSet):
     pool = django_filters.CharFilter("pool__name")
     cluster = django_filters.CharFilter("cluster__name")
     owner = django_filters.CharFilter("owner__username")
+    project_path = django_filters.CharFilter("project__path", "iexact")
     state = django_filters.MultipleChoiceFilter(choices=Job.State.choices, distinct=False)
 
     class Meta:
         model = Job
-        fields = ["project", "submission_id"]
+        fields = ["project", "sweep", "submission_id"]
+
+
+class ClusterFilter(django_filters.FilterSet):
+    pool = django_filters.CharFilter("pool__name")
+
+    class Meta:
+        model = Cluster
+        fields = ["backend"]
 
 
 class OutsideRunFilter(django_filters.FilterSet):
@@ -33,6 +42,7 @@ class MaintenanceFilter(django_filters.FilterSet):
 
 class NodeFilter(django_filters.FilterSet):
     pool = django_filters.CharFilter("cluster__pool__name")
+    cluster = django_filters.CharFilter("cluster__name")
 
     class Meta:
         model = Node

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from gpuportal.core.errors import Refused, require
+from gpuportal.core.errors import Conflict, Refused, require
 from gpuportal.core.models import User
 
 from .access import may_read
@@ -22,7 +22,7 @@ def read_log(*, actor: User, run: Run, rank: int = 0, start: int | None = None) 
     try:
         return backend_of(run.cluster).read_log(run.ref, rank=rank, start=start)
     except BackendError as error:
-        raise Refused(f"The log cannot be read now: {error}") from error
+        raise Conflict(f"The log cannot be read now: {error}") from error
 
 
 def whole_log(*, actor: User, run: Run, rank: int = 0) -> Iterator[str]:

@@ -18,6 +18,7 @@ urlpatterns = [
     path("jobs/<int:pk>/resubmit/", control.resubmit, name="resubmit-job"),
     path("jobs/<int:pk>/extend/", control.extend, name="extend-slice"),
     path("jobs/<int:pk>/drill/", control.drill, name="drill"),
+    path("sweeps/<int:pk>/cancel/", control.cancel_sweep, name="cancel-sweep"),
     path("gpus/", gpu_map, name="gpus"),
     path("gpus/<int:pk>/", hardware.gpu_page, name="gpu"),
     path("gpus/<int:pk>/card/", hardware.gpu_card, name="gpu-card"),

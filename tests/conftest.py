@@ -7,12 +7,12 @@ from tests.lab import MORNING, Lab
 
 pytest_plugins = ["tests.backends.nvml_stand_in"]
 
-ENGINES = ("slurm", "kubernetes")
+ON_REQUEST = ("slurm", "kubernetes", "torch", "install")
 
 
 def pytest_collection_modifyitems(config, items):
-    """Tests that need an engine run only if -m names it, and then they fail without it."""
-    unwanted = {engine for engine in ENGINES if engine not in config.getoption("markexpr")}
+    """Tests that need more than Python run only if -m names them, and then they fail without it."""
+    unwanted = {marker for marker in ON_REQUEST if marker not in config.getoption("markexpr")}
     left_out = [item for item in items if unwanted & {marker.name for marker in item.iter_markers()}]
     config.hook.pytest_deselected(items=left_out)
     items[:] = [item for item in items if item not in left_out]

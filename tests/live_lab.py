@@ -35,8 +35,15 @@ class LiveLab:
         self._client = httpx2.Client(base_url=f"{portal.url}/api/v1/", trust_env=False, timeout=30)
         self.gpus = self.get("pools/h100/")["gpus"]
 
+    def environment_of(self, username):
+        """For the `gpuportal` command."""
+        return {"GPUPORTAL_URL": self.portal.url, "GPUPORTAL_TOKEN": self._tokens[username]}
+
     def get(self, path):
         return self._call("director", "GET", path)
+
+    def post(self, username, path, body=None):
+        return self._call(username, "POST", path, body)
 
     def submit(self, username, **job):
         """Return the job's id."""

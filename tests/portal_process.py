@@ -54,7 +54,7 @@ class PortalProcess:
             self.data_dir = self._scratch / "data" / "demo" if self.demo else self._scratch / "data"
             self.environment = {**_inherited_environment(), "GPUPORTAL_DATA_DIR": str(self._scratch / "data")}
             if not self.demo and (server_url := os.environ.get("DATABASE_URL")):
-                self.environment["DATABASE_URL"] = cleanup.enter_context(_scratch_database(server_url))
+                self.environment["DATABASE_URL"] = cleanup.enter_context(scratch_database(server_url))
             self.environment |= self._extra_environment
 
             cleanup.callback(kill_runs, self.data_dir / "local")
@@ -155,7 +155,7 @@ def _inherited_environment():
 
 
 @contextmanager
-def _scratch_database(server_url):
+def scratch_database(server_url):
     name = f"gpuportal_test_{secrets.token_hex(6)}"
     server = urlsplit(server_url)
 

@@ -5,6 +5,7 @@ from rest_framework import serializers, status, viewsets
 from rest_framework.decorators import action
 from rest_framework.response import Response
 
+from budgets.filters import AccountFilter
 from budgets.models import Account, Membership
 from budgets.services import accounts
 from gpuportal.core.api.authentication import ApiRequest
@@ -51,7 +52,7 @@ class MemberInput(LeaverInput):
 class AccountViewSet(viewsets.ReadOnlyModelViewSet):
     queryset = Account.objects.prefetch_related("memberships__user")
     serializer_class = AccountSerializer
-    filterset_fields = ["parent", "path", "is_project"]
+    filterset_class = AccountFilter
 
     @extend_schema(request=AccountInput)
     def create(self, request: ApiRequest) -> Response:

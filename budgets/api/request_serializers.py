@@ -1,8 +1,13 @@
 """What the request routes accept and answer."""
 
+from datetime import timedelta
+from typing import Any
+
+from django.utils import timezone
 from rest_framework import serializers
 
 from budgets.models import Remark, Request
+from budgets.periods import Period
 from gpuportal.core.api.inputs import Input
 
 from .fields import AccountField, AllocationField, PoolField
@@ -54,11 +59,22 @@ class AskedInput(Input):
 class RequestInput(AskedInput):
     account = AccountField(help_text="With `new_project`, the account that it is to be made in.")
     pool = PoolField()
-    first_day = serializers.DateField()
-    last_day = serializers.DateField()
+    first_day = serializers.DateField(default=timezone.localdate, help_text="Today by default.")
+    last_day = serializers.DateField(required=False)
+    days = serializers.IntegerField(required=False, min_value=1, help_text="Instead of last_day.")
     new_project = serializers.CharField(required=False)
     kind = serializers.ChoiceField(Request.Kind.choices, required=False)
     based_on = AllocationField(required=False, help_text="For a top-up, an extension or a renewal.")
+
+    def validate(self, values: dict[str, Any]) -> dict[str, Any]:
+        if ("days" in values) == ("last_day" in values):
+            raise serializers.ValidationError({"last_day": "Give either last_day or days."})
+        first_day = values.pop("first_day")
+        try:
+            last_day = values.pop("last_day", None) or first_day + timedelta(days=values.pop("days") - 1)
+        except OverflowError:
+            raise serializers.ValidationError({"days": "That is too far ahead."}) from None
+        return values | {"period": Period(first_day, last_day)}
 
 
 class VersionInput(Input):

@@ -17,7 +17,7 @@ from budgets.room import room_in
 from budgets.services import decisions, requests
 from budgets.services.checks import check_fundable, check_period
 from gpuportal.core.api.authentication import ApiRequest
-from gpuportal.core.api.inputs import IDEMPOTENCY_KEY, idempotency_key, parsed
+from gpuportal.core.api.inputs import parsed
 from gpuportal.core.errors import Conflict, Refused
 from metrics.api import WhatIfSerializer
 from metrics.what_if import start_what_if
@@ -36,19 +36,16 @@ class RequestViewSet(viewsets.ReadOnlyModelViewSet):
         visible = Request.objects.visible_to(self.request.user)
         return visible.select_related("account", "pool", "requester", "decided_by")
 
-    @extend_schema(request=shapes.RequestInput, parameters=[IDEMPOTENCY_KEY])
+    @extend_schema(request=shapes.RequestInput)
     def create(self, request: ApiRequest) -> Response:
         details = parsed(shapes.RequestInput, request.data)
         account = details["account"]
         if not details.get("new_project"):
             check_fundable(account)
-        details["period"] = Period(details.pop("first_day"), details.pop("last_day"))
         parent = account if details.get("new_project") else account.parent
         if not _convert_amount(details, parent, details["pool"]):
             raise Refused("Give gpu_hours, gpus or percent.", field="gpu_hours")
-        asked = requests.submit_request(
-            actor=request.user, submission_key=idempotency_key(request), **details
-        )
+        asked = requests.submit_request(actor=request.user, **details)
         return Response(shapes.RequestSerializer(asked).data, status.HTTP_201_CREATED)
 
     @extend_schema(request=shapes.EditInput)

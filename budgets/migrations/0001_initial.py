@@ -12,6 +12,32 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
+            name="GroupRule",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("group", models.CharField(help_text="Exactly as the provider names it.", max_length=255)),
+                (
+                    "role",
+                    models.CharField(
+                        choices=[
+                            ("member", "Member of a project"),
+                            ("manager", "Manager of an account"),
+                            ("visitor", "May sign in and look"),
+                            ("trusted", "Trusted"),
+                            ("on_call", "On-call"),
+                            ("administrator", "Administrator"),
+                        ],
+                        max_length=20,
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="LedgerEntry",
             fields=[
                 (
@@ -61,6 +87,13 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("is_default", models.BooleanField(default=False)),
+                ("from_group", models.BooleanField(default=False)),
+                (
+                    "role_by_hand",
+                    models.CharField(
+                        blank=True, choices=[("member", "Member"), ("manager", "Manager")], max_length=10
+                    ),
+                ),
             ],
         ),
         migrations.CreateModel(

@@ -21,6 +21,18 @@ class Migration(migrations.Migration):
             ),
         ),
         migrations.AddField(
+            model_name="grouprule",
+            name="account",
+            field=models.ForeignKey(
+                blank=True,
+                help_text="For a member or a manager.",
+                null=True,
+                on_delete=django.db.models.deletion.CASCADE,
+                related_name="+",
+                to="budgets.account",
+            ),
+        ),
+        migrations.AddField(
             model_name="ledgerentry",
             name="actor",
             field=models.ForeignKey(

@@ -1,5 +1,6 @@
 from .accounts import Account, Membership, Pool, ids_in
 from .allocations import Allocation, FundedInterval, LedgerEntry, Outcome, Rate
+from .groups import GroupRule
 from .requests import Remark, Request
 from .revisions import Revision
 
@@ -7,6 +8,7 @@ __all__ = [
     "Account",
     "Allocation",
     "FundedInterval",
+    "GroupRule",
     "LedgerEntry",
     "Membership",
     "Outcome",

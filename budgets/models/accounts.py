@@ -96,6 +96,9 @@ class Membership(models.Model):
     role = models.CharField(max_length=10, choices=Role, default=Role.MEMBER)
     # The project of this person's jobs that name none, as a plain sbatch may not.
     is_default = models.BooleanField(default=False)
+    # Whether a group gave this role and, if so, the one to go back to when it ends, or nothing.
+    from_group = models.BooleanField(default=False)
+    role_by_hand = models.CharField(max_length=10, choices=Role, blank=True)
 
     class Meta:
         constraints = [

@@ -114,7 +114,8 @@ def set_member(
         raise Refused("A role is member or manager.", field="role")
     if role == Membership.Role.MEMBER and not account.is_project:
         raise Refused(f"{account} is not a project, so it has managers and no members.", field="role")
-    membership, _ = Membership.objects.update_or_create(account=account, user=user, defaults={"role": role})
+    by_hand = {"role": role, "from_group": False, "role_by_hand": ""}
+    membership, _ = Membership.objects.update_or_create(account=account, user=user, defaults=by_hand)
     audit.record("account.set_member", account, actor=actor, user=user.username, role=role)
     return membership
 

@@ -3,7 +3,17 @@ from django.contrib.auth.models import Group
 
 from . import machine_tokens, people, tokens
 from .admin_base import ReadOnlyAdmin, service_action
-from .models import AuditEvent, Delivery, MachineToken, Notification, SiteSettings, Token, User
+from .models import (
+    AuditEvent,
+    Delivery,
+    KeyedCall,
+    MachineToken,
+    Notification,
+    PasswordTry,
+    SiteSettings,
+    Token,
+    User,
+)
 
 admin.site.site_header = admin.site.site_title = "GPU Portal admin"
 admin.site.unregister(Group)  # roles come from the tree of accounts
@@ -66,3 +76,19 @@ class SiteSettingsAdmin(ReadOnlyAdmin):
     list_filter = ["overdue_days"]
     search_fields = ["overdue_days"]
     exclude = ["webhook_url"]
+
+
+@admin.register(KeyedCall)
+class KeyedCallAdmin(ReadOnlyAdmin):
+    list_display = ["made_at", "user", "key", "status"]
+    list_filter = ["made_at"]
+    search_fields = ["user__username", "key"]
+    exclude = ["fingerprint", "answer"]
+
+
+@admin.register(PasswordTry)
+class PasswordTryAdmin(ReadOnlyAdmin):
+    list_display = ["at", "address"]
+    list_filter = ["at"]
+    search_fields = ["address"]
+    exclude = ["username_digest"]

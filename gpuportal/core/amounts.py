@@ -1,6 +1,6 @@
 """Amounts as people read them. The portal stores GPU-seconds and shows GPU-hours."""
 
-from .clock import HOUR
+from .durations import HOUR
 
 
 def format_number(value: float) -> str:

@@ -10,6 +10,11 @@ from .errors import Refused
 
 
 def save_valid(instance: models.Model, *, only: Collection[str] = ()) -> None:
+    check_valid(instance, only=only)
+    instance.save()
+
+
+def check_valid(instance: models.Model, *, only: Collection[str] = ()) -> None:
     """With `only`, the other fields are taken as they are."""
     unchecked = [field.name for field in instance._meta.fields if only and field.name not in only]
     try:
@@ -17,7 +22,6 @@ def save_valid(instance: models.Model, *, only: Collection[str] = ()) -> None:
     except ValidationError as error:
         field, messages = next(iter(error.message_dict.items()))
         raise Refused(messages[0], field=None if field == NON_FIELD_ERRORS else field) from error
-    instance.save()
 
 
 def assign(instance: models.Model, changes: Mapping[str, Any], *, allowed: Collection[str]) -> dict[str, Any]:

@@ -4,8 +4,9 @@ from datetime import UTC, date, datetime, time
 
 from django.utils import formats, timezone
 
-HOUR = 3600
-DAY = 24 * HOUR
+from .durations import DAY as DAY
+from .durations import HOUR as HOUR
+
 PROCESS_STARTED_AT = datetime.now(UTC)
 
 

@@ -3,8 +3,8 @@
 import re
 from decimal import Decimal
 
-from .clock import DAY, HOUR
-
+HOUR = 3600
+DAY = 24 * HOUR
 LONGEST_S = 366 * DAY
 LONGEST_TEXT = 40
 

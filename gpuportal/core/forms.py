@@ -5,14 +5,17 @@ from functools import partial
 from typing import Any
 
 from django import forms
+from django.contrib.auth.forms import AuthenticationForm
 from django.contrib.auth.password_validation import validate_password
 from django.forms.renderers import TemplatesSetting
 from django.http import HttpRequest
 from django.utils.crypto import salted_hmac
 
 from .durations import format_duration, parse_duration
+from .errors import Refused
 from .models import MachineToken, Notification, SiteSettings, User
 from .people import DETAILS
+from .throttling import password_try
 
 
 class Renderer(TemplatesSetting):
@@ -55,6 +58,25 @@ def key_of_submission(request: HttpRequest) -> str:
         return ""
     typed = sorted(pair for pair in request.POST.lists() if pair[0] != "csrfmiddlewaretoken")
     return salted_hmac("submission", repr(typed), algorithm="sha256").hexdigest()
+
+
+class SignInForm(AuthenticationForm):
+    error_messages = AuthenticationForm.error_messages | {
+        "invalid_login": "The username or password is wrong."
+    }
+
+    def clean(self) -> dict[str, Any]:
+        if self.errors or self.request is None:
+            return self.cleaned_data
+        try:
+            with password_try(self.request, self.cleaned_data["username"]):
+                return super().clean()
+        except Refused as refusal:
+            raise forms.ValidationError(str(refusal)) from refusal
+
+
+class ForgottenPasswordForm(forms.Form):
+    who = forms.CharField(label="Your username or mail address", max_length=254)
 
 
 class FirstAdministratorForm(forms.Form):

@@ -10,7 +10,7 @@ from . import audit, clock
 from .changes import save_valid
 from .errors import require
 from .models import MachineToken, User
-from .tokens import digest_of
+from .token_secrets import digest_of
 
 Scope = MachineToken.Scope
 

@@ -62,6 +62,21 @@ class User(AbstractUser):
     # Kinds of notification.
     muted = models.JSONField(default=list, blank=True)
 
+    # The OpenID provider's address and its lasting id for them, and their groups at their last sign-in.
+    oidc_identity = models.CharField(max_length=500, blank=True)
+    oidc_groups = models.JSONField(default=list, blank=True)
+    # Fields such as "is_on_call" that are set only because of a group, and so end with it.
+    marks_from_groups = models.JSONField(default=list, blank=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["oidc_identity"],
+                condition=~models.Q(oidc_identity=""),
+                name="one_person_per_identity",
+            )
+        ]
+
     def __str__(self) -> str:
         return self.full_name or self.username
 
@@ -74,6 +89,18 @@ class User(AbstractUser):
     @property
     def is_operator(self) -> bool:
         return self.is_on_call or self.is_superuser
+
+
+class PasswordTry(models.Model):
+    """A recent attempt to sign in by password, unless it succeeded."""
+
+    # Of what was typed as the username, which is now and then a password.
+    username_digest = models.CharField(max_length=64, db_index=True)
+    address = models.CharField(max_length=64, db_index=True)
+    at = models.DateTimeField(default=clock.now)
+
+    def __str__(self) -> str:
+        return f"From {self.address}"
 
 
 class Token(models.Model):
@@ -108,6 +135,25 @@ class MachineToken(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+
+class KeyedCall(models.Model):
+    """A call to the API that had an idempotency key, and its answer."""
+
+    user = models.ForeignKey(User, models.CASCADE, related_name="+")
+    key = models.CharField(max_length=100)
+    # Of its route and body, which may hold secrets.
+    fingerprint = models.CharField(max_length=64)
+    made_at = models.DateTimeField(default=clock.now, db_index=True)
+    # None until it is answered.
+    status = models.PositiveSmallIntegerField(null=True, blank=True)
+    answer = models.TextField(blank=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["user", "key"], name="one_call_per_key")]
+
+    def __str__(self) -> str:
+        return self.key
 
 
 class AuditEvent(AppendOnly):

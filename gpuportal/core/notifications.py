@@ -47,6 +47,16 @@ def tell(recipients: Iterable[User], kind: Kind, text: str, *, link: str = "", k
         _queue([Delivery(recipient=person, text=text, link=link) for person in to_mail])
 
 
+def mail_link(person: User, text: str, link: str, *, key: str = "") -> None:
+    """For a link that is as good as a password, and so is not listed among news."""
+    if not (settings.SENDS_MAIL and person.email and person.is_active):
+        return
+    Delivery.objects.bulk_create(
+        [Delivery(recipient=person, text=text, link=link, key=key)], ignore_conflicts=True
+    )
+    run_after_commit("core.deliver")
+
+
 def announce(text: str, *, link: str = "", key: str = "") -> None:
     if SiteSettings.load().webhook_url and not (key and Delivery.objects.filter(key=key).exists()):
         _queue([Delivery(text=text, link=link, key=key)])

@@ -2,19 +2,24 @@
 
 from typing import Any
 
+from django.contrib.auth import SESSION_KEY
 from django.contrib.auth.tokens import default_token_generator
+from django.contrib.sessions.models import Session
 from django.core import signing
 from django.db import transaction
+from django.db.models import Q
 from django.urls import reverse
 from django.utils.http import urlsafe_base64_encode
 
-from . import audit
+from . import audit, clock
 from .changes import assign, save_valid
 from .clock import DAY
 from .errors import Conflict, Refused, require
 from .models import User
+from .notifications import mail_link
 
 DETAILS = ("full_name", "email", "unix_account", "is_trusted", "is_on_call", "is_superuser", "is_active")
+RESET_EVERY_S = 600
 _WELCOME = "first administrator"
 
 
@@ -71,21 +76,54 @@ def change_person(*, actor: User, person: User, **details: Any) -> User:
     differences = _save_details(person, details)
     if not has_administrator():
         raise Refused("The portal needs at least one active administrator.")
+    if not person.is_active:
+        _shut_out(person)
     audit.record("person.change", person, actor=actor, **differences)
     return person
 
 
 @transaction.atomic
 def issue_password_link(*, actor: User, person: User) -> str:
+    """It is mailed to them too, where that is possible."""
     require(actor.is_superuser, "Only an administrator can issue a password link.")
     audit.record("person.issue_password_link", person, actor=actor)
-    return password_path(person)
+    path = password_path(person)
+    what = (
+        "sends you a link for a new password" if person.last_login else "invites you to your lab's GPU Portal"
+    )
+    mail_link(person, f"{actor} {what}. {_how_to_choose(person)}", path)
+    return path
+
+
+@transaction.atomic
+def mail_reset_link(*, who: str) -> None:
+    """Says nothing of whether there is such a person, and mails each at most once in ten minutes."""
+    for person in User.objects.filter(Q(username__iexact=who) | Q(email__iexact=who)):
+        # Otherwise someone whom the provider has shut out could come back with a password.
+        if person.has_usable_password() or not person.oidc_identity:
+            key = f"reset-{person.pk}-{clock.to_seconds(clock.now()) // RESET_EVERY_S}"
+            text = f"Someone asked to reset your password. If not you, ignore this. {_how_to_choose(person)}"
+            mail_link(person, text, password_path(person), key=key)
+
+
+def _how_to_choose(person: User) -> str:
+    return f"Your username is {person.username}. Choose a password within three days, at:"
+
+
+def _shut_out(person: User) -> None:
+    """For good, so that making them active again revives no old token or sign-in."""
+    person.tokens.filter(revoked_at=None).update(revoked_at=clock.now())
+    sessions = Session.objects.filter(expire_date__gt=clock.now()).iterator()
+    theirs = [each.pk for each in sessions if each.get_decoded().get(SESSION_KEY) == str(person.pk)]
+    Session.objects.filter(pk__in=theirs).delete()
 
 
 def _save_details(person: User, details: dict[str, Any]) -> dict[str, Any]:
     differences = assign(person, details, allowed=DETAILS)
     if person.unix_account == "root":
         raise Refused("Jobs never run as root.", field="unix_account")
+    # What an administrator has set by hand no longer ends with a group.
+    person.marks_from_groups = [mark for mark in person.marks_from_groups if mark not in differences]
     person.is_staff = person.is_superuser
     save_valid(person)
     return differences

@@ -1,4 +1,4 @@
-"""Gunicorn's settings for the one-command start."""
+"""Gunicorn's settings."""
 
 from typing import Any
 

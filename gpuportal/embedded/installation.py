@@ -9,6 +9,7 @@ from typing import Self
 
 from gpuportal.data_folder import prepare_data_folder
 
+from . import programs
 from .children import Child
 
 # Without these, the demo cannot reach a real portal's database, broker, mail, sign-ins or Unix accounts.
@@ -21,9 +22,10 @@ HIDDEN_FROM_DEMO = {
     "GPUPORTAL_SECRET_KEY",
     "GPUPORTAL_JOB_MODE",
     "GPUPORTAL_SERVICE_USER",
+    "GPUPORTAL_OIDC_ISSUER",
+    "GPUPORTAL_OIDC_CLIENT_ID",
+    "GPUPORTAL_OIDC_CLIENT_SECRET",
 }
-# The worker is root on purpose in isolated mode, and in most containers.
-QUIET_ABOUT_ROOT = "ignore:You're running the worker with superuser privileges"
 
 
 @dataclass(frozen=True)
@@ -43,16 +45,13 @@ class Installation:
 
     def parts(self, listener_fd: int, url: str) -> dict[str, Child]:
         environment, user = {"GPUPORTAL_URL": url, **self._child_environment}, self.service_user
-        gunicorn = ["-m", "gunicorn", "--config", "python:gpuportal.embedded.gunicorn_config"]
-        web = [*gunicorn, "--bind", f"fd://{listener_fd}", "gpuportal.wsgi"]
         return {
-            "web server": Child(web, environment, user, pass_fds=[listener_fd]),
-            "dispatch worker": Child(_worker("dispatch", threads=4), environment),
-            # A process of its own, so that no forecast or slow mail server holds up the dispatcher.
-            "background worker": Child(
-                _worker("forecast", "default", threads=5), environment, user, niceness=10
+            "web server": Child(
+                programs.web(f"fd://{listener_fd}"), environment, user, pass_fds=[listener_fd]
             ),
-            "beat": Child(_celery("beat", "--schedule", str(self.data_dir / "beat")), environment, user),
+            "dispatch worker": Child(programs.dispatcher(), environment),
+            "background worker": Child(programs.worker(), environment, user, niceness=10),
+            "beat": Child(programs.beat(self.data_dir), environment, user),
         }
 
     def collector(self, url: str, *, host: str, token: str) -> Child:
@@ -68,20 +67,3 @@ class Installation:
             "GPUPORTAL_DATA_DIR": str(self.data_dir),
             "CELERY_SKIP_CHECKS": "1",  # migrating has run Django's checks
         }
-
-
-def _celery(*arguments: str) -> list[str]:
-    return ["-W", QUIET_ABOUT_ROOT, "-m", "celery", "--quiet", "--app", "gpuportal.celery", *arguments]
-
-
-def _worker(*queues: str, threads: int) -> list[str]:
-    return _celery(
-        "worker",
-        f"--queues={','.join(queues)}",
-        f"--hostname={queues[0]}@%h",
-        "--pool=threads",
-        f"--concurrency={threads}",
-        "--without-mingle",
-        "--without-gossip",
-        "--without-heartbeat",
-    )

@@ -10,6 +10,7 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.views.decorators.http import require_POST
 
+from gpuportal.core.forms import SignInForm
 from gpuportal.core.models import User
 from gpuportal.core.people import has_administrator
 from gpuportal.demo.cast import SIGN_INS
@@ -17,9 +18,11 @@ from gpuportal.demo.cast import SIGN_INS
 
 class SignIn(LoginView):
     template_name = "core/sign_in.html"
+    form_class = SignInForm
 
     def get_context_data(self, **context: Any) -> dict[str, Any]:
         context["demo_sign_ins"] = SIGN_INS if settings.DEMO else []
+        context["has_provider"] = bool(settings.OIDC_ISSUER)
         context["is_empty"] = not has_administrator()
         return super().get_context_data(**context)
 

@@ -11,7 +11,7 @@ from gpuportal.core.api.authentication import ApiRequest
 from gpuportal.core.api.inputs import Input, parsed
 from scheduling.backends.protocol import Severity
 from scheduling.cluster_forms import MOST_DAYS
-from scheduling.filters import OutsideRunFilter
+from scheduling.filters import ClusterFilter, OutsideRunFilter
 from scheduling.models import Cluster, OutsideRun
 from scheduling.outside_use import USUAL_DAYS, outside_use
 from scheduling.services import clusters
@@ -80,6 +80,7 @@ class OutsideUseSerializer(serializers.Serializer):
 class ClusterViewSet(viewsets.ReadOnlyModelViewSet):
     queryset = Cluster.objects.select_related("pool")
     serializer_class = ClusterSerializer
+    filterset_class = ClusterFilter
     lookup_field = "name"
     lookup_value_regex = "[-a-zA-Z0-9_]+"
 

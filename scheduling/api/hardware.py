@@ -1,11 +1,14 @@
 """API routes for nodes and GPUs."""
 
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 from typing import Any
 
+from django.utils import timezone
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers, viewsets
 from rest_framework.decorators import action
+from rest_framework.request import Request
 from rest_framework.response import Response
 
 from gpuportal.core.api.authentication import ApiRequest
@@ -40,6 +43,19 @@ class NodeSerializer(serializers.ModelSerializer):
         ]
 
 
+class NodeDetailSerializer(NodeSerializer):
+    empty_by = serializers.SerializerMethodField(help_text="For a draining node that still has runs.")
+
+    class Meta(NodeSerializer.Meta):
+        fields = [*NodeSerializer.Meta.fields, "empty_by"]
+
+    def get_empty_by(self, node: Node) -> datetime | None:
+        if not node.is_draining:
+            return None
+        (row,) = read_rows(Node.objects.filter(pk=node.pk), Moment.of(None), few=True)
+        return row.empty_by and timezone.localtime(row.empty_by)
+
+
 class DrainInput(Input):
     reason = serializers.CharField()
 
@@ -49,13 +65,15 @@ class NodeViewSet(viewsets.ReadOnlyModelViewSet):
     serializer_class = NodeSerializer
     filterset_class = NodeFilter
 
-    @extend_schema(request=DrainInput)
+    @extend_schema(responses=NodeDetailSerializer)
+    def retrieve(self, request: Request, *args: Any, **kwargs: Any) -> Response:
+        return Response(NodeDetailSerializer(self.get_object()).data)
+
+    @extend_schema(request=DrainInput, responses=NodeDetailSerializer)
     @action(detail=True, methods=["post"])
     def drain(self, request: ApiRequest, pk: str) -> Response:
-        node = nodes.drain_node(
-            actor=request.user, node=self.get_object(), **parsed(DrainInput, request.data)
-        )
-        return Response(NodeSerializer(node).data)
+        nodes.drain_node(actor=request.user, node=self.get_object(), **parsed(DrainInput, request.data))
+        return self.retrieve(request)
 
     @extend_schema(request=None)
     @action(detail=True, methods=["post"])

@@ -5,6 +5,7 @@ from rest_framework import serializers
 from budgets.api.fields import AccountField, PoolField
 from gpuportal.core.api.inputs import DurationField, Input
 from scheduling.models import Cluster, Job, Node
+from scheduling.services.sweeps import MOST_JOBS
 
 
 class DraftInput(Input):
@@ -27,17 +28,26 @@ class DraftInput(Input):
     excluded_nodes = serializers.ListField(child=serializers.CharField(max_length=253), required=False)
 
 
-class JobInput(DraftInput):
+class VariationInput(Input):
     name = serializers.CharField(required=False, allow_blank=True)
     command = serializers.CharField(required=False, help_text="A line for sh.")
-    built_in = serializers.CharField(required=False, help_text="In the demo, instead of a command.")
-    working_directory = serializers.CharField(required=False, allow_blank=True)
     environment = serializers.DictField(
         child=serializers.CharField(allow_blank=True, trim_whitespace=False), required=False
     )
+
+
+class JobInput(DraftInput, VariationInput):
+    built_in = serializers.CharField(required=False, help_text="In the demo, instead of a command.")
+    working_directory = serializers.CharField(required=False, allow_blank=True)
     notice_signal = serializers.ChoiceField(Job.Signal.choices, required=False)
     time_limit = DurationField(source="time_limit_s", required=False, allow_null=True)
     retries = serializers.IntegerField(required=False, min_value=0)
+
+
+class SweepInput(JobInput):
+    variations = serializers.ListField(
+        child=VariationInput(), max_length=MOST_JOBS, help_text="One for each job. Its variables are added."
+    )
 
 
 class JobChangeInput(Input):

@@ -49,7 +49,7 @@ class JobSerializer(serializers.ModelSerializer):
         model = Job
         fields = [
             *("id", "name", "state", "owner", "project", "project_path", "pool", "cluster"),
-            *("submission_id", "terms_note"),
+            *("sweep", "submission_id", "terms_note"),
             *("gpus", "gpus_per_node", "cpus_per_gpu", "memory_gb_per_gpu", "labels", "excluded_nodes"),
             *("slice", "grace", "notice_signal", "funded", "resumable", "priority", "time_limit", "retries"),
             *("submitted_at", "ended_at", "exit_code", "note", "run_count", "wait"),
@@ -89,6 +89,12 @@ class RunSerializer(serializers.Serializer):
     exit_code = serializers.IntegerField(source="run.exit_code", allow_null=True)
     failed_rank = serializers.IntegerField(allow_null=True, help_text="In a gang, the first to fail.")
     charged_gpu_seconds = serializers.IntegerField(source="charged")
+    saved_at = serializers.DateTimeField(
+        source="run.saved_at", allow_null=True, help_text="As the job reported."
+    )
+    at_risk_gpu_seconds = serializers.IntegerField(
+        source="run.at_risk", help_text="Since then, or its start."
+    )
     why_started = serializers.CharField()
     why_stopped = serializers.CharField()
     start_reason = serializers.JSONField(source="run.start_reason", allow_null=True)
@@ -99,6 +105,7 @@ class RunSerializer(serializers.Serializer):
 
 
 class QuoteSerializer(serializers.Serializer):
+    funded = serializers.BooleanField(source="draft.funded")
     slice_gpu_seconds = serializers.IntegerField(source="slice_cost")
     set_aside_gpu_seconds = serializers.IntegerField(source="draft.set_aside", help_text="Slice and grace.")
     free_gpu_seconds = serializers.IntegerField(source="free_balance")

@@ -7,7 +7,7 @@ from rest_framework.decorators import action
 from rest_framework.response import Response
 
 from gpuportal.core.api.authentication import ApiRequest
-from gpuportal.core.api.inputs import IDEMPOTENCY_KEY, idempotency_key, parsed
+from gpuportal.core.api.inputs import parsed
 from gpuportal.core.errors import Conflict, require
 from scheduling import estimates
 from scheduling.access import may_read, require_control
@@ -45,10 +45,10 @@ class JobViewSet(viewsets.GenericViewSet):
     def retrieve(self, request: ApiRequest, pk: str) -> Response:
         return _job_response(self.get_object())
 
-    @extend_schema(request=inputs.JobInput, parameters=[IDEMPOTENCY_KEY])
+    @extend_schema(request=inputs.JobInput, responses={201: outputs.JobSerializer})
     def create(self, request: ApiRequest) -> Response:
         options = parsed(inputs.JobInput, request.data)
-        job = jobs.submit_job(actor=request.user, submission_key=idempotency_key(request), **options)
+        job = jobs.submit_job(actor=request.user, **options)
         return _job_response(job, status.HTTP_201_CREATED)
 
     @extend_schema(request=inputs.DraftInput, responses=outputs.QuoteSerializer)
@@ -80,12 +80,10 @@ class JobViewSet(viewsets.GenericViewSet):
         """A queued job ends at once. A running one gets its notice and its grace."""
         return _job_response(jobs.cancel_job(actor=request.user, job=self.get_object()))
 
-    @extend_schema(request=None, parameters=[IDEMPOTENCY_KEY], responses={201: outputs.JobSerializer})
+    @extend_schema(request=None, responses={201: outputs.JobSerializer})
     @action(detail=True, methods=["post"])
     def resubmit(self, request: ApiRequest, pk: str) -> Response:
-        job = jobs.resubmit_job(
-            actor=request.user, job=self.get_object(), submission_key=idempotency_key(request)
-        )
+        job = jobs.resubmit_job(actor=request.user, job=self.get_object())
         return _job_response(job, status.HTTP_201_CREATED)
 
     @extend_schema(request=inputs.ExtendInput, responses=outputs.RunSerializer)

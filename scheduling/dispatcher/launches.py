@@ -5,6 +5,7 @@ from scheduling.backends.protocol import Launch, LaunchRefused, Rank
 from scheduling.built_in import BUILT_IN
 from scheduling.models import Node, Run
 from scheduling.planner import needs_per_gpu
+from scheduling.services.saves import report_url
 from scheduling.snapshots import planned_job, planned_node
 
 
@@ -27,7 +28,7 @@ def launch_of(run: Run) -> Launch:
         run_number=run.number,
         command=BUILT_IN[job.built_in].command if job.built_in else job.command,
         working_directory=job.working_directory,
-        environment=job.environment,
+        environment={**job.environment, "GPUPORTAL_SAVED_URL": report_url(run)},
         ranks=ranks,
         image=job.image,
         built_in=bool(job.built_in),

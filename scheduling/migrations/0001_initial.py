@@ -541,58 +541,6 @@ class Migration(migrations.Migration):
             ),
         ),
         migrations.CreateModel(
-            name="Demand",
-            fields=[
-                (
-                    "id",
-                    models.BigAutoField(
-                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
-                    ),
-                ),
-                ("lineage", models.CharField(max_length=400)),
-                ("gpus", models.PositiveIntegerField()),
-                ("starts_at", models.DateTimeField()),
-                ("ends_at", models.DateTimeField(blank=True, db_index=True, null=True)),
-                (
-                    "job",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.PROTECT,
-                        related_name="demands",
-                        to="scheduling.job",
-                    ),
-                ),
-            ],
-        ),
-        migrations.CreateModel(
-            name="LongSlices",
-            fields=[
-                (
-                    "id",
-                    models.BigAutoField(
-                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
-                    ),
-                ),
-                ("slice_s", models.PositiveIntegerField()),
-                (
-                    "pool",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE, related_name="+", to="budgets.pool"
-                    ),
-                ),
-                (
-                    "project",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="long_slices",
-                        to="budgets.account",
-                    ),
-                ),
-            ],
-            options={
-                "verbose_name_plural": "long slices",
-            },
-        ),
-        migrations.CreateModel(
             name="Node",
             fields=[
                 (
@@ -861,6 +809,7 @@ class Migration(migrations.Migration):
                 ("failed_node", models.CharField(blank=True, max_length=253)),
                 ("had_fault", models.BooleanField(default=False)),
                 ("saved", models.BooleanField(blank=True, null=True)),
+                ("saved_at", models.DateTimeField(blank=True, null=True)),
                 ("needs_clean_up", models.BooleanField(default=False)),
                 (
                     "cluster",
@@ -906,40 +855,97 @@ class Migration(migrations.Migration):
                 ),
             ],
         ),
-        migrations.AddIndex(
-            model_name="job",
-            index=models.Index(fields=["pool", "state"], name="scheduling__pool_id_2cd211_idx"),
+        migrations.CreateModel(
+            name="Sweep",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "owner",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="sweeps",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+            ],
         ),
-        migrations.AddIndex(
+        migrations.AddField(
             model_name="job",
-            index=models.Index(fields=["owner", "state"], name="scheduling__owner_i_31113e_idx"),
-        ),
-        migrations.AddConstraint(
-            model_name="job",
-            constraint=models.UniqueConstraint(
-                condition=models.Q(("in_engine", True)),
-                fields=("cluster", "submission_id"),
-                name="one_job_per_engine_id",
+            name="sweep",
+            field=models.ForeignKey(
+                blank=True,
+                null=True,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="jobs",
+                to="scheduling.sweep",
             ),
         ),
-        migrations.AddConstraint(
-            model_name="job",
-            constraint=models.UniqueConstraint(
-                condition=models.Q(("submission_key", ""), _negated=True),
-                fields=("owner", "submission_key"),
-                name="one_job_per_submission",
-                violation_error_message="This job was already submitted.",
-            ),
+        migrations.CreateModel(
+            name="Demand",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("lineage", models.CharField(max_length=400)),
+                ("gpus", models.PositiveIntegerField()),
+                ("starts_at", models.DateTimeField()),
+                ("ends_at", models.DateTimeField(blank=True, db_index=True, null=True)),
+                (
+                    "job",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="demands",
+                        to="scheduling.job",
+                    ),
+                ),
+            ],
+            options={
+                "constraints": [
+                    models.UniqueConstraint(
+                        condition=models.Q(("ends_at", None)), fields=("job",), name="one_demand_per_job"
+                    )
+                ],
+            },
         ),
-        migrations.AddConstraint(
-            model_name="demand",
-            constraint=models.UniqueConstraint(
-                condition=models.Q(("ends_at", None)), fields=("job",), name="one_demand_per_job"
-            ),
-        ),
-        migrations.AddConstraint(
-            model_name="longslices",
-            constraint=models.UniqueConstraint(fields=("pool", "project"), name="one_leave_per_project"),
+        migrations.CreateModel(
+            name="LongSlices",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("slice_s", models.PositiveIntegerField()),
+                (
+                    "pool",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="+", to="budgets.pool"
+                    ),
+                ),
+                (
+                    "project",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="long_slices",
+                        to="budgets.account",
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name_plural": "long slices",
+                "constraints": [
+                    models.UniqueConstraint(fields=("pool", "project"), name="one_leave_per_project")
+                ],
+            },
         ),
         migrations.AddConstraint(
             model_name="node",
@@ -995,6 +1001,31 @@ class Migration(migrations.Migration):
             model_name="holding",
             constraint=models.UniqueConstraint(
                 condition=models.Q(("released", False)), fields=("gpu",), name="one_holder_per_gpu"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="job",
+            index=models.Index(fields=["pool", "state"], name="scheduling__pool_id_2cd211_idx"),
+        ),
+        migrations.AddIndex(
+            model_name="job",
+            index=models.Index(fields=["owner", "state"], name="scheduling__owner_i_31113e_idx"),
+        ),
+        migrations.AddConstraint(
+            model_name="job",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("in_engine", True)),
+                fields=("cluster", "submission_id"),
+                name="one_job_per_engine_id",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="job",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("submission_key", ""), _negated=True),
+                fields=("owner", "submission_key"),
+                name="one_job_per_submission",
+                violation_error_message="This job was already submitted.",
             ),
         ),
     ]

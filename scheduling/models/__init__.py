@@ -1,7 +1,7 @@
 from .dispatching import Dispatcher, Estimate, Forecast, Heartbeat, Plan, Reservation
 from .hardware import Cluster, Gpu, Node
 from .history import Demand, NodeState
-from .jobs import Holding, Job, Run
+from .jobs import Holding, Job, Run, Sweep
 from .outside import OutsideRun
 from .repairs import Maintenance, Pause, Replacement
 from .settings import LongSlices, PoolSettings
@@ -27,4 +27,5 @@ __all__ = [
     "Replacement",
     "Reservation",
     "Run",
+    "Sweep",
 ]

@@ -18,6 +18,15 @@ from .hardware import Cluster, Gpu
 HIGHEST_PRIORITY = 1000
 
 
+class Sweep(models.Model):
+    """Jobs that were submitted together, and differ only in name, command or variables."""
+
+    owner = models.ForeignKey(User, models.PROTECT, related_name="sweeps")
+
+    def __str__(self) -> str:
+        return f"Sweep #{self.pk}"
+
+
 class Job(models.Model):
     class State(models.TextChoices):
         WAITING = "waiting"
@@ -44,6 +53,7 @@ class Job(models.Model):
     pool = models.ForeignKey(Pool, models.PROTECT, related_name="jobs")
     # The one that it must run on: by choice, or because it has run there and its checkpoints are there.
     cluster = models.ForeignKey(Cluster, models.PROTECT, null=True, blank=True, related_name="jobs")
+    sweep = models.ForeignKey(Sweep, models.PROTECT, null=True, blank=True, related_name="jobs")
 
     image = models.CharField(
         max_length=500,
@@ -244,6 +254,8 @@ class Run(models.Model):
     had_fault = models.BooleanField(default=False)
     # Whether the job's checkpoint folder changed while it ran. Null when that is unknown.
     saved = models.BooleanField(null=True, blank=True)
+    # When the job last reported that it had saved.
+    saved_at = models.DateTimeField(null=True, blank=True)
     # It has ended, and its backend has yet to be told that this is stored.
     needs_clean_up = models.BooleanField(default=False)
 
@@ -282,6 +294,18 @@ class Run(models.Model):
     @property
     def length_s(self) -> int:
         return clock.seconds_between(self.started_at, self.ended_at or clock.now())
+
+    @property
+    def unsaved_s(self) -> int:
+        """How much of it would be lost if it ended now, as far as the job has said."""
+        return (
+            clock.seconds_between(self.saved_at or self.started_at, clock.now()) if not self.ended_at else 0
+        )
+
+    @property
+    def at_risk(self) -> int:
+        """The same, in GPU-seconds."""
+        return self.job.gpus * self.unsaved_s
 
     @property
     def phase(self) -> str:

@@ -1,12 +1,14 @@
 """What a job must satisfy before it is queued."""
 
 import re
+from collections.abc import Mapping
 
 from budgets.shares import shares
 from gpuportal.core import clock
 from gpuportal.core.amounts import format_gpus
 from gpuportal.core.durations import format_duration
 from gpuportal.core.errors import Refused, require
+from gpuportal.core.models import User
 from scheduling import built_in
 from scheduling.access import why_no_commands
 from scheduling.models import Job, PoolSettings
@@ -15,11 +17,28 @@ from scheduling.snapshots import Hardware
 
 LARGEST_ENVIRONMENT = 128 * 1024
 MOST_NAMES = 1000
+MOST_QUEUED_PER_PERSON = 20_000
 _VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+
+
+def check_queue_length(owner: User, *, adding: int) -> None:
+    queued = owner.jobs.filter(state__in=Job.QUEUED).count()
+    if queued + adding > MOST_QUEUED_PER_PERSON:
+        raise Refused(
+            f"You have {queued:,} jobs queued, and the most for one person is {MOST_QUEUED_PER_PERSON:,}."
+        )
 
 
 def check_program(job: Job) -> None:
     """What it runs, and whether its owner may run that."""
+    if not job.built_in:
+        refusal = why_no_commands(job.owner, filter(job.can_run_on, job.pool.clusters.all()))
+        require(not refusal, refusal)
+    check_command(job)
+
+
+def check_command(job: Job) -> None:
+    """With its directory and variables. It asks nothing of the database."""
     if job.built_in:
         if job.built_in not in built_in.on_offer():
             raise Refused(f"There is no built-in job named {job.built_in}.", field="built_in")
@@ -28,8 +47,6 @@ def check_program(job: Job) -> None:
             raise Refused("A built-in job takes no command, directory or environment.", field="built_in")
         return
 
-    refusal = why_no_commands(job.owner, filter(job.can_run_on, job.pool.clusters.all()))
-    require(not refusal, refusal)
     if not job.command.strip():
         raise Refused("Give the command to run.", field="command")
     if job.working_directory and not f"{job.working_directory}/".startswith(("/", "~/")):
@@ -37,8 +54,12 @@ def check_program(job: Job) -> None:
     for name in job.environment:
         if not _VARIABLE_NAME.fullmatch(name):
             raise Refused(f"“{name[:40]}” is not the name of a variable.", field="environment")
-    if sum(len(f"{name}={value}".encode()) for name, value in job.environment.items()) > LARGEST_ENVIRONMENT:
+    if size_of(job.environment) > LARGEST_ENVIRONMENT:
         raise Refused(f"An environment is at most {LARGEST_ENVIRONMENT // 1024} KiB.", field="environment")
+
+
+def size_of(environment: Mapping[str, str]) -> int:
+    return sum(len(f"{name}={value}".encode()) for name, value in environment.items())
 
 
 def check_cluster(job: Job) -> None:

@@ -17,10 +17,9 @@ from scheduling.access import require_control
 from scheduling.models import Job, Run
 from scheduling.snapshots import Hardware
 
-from .job_checks import check_cluster, check_fit, check_program, check_times
+from .job_checks import check_cluster, check_fit, check_program, check_queue_length, check_times
 
 DEFAULT_GRACE_S = 60
-MOST_QUEUED_PER_PERSON = 20_000
 # What a submitter may say about a job, beyond its project and pool.
 OPTIONS = (
     "name",
@@ -80,8 +79,7 @@ def submit_job(*, actor: User, project: Account, pool: Pool, submission_key: str
         if any(getattr(earlier, name) != value for name, value in asked.items() if name not in CHANGEABLE):
             raise Conflict(f"That idempotency key was used for {earlier}, which is a different job.")
         return earlier
-    if actor.jobs.filter(state__in=Job.QUEUED).count() >= MOST_QUEUED_PER_PERSON:
-        raise Refused(f"You have {MOST_QUEUED_PER_PERSON:,} jobs queued, which is the most for one person.")
+    check_queue_length(actor, adding=1)
 
     job = draft_job(actor=actor, project=project, pool=pool, **options)
     job.submission_key = submission_key

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect
+from django.template.defaultfilters import pluralize
 from django.views.decorators.http import require_POST
 
 from gpuportal.core.clock import format_moment
@@ -12,8 +13,8 @@ from gpuportal.core.forms import key_of_submission
 from gpuportal.core.pages import PageRequest, posted, refusal_as_message, refusal_on, render_form
 from scheduling.access import require_control
 from scheduling.forms import ChangeJobForm, ExtendForm
-from scheduling.models import Job
-from scheduling.services import jobs, runs
+from scheduling.models import Job, Sweep
+from scheduling.services import jobs, runs, sweeps
 
 
 def _button(service: Callable[..., object], done: str) -> Callable[..., HttpResponse]:
@@ -32,6 +33,15 @@ hold = _button(jobs.hold_job, "It is on hold, and keeps its place.")
 release = _button(jobs.release_job, "It is back in line, at its old place.")
 cancel = _button(jobs.cancel_job, "Cancelled.")
 drill = _button(runs.drill, "It gets its notice now. Its log should show it save, and then resume.")
+
+
+@require_POST
+def cancel_sweep(request: PageRequest, pk: int) -> HttpResponse:
+    sweep = get_object_or_404(Sweep, pk=pk)
+    with refusal_as_message(request):
+        count = sweeps.cancel_sweep(actor=request.user, sweep=sweep)
+        messages.success(request, f"Cancelled {count:,} job{pluralize(count)} of {sweep}.")
+    return redirect(sweep.jobs.earliest("id"))
 
 
 @require_POST

@@ -16,8 +16,8 @@ PERIOD = {"pool": "h100", "first_day": "2027-03-01", "last_day": "2027-03-30"}
 
 def call(client, method, path, body=None, **headers):
     response = getattr(client, method)(f"/api/v1/{path}", body, headers=headers)
-    assert response.status_code < 300, response.data
-    return response.data
+    assert response.status_code < 300, response.text
+    return response.json()
 
 
 @pytest.mark.django_db

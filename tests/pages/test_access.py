@@ -6,6 +6,7 @@ import pytest
 from django.db import transaction
 from django.urls import URLResolver, get_resolver, reverse
 
+from budgets.services.groups import add_group_rule
 from budgets.services.outcomes import record_outcome
 from gpuportal.core.machine_tokens import create_machine_token
 from gpuportal.core.tokens import create_token
@@ -14,6 +15,7 @@ from metrics.pyramid.weekly import subscribe
 from metrics.what_if import start_what_if
 from scheduling.models import Gpu, Node
 from scheduling.services.maintenance import plan_maintenance
+from scheduling.services.sweeps import submit_sweep
 
 EVERYONE = {"director", "manager", "alice", "amir", "bob", "oncall"}
 ADMINISTRATOR = {"director"}
@@ -31,7 +33,12 @@ PUBLIC = {
     "healthz",
     "metrics",  # takes a machine token: see tests/reports/test_prometheus.py
     "sign-in",
+    "admin-sign-in",
     "demo-sign-in",
+    "oidc-begin",
+    "oidc-callback",
+    "forgotten-password",
+    "api:saved",  # its address is the secret: see tests/test_job_module.py
     "welcome",
     "choose-password",
     "sign-out",
@@ -90,6 +97,10 @@ PAGES = {
     "remove-outcome": ("post", "outcome", INVOLVED),
     "rollover": ("get", "parent", PARENTS_MANAGER),
     "job-quote": ("post", "", EVERYONE),
+    "terminal-login": ("get", "digest", EVERYONE),
+    "group-rules": ("get", "", ADMINISTRATOR),
+    "remove-group-rule": ("post", "rule", ADMINISTRATOR),
+    "cancel-sweep": ("post", "sweep", CONTROLLERS),
     "setup": ("get", "", ADMINISTRATOR),
     "add-person": ("get", "", ADMINISTRATOR),
     "change-person": ("get", "person", ADMINISTRATOR),
@@ -238,6 +249,14 @@ API = [
     ("node-drain", "post", "node", OPERATORS, {"reason": "Fan"}),
     ("node-resume", "post", "node", OPERATORS, None),
     ("job-list", "post", "", MEMBERS, DRAFT | {"command": "train"}),
+    ("sweep-list", "post", "", MEMBERS, DRAFT | {"command": "train", "variations": [{}]}),
+    ("sweep-detail", "get", "sweep", EVERYONE, None),
+    ("sweep-cancel", "post", "sweep", CONTROLLERS, None),
+    ("token-current", "get", "", EVERYONE, None),
+    ("auditevent-list", "get", "", OPERATORS, None),
+    ("grouprule-list", "get", "", ADMINISTRATOR, None),
+    ("grouprule-list", "post", "", ADMINISTRATOR, {"group": "ops", "role": "on_call"}),
+    ("grouprule-detail", "delete", "rule", ADMINISTRATOR, None),
     ("job-quote", "post", "", MEMBERS, DRAFT),
     ("job-detail", "patch", "job", CONTROLLERS, {"priority": 1}),
     *((f"job-{verb}", "post", "job", CONTROLLERS, None) for verb in ("hold", "release", "cancel", "drill")),
@@ -269,6 +288,17 @@ def url_of(lab):
         "machine": create_machine_token(actor=lab.director, name="nodes", scope="collect")[0].pk,
         "request": asked.pk,
         "job": lab.start(lab.alice).pk,
+        "sweep": submit_sweep(
+            actor=lab.alice,
+            project=lab.chat,
+            pool=lab.pool,
+            gpus=1,
+            slice_s=600,
+            command="x",
+            variations=[{}],
+        ).pk,
+        "rule": add_group_rule(actor=lab.director, group="staff", role="visitor").pk,
+        "digest": "0" * 64,
         "first": 1,
         "gpu": Gpu.objects.first().pk,
         "node": Node.objects.first().pk,

@@ -14,6 +14,7 @@ from scheduling.dispatcher.lease import Lease
 from scheduling.models import Cluster, Holding, Node, PoolSettings, Reservation, Run
 from scheduling.planner import snapshot as planner
 from scheduling.services import nodes
+from scheduling.services.saves import report_url
 from tests.lab import charged, last_run, news, state
 
 
@@ -23,7 +24,8 @@ def test_a_job_is_launched_as_submitted_on_gpus_of_its_own(lab):
     second = lab.start(lab.alice, gpus=6)
 
     launch, other = (lab.cluster.launches[last_run(job).key] for job in (first, second))
-    assert (launch.command, launch.working_directory, launch.environment) == ("python a.py", "/x", {"A": "1"})
+    assert (launch.command, launch.working_directory) == ("python a.py", "/x")
+    assert launch.environment == {"A": "1", "GPUPORTAL_SAVED_URL": report_url(last_run(first))}
     assert sorted(len(rank.gpu_uuids) for rank in launch.ranks) == [2, 8]
     assert len({uuid for each in (launch, other) for rank in each.ranks for uuid in rank.gpu_uuids}) == 16
 

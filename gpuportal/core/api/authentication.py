@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from django.http import HttpRequest
 from drf_spectacular.extensions import OpenApiAuthenticationExtension
 from rest_framework import authentication, exceptions, permissions
 from rest_framework.request import Request
@@ -16,12 +17,16 @@ class ApiRequest(Request):
     user: User
 
 
+def bearer_secret(request: HttpRequest) -> str:
+    scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
+    return secret.strip() if scheme.lower() in ("bearer", "token") else ""
+
+
 class TokenAuthentication(authentication.BaseAuthentication):
     def authenticate(self, request: Request) -> tuple[User, Token] | None:
-        scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
-        if scheme.lower() not in ("bearer", "token"):
+        if not (secret := bearer_secret(request)):
             return None
-        token = find_token(secret.strip())
+        token = find_token(secret)
         if token is None:
             raise exceptions.AuthenticationFailed("This token is unknown, expired or revoked.")
         return token.user, token

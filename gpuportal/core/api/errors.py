@@ -3,12 +3,26 @@
 from collections.abc import Iterator
 from typing import Any
 
+from django.http import JsonResponse
 from rest_framework import exceptions, status, views
 from rest_framework.response import Response
 
 from gpuportal.core.errors import Conflict, Refused
 
-CODES = {400: "invalid", 401: "not_authenticated", 403: "forbidden", 404: "not_found", 409: "conflict"}
+CODES = {
+    400: "invalid",
+    401: "not_authenticated",
+    403: "forbidden",
+    404: "not_found",
+    409: "conflict",
+    413: "too_large",
+    500: "failed",
+}
+
+
+def error_response(status_code: int, message: str) -> JsonResponse:
+    """For code that runs outside a route."""
+    return JsonResponse(_body(status_code, message), status=status_code)
 
 
 def handle_error(error: Exception, context: dict[str, Any]) -> Response | None:

@@ -2,17 +2,10 @@
 
 from typing import Any
 
-from drf_spectacular.utils import OpenApiParameter, extend_schema_field
+from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
-from rest_framework.request import Request
 
 from gpuportal.core.durations import format_duration, parse_duration
-
-IDEMPOTENCY_KEY = OpenApiParameter(
-    "Idempotency-Key",
-    location=OpenApiParameter.HEADER,
-    description="Repeating a call with the same key returns what the first call made.",
-)
 
 
 class Input(serializers.Serializer):
@@ -41,7 +34,3 @@ def parsed(serializer_class: type[serializers.Serializer], data: Any) -> dict[st
     serializer = serializer_class(data=data)
     serializer.is_valid(raise_exception=True)
     return dict(serializer.validated_data)
-
-
-def idempotency_key(request: Request) -> str:
-    return request.headers.get(IDEMPOTENCY_KEY.name, "")

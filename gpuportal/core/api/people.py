@@ -56,7 +56,7 @@ class PersonViewSet(viewsets.ReadOnlyModelViewSet):
     def password_link(self, request: ApiRequest, pk: str) -> Response:
         """A link, good once, at which this person chooses a password."""
         path = people.issue_password_link(actor=request.user, person=self.get_object())
-        return Response({"url": request.build_absolute_uri(path)})
+        return Response({"url": request.build_absolute_uri(path)}, headers={"Cache-Control": "no-store"})
 
 
 class TokenSerializer(serializers.ModelSerializer):
@@ -75,6 +75,11 @@ class TokenViewSet(mixins.ListModelMixin, viewsets.GenericViewSet):
     def get_queryset(self) -> QuerySet[Token]:
         return tokens.live_tokens().filter(user=self.request.user)
 
+    @action(detail=False)
+    def current(self, request: ApiRequest) -> Response:
+        """The token that this call was made with."""
+        return Response(TokenSerializer(request.auth).data)
+
     def destroy(self, request: ApiRequest, pk: str) -> Response:
         tokens.revoke_token(actor=request.user, token=self.get_object())
         return Response(status=status.HTTP_204_NO_CONTENT)
@@ -90,6 +95,7 @@ class NotificationViewSet(mixins.ListModelMixin, viewsets.GenericViewSet):
     request: ApiRequest
     queryset = Notification.objects.none()
     serializer_class = NotificationSerializer
+    filterset_fields = {"kind": ["exact"], "read_at": ["isnull"]}
 
     def get_queryset(self) -> QuerySet[Notification]:
         return self.request.user.notifications.all()

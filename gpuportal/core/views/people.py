@@ -1,5 +1,6 @@
 """The administrator's pages about people."""
 
+from django.conf import settings
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
@@ -44,4 +45,8 @@ def password_link(request: PageRequest, pk: int) -> HttpResponse:
 
 def show_password_link(request: PageRequest, person: User) -> HttpResponse:
     link = request.build_absolute_uri(people.issue_password_link(actor=request.user, person=person))
-    return render(request, "core/password_link.html", {"person": person, "link": link})
+    return render(
+        request,
+        "core/password_link.html",
+        {"person": person, "link": link, "is_mailed": settings.SENDS_MAIL and person.email},
+    )

@@ -1,5 +1,6 @@
 """A person's own pages: tokens and notifications."""
 
+from django.conf import settings
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
@@ -8,7 +9,7 @@ from django.views.decorators.http import require_POST
 
 from gpuportal.core import notifications, tokens
 from gpuportal.core.forms import TokenForm
-from gpuportal.core.pages import PageRequest, page_of, posted, refusal_on
+from gpuportal.core.pages import PageRequest, page_of, posted, refusal_on, render_form
 
 
 @never_cache
@@ -19,7 +20,28 @@ def profile(request: PageRequest) -> HttpResponse:
             _, secret = tokens.create_token(actor=request.user, **form.cleaned_data)
             form = TokenForm()
     own_tokens = tokens.live_tokens().filter(user=request.user).order_by("-id")
-    return render(request, "core/profile.html", {"form": form, "secret": secret, "tokens": own_tokens})
+    context = {
+        "form": form,
+        "secret": secret,
+        "tokens": own_tokens,
+        "has_provider": bool(settings.OIDC_ISSUER),
+        "portal_url": settings.PORTAL_URL,
+    }
+    return render(request, "core/profile.html", context)
+
+
+def terminal_login(request: PageRequest, digest: str) -> HttpResponse:
+    form = TokenForm(posted(request), initial={"name": request.GET.get("name", "")[:100]})
+    if form.is_valid():
+        with refusal_on(form):
+            tokens.accept_token(actor=request.user, digest=digest, **form.cleaned_data)
+            messages.success(request, "Your terminal is signed in. You can go back to it.")
+            return redirect("profile")
+    lead = (
+        "Go on only if you have just run “gpuportal login” yourself, and it printed this address. "
+        "Whoever made the address will be able to act as you."
+    )
+    return render_form(request, form, title="Sign in a terminal", button="Sign it in", lead=lead)
 
 
 @require_POST

@@ -1,5 +1,6 @@
 """Getting in: the first administrator, signing in, and choosing a password."""
 
+from django.conf import settings
 from django.contrib import messages
 from django.contrib.auth import login
 from django.contrib.auth import views as auth_views
@@ -9,8 +10,8 @@ from django.shortcuts import redirect, render
 from django.urls import reverse_lazy
 
 from gpuportal.core import people
-from gpuportal.core.forms import FirstAdministratorForm
-from gpuportal.core.pages import posted, refusal_on
+from gpuportal.core.forms import FirstAdministratorForm, ForgottenPasswordForm
+from gpuportal.core.pages import posted, refusal_on, render_form
 
 
 @login_not_required
@@ -26,6 +27,19 @@ def welcome(request: HttpRequest, key: str) -> HttpResponse:
             login(request, people.create_first_administrator(**form.cleaned_data))
             return redirect("home")
     return render(request, "core/welcome.html", {"form": form})
+
+
+@login_not_required
+def forgotten_password(request: HttpRequest) -> HttpResponse:
+    if not settings.SENDS_MAIL:
+        messages.info(request, "This portal sends no mail. Ask an administrator for a password link.")
+        return redirect("sign-in")
+    form = ForgottenPasswordForm(posted(request))
+    if form.is_valid():
+        people.mail_reset_link(**form.cleaned_data)
+        messages.success(request, "If the portal has a mail address for that person, a link is on its way.")
+        return redirect("sign-in")
+    return render_form(request, form, title="Reset your password", button="Mail me a link")
 
 
 choose_password = auth_views.PasswordResetConfirmView.as_view(

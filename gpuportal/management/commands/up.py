@@ -43,7 +43,9 @@ class Command(BaseCommand):
             url = f"http://{LOOPBACK}:{port}"
             self._say(f"Starting GPU Portal, with its data in {installation.data_dir}")
             self._prepare(installation, demo=demo)
-            how_to_sign_in = _manage(installation, "welcome", "--url", url)
+            how_to_sign_in = _manage(
+                installation, "welcome", "--url", installation.environment.get("GPUPORTAL_URL") or url
+            )
 
             parts = installation.parts(listener.fileno(), url)
             if not demo and _has_gpus():

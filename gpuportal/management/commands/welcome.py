@@ -13,7 +13,7 @@ class Command(BaseCommand):
     help = "Print how to sign in."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("--url", default="http://127.0.0.1:8000", help="the portal's address")
+        parser.add_argument("--url", default=settings.PORTAL_URL, help="the portal's address")
         parser.add_argument("--user", help="print a link at which this person can choose a new password")
 
     def handle(self, *args: Any, url: str, user: str | None, **options: Any) -> None:
@@ -28,7 +28,8 @@ class Command(BaseCommand):
             self.stdout.write("This is a made-up lab. Open the address and choose a role, or sign in with")
             self.stdout.write(f"  username: {usernames}\n  password: {demo_password()}")
         elif people.has_administrator():
+            manage = "./run manage" if settings.IN_CHECKOUT else "gpuportal manage"
             self.stdout.write("Sign in with your username and password.")
-            self.stdout.write(f"If it is lost: ./run manage welcome --url {url} --user USERNAME")
+            self.stdout.write(f"If it is lost: {manage} welcome --url {url} --user USERNAME")
         else:
             self.stdout.write(f"Create the first administrator at:\n  {url}{people.welcome_path()}")

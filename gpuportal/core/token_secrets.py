@@ -1,0 +1,13 @@
+"""A token's secret, and the hash that stands for it. The command line uses these too, so no Django here."""
+
+import hashlib
+import secrets
+
+
+def new_secret() -> str:
+    return f"gpu_{secrets.token_urlsafe(32)}"
+
+
+def digest_of(secret: str) -> str:
+    # The secret is long and random, so a fast hash is as safe as a slow one.
+    return hashlib.sha256(secret.encode()).hexdigest()
