@@ -1,17 +1,59 @@
-"""The `gpuportal` command. Each module here adds one subcommand, and imports what it needs only to run."""
+# PYTHON_ARGCOMPLETE_OK
+"""The `gpuportal` command. Each module in PARTS adds subcommands, and imports what is slow only to run."""
 
-from argparse import ArgumentParser
+import os
+import signal
+import sys
+from argparse import ArgumentParser, RawDescriptionHelpFormatter
 from collections.abc import Sequence
 
-from . import collect
+from . import budgets, collect, control, jobs, login, logs, nodes, printing, run, server, shell
+from .errors import Failure
+from .output import say
 
-COMMANDS = [collect]
+PARTS = [login, run, shell, jobs, logs, control, budgets, nodes, printing, collect, server]
+EPILOG = """\
+Begin with `gpuportal login URL`. Scripts can set GPUPORTAL_URL and GPUPORTAL_TOKEN instead.
+
+exit codes:
+  0 done, 1 refused, 2 a wrong command line, 3 no answer from the portal, 4 not signed in.
+  A command that follows a job exits with the job's own code, or 125 if it ended badly without one."""
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    parser = ArgumentParser(prog="gpuportal", description="Share a lab's GPUs by budget.")
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    if arguments and arguments[0] in server.COMMANDS:
+        return server.hand_to_django(arguments)
+    parser = build_parser()
+    if "_ARGCOMPLETE" in os.environ:
+        import argcomplete
+
+        argcomplete.autocomplete(parser, always_complete_options=False)
+    options = parser.parse_args(arguments or ["--help"])
+    try:
+        exit_code = options.run(options) or 0
+        sys.stdout.flush()
+    except Failure as failure:
+        failure.report(as_json=getattr(options, "json", False))
+        return failure.exit_code
+    except KeyboardInterrupt:
+        say("")
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        # Whoever reads has had enough, as `head` has. Python must not try to write the rest on its way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    return exit_code
+
+
+def build_parser() -> ArgumentParser:
+    parser = ArgumentParser(
+        prog="gpuportal",
+        description="Share a lab's GPUs by budget.",
+        epilog=EPILOG,
+        formatter_class=RawDescriptionHelpFormatter,
+    )
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for command in COMMANDS:
-        command.add_to(subparsers)
-    options = parser.parse_args(arguments)
-    return options.run(options)
+    for part in PARTS:
+        part.add_to(subparsers)
+    return parser

@@ -1,0 +1,144 @@
+"""`gpuportal budget`, `request`, `approve` and `refuse`"""
+
+import sys
+from argparse import Namespace
+from typing import Any
+
+from gpuportal.core.amounts import format_gpus, format_hours, format_number
+
+from .client import Json, Portal, given
+from .errors import Failure
+from .options import add_command, add_completed, add_pool, add_project, number, pool_to_use, project_to_use
+from .output import moment, print_json, print_table, say, show
+
+USUAL_DAYS = 30
+
+
+def add_to(subparsers: Any) -> None:
+    parser = add_command(subparsers, "budget", budget)
+    parser.add_argument("--everyone", action="store_true", help="of all accounts")
+    add_pool(parser, "only in this pool")
+
+    example = '  gpuportal request --gpus 4 --days 30 "Ablations for the depth paper."'
+    parser = add_command(subparsers, "request", request, example=example)
+    parser.add_argument("purpose", metavar="PURPOSE", help="what the hours are for, in quotes")
+    add_project(parser)
+    add_pool(parser)
+    amount = parser.add_mutually_exclusive_group(required=True)
+    amount.add_argument("--gpu-hours", type=float, metavar="N")
+    amount.add_argument("--gpus", type=float, metavar="N", help="this many, all through the period")
+    parser.add_argument("--first-day", metavar="YYYY-MM-DD", help="today by default")
+    end = parser.add_mutually_exclusive_group()
+    end.add_argument("--last-day", metavar="YYYY-MM-DD")
+    end.add_argument("--days", type=int, metavar="N", help=f"{USUAL_DAYS} by default")
+
+    parser = add_command(subparsers, "approve", approve)
+    add_completed(parser, _inbox_ids, "request", type=number, nargs="?", metavar="REQUEST", help="its number")
+    parser.add_argument("--gpu-hours", type=float, metavar="N", help="grant this, and not what was asked")
+    parser.add_argument("--reason", default="", help="the requester is told")
+    parser.add_argument("-y", "--yes", action="store_true", help="do not ask first, in a terminal")
+
+    parser = add_command(subparsers, "refuse", refuse)
+    add_completed(parser, _inbox_ids, "request", type=number, metavar="REQUEST", help="its number")
+    parser.add_argument("--reason", required=True, help="the requester is told")
+
+
+def budget(options: Namespace) -> None:
+    """Show what your accounts have left, and your requests that wait."""
+    portal = Portal()
+    member = None if options.everyone else portal.username
+    allocations = list(portal.each("allocations/", member=member, ended=False, pool=options.pool))
+    asked = list(portal.each("requests/", requester=portal.username, state="pending", pool=options.pool))
+    if options.json:
+        print_json({"allocations": allocations, "requests": asked})
+        return
+    if allocations:
+        amounts = ["WEIGHT", "GRANTED", "USED", "LEFT"]
+        rows = sorted(map(_allocation_row, allocations))
+        print_table(["ACCOUNT", "POOL", "STATE", *amounts, "FROM", "UNTIL"], rows, numbers=amounts)
+        say("Weights are GPUs, and amounts are GPU-hours.")
+    else:
+        say("You have no hours, so your jobs run as spare. `gpuportal request` asks for some.")
+    for each in asked:
+        show(f"Request {each['id']} waits for a decision: {_terms(each)}.")
+
+
+def request(options: Namespace) -> None:
+    """Ask for GPU-hours."""
+    portal = Portal()
+    body = {
+        name: getattr(options, name) for name in ("purpose", "gpu_hours", "gpus", "first_day", "last_day")
+    }
+    body |= {"account": project_to_use(portal, options.project), "pool": pool_to_use(portal, options.pool)}
+    if not options.last_day:
+        body["days"] = USUAL_DAYS if options.days is None else options.days
+    asked = portal.post("requests/", given(body))
+    if options.json:
+        print_json(asked)
+        return
+    show(f"Sent request {asked['id']}: {_terms(asked)}.")
+    show(f"{portal.url}/requests/{asked['id']}/")
+
+
+def approve(options: Namespace) -> None:
+    """Grant a request. Without one, list those that wait for you."""
+    portal = Portal()
+    if options.request is None:
+        _list_inbox(portal, as_json=options.json)
+        return
+    route = f"requests/{options.request}/"
+    decision = given({"gpu_hours": options.gpu_hours, "reason": options.reason})
+    if sys.stdin.isatty() and not options.yes:
+        asked = portal.get(route)
+        say(f"{asked['requester']} asks for {_terms(asked)}:\n  {asked['purpose']}")
+        print("Approve it? [y/N] ", end="", file=sys.stderr, flush=True)
+        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+            raise Failure("Nothing was decided.")
+        decision["version"] = asked["version"]  # what was shown, and no later edit
+    granted = portal.post(f"{route}approve/", decision)
+    if options.json:
+        print_json(granted)
+    else:
+        left, weight = format_hours(granted["left_gpu_seconds"]), format_gpus(granted["weight"])
+        show(f"Approved: {left} GPU-hours for {granted['account_path']}, with a weight of {weight}.")
+
+
+def refuse(options: Namespace) -> None:
+    """Turn a request down."""
+    refused = Portal().post(f"requests/{options.request}/refuse/", {"reason": options.reason})
+    if options.json:
+        print_json(refused)
+    else:
+        show(f"Refused request {refused['id']}.")
+
+
+def _list_inbox(portal: Portal, *, as_json: bool) -> None:
+    inbox = portal.get("requests/inbox/")
+    if as_json:
+        print_json(inbox)
+    elif inbox:
+        rows = [[each["id"], each["requester"], _terms(each), each["purpose"][:200]] for each in inbox]
+        print_table(["REQUEST", "FROM", "FOR", "PURPOSE"], rows, numbers=["REQUEST"])
+    else:
+        say("No request waits for you.")
+
+
+def _inbox_ids(portal: Portal) -> list[int]:
+    return [each["id"] for each in portal.get("requests/inbox/")]
+
+
+def _terms(asked: Json) -> str:
+    amount = f"{format_hours(asked['gpu_seconds'])} GPU-hours of {asked['pool']}"
+    return f"{amount} for {asked['account_path']}, {asked['first_day']} to {asked['last_day']}"
+
+
+def _allocation_row(allocation: Json) -> list[str]:
+    return [
+        allocation["account_path"],
+        allocation["pool"],
+        allocation["state"],
+        format_number(allocation["weight"]),
+        *(format_hours(allocation[f"{name}_gpu_seconds"]) for name in ("granted", "used", "left")),
+        moment(allocation["starts_at"]),
+        moment(allocation["ends_at"]),
+    ]

@@ -1,0 +1,79 @@
+"""Reading a job from a YAML file."""
+
+import shlex
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from .client import Json
+from .errors import Failure
+from .job_terms import FIELDS
+
+MOST_BYTES = 2**20
+LISTS = ("labels", "excluded_nodes", "command")
+KEYS = (*FIELDS, "environment", "sweep")
+
+
+def read_job_file(path: Path) -> Json:
+    written = _load(path)
+    if not isinstance(written, dict):
+        raise Failure(f"{path} must hold lines such as `gpus: 8`.")
+    terms: Json = {}
+    for spelling, value in written.items():
+        key = spelling.lower().replace("-", "_")
+        if key not in KEYS:
+            guess = "".join(f" Did you mean {each}?" for each in get_close_matches(key, KEYS, n=1))
+            raise Failure(f"{path}: there is no key named {spelling}.{guess}")
+        if key in terms:
+            raise Failure(f"{path}: {key} is given twice.")
+        if value != "":
+            terms[key] = _checked(key, value, path)
+    if isinstance(terms.get("command"), list):
+        terms["command"] = shlex.join(terms["command"])
+    return terms
+
+
+def _load(path: Path) -> object:
+    import yaml
+
+    class Loader(yaml.BaseLoader):
+        """Every value stays text. Otherwise 1:30, 0.10 and no would each become something else."""
+
+        def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+            mapping = super().construct_mapping(node, deep)
+            if len(mapping) < len(node.value):
+                raise yaml.MarkedYAMLError(problem="a key is given twice", problem_mark=node.start_mark)
+            return mapping
+
+    try:
+        with path.open("rb") as file:
+            content = file.read(MOST_BYTES + 1)
+        if len(content) > MOST_BYTES:
+            raise Failure(f"{path} is larger than {MOST_BYTES:,} bytes.")
+        return yaml.load(content, Loader)
+    except OSError as error:
+        raise Failure(f"Cannot read {path}: {error.strerror}.") from error
+    except RecursionError:
+        raise Failure(f"{path} is nested too deeply.") from None
+    except yaml.YAMLError as error:
+        raise Failure(f"{path} is not valid YAML: {error}".replace('"<byte string>", ', "")) from error
+
+
+def _checked(key: str, value: object, path: Path) -> object:
+    if key == "environment":
+        is_right, wanted = isinstance(value, dict) and _is_texts(list(value.values())), "lines of NAME: value"
+    elif key == "sweep":
+        is_right = isinstance(value, dict) and all(isinstance(v, str) or _is_texts(v) for v in value.values())
+        wanted = "lines of NAME: [values]"
+    elif key in LISTS:
+        is_right, wanted = _is_texts(value) or isinstance(value, str), "text, or a list of texts"
+        value = [value] if isinstance(value, str) and key != "command" else value
+    else:
+        is_right, wanted = isinstance(value, str), "one value"
+    if not is_right:
+        raise Failure(f"{path}: {key} takes {wanted}.")
+    return value
+
+
+def _is_texts(value: object) -> bool:
+    return isinstance(value, list) and all(isinstance(each, str) for each in value)

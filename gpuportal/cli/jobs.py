@@ -1,0 +1,131 @@
+"""`gpuportal jobs` and `why`"""
+
+import time
+from argparse import Namespace
+from itertools import islice
+from typing import Any
+
+from gpuportal.core.amounts import format_gpus, format_hours
+
+from .client import LARGEST_PAGE, Json, Portal
+from .errors import Failure
+from .options import OPEN_STATES, add_command, add_job, add_pool, add_project, number, project_to_use
+from .output import moment, print_json, print_table, roughly, say, seconds_until, show
+
+ALTERNATIVES_PATIENCE_S = 5
+
+
+def add_to(subparsers: Any) -> None:
+    parser = add_command(subparsers, "jobs", jobs)
+    parser.add_argument("-a", "--all", action="store_true", help="those that have ended too")
+    whose = parser.add_mutually_exclusive_group()
+    whose.add_argument("--everyone", action="store_true", help="not only your own")
+    whose.add_argument("-u", "--user", help="this person's")
+    add_project(parser, "all of this project's")
+    add_pool(parser, "only those in this pool")
+    parser.add_argument("--sweep", type=number, metavar="N", help="all of this sweep's")
+    parser.add_argument(
+        "--limit", type=number, default=100, metavar="N", help="100 by default; 0 for no limit"
+    )
+    add_job(add_command(subparsers, "why", why))
+
+
+def jobs(options: Namespace) -> None:
+    """List your jobs that wait or run, newest first."""
+    portal, limit = Portal(), options.limit or None
+    is_anyones = options.everyone or options.project or options.sweep
+    rows = portal.each(
+        "jobs/",
+        owner=options.user or (None if is_anyones else portal.username),
+        state=None if options.all or options.sweep else OPEN_STATES,
+        project_path=options.project and project_to_use(portal, options.project),
+        pool=options.pool,
+        sweep=options.sweep,
+        limit=min(limit + 1, LARGEST_PAGE) if limit else LARGEST_PAGE,
+    )
+    listed = list(islice(rows, limit))
+    if options.json:
+        print_json(listed)
+    elif listed:
+        header = ["JOB", "NAME", "OWNER", "PROJECT", "POOL", "GPUS", "STATE", "STATUS"]
+        fields = ["id", "name", "owner", "project_path", "pool", "gpus", "state"]
+        table = [[*(job[field] for field in fields), _status(job)] for job in listed]
+        print_table(header, table, numbers=["JOB", "GPUS"])
+    else:
+        say("There are none." if options.all else "None waits or runs. --all lists those that have ended.")
+    if next(rows, None):
+        say(f"These are the newest {limit:,}. --limit 0 lists all.")
+
+
+def why(options: Namespace) -> None:
+    """Say why a job waits, started or stopped, and what would start it sooner."""
+    portal, route = Portal(), f"jobs/{options.job}/"
+    job, runs = portal.get(route), portal.get(f"{route}runs/", limit=5)["results"]
+    alternatives = _alternatives(portal, route) if job["state"] == "waiting" else []
+    if options.json:
+        print_json({"job": job, "runs": runs, "alternatives": alternatives})
+        return
+    name = f" ({job['name']})" if job["name"] else ""
+    show(f"Job {job['id']}{name}, {format_gpus(job['gpus'])} for {job['project_path']}: {job['state']}.")
+    if wait := job["wait"]:
+        show(wait["sentence"])
+        if wait["place"]:
+            when = describe_outlook(wait["outlook"])
+            show(f"It is number {wait['place']:,} in line, and should start {when}.")
+        for alternative in (each for each in alternatives if each["outlook"]):
+            show(f"  {alternative['change']}: {describe_outlook(alternative['outlook'])}")
+    elif job["note"]:
+        show(job["note"])
+    for run in reversed(runs):
+        _show_run(run)
+
+
+def describe_outlook(outlook: Json | None) -> str:
+    """Completes "It should start …"."""
+    if outlook is None:
+        return "at a time that is not worked out yet"
+    if outlook["starts_at"] is None:
+        return f"no sooner than {moment(outlook['looked_until'])}"
+    wait_s = seconds_until(outlook["starts_at"])
+    return "at once" if wait_s <= 1 else f"in about {roughly(wait_s)}"
+
+
+def _status(job: Json) -> str:
+    if (wait := job["wait"]) and wait["place"]:
+        return f"number {wait['place']:,} in line" + (
+            f", starts {describe_outlook(wait['outlook'])}" if wait["outlook"] else ""
+        )
+    if wait:
+        return wait["sentence"]
+    if job["state"] == "running":
+        return f"run {job['run_count']}"
+    exit_code = "" if job["exit_code"] is None else f", exit code {job['exit_code']}"
+    return f"at {moment(job['ended_at'])}{exit_code}"
+
+
+def _alternatives(portal: Portal, route: str) -> list[Json]:
+    """None for someone else's job, or one that has just started."""
+    deadline = time.monotonic() + ALTERNATIVES_PATIENCE_S
+    try:
+        while True:
+            alternatives = portal.get(f"{route}alternatives/")
+            if all(each["outlook"] for each in alternatives) or time.monotonic() > deadline:
+                return alternatives
+            time.sleep(0.3)
+    except Failure:
+        return []
+
+
+def _show_run(run: Json) -> None:
+    cost = f"{format_hours(run['charged_gpu_seconds'])} GPU-hours charged"
+    show(f"\nRun {run['number']} on {', '.join(run['nodes'])}: {run['phase'].replace('_', ' ')}, {cost}.")
+    show(f"  Started at {moment(run['started_at'])}. {run['why_started']}")
+    if run["ended_at"]:
+        show(f"  Ended at {moment(run['ended_at'])}. {run['why_stopped']}".rstrip())
+        return
+    if run["kill_at"]:
+        show(f"  It is killed at {moment(run['kill_at'])}. {run['why_stopped']}")
+    elif run["phase"] == "in_slice":
+        show(f"  Its slice ends in {roughly(seconds_until(run['slice_ends_at']))}.")
+    saved = f"Last saved at {moment(run['saved_at'])}" if run["saved_at"] else "It has reported no save"
+    show(f"  {saved}, so {format_hours(run['at_risk_gpu_seconds'])} GPU-hours are at risk.")

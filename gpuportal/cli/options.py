@@ -1,0 +1,107 @@
+"""What the commands' options share: their defaults, and their completion."""
+
+from argparse import ArgumentParser, ArgumentTypeError, Namespace, RawDescriptionHelpFormatter
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from .client import Portal
+from .errors import Failure
+
+OPEN_STATES = ["waiting", "held", "running"]
+Names = Callable[[Portal], Iterable[object]]
+
+
+def add_command(
+    subparsers: Any,
+    name: str,
+    run: Callable[[Namespace], int | None],
+    *,
+    json: bool = True,
+    example: str = "",
+) -> ArgumentParser:
+    """The function's docstring is the command's help, and its first line the summary."""
+    lines = [line.strip() for line in (run.__doc__ or "").splitlines()]
+    parser = subparsers.add_parser(
+        name,
+        help=lines[0],
+        description="\n".join(lines),
+        epilog=example and f"examples:\n{example}",
+        formatter_class=RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    if json:
+        parser.add_argument("--json", action="store_true", help="print the API's answer, for scripts")
+    parser.set_defaults(run=run)
+    return parser
+
+
+def add_completed(parser: Any, names: Names, *flags: str, **options: Any) -> None:
+    """Add an argument whose values Tab asks the portal for."""
+
+    def complete(**_: object) -> list[str]:
+        try:
+            return [str(name) for name in names(Portal(timeout_s=2))]
+        except Failure:
+            return []
+
+    parser.add_argument(*flags, **options).completer = complete
+
+
+def add_job(parser: Any, **options: Any) -> None:
+    add_completed(parser, _open_jobs, "job", type=number, metavar="JOB", help="its number", **options)
+
+
+def add_project(parser: Any, help: str = "by default, your only or your default project") -> None:
+    add_completed(parser, lambda portal: _projects(portal).keys(), "-p", "--project", help=help)
+
+
+def add_pool(parser: Any, help: str = "needed if there are several") -> None:
+    add_completed(parser, _pools, "--pool", help=help)
+
+
+def number(text: str) -> int:
+    """As the pages write it, too: #12."""
+    digits = text.removeprefix("#")
+    if not (digits.isascii() and digits.isdecimal() and len(digits) < 19):
+        raise ArgumentTypeError(f"“{text}” is not a whole number")
+    return int(digits)
+
+
+def project_to_use(portal: Portal, name: str | None) -> str:
+    """One of your own projects can also be given by the last part of its path."""
+    projects = _projects(portal)
+    if name:
+        alike = [path for path in projects if path.rpartition("/")[2].casefold() == name.casefold()]
+        return alike[0] if len(alike) == 1 else name
+    if not projects:
+        raise Failure(f"You are in no project. Ask a manager to add you, or propose one at {portal.url}")
+    return _only([path for path, is_default in projects.items() if is_default] or list(projects), "--project")
+
+
+def pool_to_use(portal: Portal, name: str | None) -> str:
+    return name or _only(_pools(portal), "--pool")
+
+
+def _only(choices: list[str], flag: str) -> str:
+    if len(choices) != 1:
+        raise Failure(f"Give {flag}, one of: {', '.join(sorted(choices)) or 'there is none yet'}.")
+    return choices[0]
+
+
+def _projects(portal: Portal) -> dict[str, bool]:
+    """By path, whether it is your default."""
+    return {
+        project["path"]: any(
+            each["is_default"] for each in project["members"] if each["user"] == portal.username
+        )
+        for project in portal.each("accounts/", member=portal.username, is_project=True)
+        if not project["archived_at"]
+    }
+
+
+def _pools(portal: Portal) -> list[str]:
+    return [pool["name"] for pool in portal.each("pools/")]
+
+
+def _open_jobs(portal: Portal) -> list[int]:
+    return [job["id"] for job in portal.get("jobs/", owner=portal.username, state=OPEN_STATES)["results"]]

@@ -1,0 +1,73 @@
+"""Printing: results to stdout, remarks to stderr. No text from the portal can steer the terminal."""
+
+import json
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+
+from gpuportal.core.durations import format_duration
+
+_ESCAPE_SEQUENCE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_COLOUR_OR_RETURN = re.compile(r"(\x1b\[[0-9;]*m|\r)")
+
+
+def plain(text: object) -> str:
+    return _CONTROL.sub("", _ESCAPE_SEQUENCE.sub("", str(text)))
+
+
+def say(text: str) -> None:
+    print(plain(text), file=sys.stderr, flush=True)
+
+
+def show(text: str) -> None:
+    print(plain(text), flush=True)
+
+
+def show_log(text: str) -> None:
+    """Colours and progress bars get through."""
+    pieces = _COLOUR_OR_RETURN.split(text)
+    pieces[::2] = map(plain, pieces[::2])
+    sys.stdout.write("".join(pieces))
+    sys.stdout.flush()
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def print_table(
+    header: Sequence[str], rows: Iterable[Sequence[object]], *, numbers: Sequence[str] = ()
+) -> None:
+    """`numbers` are the columns that line up on the right. In a pipe, a row is always one line."""
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    columns = (
+        Column(name, justify="right" if name in numbers else "left", overflow="fold") for name in header
+    )
+    table = Table(*columns, box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*(Text(" ".join(plain("" if cell is None else cell).split())) for cell in row))
+    console = Console(width=None if sys.stdout.isatty() else 10_000)
+    with console.capture() as captured:
+        console.print(table)
+    print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
+def moment(text: str | None) -> str:
+    """In this machine's time zone, with the date unless that is today."""
+    if not text:
+        return ""
+    at = datetime.fromisoformat(text).astimezone()
+    return f"{at:%H:%M:%S}" if at.date() == datetime.now().astimezone().date() else f"{at.day} {at:%b %H:%M}"
+
+
+def seconds_until(text: str) -> int:
+    return round(datetime.fromisoformat(text).timestamp() - datetime.now().astimezone().timestamp())
+
+
+def roughly(seconds: float) -> str:
+    return format_duration(max(0, round(seconds)), most_units=2)

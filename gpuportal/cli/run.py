@@ -1,0 +1,108 @@
+"""`gpuportal run`"""
+
+import time
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+from gpuportal.core.amounts import format_gpus, format_hours
+
+from . import job_terms
+from .client import Json, Portal
+from .errors import Failure
+from .following import follow
+from .job_file import read_job_file
+from .jobs import describe_outlook
+from .options import add_command
+from .output import print_json, say, show
+from .sweeps import variations_of
+
+ESTIMATE_PATIENCE_S = 15
+# What the job does has no bearing on its cost or its start.
+NOT_QUOTED = (
+    "name",
+    "command",
+    "built_in",
+    "working_directory",
+    "environment",
+    "notice_signal",
+    "time_limit",
+    "retries",
+)
+EXAMPLES = """\
+  gpuportal run --project vision/depth --gpus 8 --slice 2h -- python train.py
+  gpuportal run --file job.yaml --dry-run
+  gpuportal run --sweep LR=1e-3,3e-4 --sweep SEED=1..500 -- python train.py --lr {LR} --seed {SEED}"""
+
+
+def add_to(subparsers: Any) -> None:
+    parser = add_command(subparsers, "run", run, example=EXAMPLES)
+    parser.add_argument(
+        "--file", type=Path, metavar="YAML", help="read the job from a file; flags win over it"
+    )
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument("-n", "--dry-run", action="store_true", help="print its cost and expected start")
+    mode.add_argument(
+        "-f", "--follow", action="store_true", help="stream its log, and exit with its exit code"
+    )
+    parser.add_argument(
+        "--sweep",
+        action="append",
+        default=[],
+        metavar="NAME=VALUES",
+        help="a job for each of a,b,c or of 1..9; repeat it for all combinations",
+    )
+    job_terms.add_shared_flags(parser)
+    job_terms.add_run_flags(parser)
+
+
+def run(options: Namespace) -> int:
+    """Submit a job, or a sweep of them.
+
+    It runs in the present directory with this shell's variables, so an active conda or venv just works.
+    """
+    from_file = read_job_file(options.file) if options.file else {}
+    axes = from_file.pop("sweep", {}) | dict(job_terms.assignment(each, "--sweep") for each in options.sweep)
+    if options.follow and (axes or options.json):
+        raise Failure("--follow streams one job's log, so it cannot go with a sweep or --json.")
+    portal = Portal()
+    terms = job_terms.terms_of(options, portal, from_file)
+    if "command" not in terms and (axes or not (options.dry_run or "built_in" in terms)):
+        raise Failure("Give the command after --, as in: gpuportal run -- python train.py")
+    variations = variations_of(axes, terms) if axes else []
+
+    if options.dry_run:
+        _quote(portal, terms, jobs=len(variations) or 1, as_json=options.json)
+        return 0
+    made = portal.post("sweeps/", terms | {"variations": variations}) if axes else portal.post("jobs/", terms)
+    if options.json:
+        print_json(made)
+    elif axes:
+        show(
+            f"Submitted sweep {made['id']}, of {len(variations):,} jobs: gpuportal jobs --sweep {made['id']}"
+        )
+    else:
+        (say if options.follow else show)(f"Submitted job {made['id']}: {portal.url}/jobs/{made['id']}/")
+    return follow(portal, made["id"], run=1) if options.follow else 0
+
+
+def _quote(portal: Portal, terms: Json, *, jobs: int, as_json: bool) -> None:
+    draft = {name: value for name, value in terms.items() if name not in NOT_QUOTED}
+    deadline = time.monotonic() + ESTIMATE_PATIENCE_S
+    while not (quote := portal.post("jobs/quote/", draft))["outlook"] and time.monotonic() < deadline:
+        time.sleep(0.3)
+    if as_json:
+        print_json(quote | {"jobs": jobs})
+        return
+    cost, free = quote["slice_gpu_seconds"], quote["free_gpu_seconds"]
+    gpus = format_gpus(int(terms["gpus"]))
+    show(f"{gpus} of {terms['pool']} for {terms['project']}, with a slice of {terms['slice']}.")
+    if not quote["funded"]:
+        show("As spare it is free, and yields at any time.")
+    else:
+        in_all = f" ({format_hours(jobs * cost)} for all {jobs:,} jobs)" if jobs > 1 else ""
+        show(f"A slice costs {format_hours(cost)} GPU-hours{in_all}, of {format_hours(free)} left.")
+        if not quote["covered"]:
+            show("That does not cover it, so it would run as spare. `gpuportal request` asks for more.")
+    show(f"{'The first' if jobs > 1 else 'It'} should start {describe_outlook(quote['outlook'])}.")
+    say("Nothing was submitted.")

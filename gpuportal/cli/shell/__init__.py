@@ -1,0 +1,104 @@
+"""`gpuportal shell`
+
+The shell is an ordinary job, so it is charged, preempted and cleaned up like any other. That job runs
+host.py, which connects back to this process and lends it a terminal.
+"""
+
+import os
+import shlex
+import sys
+import time
+from argparse import Namespace
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from gpuportal.cli import job_terms
+from gpuportal.cli.client import Json, Portal
+from gpuportal.cli.errors import Failure, Unreachable
+from gpuportal.cli.following import LogReader, Remarks, report_end
+from gpuportal.cli.options import OPEN_STATES, add_command
+
+if TYPE_CHECKING:
+    from multiprocessing.connection import Connection
+
+    from .doorway import Doorway
+
+EXAMPLES = """\
+  gpuportal shell --gpus 1 --slice 15m
+  gpuportal shell --slice 2h -- jupyter lab --no-browser"""
+
+
+def add_to(subparsers: Any) -> None:
+    job_terms.add_shared_flags(add_command(subparsers, "shell", shell, json=False, example=EXAMPLES))
+
+
+def shell(options: Namespace) -> int:
+    """Open a shell on granted GPUs of this machine.
+
+    The window's title and bash's prompt count down its slice, and you are warned before it is preempted.
+    Leaving the shell, or losing the terminal, gives the GPUs back.
+    """
+    from .doorway import Doorway
+    from .session import Session
+
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        raise Failure("A shell needs a terminal. In a script, use `gpuportal run --follow`.")
+    portal, doorway = Portal(), Doorway()
+    job_id = portal.post("jobs/", _terms(options, portal, doorway))["id"]
+    exit_code = None
+    try:
+        if connection := _await_host(portal, job_id, doorway):
+            exit_code = Session(connection, portal, job_id).run()
+    except KeyboardInterrupt:
+        portal.post(f"jobs/{job_id}/cancel/")
+        raise
+    return _await_end(portal, job_id) if exit_code is None else exit_code
+
+
+def _terms(options: Namespace, portal: Portal, doorway: "Doorway") -> Json:
+    terms = job_terms.terms_of(options, portal, {"name": "shell"})
+    clusters = portal.each("clusters/", pool=terms["pool"], backend="local")
+    if (cluster := next((each for each in clusters if each["governed"]), None)) is None:
+        raise Failure(
+            f"A shell needs the GPUs of the portal's own machine, and {terms['pool']} has none. "
+            "On Slurm, use `srun --pty bash`. A running job's page has the command that attaches to it."
+        )
+    host = [
+        sys.executable,
+        "-I",
+        str(Path(__file__).with_name("host.py")),
+        *filter(None, [terms.get("command")]),
+    ]
+    terminal = {"TERM": os.environ.get("TERM", "dumb"), "SHELL": os.environ.get("SHELL", "/bin/sh")}
+    return terms | {
+        "cluster": cluster["name"],
+        "gpus_per_node": terms["gpus"],
+        "command": f"exec {shlex.join(host)}",
+        "environment": terminal | terms["environment"] | doorway.variables,
+        "notice_signal": "none",
+        "resumable": False,
+    }
+
+
+def _await_host(portal: Portal, job_id: int, doorway: "Doorway") -> "Connection | None":
+    """None if the job ended without connecting, and then its log says why."""
+    remarks = Remarks()
+    while not (connection := doorway.wait(0.5)):
+        with suppress(Unreachable):
+            job = portal.get(f"jobs/{job_id}/")
+            remarks.on_waiting(job)
+            if job["state"] not in OPEN_STATES:
+                if job["run_count"]:
+                    LogReader(portal, job_id, job["run_count"]).print_what_is_new()
+                return None
+    return connection
+
+
+def _await_end(portal: Portal, job_id: int) -> int:
+    while (job := portal.get(f"jobs/{job_id}/"))["state"] in OPEN_STATES:
+        if job["state"] != "running":
+            # Its run was lost, and nobody is left here for the next one to connect to.
+            portal.post(f"jobs/{job_id}/cancel/")
+        time.sleep(0.5)
+    return report_end(job)

@@ -1,0 +1,36 @@
+"""Turning the values that a sweep is to try into its jobs."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from itertools import product
+
+from .client import Json
+from .errors import Failure
+
+MOST_JOBS = 10_000
+LONGEST_NAME = 100
+
+
+def variations_of(axes: Mapping[str, str | list[str]], terms: Json) -> list[Json]:
+    """A job for each combination. It gets its values as variables, and in place of {NAME} in its command."""
+    values = [_values(each) for each in axes.values()]
+    if not 1 <= (count := math.prod(map(len, values))) <= MOST_JOBS:
+        raise Failure(f"That is {count:,} jobs, and a sweep has 1 to {MOST_JOBS:,}.")
+    combinations = product(*(map(str, each) for each in values))
+    return [_variation(dict(zip(axes, each, strict=True)), terms) for each in combinations]
+
+
+def _values(written: str | list[str]) -> Sequence[object]:
+    if isinstance(written, list):
+        return written
+    if bounds := re.fullmatch(r"([0-9]{1,9})\.\.([0-9]{1,9})", written):
+        return range(int(bounds[1]), int(bounds[2]) + 1)
+    return [value.strip() for value in written.split(",")]
+
+
+def _variation(values: dict[str, str], terms: Json) -> Json:
+    name = " ".join([terms.get("name", ""), *(f"{name}={value}" for name, value in values.items())])
+    command = re.sub(r"(?<!\$)\{(\w+)\}", lambda found: values.get(found[1], found[0]), terms["command"])
+    variation = {"name": name.strip()[:LONGEST_NAME], "environment": values}
+    return variation if command == terms["command"] else variation | {"command": command}
