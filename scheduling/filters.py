@@ -1,8 +1,11 @@
 """Filters that the pages and the API share."""
 
-import django_filters
+from datetime import UTC, datetime
 
-from .models import Cluster, Gpu, Job, Node, OutsideRun
+import django_filters
+from django.db.models import QuerySet
+
+from .models import Cluster, Gpu, Job, Maintenance, Node, OutsideRun
 
 
 class JobFilter(django_filters.FilterSet):
@@ -37,7 +40,12 @@ class OutsideRunFilter(django_filters.FilterSet):
 
 class MaintenanceFilter(django_filters.FilterSet):
     pool = django_filters.CharFilter("pool__name")
-    ends_after = django_filters.IsoDateTimeFilter("ends_at", lookup_expr="gt")
+    ends_after = django_filters.IsoDateTimeFilter(method="ending_after")
+
+    def ending_after(self, windows: QuerySet[Maintenance], _name: str, at: datetime) -> QuerySet[Maintenance]:
+        # A database takes neither every offset nor every year that Python does.
+        earliest, latest = (datetime(year, 1, 1, tzinfo=UTC) for year in (1970, 9999))
+        return windows.filter(ends_at__gt=min(max(at, earliest), latest).astimezone(UTC))
 
 
 class NodeFilter(django_filters.FilterSet):

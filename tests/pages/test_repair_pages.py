@@ -79,6 +79,8 @@ def test_repairs_through_the_api(lab, gang, api):
     client = api(lab.on_call)
 
     window = client.post("/api/v1/maintenance/", WINDOW | {"pool": "h100", "nodes": ["n2"]}).json()
+    for moment, count in (("0001-01-01T00:00+20:00", 1), ("2099-01-01T00:00+20:00", 0)):
+        assert len(client.get("/api/v1/maintenance/", {"ends_after": moment}).json()["results"]) == count
     assert (window["nodes"], window["planned_by"]) == (["n2"], "oncall")
     assert client.post(f"/api/v1/maintenance/{window['id']}/end/").status_code == 204
     assert (
