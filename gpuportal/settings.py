@@ -267,6 +267,7 @@ CELERY_BEAT_SCHEDULE = {
         ("metrics.report", 60),
         ("core.deliver", 30),
         ("core.tidy", 3600),
+        ("scheduling.verify_books", 3600),  # only the day's first does anything
         *([("demo.keep_busy", 5), ("demo.sample", 10)] if DEMO else []),
     ]
 }

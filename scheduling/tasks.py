@@ -8,6 +8,7 @@ from gpuportal.celery import app
 from . import estimates, health, stalls
 from .dispatcher import dispatch
 from .models import Job
+from .services import books
 
 
 @app.task(name="scheduling.dispatch_all")
@@ -37,3 +38,8 @@ def forecast_estimate(estimate_id: int) -> None:
 @app.task(name="scheduling.look_for_stalled_logs")
 def look_for_stalled_logs() -> None:
     stalls.look_for_stalled_logs()
+
+
+@app.task(name="scheduling.verify_books")
+def verify_books() -> None:
+    books.verify_once_a_day()

@@ -29,6 +29,7 @@ urlpatterns = [
     path("repairs/<slug:name>/maintenance/", repairs.plan_maintenance, name="plan-maintenance"),
     path("repairs/<slug:name>/pause/", repairs.pause, name="pause-pool"),
     path("repairs/<slug:name>/resume/", repairs.resume, name="resume-pool"),
+    path("repairs/<slug:name>/verify/", repairs.verify, name="verify-books"),
     path("maintenance/<int:pk>/end/", repairs.end_maintenance, name="end-maintenance"),
     path("jobs/<int:pk>/emergency-stop/", repairs.emergency_stop, name="emergency-stop"),
     path("jobs/<int:pk>/replace-node/", repairs.replace_node, name="replace-node"),

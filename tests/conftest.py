@@ -2,6 +2,7 @@ import pytest
 from rest_framework.test import APIClient
 
 from gpuportal.core.tokens import create_token
+from scheduling.verifying import differences_in
 from tests.fake_cluster import FakeCluster
 from tests.lab import MORNING, Lab
 
@@ -30,7 +31,9 @@ def cluster(monkeypatch):
 @pytest.fixture
 def lab(db, cluster, time_machine):
     time_machine.move_to(MORNING, tick=False)
-    return Lab(cluster, time_machine)
+    yield (lab := Lab(cluster, time_machine))
+    # Whatever a test did, the books must still add up.
+    assert list(differences_in(lab.pool)) == []
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from budgets.models import Pool
 from gpuportal.core.api.authentication import ApiRequest
 from gpuportal.core.api.inputs import DurationField, Input, parsed
 from scheduling.models import PoolSettings
-from scheduling.services import clusters, maintenance, pools
+from scheduling.services import books, clusters, maintenance, pools
 from scheduling.standings import standings
 
 
@@ -63,6 +63,10 @@ class LongSlicesInput(Input):
     slice = DurationField(source="slice_s", allow_null=True, help_text="Null takes the leave back.")
 
 
+class VerdictSerializer(serializers.Serializer):
+    differences = serializers.ListField(child=serializers.CharField(), help_text="The first of them.")
+
+
 class StandingSerializer(serializers.Serializer):
     account = serializers.IntegerField(source="account.pk")
     path = serializers.CharField(source="account.path")
@@ -107,6 +111,12 @@ class PoolViewSet(viewsets.ReadOnlyModelViewSet):
     def resume(self, request: ApiRequest, name: str) -> Response:
         maintenance.resume_pool(actor=request.user, pool=self.get_object())
         return self.retrieve(request)
+
+    @extend_schema(request=None, responses=VerdictSerializer)
+    @action(detail=True, methods=["post"])
+    def verify(self, request: ApiRequest, name: str) -> Response:
+        """Work out every balance afresh from runs and grants, and check rule 1."""
+        return Response({"differences": books.verify_books(actor=request.user, pool=self.get_object())})
 
     @extend_schema(responses=StandingSerializer(many=True))
     @action(detail=True, pagination_class=None)

@@ -9,7 +9,7 @@ from django.views.decorators.http import require_POST
 
 from budgets.models import Pool
 from budgets.views.choosing import chosen_pool
-from gpuportal.core import clock
+from gpuportal.core import audit, clock
 from gpuportal.core.errors import require
 from gpuportal.core.models import AuditEvent
 from gpuportal.core.pages import (
@@ -25,7 +25,7 @@ from gpuportal.core.pages import (
 from scheduling import holders
 from scheduling.models import Job, Maintenance, Node, Pause, Replacement
 from scheduling.repair_forms import EmergencyStopForm, MaintenanceForm, ReasonForm, ReplaceNodeForm
-from scheduling.services import faults, maintenance, runs
+from scheduling.services import books, faults, maintenance, runs
 
 from .map.drawing import draw_now
 
@@ -67,6 +67,7 @@ def repairs(request: PageRequest) -> HttpResponse:
         "replacements": Replacement.objects.filter(
             job__pool=pool, job__state__in=Job.OPEN, until__gt=clock.now()
         ).select_related("job"),
+        "verified": audit.history(pool).filter(action=books.ACTION).last(),
         "events": [(event, EVENTS[event.action]) for event in events],
     }
     return render_live(request, "scheduling/repairs.html", context)
@@ -110,6 +111,16 @@ def resume(request: PageRequest, name: str) -> HttpResponse:
     with refusal_as_message(request):
         maintenance.resume_pool(actor=request.user, pool=pool)
         messages.success(request, f"{pool} is being dispatched again.")
+    return _back(pool)
+
+
+@require_POST
+def verify(request: PageRequest, name: str) -> HttpResponse:
+    pool = get_object_or_404(Pool, name=name)
+    if books.verify_books(actor=request.user, pool=pool):
+        messages.error(request, f"The books of {pool} do not add up. The differences are listed below.")
+    else:
+        messages.success(request, f"The books of {pool} add up.")
     return _back(pool)
 
 

@@ -129,7 +129,7 @@ PAGES = {
     "drain-node": ("get", "node", OPERATORS),
     "resume-node": ("post", "node", OPERATORS),
     **dict.fromkeys(["plan-maintenance", "pause-pool"], ("get", "pool", OPERATORS)),
-    "resume-pool": ("post", "pool", OPERATORS),
+    **dict.fromkeys(["resume-pool", "verify-books"], ("post", "pool", OPERATORS)),
     "end-maintenance": ("post", "maintenance", OPERATORS),
     **dict.fromkeys(["emergency-stop", "replace-node"], ("get", "job", OPERATORS)),
     "add-cluster": ("get", "backend", ADMINISTRATOR),
@@ -237,6 +237,7 @@ API = [
     ("maintenance-end", "post", "maintenance", OPERATORS, None),
     ("pool-pause", "post", "pool", OPERATORS, {"reason": "Storage"}),
     ("pool-resume", "post", "pool", OPERATORS, None),
+    ("pool-verify", "post", "pool", OPERATORS, None),
     ("job-emergency-stop", "post", "job", OPERATORS, {"reason": "Fire"}),
     (
         "job-replace-node",

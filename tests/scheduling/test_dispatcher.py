@@ -3,7 +3,7 @@
 import dataclasses
 
 import pytest
-from django.db import IntegrityError, connection
+from django.db import IntegrityError, connection, transaction
 from django.test.utils import CaptureQueriesContext
 
 from gpuportal.core import people
@@ -32,7 +32,7 @@ def test_a_job_is_launched_as_submitted_on_gpus_of_its_own(lab):
 
 def test_the_database_refuses_a_second_holder_of_a_gpu(lab):
     first, second = last_run(lab.start(lab.bob)), last_run(lab.start(lab.bob))
-    with pytest.raises(IntegrityError):
+    with pytest.raises(IntegrityError), transaction.atomic():
         Holding.objects.create(run=second, gpu=first.holdings.get().gpu)
 
 

@@ -1,0 +1,36 @@
+"""Verifying a pool's books, on request and every night."""
+
+from itertools import islice
+
+from django.db import transaction
+from django.urls import reverse
+from django.utils import timezone
+
+from budgets.models import Pool
+from gpuportal.core import audit, clock
+from gpuportal.core.errors import require
+from gpuportal.core.models import User
+from scheduling.alerts import alert
+from scheduling.verifying import differences_in
+
+ACTION = "pool.verify"
+MOST_KEPT = 20
+
+
+def verify_books(*, actor: User | None, pool: Pool) -> list[str]:
+    """Return the first differences, which go in the audit trail too. An actor of None is the portal."""
+    require(actor is None or actor.is_operator, "Only on-call can have the books verified.")
+    differences = list(islice(differences_in(pool), MOST_KEPT))
+    with transaction.atomic():
+        audit.record(ACTION, pool, actor=actor, differences=differences)
+        if differences and actor is None:
+            text = f"The books of {pool} do not add up. {differences[0]} `manage.py verify` lists all."
+            alert(text, link=f"{reverse('repairs')}?pool={pool.name}")
+    return differences
+
+
+def verify_once_a_day() -> None:
+    midnight = clock.start_of(timezone.localdate())
+    for pool in Pool.objects.all():
+        if not audit.history(pool).filter(action=ACTION, actor=None, at__gte=midnight).exists():
+            verify_books(actor=None, pool=pool)

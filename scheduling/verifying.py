@@ -1,0 +1,116 @@
+"""Working out a pool's books afresh from its runs and grants, and naming where they differ.
+
+Each comparison is one statement, so it sees one moment without a lock, and holds up no dispatcher.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from django.db import transaction
+from django.db.models import Exists, F, FloatField, Func, OuterRef, Q, QuerySet, Subquery, Value
+from django.db.models.functions import Coalesce, Least
+
+from budgets import ledger
+from budgets.locking import lock_pool
+from budgets.models import Account, Allocation, FundedInterval, LedgerEntry, Pool, Rate
+from budgets.room import SECONDS_TOLERANCE, require_children_fit
+from gpuportal.core import audit, clock
+from gpuportal.core.database import Seconds
+from gpuportal.core.errors import Refused
+
+from .models import Run
+
+LENGTH = Seconds("ends_at") - Seconds("starts_at")
+# For these the slice is given back, so it may have no payer.
+REFUNDED = Q(outcome__in=[Run.Outcome.FAILED_TO_START, Run.Outcome.LOST]) | Q(
+    stop__in=[Run.Stop.EMERGENCY, Run.Stop.REPLACEMENT]
+)
+
+
+def differences_in(pool: Pool) -> Iterator[str]:
+    yield from _balances(pool)
+    yield from _charges_against_runs(pool)
+    yield from _unpaid_slices(pool)
+    yield from _rule_1(pool)
+
+
+def _balances(pool: Pool) -> Iterator[str]:
+    """Each amount is kept three ways: where it arose, in the ledger, and as a running sum."""
+    entries = LedgerEntry.objects.filter(allocation=OuterRef("pk"))
+    ended = FundedInterval.objects.filter(allocation=OuterRef("pk"), ends_at__isnull=False)
+    allocations = Allocation.objects.filter(pool=pool).annotate(
+        by_grants=_total(Rate.objects.filter(allocation=OuterRef("pk")), F("gpu_seconds")),
+        granted_in_ledger=_total(entries.exclude(kind__in=ledger.USE), F("gpu_seconds")),
+        by_runs=_total(ended, LENGTH * F("gpus")),
+        charged_in_ledger=_total(entries.filter(kind__in=ledger.USE), -F("gpu_seconds")),
+    )
+    for each in allocations.select_related("account").order_by("id"):
+        subject = f"{each} of {each.account}"
+        # A grant's hours are divided among its rates, as fractions.
+        if abs(each.by_grants - each.granted) > SECONDS_TOLERANCE or each.granted_in_ledger != each.granted:
+            yield (
+                f"{subject} shows {each.granted:,} GPU-seconds granted. Its grants come to "
+                f"{each.by_grants:,.0f}, and its ledger to {each.granted_in_ledger:,.0f}."
+            )
+        if not each.by_runs == each.charged_in_ledger == each.charged:
+            yield (
+                f"{subject} shows {each.charged:,} GPU-seconds charged. Its runs come to "
+                f"{each.by_runs:,.0f}, and its ledger to {each.charged_in_ledger:,.0f}."
+            )
+
+
+def _charges_against_runs(pool: Pool) -> Iterator[str]:
+    # One that a refund has emptied charges nothing.
+    intervals = FundedInterval.objects.filter(Q(ends_at=None) | Q(ends_at__gt=F("starts_at")))
+    run = Run.objects.filter(pk=OuterRef("run_id"))
+    later = intervals.filter(run_id=OuterRef("run_id"), starts_at__gte=OuterRef("starts_at"))
+    others = later.exclude(pk=OuterRef("pk"))
+    is_open = Q(ends_at=None)
+    faults = {
+        "to another project or pool than its own": ~Exists(
+            run.filter(job__project=OuterRef("allocation__account"), job__pool=pool)
+        ),
+        "for other GPUs than it held": Exists(run.exclude(job__gpus=OuterRef("gpus"))),
+        "for time before it started": Exists(run.filter(started_at__gt=OuterRef("starts_at"))),
+        "for time after it ended": Exists(run.filter(ended_at__lt=OuterRef("ends_at")))
+        | (is_open & Exists(run.exclude(ended_at=None))),
+        "twice for the same time": Exists(others.filter(starts_at__lt=OuterRef("ends_at")))
+        | (is_open & Exists(others)),
+    }
+    for fault, condition in faults.items():
+        for interval in intervals.filter(condition, allocation__pool=pool).order_by("id").iterator():
+            name = Run.objects.filter(pk=interval.run_id).first() or f"The unknown run {interval.run_id}"
+            yield f"{name} is charged {fault}, in allocation {interval.allocation_id}."
+
+
+def _unpaid_slices(pool: Pool) -> Iterator[str]:
+    """A run that starts funded pays for its slice, whatever then happens to its budget."""
+    intervals = FundedInterval.objects.filter(run_id=OuterRef("pk"))
+    with_a_slice = intervals.filter(starts_at=OuterRef("started_at"), slice_ends_at__gt=F("starts_at"))
+    runs = Run.objects.filter(job__pool=pool).exclude(REFUNDED)
+    for run in runs.filter(~Exists(intervals), funded=True).iterator():
+        yield f"{run} is funded, and no allocation pays for it."
+    owed_s = Seconds(Least("slice_ends_at", "ended_at")) - Seconds("started_at")
+    ended = runs.filter(Exists(with_a_slice), ended_at__isnull=False)
+    for run in ended.annotate(unpaid_s=owed_s - _total(intervals, LENGTH)).filter(unpaid_s__gt=0).iterator():
+        yield f"{run} has not paid for {run.unpaid_s:,.0f} seconds of its slice."
+
+
+def _rule_1(pool: Pool) -> Iterator[str]:
+    in_force = Rate.objects.filter(allocation__pool=pool, ends_at__gt=clock.now())
+    for parent in Account.objects.filter(pk__in=in_force.values("parent")):
+        # A pool may shrink below what was granted. All weights then shrink with it.
+        oldest = in_force.filter(parent=parent).earliest("made_at").made_at
+        if parent.is_root and audit.history(pool).filter(action="pool.resize", at__gte=oldest).exists():
+            continue
+        try:
+            with transaction.atomic():
+                require_children_fit(parent, lock_pool(pool.pk))
+        except Refused as refusal:
+            yield f"Rule 1 is broken. {refusal}"
+
+
+def _total(rows: QuerySet[Any], amount: Any) -> Coalesce:
+    # As a plain function, so that Django adds no GROUP BY.
+    total = rows.order_by().values(total=Func(amount, function="SUM", output_field=FloatField()))
+    return Coalesce(Subquery(total), Value(0.0))
