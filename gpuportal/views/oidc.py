@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 
 from authlib.common.errors import AuthlibBaseError
 from django.conf import settings
@@ -16,7 +17,6 @@ from joserfc.errors import JoseError
 from requests import RequestException
 
 from gpuportal import oidc
-from gpuportal.core.durations import DAY
 from gpuportal.core.errors import Refused
 from gpuportal.core.models import User
 from gpuportal.core.pages import refusal_as_message
@@ -24,7 +24,7 @@ from gpuportal.core.pages import refusal_as_message
 logger = logging.getLogger(__name__)
 
 # Groups are read only at a sign-in, so one must not last long.
-SESSION_S = DAY
+SESSION_LASTS = timedelta(days=1)
 
 
 @login_not_required
@@ -44,7 +44,8 @@ def callback(request: HttpRequest) -> HttpResponse:
         person = oidc.person_for(_claims(request), link_to=signed_in)
         goal = request.session.pop("oidc_next", "/")
         login(request, person)
-        request.session.set_expiry(SESSION_S)
+        # Given in seconds, it would count afresh from each change to the session.
+        request.session.set_expiry(SESSION_LASTS)
         return HttpResponseRedirect(goal)
     return _back(request)
 

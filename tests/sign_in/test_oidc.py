@@ -3,12 +3,14 @@ import os
 import socket
 import subprocess
 import sys
+from datetime import timedelta
 from pathlib import Path
 
 import httpx2
 import pytest
 from django.contrib.auth import get_user
 from django.test import Client
+from django.utils import timezone
 
 from budgets.services import accounts
 from budgets.services.groups import add_group_rule, remove_group_rule
@@ -175,3 +177,16 @@ def test_the_page_of_rules(lab, browse):
     assert "not a project" in client.post("/settings/groups/", rule | {"account": lab.language.pk}).text
     page = client.post("/settings/groups/", rule | {"account": lab.chat.pk}, follow=True).text
     assert '<th scope="row">chat</th>' in page
+
+
+def test_a_sign_in_cannot_be_kept_past_its_day_without_the_provider(provider, monkeypatch):
+    client = Client()
+    provider.sign_in(DANA | {"groups": ["staff"]}, client)
+    start = timezone.now()
+
+    monkeypatch.setattr(timezone, "now", lambda: start + timedelta(hours=23))
+    client.post("/sign-in/oidc/")  # begun, and never finished
+    assert get_user(client).is_authenticated
+
+    monkeypatch.setattr(timezone, "now", lambda: start + timedelta(hours=25))
+    assert not get_user(client).is_authenticated
