@@ -5,17 +5,22 @@ import time
 from collections.abc import Iterator
 from functools import cached_property
 from http import HTTPStatus
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qs, urlsplit
 
-from .errors import Failure, NotSignedIn, Unreachable
+from .errors import Failure, NotSignedIn, StillGoingOn, Unanswered, Unreachable
 from .logins import Login, current_login
+
+if TYPE_CHECKING:
+    import httpx2
 
 Json = dict[str, Any]
 
 TIMEOUT_S = 60
 PAUSES_BETWEEN_TRIES_S = (0.3, 1)
+STILL_GOING_ON_PATIENCE_S = 60
 LARGEST_PAGE = 1000
+LOOK_FIRST = "It may have taken effect, so look before you repeat it."
 
 
 class Portal:
@@ -58,12 +63,21 @@ class Portal:
             query["cursor"] = parse_qs(urlsplit(page["next"]).query)["cursor"][0]
 
     def _call(self, method: str, route: str, **details: Any) -> Any:
-        for pause_s in PAUSES_BETWEEN_TRIES_S:
+        pauses_s, may_have_arrived = list(PAUSES_BETWEEN_TRIES_S), False
+        deadline = time.monotonic() + STILL_GOING_ON_PATIENCE_S
+        while True:
             try:
                 return self._call_once(method, route, **details)
-            except Unreachable:
-                time.sleep(pause_s)
-        return self._call_once(method, route, **details)
+            except Unreachable as failure:
+                may_have_arrived |= isinstance(failure, Unanswered)
+                if isinstance(failure, StillGoingOn) and time.monotonic() < deadline:
+                    time.sleep(1)
+                elif pauses_s:
+                    time.sleep(pauses_s.pop(0))
+                elif may_have_arrived and method == "POST":
+                    raise Unanswered(f"{failure} {LOOK_FIRST}") from failure
+                else:
+                    raise
 
     def _call_once(self, method: str, route: str, **details: Any) -> Any:
         import httpx2
@@ -74,7 +88,12 @@ class Portal:
             raise Failure("The command line holds text that is not valid UTF-8.") from error
         except httpx2.HTTPError as error:
             cause = str(error).rstrip(".") or type(error).__name__
-            raise Unreachable(f"{self.url} does not answer: {cause}. Running jobs carry on.") from error
+            was_never_sent = isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout)
+            kind = Unreachable if was_never_sent else Unanswered
+            raise kind(f"{self.url} does not answer: {cause}. Running jobs carry on.") from error
+        return self._answer_in(response, route)
+
+    def _answer_in(self, response: "httpx2.Response", route: str) -> Any:
         status = response.status_code
         if status == HTTPStatus.NO_CONTENT:
             return None
@@ -86,7 +105,7 @@ class Portal:
             answer = response.json()
             message = "" if response.is_success else answer["error"]["message"]
         except (ValueError, KeyError, TypeError):
-            raise Unreachable(
+            raise Unanswered(
                 f"{self.url} answered {status} {response.reason_phrase}, and not as GPU Portal does. "
                 "It may be down, or the address may be wrong."
             ) from None
@@ -94,6 +113,8 @@ class Portal:
             raise NotSignedIn(f"{message} Run `gpuportal login {self.url}`.", answer=answer)
         if status == HTTPStatus.TOO_MANY_REQUESTS:
             raise Unreachable(message, answer=answer)
+        if status == HTTPStatus.CONFLICT and "Retry-After" in response.headers:
+            raise StillGoingOn("The portal began this, and has not said how it ended.")
         if status == HTTPStatus.NOT_FOUND:
             message = f"The portal has no {route.rstrip('/')}."
         if not response.is_success:

@@ -25,5 +25,13 @@ class Unreachable(Failure):
     exit_code, code = 3, "unreachable"
 
 
+class Unanswered(Unreachable):
+    """The portal may have got the call, and carried it out."""
+
+
+class StillGoingOn(Unanswered):
+    """The portal has an earlier try of this call, and has not finished it."""
+
+
 class NotSignedIn(Failure):
     exit_code, code = 4, "not_authenticated"

@@ -1,6 +1,7 @@
 import pytest
 
 from budgets.services import accounts
+from gpuportal.core.models import KeyedCall
 from scheduling import estimates
 from scheduling.models import Estimate, Job
 from tests.lab import state
@@ -57,6 +58,23 @@ def test_an_answer_that_is_lost_submits_nothing_twice(lab, gpuportal, wire):
         False,
     )
     assert wire.calls.count("POST jobs/") == 2
+
+
+def test_a_call_that_is_still_going_on_is_awaited(lab, gpuportal, wire, monkeypatch):
+    wire.answers_to_lose = 1
+    statuses = iter([None, None, None, None, 201])
+    monkeypatch.setattr("time.sleep", lambda _: KeyedCall.objects.update(status=next(statuses)))
+
+    assert gpuportal(lab.alice, "run", "--json", "true").json["id"] == Job.objects.get().pk
+
+
+def test_when_no_answer_comes_it_says_that_the_job_may_exist(lab, gpuportal, wire):
+    wire.answers_to_lose = 3
+
+    result = gpuportal(lab.alice, "run", "true")
+
+    assert (result.code, Job.objects.count()) == (3, 1)
+    assert "may have taken effect" in result.err
 
 
 def test_with_several_projects_it_asks_which(lab, gpuportal):

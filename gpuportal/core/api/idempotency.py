@@ -54,9 +54,11 @@ def _answer_again(call: KeyedCall, fingerprint: str) -> HttpResponse:
     if call.fingerprint != fingerprint:
         return error_response(409, "That idempotency key was used for a different call.")
     if call.status is None:
-        return error_response(
+        response = error_response(
             409,
             "The first call with this idempotency key is still going on, or was cut off. "
             "Repeat it shortly, or look whether it took effect.",
         )
+        response["Retry-After"] = "1"
+        return response
     return HttpResponse(call.answer, "application/json", call.status, headers={"Idempotent-Replayed": "true"})
