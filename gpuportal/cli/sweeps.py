@@ -2,7 +2,9 @@
 
 import math
 import re
+import shlex
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from itertools import product
 
 from .client import Json
@@ -18,7 +20,8 @@ def variations_of(axes: Mapping[str, str | list[str]], terms: Json) -> list[Json
     if not 1 <= (count := math.prod(map(len, values))) <= MOST_JOBS:
         raise Failure(f"That is {count:,} jobs, and a sweep has 1 to {MOST_JOBS:,}.")
     combinations = product(*(map(str, each) for each in values))
-    return [_variation(dict(zip(axes, each, strict=True)), terms) for each in combinations]
+    words = _words_of(terms["command"])
+    return [_variation(dict(zip(axes, each, strict=True)), terms, words) for each in combinations]
 
 
 def _values(written: str | list[str]) -> Sequence[object]:
@@ -29,8 +32,19 @@ def _values(written: str | list[str]) -> Sequence[object]:
     return [value.strip() for value in written.split(",")]
 
 
-def _variation(values: dict[str, str], terms: Json) -> Json:
+def _words_of(command: str) -> list[str]:
+    """Empty if it is a line for sh, and not only words in quotes."""
+    with suppress(ValueError):
+        if shlex.join(words := shlex.split(command)) == command:
+            return words
+    return []
+
+
+def _variation(values: dict[str, str], terms: Json, words: list[str]) -> Json:
+    def filled(text: str) -> str:
+        return re.sub(r"(?<!\$)\{(\w+)\}", lambda found: values.get(found[1], found[0]), text)
+
     name = " ".join([terms.get("name", ""), *(f"{name}={value}" for name, value in values.items())])
-    command = re.sub(r"(?<!\$)\{(\w+)\}", lambda found: values.get(found[1], found[0]), terms["command"])
+    command = shlex.join(map(filled, words)) if words else filled(terms["command"])
     variation = {"name": name.strip()[:LONGEST_NAME], "environment": values}
     return variation if command == terms["command"] else variation | {"command": command}

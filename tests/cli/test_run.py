@@ -1,3 +1,5 @@
+import shlex
+
 import pytest
 
 from budgets.services import accounts
@@ -188,3 +190,8 @@ def test_a_sweep_of_a_thousand_is_one_call_and_so_is_cancelling_it(
 def test_a_bad_sweep_submits_nothing(lab, gpuportal, sweep, cause):
     assert cause in gpuportal(lab.alice, "run", "--sweep", sweep, "true").err
     assert not Job.objects.exists()
+
+
+def test_a_value_stays_one_word_whatever_it_holds(lab, gpuportal):
+    gpuportal(lab.alice, "run", "--sweep", "TEXT=it's a cat; maybe", "--", "draw", "--prompt={TEXT}")
+    assert shlex.split(Job.objects.get().command) == ["draw", "--prompt=it's a cat; maybe"]
