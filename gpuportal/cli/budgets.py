@@ -7,8 +7,17 @@ from typing import Any
 from gpuportal.core.amounts import format_gpus, format_hours, format_number
 
 from .client import Json, Portal, given
-from .errors import Failure
-from .options import add_command, add_completed, add_pool, add_project, number, pool_to_use, project_to_use
+from .errors import Failure, WrongCommandLine
+from .options import (
+    add_command,
+    add_completed,
+    add_pool,
+    add_project,
+    amount,
+    number,
+    pool_to_use,
+    project_to_use,
+)
 from .output import moment, print_json, print_table, say, show
 
 USUAL_DAYS = 30
@@ -24,9 +33,9 @@ def add_to(subparsers: Any) -> None:
     parser.add_argument("purpose", metavar="PURPOSE", help="what the hours are for, in quotes")
     add_project(parser)
     add_pool(parser)
-    amount = parser.add_mutually_exclusive_group(required=True)
-    amount.add_argument("--gpu-hours", type=float, metavar="N")
-    amount.add_argument("--gpus", type=float, metavar="N", help="this many, all through the period")
+    how_much = parser.add_mutually_exclusive_group(required=True)
+    how_much.add_argument("--gpu-hours", type=amount, metavar="N")
+    how_much.add_argument("--gpus", type=amount, metavar="N", help="this many, all through the period")
     parser.add_argument("--first-day", metavar="YYYY-MM-DD", help="today by default")
     end = parser.add_mutually_exclusive_group()
     end.add_argument("--last-day", metavar="YYYY-MM-DD")
@@ -34,7 +43,7 @@ def add_to(subparsers: Any) -> None:
 
     parser = add_command(subparsers, "approve", approve)
     add_completed(parser, _inbox_ids, "request", type=number, nargs="?", metavar="REQUEST", help="its number")
-    parser.add_argument("--gpu-hours", type=float, metavar="N", help="grant this, and not what was asked")
+    parser.add_argument("--gpu-hours", type=amount, metavar="N", help="grant this, and not what was asked")
     parser.add_argument("--reason", default="", help="the requester is told")
     parser.add_argument("-y", "--yes", action="store_true", help="do not ask first, in a terminal")
 
@@ -84,6 +93,8 @@ def approve(options: Namespace) -> None:
     """Grant a request. Without one, list those that wait for you."""
     portal = Portal()
     if options.request is None:
+        if options.gpu_hours is not None or options.reason or options.yes:
+            raise WrongCommandLine("Give the request's number. `gpuportal approve` alone lists them.")
         _list_inbox(portal, as_json=options.json)
         return
     route = f"requests/{options.request}/"
@@ -128,8 +139,8 @@ def _inbox_ids(portal: Portal) -> list[int]:
 
 
 def _terms(asked: Json) -> str:
-    amount = f"{format_hours(asked['gpu_seconds'])} GPU-hours of {asked['pool']}"
-    return f"{amount} for {asked['account_path']}, {asked['first_day']} to {asked['last_day']}"
+    hours = f"{format_hours(asked['gpu_seconds'])} GPU-hours of {asked['pool']}"
+    return f"{hours} for {asked['account_path']}, {asked['first_day']} to {asked['last_day']}"
 
 
 def _allocation_row(allocation: Json) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from .client import Json, Portal
-from .errors import Failure, NotSignedIn, Unreachable
+from .errors import Failure, NotSignedIn, Unreachable, WrongCommandLine
 from .options import add_command, add_job, number
 from .output import moment, print_json, say, show
 
@@ -27,7 +27,7 @@ def add_to(subparsers: Any) -> None:
 def cancel(options: Namespace) -> int:
     """End jobs for good. A running one gets its notice and its grace."""
     if bool(options.job) == bool(options.sweep):
-        raise Failure("Give either the numbers of jobs, or --sweep and a sweep's number.")
+        raise WrongCommandLine("Give either the numbers of jobs, or --sweep and a sweep's number.")
     if options.sweep:
         return _act(options, "sweeps", [options.sweep], "cancel", lambda _: "is cancelled")
     return _act(

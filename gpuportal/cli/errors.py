@@ -21,6 +21,10 @@ class Failure(Exception):
             print_json(self.answer)
 
 
+class WrongCommandLine(Failure):
+    exit_code = 2
+
+
 class Unreachable(Failure):
     exit_code, code = 3, "unreachable"
 

@@ -8,8 +8,8 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from .client import Json, Portal, given
-from .errors import Failure
-from .options import add_pool, add_project, pool_to_use, project_to_use
+from .errors import Failure, WrongCommandLine
+from .options import add_pool, add_project, amount, pool_to_use, project_to_use
 
 DEFAULTS: Json = {"gpus": 1, "slice": "1h"}
 # A file's keys are the API's fields, and so is each flag's `dest`.
@@ -71,7 +71,7 @@ def add_run_flags(parser: ArgumentParser) -> None:
     add("--image", help="for Kubernetes; your directory and variables are then not carried")
     add("--gpus-per-node", type=int, metavar="N")
     add("--cpus-per-gpu", type=int, metavar="N")
-    add("--memory-gb-per-gpu", type=float, metavar="N")
+    add("--memory-gb-per-gpu", type=amount, metavar="N")
     add("--label", dest="labels", action="append", metavar="LABEL", help="only on nodes with it; repeatable")
     add("--exclude", dest="excluded_nodes", action="append", metavar="NODE", help="repeatable")
     add("--built-in", metavar="NAME", help="in the demo, instead of a command")
@@ -88,8 +88,15 @@ def terms_of(options: Namespace, portal: Portal, from_file: Json) -> Json:
         return terms | {"environment": variables}
     directory = terms.get("working_directory", ".")
     if not directory.startswith("~"):
-        terms["working_directory"] = os.path.abspath(directory)  # noqa: PTH100 (links stay as the caller has them)
+        terms["working_directory"] = _full_path(directory)
     return terms | {"environment": ({} if options.clean_env else carried_variables()) | variables}
+
+
+def _full_path(directory: str) -> str:
+    try:
+        return os.path.abspath(directory)  # noqa: PTH100 (links stay as the caller has them)
+    except FileNotFoundError:
+        raise Failure("The present directory has been removed. Go to another, or give --directory.") from None
 
 
 def command_line(words: list[str]) -> str | None:
@@ -100,7 +107,7 @@ def command_line(words: list[str]) -> str | None:
 def assignment(text: str, flag: str) -> tuple[str, str]:
     name, equals, value = text.partition("=")
     if not equals:
-        raise Failure(f"{flag} takes NAME=VALUE, unlike “{text}”.")
+        raise WrongCommandLine(f"{flag} takes NAME=VALUE, unlike “{text}”.")
     return name, value
 
 

@@ -14,7 +14,7 @@ from gpuportal.core.token_secrets import digest_of, new_secret
 
 from . import logins
 from .client import Portal
-from .errors import Failure, NotSignedIn
+from .errors import Failure, NotSignedIn, WrongCommandLine
 from .options import add_command
 from .output import say, show
 
@@ -37,7 +37,7 @@ def login(options: Namespace) -> None:
     """
     url = options.url or os.environ.get(logins.URL_VARIABLE) or getattr(logins.stored_login(), "url", "")
     if not url:
-        raise Failure("Give the portal's address: gpuportal login https://portal.example.org")
+        raise WrongCommandLine("Give the portal's address: gpuportal login https://portal.example.org")
     new = logins.checked(url, _read_token() if options.with_token else new_secret())
     portal = Portal(new)
     if not options.with_token:

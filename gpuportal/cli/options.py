@@ -1,5 +1,6 @@
 """What the commands' options share: their defaults, and their completion."""
 
+import math
 from argparse import ArgumentParser, ArgumentTypeError, Namespace, RawDescriptionHelpFormatter
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -65,6 +66,12 @@ def number(text: str) -> int:
     if not (digits.isascii() and digits.isdecimal() and len(digits) < 19):
         raise ArgumentTypeError(f"“{text}” is not a whole number")
     return int(digits)
+
+
+def amount(text: str) -> float:
+    if not math.isfinite(value := float(text)):
+        raise ValueError(text)
+    return value
 
 
 def project_to_use(portal: Portal, name: str | None) -> str:

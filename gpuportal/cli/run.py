@@ -1,5 +1,6 @@
 """`gpuportal run`"""
 
+import re
 import time
 from argparse import Namespace
 from pathlib import Path
@@ -9,7 +10,7 @@ from gpuportal.core.amounts import format_gpus, format_hours
 
 from . import job_terms
 from .client import Json, Portal
-from .errors import Failure
+from .errors import WrongCommandLine
 from .following import follow
 from .job_file import read_job_file
 from .jobs import describe_outlook
@@ -62,13 +63,14 @@ def run(options: Namespace) -> int:
     It runs in the present directory with this shell's variables, so an active conda or venv just works.
     """
     from_file = read_job_file(options.file) if options.file else {}
-    axes = from_file.pop("sweep", {}) | dict(job_terms.assignment(each, "--sweep") for each in options.sweep)
+    axes = from_file.pop("sweep", {}) | _axes(options.sweep)
+    _refuse_file_as_command(options.command)
     if options.follow and (axes or options.json):
-        raise Failure("--follow streams one job's log, so it cannot go with a sweep or --json.")
+        raise WrongCommandLine("--follow streams one job's log, so it cannot go with a sweep or --json.")
     portal = Portal()
     terms = job_terms.terms_of(options, portal, from_file)
     if "command" not in terms and (axes or not (options.dry_run or "built_in" in terms)):
-        raise Failure("Give the command after --, as in: gpuportal run -- python train.py")
+        raise WrongCommandLine("Give the command after --, as in: gpuportal run -- python train.py")
     variations = variations_of(axes, terms) if axes else []
 
     if options.dry_run:
@@ -84,6 +86,19 @@ def run(options: Namespace) -> int:
     else:
         (say if options.follow else show)(f"Submitted job {made['id']}: {portal.url}/jobs/{made['id']}/")
     return follow(portal, made["id"], run=1) if options.follow else 0
+
+
+def _axes(flags: list[str]) -> dict[str, str]:
+    axes = dict(job_terms.assignment(each, "--sweep") for each in flags)
+    if len(axes) < len(flags):
+        raise WrongCommandLine("Give --sweep once for each name, with all of its values: NAME=a,b,c")
+    return axes
+
+
+def _refuse_file_as_command(words: list[str]) -> None:
+    """In other tools, -f names a file."""
+    if words and re.fullmatch(r"\S+\.ya?ml", words[0]):
+        raise WrongCommandLine(f"To read a job from a file: gpuportal run --file {words[0]}")
 
 
 def _quote(portal: Portal, terms: Json, *, jobs: int, as_json: bool) -> None:

@@ -148,7 +148,6 @@ def test_a_file_is_read_as_typed_and_flags_win(lab, gpuportal, tmp_path, encodin
         ("#" * 2**21, "larger than"),
         ("command: x\nslice: 30", "Add a unit"),
         ("command: x\ngpus: many", "gpus: A valid integer is required."),
-        ("gpus: 1", "Give the command after --"),
     ],
     ids=lambda value: value[:30],
 )
@@ -195,3 +194,31 @@ def test_a_bad_sweep_submits_nothing(lab, gpuportal, sweep, cause):
 def test_a_value_stays_one_word_whatever_it_holds(lab, gpuportal):
     gpuportal(lab.alice, "run", "--sweep", "TEXT=it's a cat; maybe", "--", "draw", "--prompt={TEXT}")
     assert shlex.split(Job.objects.get().command) == ["draw", "--prompt=it's a cat; maybe"]
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("run", "Give the command after --"),
+        ("run -f job.yaml", "gpuportal run --file job.yaml"),
+        ("run job.yml --dry-run", "gpuportal run --file job.yml"),
+        ("run --sweep A=1,2 --sweep A=3 true", "once for each name"),
+        ("run --sweep A=1,2 --follow true", "cannot go with a sweep"),
+        ("run --env A true", "takes NAME=VALUE"),
+        ("run --memory-gb-per-gpu inf true", "invalid amount"),
+        ("request --gpus nan Why.", "invalid amount"),
+        ("approve --gpu-hours 3", "Give the request's number"),
+        ("cancel", "Give either"),
+    ],
+)
+def test_a_wrong_command_line_exits_with_2(lab, gpuportal, line, cause):
+    result = gpuportal(lab.alice, *line.split())
+    assert (result.code, Job.objects.count()) == (2, 0)
+    assert cause in result.err
+
+
+def test_a_directory_that_has_been_removed_is_named_as_the_cause(lab, gpuportal, monkeypatch, tmp_path):
+    (gone := tmp_path / "gone").mkdir()
+    monkeypatch.chdir(gone)
+    gone.rmdir()
+    assert "has been removed" in gpuportal(lab.alice, "run", "true").err
