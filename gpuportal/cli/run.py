@@ -19,17 +19,6 @@ from .output import print_json, say, show
 from .sweeps import variations_of
 
 ESTIMATE_PATIENCE_S = 15
-# What the job does has no bearing on its cost or its start.
-NOT_QUOTED = (
-    "name",
-    "command",
-    "built_in",
-    "working_directory",
-    "environment",
-    "notice_signal",
-    "time_limit",
-    "retries",
-)
 EXAMPLES = """\
   gpuportal run --project vision/depth --gpus 8 --slice 2h -- python train.py
   gpuportal run --file job.yaml --dry-run
@@ -74,7 +63,9 @@ def run(options: Namespace) -> int:
     variations = variations_of(axes, terms) if axes else []
 
     if options.dry_run:
-        _quote(portal, terms, jobs=len(variations) or 1, as_json=options.json)
+        _quote(
+            portal, terms | (variations[0] if axes else {}), jobs=len(variations) or 1, as_json=options.json
+        )
         return 0
     made = portal.post("sweeps/", terms | {"variations": variations}) if axes else portal.post("jobs/", terms)
     if options.json:
@@ -102,9 +93,8 @@ def _refuse_file_as_command(words: list[str]) -> None:
 
 
 def _quote(portal: Portal, terms: Json, *, jobs: int, as_json: bool) -> None:
-    draft = {name: value for name, value in terms.items() if name not in NOT_QUOTED}
     deadline = time.monotonic() + ESTIMATE_PATIENCE_S
-    while not (quote := portal.post("jobs/quote/", draft))["outlook"] and time.monotonic() < deadline:
+    while not (quote := portal.post("jobs/quote/", terms))["outlook"] and time.monotonic() < deadline:
         time.sleep(0.3)
     if as_json:
         print_json(quote | {"jobs": jobs})

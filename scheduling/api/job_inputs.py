@@ -8,7 +8,15 @@ from scheduling.models import Cluster, Job, Node
 from scheduling.services.sweeps import MOST_JOBS
 
 
-class DraftInput(Input):
+class VariationInput(Input):
+    name = serializers.CharField(required=False, allow_blank=True)
+    command = serializers.CharField(required=False, help_text="A line for sh.")
+    environment = serializers.DictField(
+        child=serializers.CharField(allow_blank=True, trim_whitespace=False), required=False
+    )
+
+
+class JobInput(VariationInput):
     project = AccountField()
     pool = PoolField()
     cluster = serializers.SlugRelatedField(
@@ -26,17 +34,6 @@ class DraftInput(Input):
     memory_gb_per_gpu = serializers.FloatField(required=False, min_value=0)
     labels = serializers.ListField(child=serializers.CharField(max_length=253), required=False)
     excluded_nodes = serializers.ListField(child=serializers.CharField(max_length=253), required=False)
-
-
-class VariationInput(Input):
-    name = serializers.CharField(required=False, allow_blank=True)
-    command = serializers.CharField(required=False, help_text="A line for sh.")
-    environment = serializers.DictField(
-        child=serializers.CharField(allow_blank=True, trim_whitespace=False), required=False
-    )
-
-
-class JobInput(DraftInput, VariationInput):
     built_in = serializers.CharField(required=False, help_text="In the demo, instead of a command.")
     working_directory = serializers.CharField(required=False, allow_blank=True)
     notice_signal = serializers.ChoiceField(Job.Signal.choices, required=False)

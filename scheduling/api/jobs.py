@@ -8,6 +8,7 @@ from rest_framework.response import Response
 
 from gpuportal.core.api.authentication import ApiRequest
 from gpuportal.core.api.inputs import parsed
+from gpuportal.core.changes import check_valid
 from gpuportal.core.errors import Conflict, require
 from scheduling import estimates
 from scheduling.access import may_read, require_control
@@ -17,6 +18,7 @@ from scheduling.logs import read_log
 from scheduling.models import Job, Run
 from scheduling.quotes import quote
 from scheduling.services import faults, jobs, runs
+from scheduling.services.job_checks import check_program
 from scheduling.waiting import waits_of
 
 from . import job_inputs as inputs
@@ -51,11 +53,14 @@ class JobViewSet(viewsets.GenericViewSet):
         job = jobs.submit_job(actor=request.user, **options)
         return _job_response(job, status.HTTP_201_CREATED)
 
-    @extend_schema(request=inputs.DraftInput, responses=outputs.QuoteSerializer)
+    @extend_schema(request=inputs.JobInput, responses=outputs.QuoteSerializer)
     @action(detail=False, methods=["post"])
     def quote(self, request: ApiRequest) -> Response:
-        """What a job would cost and when it would start. Nothing is submitted."""
-        draft = jobs.draft_job(actor=request.user, **parsed(inputs.DraftInput, request.data))
+        """What a job would cost and when it would start. It needs no command, and nothing is submitted."""
+        draft = jobs.draft_job(actor=request.user, **parsed(inputs.JobInput, request.data))
+        if draft.command or draft.built_in:
+            check_program(draft)
+        check_valid(draft)
         return Response(outputs.QuoteSerializer(quote(draft)).data)
 
     @extend_schema(request=inputs.JobChangeInput)

@@ -3,6 +3,7 @@ import shlex
 import pytest
 
 from budgets.services import accounts
+from gpuportal.core import people
 from gpuportal.core.models import KeyedCall
 from scheduling import estimates
 from scheduling.models import Estimate, Job
@@ -102,6 +103,20 @@ def test_a_dry_run_tells_cost_and_start_and_submits_nothing(lab, gpuportal, monk
     ]
     assert "would run as spare" in too_dear.out
     assert not Job.objects.exists()
+
+
+@pytest.mark.parametrize(
+    "flags", ["--time-limit soon", "--env 1A=b", "--sweep 1A=b,c", "--retries 999", "--priority 9999"]
+)
+def test_a_dry_run_refuses_what_the_submission_would(lab, gpuportal, flags):
+    dry, real = (gpuportal(lab.alice, "run", *mode, *flags.split(), "true") for mode in (["--dry-run"], []))
+    assert (dry.code, real.code) == (1, 1)
+
+
+def test_a_dry_run_tells_someone_who_may_run_no_command(lab, gpuportal):
+    people.change_person(actor=lab.director, person=lab.alice, is_trusted=False, unix_account="")
+    dry = gpuportal(lab.alice, "run", "--dry-run", "true")
+    assert (dry.code, dry.err) == (1, gpuportal(lab.alice, "run", "true").err)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
