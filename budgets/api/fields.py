@@ -35,11 +35,15 @@ class _NamedField(serializers.SlugRelatedField):
 
 
 class PoolField(_NamedField):
+    default_error_messages = {"does_not_exist": "There is no pool named {value}."}
+
     def __init__(self, **options: Any) -> None:
         super().__init__(slug_field="name", queryset=Pool.objects.all(), **options)
 
 
 class PersonField(_NamedField):
+    default_error_messages = {"does_not_exist": "No active person has the username {value}."}
+
     def __init__(self, **options: Any) -> None:
         super().__init__(slug_field="username", queryset=User.objects.filter(is_active=True), **options)
 

@@ -14,6 +14,7 @@ from .options import (
     add_pool,
     add_project,
     amount,
+    check_names,
     number,
     pool_to_use,
     project_to_use,
@@ -58,6 +59,8 @@ def budget(options: Namespace) -> None:
     member = None if options.everyone else portal.username
     allocations = list(portal.each("allocations/", member=member, ended=False, pool=options.pool))
     asked = list(portal.each("requests/", requester=portal.username, state="pending", pool=options.pool))
+    if not allocations:
+        check_names(portal, pool=options.pool)
     if options.json:
         print_json({"allocations": allocations, "requests": asked})
         return

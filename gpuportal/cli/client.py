@@ -1,5 +1,6 @@
 """Calls to the portal's API, whose errors become a command's."""
 
+import re
 import secrets
 import time
 from collections.abc import Iterator
@@ -116,7 +117,7 @@ class Portal:
         if status == HTTPStatus.CONFLICT and "Retry-After" in response.headers:
             raise StillGoingOn("The portal began this, and has not said how it ended.")
         if status == HTTPStatus.NOT_FOUND:
-            message = f"The portal has no {route.rstrip('/')}."
+            message = _what_is_missing(route, message)
         if not response.is_success:
             raise Failure(message, answer=answer)
         return answer
@@ -124,3 +125,8 @@ class Portal:
 
 def given(values: Json) -> Json:
     return {name: value for name, value in values.items() if value is not None}
+
+
+def _what_is_missing(route: str, message: str) -> str:
+    found = re.match(r"(job|request|sweep)s/(\d+)/", route)
+    return f"There is no {found[1]} {found[2]}." if found else message

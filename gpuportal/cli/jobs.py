@@ -9,7 +9,16 @@ from gpuportal.core.amounts import format_gpus, format_hours
 
 from .client import LARGEST_PAGE, Json, Portal
 from .errors import Failure
-from .options import OPEN_STATES, add_command, add_job, add_pool, add_project, number, project_to_use
+from .options import (
+    OPEN_STATES,
+    add_command,
+    add_job,
+    add_pool,
+    add_project,
+    check_names,
+    number,
+    project_to_use,
+)
 from .output import moment, print_json, print_table, roughly, say, seconds_until, show
 
 ALTERNATIVES_PATIENCE_S = 5
@@ -34,16 +43,19 @@ def jobs(options: Namespace) -> None:
     """List your jobs that wait or run, newest first."""
     portal, limit = Portal(), options.limit or None
     is_anyones = options.everyone or options.project or options.sweep
+    project = options.project and project_to_use(portal, options.project)
     rows = portal.each(
         "jobs/",
         owner=options.user or (None if is_anyones else portal.username),
         state=None if options.all or options.sweep else OPEN_STATES,
-        project_path=options.project and project_to_use(portal, options.project),
+        project_path=project,
         pool=options.pool,
         sweep=options.sweep,
         limit=min(limit + 1, LARGEST_PAGE) if limit else LARGEST_PAGE,
     )
     listed = list(islice(rows, limit))
+    if not listed:
+        check_names(portal, pool=options.pool, project=project, user=options.user)
     if options.json:
         print_json(listed)
     elif listed:

@@ -9,7 +9,7 @@ from typing import Any
 from .client import Json, Portal
 from .control import for_each
 from .errors import Failure
-from .options import add_command, add_completed, add_pool
+from .options import add_command, add_completed, add_pool, check_names
 from .output import moment, print_json, print_table, say
 
 
@@ -34,7 +34,10 @@ def add_to(subparsers: Any) -> None:
 
 def who(options: Namespace) -> None:
     """Show who holds which GPU."""
-    everything = reversed(list(Portal().each("gpus/", pool=options.pool, at=options.at)))
+    portal = Portal()
+    everything = list(portal.each("gpus/", pool=options.pool, at=options.at))[::-1]
+    if not everything:
+        check_names(portal, pool=options.pool)
     wanted = options.text.casefold()
     gpus = [gpu for gpu in everything if wanted in " ".join([gpu["node_name"], *_holding(gpu)]).casefold()]
     if options.json:

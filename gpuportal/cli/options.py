@@ -89,6 +89,22 @@ def pool_to_use(portal: Portal, name: str | None) -> str:
     return name or _only(_pools(portal), "--pool")
 
 
+def check_names(
+    portal: Portal, *, pool: str | None, project: str | None = None, user: str | None = None
+) -> None:
+    """For a list that came back empty, as it also does for a misspelt name."""
+    if pool and pool not in (pools := _pools(portal)):
+        raise Failure(f"There is no pool named {pool}. There are: {', '.join(sorted(pools)) or 'none yet'}.")
+    if user and not any(portal.each("people/", username=user)):
+        raise Failure(f"Nobody has the username {user}.")
+    if project:
+        paths = [each["path"] for each in portal.each("accounts/", is_project=True)]
+        if project.casefold() not in map(str.casefold, paths):
+            alike = [path for path in paths if project.casefold() in path.casefold()]
+            guess = f" Did you mean {' or '.join(sorted(alike)[:5])}?" if alike else ""
+            raise Failure(f"There is no project with the path {project}.{guess}")
+
+
 def _only(choices: list[str], flag: str) -> str:
     if len(choices) != 1:
         raise Failure(f"Give {flag}, one of: {', '.join(sorted(choices)) or 'there is none yet'}.")

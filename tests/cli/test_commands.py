@@ -1,5 +1,7 @@
 import io
 
+import pytest
+
 from budgets.models import Request
 from budgets.services import requests
 from scheduling.models import Node
@@ -114,3 +116,27 @@ def test_names_and_logs_cannot_steer_the_terminal(lab, gpuportal):
     assert "\x1b" not in gpuportal(lab.alice, "why", job.pk).out
     assert gpuportal(lab.alice, "logs", job.pk).out == "\x1b[32mok\x1b[0m\r50%]52;c;AAAA\n"
     assert gpuportal(lab.bob, "logs", job.pk).code == 1
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("jobs --project chat", "There is no project with the path chat. Did you mean language/chat?"),
+        ("jobs --user alcie", "Nobody has the username alcie."),
+        ("jobs --pool h10", "There is no pool named h10. There are: h100."),
+        ("budget --pool h10", "There is no pool named h10."),
+        ("who --pool h10", "There is no pool named h10."),
+        ("run --pool h10 true", "There is no pool named h10."),
+        ("cancel 999", "There is no job 999."),
+        ("refuse 999 --reason No.", "There is no request 999."),
+    ],
+)
+def test_a_name_that_matches_nothing_is_named(lab, gpuportal, line, cause):
+    result = gpuportal(lab.bob, *line.split())
+    assert result.code == 1
+    assert cause in result.err
+
+
+def test_a_list_that_is_only_empty_is_no_error(lab, gpuportal):
+    result = gpuportal(lab.bob, "jobs", "--json", "-p", "Language/Chat", "-u", "alice", "--pool", "h100")
+    assert (result.code, result.json) == (0, [])

@@ -45,7 +45,7 @@ def test_a_stored_token_goes_to_no_other_portal(lab, gpuportal, wire, monkeypatc
 def test_each_kind_of_failure_has_its_exit_code_and_its_json(lab, gpuportal, wire, monkeypatch):
     refused = gpuportal(lab.alice, "why", 999, "--json")
     assert (refused.code, refused.json["error"]["code"]) == (1, "not_found")
-    assert refused.err == "gpuportal: The portal has no jobs/999.\n"
+    assert refused.err == "gpuportal: There is no job 999.\n"
     assert gpuportal(lab.alice, "why", "twelve").code == 2
 
     monkeypatch.setenv("GPUPORTAL_URL", URL)
