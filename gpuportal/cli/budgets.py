@@ -19,7 +19,7 @@ from .options import (
     pool_to_use,
     project_to_use,
 )
-from .output import moment, print_json, print_table, say, show
+from .output import dated_moment, print_json, print_table, say, show
 
 USUAL_DAYS = 30
 
@@ -153,6 +153,6 @@ def _allocation_row(allocation: Json) -> list[str]:
         allocation["state"],
         format_number(allocation["weight"]),
         *(format_hours(allocation[f"{name}_gpu_seconds"]) for name in ("granted", "used", "left")),
-        moment(allocation["starts_at"]),
-        moment(allocation["ends_at"]),
+        dated_moment(allocation["starts_at"]),
+        dated_moment(allocation["ends_at"]),
     ]

@@ -67,7 +67,8 @@ def follow(portal: Portal, job_id: int, *, run: int, rank: int = 0) -> int:
 
 
 def report_end(job: Json) -> int:
-    exit_code = "" if job["exit_code"] is None else f", with the exit code {job['exit_code']}"
+    is_told = job["exit_code"] is None or f"code {job['exit_code']}." in job["note"]
+    exit_code = "" if is_told else f", with the exit code {job['exit_code']}"
     state = {"cancelled": "was cancelled", "preempted": "was preempted"}.get(job["state"], job["state"])
     sentence = f"Job {job['id']} {state}{exit_code}. {job['note']}"
     say(f"[{sentence.strip()}]")

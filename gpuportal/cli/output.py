@@ -65,6 +65,10 @@ def moment(text: str | None) -> str:
     return f"{at:%H:%M:%S}" if at.date() == datetime.now().astimezone().date() else f"{at.day} {at:%b %H:%M}"
 
 
+def dated_moment(text: str) -> str:
+    return f"{datetime.fromisoformat(text).astimezone():%Y-%m-%d %H:%M}"
+
+
 def seconds_until(text: str) -> int:
     return round(datetime.fromisoformat(text).timestamp() - datetime.now().astimezone().timestamp())
 

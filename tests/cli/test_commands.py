@@ -4,6 +4,7 @@ import pytest
 
 from budgets.models import Request
 from budgets.services import requests
+from gpuportal.cli.following import report_end
 from scheduling.models import Node
 from tests.lab import last_run, state
 
@@ -68,7 +69,7 @@ def test_asking_for_hours_and_deciding(lab, gpuportal):
     )
 
     _, row = gpuportal(lab.bob, "budget").out.splitlines()
-    assert words(row).startswith("vision h100 active 1 240 0 240")
+    assert words(row).startswith("vision h100 active 1 240 0 240 2027-0")
 
 
 def test_in_a_terminal_only_the_request_that_was_shown_is_approved(lab, gpuportal, monkeypatch):
@@ -140,3 +141,8 @@ def test_a_name_that_matches_nothing_is_named(lab, gpuportal, line, cause):
 def test_a_list_that_is_only_empty_is_no_error(lab, gpuportal):
     result = gpuportal(lab.bob, "jobs", "--json", "-p", "Language/Chat", "-u", "alice", "--pool", "h100")
     assert (result.code, result.json) == (0, [])
+
+
+def test_the_end_of_a_job_gives_its_exit_code_once(capsys):
+    job = {"id": 7, "state": "failed", "exit_code": 3, "note": "It exited with code 3."}
+    assert (report_end(job), capsys.readouterr().err) == (3, "[Job 7 failed. It exited with code 3.]\n")
