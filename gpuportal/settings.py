@@ -202,7 +202,7 @@ REST_FRAMEWORK = {
     "DEFAULT_PERMISSION_CLASSES": ["gpuportal.core.api.authentication.TokenAllowsMethod"],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
     "DEFAULT_PARSER_CLASSES": ["gpuportal.core.api.parser.JSONParser"],
-    "DEFAULT_FILTER_BACKENDS": ["django_filters.rest_framework.DjangoFilterBackend"],
+    "DEFAULT_FILTER_BACKENDS": ["gpuportal.core.api.filtering.KnownFilters"],
     "DEFAULT_PAGINATION_CLASS": "gpuportal.core.api.pagination.NewestFirst",
     "DEFAULT_SCHEMA_CLASS": "gpuportal.core.api.schema.AutoSchema",
     "EXCEPTION_HANDLER": "gpuportal.core.api.errors.handle_error",

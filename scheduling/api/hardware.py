@@ -124,6 +124,7 @@ class GpuViewSet(viewsets.GenericViewSet):
     queryset = Gpu.objects.all()
     serializer_class = GpuSerializer
     filterset_class = GpuFilter
+    own_parameters = ["at"]
 
     @extend_schema(parameters=[MomentInput], responses=GpuSerializer(many=True))
     def list(self, request: ApiRequest) -> Response:

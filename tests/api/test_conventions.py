@@ -1,6 +1,7 @@
 """What holds for every route."""
 
 import pytest
+import yaml
 from django.core.management import call_command
 from rest_framework.test import APIClient
 
@@ -70,6 +71,8 @@ def test_an_answer_with_a_secret_is_not_stored(lab, api):
         (lambda client: client.post("/api/v1/jobs", {}), 404, "not_found"),
         (lambda client: client.get("/api/v1/jobs/0/"), 404, "not_found"),
         (lambda client: client.get("/api/v1/jobs/?state=asleep"), 400, "invalid"),
+        (lambda client: client.get("/api/v1/jobs/?user=bob"), 400, "invalid"),
+        (lambda client: client.get("/api/v1/pools/?name=h100"), 400, "invalid"),
         (lambda client: client.put("/api/v1/jobs/"), 405, "refused"),
         (lambda client: client.post("/api/v1/jobs/", "{", content_type="application/json"), 400, "invalid"),
         (
@@ -90,3 +93,5 @@ def test_every_error_has_the_one_shape(lab, api, call, status, code):
 def test_the_schema_is_valid_and_complete(db, tmp_path):
     call_command("spectacular", "--validate", "--fail-on-warn", "--file", tmp_path / "schema.yaml")
     assert "Idempotency-Key" in (tmp_path / "schema.yaml").read_text()
+    paths = yaml.safe_load((tmp_path / "schema.yaml").read_text())["paths"]
+    assert "project_path" in [each["name"] for each in paths["/api/v1/jobs/"]["get"]["parameters"]]
