@@ -40,6 +40,7 @@ router.register("gpus", hardware.GpuViewSet)
 router.register("maintenance", maintenance.MaintenanceViewSet)
 router.register("jobs", jobs.JobViewSet)
 router.register("sweeps", sweeps.SweepViewSet)
+router.register("failed-messages", settings.FailedMessageViewSet)
 router.register("audit", audit.AuditViewSet)
 
 urlpatterns = [
@@ -54,6 +55,7 @@ urlpatterns = [
     path("schema/", SpectacularAPIView.as_view(), name="schema"),
     path("allocations/<int:id>/use/", metrics.allocation_use, name="allocation-use"),
     path("pools/<slug:name>/use/", metrics.pool_use, name="pool-use"),
+    path("jobs/<int:id>/activity/", parking.job_activity, name="job-activity"),
     path("search/", search.search, name="search"),
     path("preferences/", settings.PreferencesView.as_view(), name="preferences"),
     path("settings/", settings.SiteSettingsView.as_view(), name="settings"),

@@ -1,8 +1,10 @@
-"""API routes for flags and exemptions."""
+"""API routes for a job's activity, flags and exemptions."""
 
+from django.shortcuts import get_object_or_404
 from drf_spectacular.utils import extend_schema
 from rest_framework import mixins, serializers, status, viewsets
-from rest_framework.decorators import action
+from rest_framework.decorators import action, api_view
+from rest_framework.request import Request
 from rest_framework.response import Response
 
 from gpuportal.core.api.authentication import ApiRequest
@@ -11,6 +13,20 @@ from metrics.models import Exemption, Flag
 from scheduling.models import Job
 
 from . import exemptions
+from .activity import activity_of
+
+
+class ActivitySerializer(serializers.Serializer):
+    busy_gpu_seconds = serializers.IntegerField(source="busy")
+    idle_gpu_seconds = serializers.IntegerField(source="idle")
+    unknown_gpu_seconds = serializers.IntegerField(source="unknown", help_text="Held without a sample.")
+
+
+@extend_schema(responses=ActivitySerializer)
+@api_view(["GET"])
+def job_activity(request: Request, id: int) -> Response:
+    """Whether a job's GPUs worked, over all of its runs."""
+    return Response(ActivitySerializer(activity_of(get_object_or_404(Job, pk=id))).data)
 
 
 class FlagSerializer(serializers.ModelSerializer):

@@ -2,7 +2,6 @@
 
 from django import forms
 from django.contrib import messages
-from django.db.models import Sum
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
@@ -20,11 +19,12 @@ from gpuportal.core.pages import (
     render_form,
     render_live,
 )
-from metrics.models import Exemption, Flag, RunActivity
+from metrics.models import Exemption, Flag
 from metrics.telemetry.coverage import coverage_of
 from scheduling.models import Job
 
 from . import exemptions
+from .activity import activity_of
 from .warnings import describe
 
 
@@ -61,16 +61,11 @@ def flag_list(request: PageRequest) -> HttpResponse:
 
 def job_activity(request: PageRequest, pk: int) -> HttpResponse:
     job = get_object_or_404(Job.objects.select_related("project"), pk=pk)
-    sums = RunActivity.objects.filter(run__job=job).aggregate(
-        busy=Sum("busy_gpu_seconds", default=0), idle=Sum("idle_gpu_seconds", default=0)
-    )
-    held = job.gpus * (job.ran_s + sum(run.length_s for run in job.runs.live()))
     flag = Flag.objects.raised().filter(run__job=job, run__ended_at=None).first()
     exemption = job.exemptions.order_by("id").last() if job.is_open else None
     is_pending = exemption is not None and exemption.state == "pending"
-    context = sums | {
+    context = activity_of(job) | {
         "job": job,
-        "unknown": max(0, held - sums["busy"] - sums["idle"]),
         "flag": flag,
         "cost": describe(flag) if flag else "",
         "exemption": exemption,

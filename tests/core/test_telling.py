@@ -193,3 +193,13 @@ def test_a_failed_job_reaches_mail_and_webhook(lab, mailbox, channel):
     lab.dispatch()
     assert "exited with code 3" in mailbox.collect()[0].get_content()
     assert "exited with code 3" in channel[0]
+
+
+def test_the_api_lists_failed_messages_without_their_links(lab, api):
+    Delivery.objects.create(recipient=lab.bob, text="Sent.")
+    Delivery.objects.create(recipient=lab.bob, text="Choose one at:", link="/password/abc/", error="Refused")
+
+    answer = api(lab.director).get("/api/v1/failed-messages/")
+
+    assert [each["error"] for each in answer.json()["results"]] == ["Refused"]
+    assert "/password/" not in answer.text

@@ -216,6 +216,8 @@ API = [
     ("settings", "patch", "", ADMINISTRATOR, {"overdue_days": 2}),
     ("allocation-list", "post", "", PARENTS_MANAGER, AMOUNT),
     ("allocation-cut", "post", "allocation", PARENTS_MANAGER, {"weight": 1, "reason": "Less."}),
+    ("delivery-list", "get", "", ADMINISTRATOR, None),
+    ("job-activity", "get", "job", EVERYONE, None),
     ("allocation-use", "get", "allocation", EVERYONE, None),
     ("pool-list", "post", "", ADMINISTRATOR, {"name": "new", "virtual_nodes": 1, "virtual_gpus": 1}),
     ("pool-detail", "patch", "pool", ADMINISTRATOR, {"gpus": 8}),

@@ -41,6 +41,8 @@ def test_an_hour_of_idleness_is_flagged_once_with_its_cost_until_a_gpu_works(
     assert "notebook" in browse(lab.bob).get("/idle/").text
     [row] = api(lab.bob).get("/api/v1/flags/").json()["results"]
     assert (row["job"], row["kind"], row["idle_gpu_seconds"]) == (job.pk, "parked", 32 * 3600)
+    activity = api(lab.bob).get(f"/api/v1/jobs/{job.pk}/activity/").json()
+    assert activity == {"busy_gpu_seconds": 0, "idle_gpu_seconds": 32 * 3600, "unknown_gpu_seconds": 0}
 
     collector.watch("30s", *[50] * 8)
     assert (flags(), last_run(job).parked_since) == ([], None)

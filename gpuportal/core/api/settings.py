@@ -1,12 +1,13 @@
 """API routes for what people and the lab's channel are told."""
 
-from rest_framework import serializers
+from django.db.models import QuerySet
+from rest_framework import mixins, serializers, viewsets
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from gpuportal.core import notifications
 from gpuportal.core.errors import require
-from gpuportal.core.models import Notification, SiteSettings
+from gpuportal.core.models import Delivery, Notification, SiteSettings
 
 from .authentication import ApiRequest
 from .inputs import Input, parsed
@@ -48,3 +49,26 @@ class SiteSettingsView(APIView):
             actor=request.user, **parsed(SiteSettingsSerializer, request.data)
         )
         return Response(SiteSettingsSerializer(site).data)
+
+
+class FailedMessageSerializer(serializers.ModelSerializer):
+    """Without its link, which can be as good as a password."""
+
+    summary = serializers.CharField(source="__str__")
+    next_try_at = serializers.DateTimeField(source="due_at", allow_null=True, help_text="Null once given up.")
+
+    class Meta:
+        model = Delivery
+        fields = ["id", "summary", "error", "attempts", "next_try_at"]
+
+
+class FailedMessageViewSet(mixins.ListModelMixin, viewsets.GenericViewSet):
+    """Mail and webhook messages that did not get through. For administrators."""
+
+    request: ApiRequest
+    queryset = Delivery.objects.none()
+    serializer_class = FailedMessageSerializer
+
+    def get_queryset(self) -> QuerySet[Delivery]:
+        require(self.request.user.is_superuser, "Only an administrator can see the messages that failed.")
+        return Delivery.objects.exclude(error="").select_related("recipient")
