@@ -7,6 +7,8 @@ import sys
 from argparse import ArgumentParser, RawDescriptionHelpFormatter
 from collections.abc import Sequence
 
+from gpuportal import __version__
+
 from . import budgets, collect, control, jobs, login, logs, nodes, printing, run, server, shell
 from .errors import Failure
 from .output import say
@@ -53,6 +55,7 @@ def build_parser() -> ArgumentParser:
         epilog=EPILOG,
         formatter_class=RawDescriptionHelpFormatter,
     )
+    parser.add_argument("--version", action="version", version=f"gpuportal {__version__}")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for part in PARTS:
         part.add_to(subparsers)

@@ -95,3 +95,11 @@ def test_the_schema_is_valid_and_complete(db, tmp_path):
     assert "Idempotency-Key" in (tmp_path / "schema.yaml").read_text()
     paths = yaml.safe_load((tmp_path / "schema.yaml").read_text())["paths"]
     assert "project_path" in [each["name"] for each in paths["/api/v1/jobs/"]["get"]["parameters"]]
+
+
+def test_tokens_can_be_filtered(lab, api):
+    client = api(lab.bob)
+    api(lab.bob, read_only=True)
+    assert [each["read_only"] for each in client.get("/api/v1/tokens/?read_only=true").json()["results"]] == [
+        True
+    ]

@@ -9,6 +9,7 @@ from contextlib import ExitStack
 import httpx2
 import pytest
 
+from gpuportal import __version__
 from tests.install.conftest import (
     bare_environment,
     free_port,
@@ -80,6 +81,7 @@ def test_the_demo_runs_from_a_wheel_and_its_backup_restores_into_postgresql(venv
 def test_the_demo_runs_when_installed_from_a_git_url(venv, scratch, clone):
     run(venv / "bin/pip", "uninstall", "--yes", "gpuportal")
     run(venv / "bin/pip", "install", f"git+file://{clone}", env=bare_environment())
+    assert run(venv / "bin/gpuportal", "--version") == f"gpuportal {__version__}\n"
     try_the_demo(venv, scratch / "git")
 
 

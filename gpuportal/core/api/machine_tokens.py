@@ -22,6 +22,7 @@ class MachineTokenViewSet(mixins.ListModelMixin, viewsets.GenericViewSet):
     request: ApiRequest
     queryset = MachineToken.objects.none()
     serializer_class = MachineTokenSerializer
+    filterset_fields = ["name", "scope"]
 
     def get_queryset(self) -> QuerySet[MachineToken]:
         machine_tokens.require_administrator(self.request.user)

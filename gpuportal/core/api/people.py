@@ -71,6 +71,7 @@ class TokenViewSet(mixins.ListModelMixin, viewsets.GenericViewSet):
     request: ApiRequest
     queryset = Token.objects.none()
     serializer_class = TokenSerializer
+    filterset_fields = ["name", "read_only"]
 
     def get_queryset(self) -> QuerySet[Token]:
         return tokens.live_tokens().filter(user=self.request.user)
