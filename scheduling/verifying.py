@@ -44,6 +44,7 @@ def _balances(pool: Pool) -> Iterator[str]:
         by_runs=_total(ended, LENGTH * F("gpus")),
         charged_in_ledger=_total(entries.filter(kind__in=ledger.USE), -F("gpu_seconds")),
     )
+    each: Any  # with the annotations
     for each in allocations.select_related("account").order_by("id"):
         subject = f"{each} of {each.account}"
         # A grant's hours are divided among its rates, as fractions.
@@ -92,8 +93,9 @@ def _unpaid_slices(pool: Pool) -> Iterator[str]:
         yield f"{run} is funded, and no allocation pays for it."
     owed_s = Seconds(Least("slice_ends_at", "ended_at")) - Seconds("started_at")
     ended = runs.filter(Exists(with_a_slice), ended_at__isnull=False)
-    for run in ended.annotate(unpaid_s=owed_s - _total(intervals, LENGTH)).filter(unpaid_s__gt=0).iterator():
-        yield f"{run} has not paid for {run.unpaid_s:,.0f} seconds of its slice."
+    short = ended.annotate(unpaid_s=owed_s - _total(intervals, LENGTH)).filter(unpaid_s__gt=0)
+    for pk, unpaid_s in short.values_list("pk", "unpaid_s"):
+        yield f"{runs.get(pk=pk)} has not paid for {unpaid_s:,.0f} seconds of its slice."
 
 
 def _rule_1(pool: Pool) -> Iterator[str]:
