@@ -1,5 +1,5 @@
 # A throwaway PostgreSQL and Redis on loopback. Source this, then:
-#   start_servers DIR   exports DATABASE_URL and REDIS_URL
+#   start_servers DIR [POSTGRES_OPTIONS]   exports DATABASE_URL and REDIS_URL
 #   stop_servers
 
 free_port() {
@@ -20,7 +20,7 @@ start_servers() {
     if ((EUID == 0)); then chown postgres "$postgres_dir"; fi
     as_database_user "$postgres_bin/initdb" -D "$postgres_dir" -U portal --auth trust -E UTF8 --no-sync >/dev/null
     as_database_user "$postgres_bin/pg_ctl" start -s -D "$postgres_dir" -l "$postgres_dir/log" \
-        -o "-p $postgres_port -k $postgres_dir -c listen_addresses=127.0.0.1 -c fsync=off"
+        -o "-p $postgres_port -k $postgres_dir -c listen_addresses=127.0.0.1 -c fsync=off ${2-}"
 
     redis_port=$(free_port)
     redis-server --bind 127.0.0.1 --port "$redis_port" --dir "$1" --save "" >"$1/redis.log" &

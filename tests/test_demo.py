@@ -10,6 +10,7 @@ from gpuportal.core import clock
 from gpuportal.core.models import User
 from gpuportal.demo.cast import SIGN_INS, demo_password
 from metrics.pyramid.report import Report, period_between
+from metrics.pyramid.totals import roll_up
 from metrics.telemetry.readings import latest_readings
 from scheduling.gpu_map.holds import runs_at
 from scheduling.gpu_map.moments import Moment
@@ -40,6 +41,7 @@ def test_the_demo_is_a_whole_lab_and_seeding_it_again_changes_nothing(settings, 
     busy_then = latest_readings([seat.gpu_id for seat in seats], at=a_week_ago.at)
     assert any(reading.utilization and not reading.is_stale(a_week_ago.at) for reading in busy_then.values())
 
+    roll_up(Pool.objects.get())
     week = Report(Pool.objects.get(), None, period_between())
     assert all(0 < level.percent <= 100 for level in week.levels)
     assert week.figures.down

@@ -142,14 +142,14 @@ def test_a_refusal_is_shown_and_taken_back_without_changing_the_owners_comment(c
 @pytest.mark.parametrize(
     ("id", "pattern", "path"),
     [
-        ("12", "", "/work/slurm-12.out"),
-        ("10_3", "", "/work/slurm-10_3.out"),
+        ("12", "", "/lab/slurm-12.out"),
+        ("10_3", "", "/lab/slurm-10_3.out"),
         ("10_3", "/logs/%u/%x-%A-%3a-%j.log", "/logs/alice/train-10-003-12.log"),
-        ("12", "out/%N.%t.100%%.%q", "/work/out/n1.0.100%.%q"),
+        ("12", "out/%N.%t.100%%.%q", "/lab/out/n1.0.100%.%q"),
     ],
 )
 def test_log_paths(id, pattern, path):
-    details = {"batch_flag": True, "batch_host": "n1", "current_working_directory": "/work"}
+    details = {"batch_flag": True, "batch_host": "n1", "current_working_directory": "/lab"}
 
     assert log_path_of(record(id, raw_id="12", standard_output=pattern, **details)) == path
 
