@@ -210,6 +210,7 @@ def measure(lab: Lab, size: int) -> None:
     database = urlsplit(os.environ["DATABASE_URL"])._replace(path=connection.settings_dict["NAME"]).geturl()
     gunicorn = ["-m", "gunicorn", "--config", "python:gpuportal.embedded.gunicorn_config"]
     environment = {"DATABASE_URL": database, "DJANGO_SETTINGS_MODULE": "gpuportal.settings"}
+    environment["GPUPORTAL_REQUESTS_A_SECOND"] = "1000000"  # all nodes post from one address here
     with server(*gunicorn, "--bind", "127.0.0.1:{port}", "gpuportal.wsgi", **environment) as (web, port):
         first = clock.to_seconds(clock.now()) - ROUNDS * ROUND_S
         post_round(Meter(web), port, secret, first)  # to warm up

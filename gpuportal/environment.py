@@ -37,6 +37,15 @@ def switch(name: str) -> bool:
     return setting(name, lambda word: words[word.lower()], "off", must_be="on or off")
 
 
+def count(name: str, default: int) -> int:
+    def parse(digits: str) -> int:
+        if int(digits) < 1:
+            raise ValueError
+        return int(digits)
+
+    return setting(name, parse, str(default), must_be="a whole number above 0")
+
+
 def one_of(name: str, *choices: str) -> str:
     """The first is the default."""
     return setting(name, lambda word: choices[choices.index(word)], choices[0], must_be=" or ".join(choices))

@@ -8,6 +8,7 @@ import environ
 from django.core.exceptions import ImproperlyConfigured
 
 from gpuportal import environment as env
+from gpuportal import limits
 from gpuportal.data_folder import prepare_data_folder, stored_secret_key
 from metrics.collector.batch import SAMPLE_EVERY_S
 
@@ -26,6 +27,7 @@ DISPATCH_EVERY_S = 2
 FORECAST_EVERY_S = 3 if DEMO else 15
 SERVICE_USER = env.text("GPUPORTAL_SERVICE_USER")
 JOB_MODE = env.one_of("GPUPORTAL_JOB_MODE", "shared", "isolated")
+REQUESTS_A_SECOND = env.count("GPUPORTAL_REQUESTS_A_SECOND", limits.REQUESTS_A_SECOND)
 
 # Its address. The portal speaks only HTTP, so one that starts with https:// is that of a proxy.
 
@@ -107,8 +109,10 @@ MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "gpuportal.core.middleware.content_security_policy",
-    "gpuportal.core.api.middleware.api_conventions",
     "django.contrib.sessions.middleware.SessionMiddleware",
+    "gpuportal.core.admission.limit_rate",
+    "gpuportal.core.admission.limit_size",
+    "gpuportal.core.api.middleware.api_conventions",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
@@ -181,8 +185,8 @@ LOGGING = {
     },
 }
 
-# A rollover table has a field for each account.
-DATA_UPLOAD_MAX_NUMBER_FIELDS = 10_000
+DATA_UPLOAD_MAX_MEMORY_SIZE = limits.CALL_BYTES
+DATA_UPLOAD_MAX_NUMBER_FIELDS = limits.FORM_FIELDS
 
 # Mail
 

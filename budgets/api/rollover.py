@@ -13,7 +13,8 @@ from budgets.rollover.calendar import next_period
 from budgets.services.rollover import apply_rollover, preview_rollover
 from budgets.use import balances
 from gpuportal.core.api.authentication import ApiRequest
-from gpuportal.core.api.inputs import Input, parsed
+from gpuportal.core.api.idempotency import NOT_KEPT
+from gpuportal.core.api.inputs import Input, ListField, parsed
 
 from .allocations import AllocationSerializer
 from .fields import AccountField, PoolField
@@ -29,8 +30,8 @@ class PlanInput(Input):
     pool = PoolField()
     first_day = serializers.DateField(required=False, help_text="By default, when most allocations end.")
     last_day = serializers.DateField(required=False)
-    weights = WeightInput(
-        many=True, default=list, help_text="The changed rows. Others keep their proportions."
+    weights = ListField(
+        child=WeightInput(), default=list, help_text="The changed rows. Others keep their proportions."
     )
 
 
@@ -67,7 +68,7 @@ class RolloverViewSet(viewsets.ViewSet):
     def preview(self, request: ApiRequest) -> Response:
         """Work the table out. Nothing changes."""
         table = preview_rollover(actor=request.user, **_plan(parsed(PlanInput, request.data)))
-        return Response(TableSerializer(table).data)
+        return Response(TableSerializer(table).data, headers=NOT_KEPT)
 
     @extend_schema(request=ApplyInput, responses={201: AllocationSerializer(many=True)})
     @action(detail=False, methods=["post"])

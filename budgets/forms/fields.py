@@ -10,7 +10,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from budgets.periods import Period
-from budgets.services.checks import LONGEST_TEXT
+from gpuportal import limits
 from gpuportal.core.forms import DayField
 
 USUAL_DAYS = 30
@@ -23,7 +23,9 @@ def choose_if_only_one(field: Any, choices: QuerySet[Any]) -> None:
 
 
 def text_field(*, rows: int = 3, **options: Any) -> forms.CharField:
-    return forms.CharField(max_length=LONGEST_TEXT, widget=forms.Textarea({"rows": rows}), **options)
+    return forms.CharField(
+        max_length=limits.TEXT_CHARACTERS, widget=forms.Textarea({"rows": rows}), **options
+    )
 
 
 def number_field(label: str, **options: Any) -> forms.DecimalField:

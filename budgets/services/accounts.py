@@ -5,14 +5,13 @@ from django.db import transaction
 from budgets import roles
 from budgets.locking import lock_tree
 from budgets.models import Account, Allocation, Membership, Pool, Request
+from gpuportal import limits
 from gpuportal.core import audit, clock
 from gpuportal.core.changes import save_valid
 from gpuportal.core.errors import Conflict, Refused, require
 from gpuportal.core.models import User
 
 from . import adjusting, charging, moving
-
-DEEPEST = 20
 
 
 @transaction.atomic
@@ -166,6 +165,6 @@ def _place(account: Account) -> None:
     parent = account.parent
     account.lineage = f"{parent.lineage if parent else '/'}{account.pk}/"
     account.path = f"{parent.path}/{account.name}".removeprefix("/") if parent else ""
-    if account.depth > DEEPEST:
-        raise Refused(f"The tree can be at most {DEEPEST} levels deep.", field="parent")
+    if account.depth > limits.TREE_DEPTH:
+        raise Refused(f"The tree can be at most {limits.TREE_DEPTH} levels deep.", field="parent")
     account.save(update_fields=["lineage", "path"])

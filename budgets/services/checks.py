@@ -6,12 +6,12 @@ from django.utils import timezone
 
 from budgets.models import Account, Pool
 from budgets.periods import Period
+from gpuportal import limits
 from gpuportal.core.amounts import format_gpus, format_hours
 from gpuportal.core.clock import HOUR
 from gpuportal.core.errors import Refused
 
 FURTHEST_YEARS = 10
-LONGEST_TEXT = 5000
 
 
 def checked_amount(gpu_hours: Decimal | float, pool: Pool, period: Period) -> int:
@@ -50,8 +50,8 @@ def check_fundable(account: Account) -> None:
 
 def checked_text(text: str, field: str, *, needed_because: str = "") -> str:
     text = text.strip()
-    if len(text) > LONGEST_TEXT:
-        raise Refused(f"Keep it to {LONGEST_TEXT:,} characters.", field=field)
+    if len(text) > limits.TEXT_CHARACTERS:
+        raise Refused(f"Keep it to {limits.TEXT_CHARACTERS:,} characters.", field=field)
     if needed_because and not text:
         raise Refused(needed_because, field=field)
     return text

@@ -11,6 +11,7 @@ from budgets.models import Account, Allocation, Remark, Request
 from budgets.periods import Period
 from budgets.room import Room, room_in
 from budgets.timeline import Span
+from gpuportal import limits
 from gpuportal.core import audit, clock
 from gpuportal.core.amounts import format_hours
 from gpuportal.core.errors import Conflict, Refused, require
@@ -19,7 +20,7 @@ from gpuportal.core.notifications import notify
 
 from . import accounts, requests
 from .allocations import allocate, tell_account
-from .checks import LONGEST_TEXT, check_fundable, check_period, checked_amount, checked_text
+from .checks import check_fundable, check_period, checked_amount, checked_text
 from .moving import take_for_request
 
 
@@ -125,7 +126,7 @@ def pass_up(
     )
     if basis := covering.order_by("granted").last():
         upward.kind, upward.based_on = Request.Kind.TOP_UP, basis
-    purpose = f"{reason}\n\nFor {request.path}: {request.purpose}"[:LONGEST_TEXT]
+    purpose = f"{reason}\n\nFor {request.path}: {request.purpose}"[: limits.TEXT_CHARACTERS]
     requests.set_figures(upward, period, missing / clock.HOUR, purpose)
     requests.send(upward, "asked for")
     step = f"passed it up, asking {parent.parent} for {format_hours(missing)} more GPU-hours for {parent}"

@@ -9,7 +9,7 @@ from http import HTTPStatus
 from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qs, urlsplit
 
-from .errors import Failure, NotSignedIn, StillGoingOn, Unanswered, Unreachable
+from .errors import Failure, NotSignedIn, StillGoingOn, TooFast, Unanswered, Unreachable
 from .logins import Login, current_login
 
 if TYPE_CHECKING:
@@ -19,7 +19,6 @@ Json = dict[str, Any]
 
 TIMEOUT_S = 60
 PAUSES_BETWEEN_TRIES_S = (0.3, 1)
-STILL_GOING_ON_PATIENCE_S = 60
 LARGEST_PAGE = 1000
 LOOK_FIRST = "It may have taken effect, so look before you repeat it."
 
@@ -29,6 +28,7 @@ class Portal:
         import httpx2
 
         self.url, token = login or current_login()
+        self._patience_s = timeout_s
         try:
             self._http = httpx2.Client(
                 base_url=f"{self.url}/api/v1/",
@@ -65,13 +65,13 @@ class Portal:
 
     def _call(self, method: str, route: str, **details: Any) -> Any:
         pauses_s, may_have_arrived = list(PAUSES_BETWEEN_TRIES_S), False
-        deadline = time.monotonic() + STILL_GOING_ON_PATIENCE_S
+        deadline = time.monotonic() + self._patience_s
         while True:
             try:
                 return self._call_once(method, route, **details)
             except Unreachable as failure:
                 may_have_arrived |= isinstance(failure, Unanswered)
-                if isinstance(failure, StillGoingOn) and time.monotonic() < deadline:
+                if isinstance(failure, StillGoingOn | TooFast) and time.monotonic() < deadline:
                     time.sleep(1)
                 elif pauses_s:
                     time.sleep(pauses_s.pop(0))
@@ -113,7 +113,7 @@ class Portal:
         if status == HTTPStatus.UNAUTHORIZED:
             raise NotSignedIn(f"{message} Run `gpuportal login {self.url}`.", answer=answer)
         if status == HTTPStatus.TOO_MANY_REQUESTS:
-            raise Unreachable(message, answer=answer)
+            raise TooFast(message, answer=answer)
         if status == HTTPStatus.CONFLICT and "Retry-After" in response.headers:
             raise StillGoingOn("The portal began this, and has not said how it ended.")
         if status == HTTPStatus.NOT_FOUND:

@@ -29,6 +29,10 @@ class Unreachable(Failure):
     exit_code, code = 3, "unreachable"
 
 
+class TooFast(Unreachable):
+    """The portal turned the call away untouched, and will take it shortly."""
+
+
 class Unanswered(Unreachable):
     """The portal may have got the call, and carried it out."""
 

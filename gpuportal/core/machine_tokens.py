@@ -1,7 +1,5 @@
 """Tokens for machines. Each has one scope, and opens no other route."""
 
-import secrets
-
 from django.db import connection, transaction
 from django.db.models import QuerySet
 from django.http import HttpRequest
@@ -10,7 +8,8 @@ from . import audit, clock
 from .changes import save_valid
 from .errors import require
 from .models import MachineToken, User
-from .token_secrets import digest_of
+from .token_secrets import digest_of, new_machine_secret
+from .tokens import bearer_secret
 
 Scope = MachineToken.Scope
 
@@ -21,14 +20,11 @@ def live_machine_tokens() -> QuerySet[MachineToken]:
 
 def has_scope(request: HttpRequest, scope: str) -> bool:
     """Whether the request's bearer token is a live machine token with this scope."""
-    scheme, _, secret = request.META.get("HTTP_AUTHORIZATION", "").partition(" ")
-    if scheme.lower() != "bearer":
-        return False
     # Every node asks every minute, and the ORM would take longer to write this than the database to answer.
     with connection.cursor() as cursor:
         cursor.execute(
             "SELECT 1 FROM core_machinetoken WHERE digest = %s AND scope = %s AND revoked_at IS NULL",
-            [digest_of(secret.strip()), str(scope)],
+            [digest_of(bearer_secret(request)), str(scope)],
         )
         return cursor.fetchone() is not None
 
@@ -41,7 +37,7 @@ def require_administrator(actor: User | None) -> None:
 def create_machine_token(*, actor: User | None, name: str, scope: str) -> tuple[MachineToken, str]:
     """Return the token and its secret, which can never be read again. It lasts until it is revoked."""
     require_administrator(actor)
-    secret = f"gpum_{secrets.token_urlsafe(32)}"
+    secret = new_machine_secret()
     token = MachineToken(name=name, scope=scope, digest=digest_of(secret), created_by=actor)
     save_valid(token)
     audit.record("machine_token.create", token, actor=actor, scope=scope)

@@ -10,7 +10,10 @@ from django_htmx.http import HttpResponseClientRefresh
 View = Callable[[HttpRequest], HttpResponse]
 
 # Plotly styles its elements inline. Scripts are never inline.
-POLICY = "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data: blob:; base-uri 'none'"
+POLICY = (
+    "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data: blob:; "
+    "object-src 'none'; base-uri 'none'; frame-ancestors 'none'"
+)
 
 
 def content_security_policy(get_response: View) -> View:

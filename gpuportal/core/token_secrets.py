@@ -3,9 +3,15 @@
 import hashlib
 import secrets
 
+MACHINE_PREFIX = "gpum_"
+
 
 def new_secret() -> str:
     return f"gpu_{secrets.token_urlsafe(32)}"
+
+
+def new_machine_secret() -> str:
+    return f"{MACHINE_PREFIX}{secrets.token_urlsafe(32)}"
 
 
 def digest_of(secret: str) -> str:

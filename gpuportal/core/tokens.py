@@ -4,12 +4,13 @@ from datetime import timedelta
 
 from django.db import transaction
 from django.db.models import QuerySet
+from django.http import HttpRequest
 
 from . import audit, clock
 from .changes import save_valid
 from .errors import Conflict, Refused, require
 from .models import Token, User
-from .token_secrets import digest_of, new_secret
+from .token_secrets import MACHINE_PREFIX, digest_of, new_secret
 
 LONGEST_DAYS = 366
 
@@ -18,7 +19,14 @@ def live_tokens() -> QuerySet[Token]:
     return Token.objects.filter(revoked_at=None, expires_at__gt=clock.now(), user__is_active=True)
 
 
+def bearer_secret(request: HttpRequest) -> str:
+    scheme, _, secret = request.META.get("HTTP_AUTHORIZATION", "").partition(" ")
+    return secret.strip() if scheme.lower() in ("bearer", "token") else ""
+
+
 def find_token(secret: str) -> Token | None:
+    if not secret or secret.startswith(MACHINE_PREFIX):
+        return None
     return live_tokens().select_related("user").filter(digest=digest_of(secret)).first()
 
 

@@ -6,7 +6,7 @@ from gpuportal.embedded.children import die_with_parent
 
 workers = 2
 threads = 4
-preload_app = True
+preload_app = True  # also makes the workers share one count of requests
 graceful_timeout = 5
 loglevel = "warning"
 control_socket_disable = True  # it would be made in the user's home

@@ -8,7 +8,7 @@ from rest_framework.decorators import action
 from rest_framework.response import Response
 
 from gpuportal.core.api.authentication import ApiRequest
-from gpuportal.core.api.inputs import Input, parsed
+from gpuportal.core.api.inputs import DictField, Input, parsed
 from scheduling.backends.protocol import Severity
 from scheduling.cluster_forms import MOST_DAYS
 from scheduling.filters import ClusterFilter, OutsideRunFilter
@@ -45,7 +45,7 @@ class ClusterSerializer(serializers.ModelSerializer):
 
 class ConnectionInput(Input):
     backend = serializers.ChoiceField(Cluster.Backend.choices)
-    options = serializers.DictField(default=dict, help_text=OPTIONS_HELP)
+    options = DictField(default=dict, help_text=OPTIONS_HELP)
     governed = serializers.BooleanField(default=False, help_text="False to watch it, and change nothing.")
 
 
@@ -55,7 +55,7 @@ class ClusterInput(ConnectionInput):
 
 
 class ClusterChangeInput(Input):
-    options = serializers.DictField(required=False, help_text="Only those that change.")
+    options = DictField(required=False, help_text="Only those that change.")
     governed = serializers.BooleanField(required=False)
 
 

@@ -3,15 +3,15 @@
 from rest_framework import serializers
 
 from budgets.api.fields import AccountField, PoolField
-from gpuportal.core.api.inputs import DurationField, Input
+from gpuportal import limits
+from gpuportal.core.api.inputs import DictField, DurationField, Input, ListField
 from scheduling.models import Cluster, Job, Node
-from scheduling.services.sweeps import MOST_JOBS
 
 
 class VariationInput(Input):
     name = serializers.CharField(required=False, allow_blank=True)
     command = serializers.CharField(required=False, help_text="A line for sh.")
-    environment = serializers.DictField(
+    environment = DictField(
         child=serializers.CharField(allow_blank=True, trim_whitespace=False), required=False
     )
 
@@ -32,8 +32,8 @@ class JobInput(VariationInput):
     priority = serializers.IntegerField(required=False)
     cpus_per_gpu = serializers.IntegerField(required=False, min_value=0)
     memory_gb_per_gpu = serializers.FloatField(required=False, min_value=0)
-    labels = serializers.ListField(child=serializers.CharField(max_length=253), required=False)
-    excluded_nodes = serializers.ListField(child=serializers.CharField(max_length=253), required=False)
+    labels = ListField(child=serializers.CharField(max_length=253), required=False)
+    excluded_nodes = ListField(child=serializers.CharField(max_length=253), required=False)
     built_in = serializers.CharField(required=False, help_text="In the demo, instead of a command.")
     working_directory = serializers.CharField(required=False, allow_blank=True)
     notice_signal = serializers.ChoiceField(Job.Signal.choices, required=False)
@@ -42,8 +42,10 @@ class JobInput(VariationInput):
 
 
 class SweepInput(JobInput):
-    variations = serializers.ListField(
-        child=VariationInput(), max_length=MOST_JOBS, help_text="One for each job. Its variables are added."
+    variations = ListField(
+        child=VariationInput(),
+        max_length=limits.SWEEP_JOBS,
+        help_text="One for each job. Its variables are added.",
     )
 
 

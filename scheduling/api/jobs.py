@@ -7,6 +7,7 @@ from rest_framework.decorators import action
 from rest_framework.response import Response
 
 from gpuportal.core.api.authentication import ApiRequest
+from gpuportal.core.api.idempotency import NOT_KEPT
 from gpuportal.core.api.inputs import parsed
 from gpuportal.core.changes import check_valid
 from gpuportal.core.errors import Conflict, require
@@ -61,7 +62,7 @@ class JobViewSet(viewsets.GenericViewSet):
         if draft.command or draft.built_in:
             check_program(draft)
         check_valid(draft)
-        return Response(outputs.QuoteSerializer(quote(draft)).data)
+        return Response(outputs.QuoteSerializer(quote(draft)).data, headers=NOT_KEPT)
 
     @extend_schema(request=inputs.JobChangeInput)
     def partial_update(self, request: ApiRequest, pk: str) -> Response:

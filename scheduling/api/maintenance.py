@@ -7,7 +7,7 @@ from rest_framework.response import Response
 
 from budgets.api.fields import PoolField
 from gpuportal.core.api.authentication import ApiRequest
-from gpuportal.core.api.inputs import Input, parsed
+from gpuportal.core.api.inputs import Input, ListField, parsed
 from scheduling.filters import MaintenanceFilter
 from scheduling.models import Maintenance
 from scheduling.services import maintenance
@@ -25,7 +25,7 @@ class MaintenanceSerializer(serializers.ModelSerializer):
 
 class MaintenanceInput(Input):
     pool = PoolField()
-    nodes = serializers.ListField(
+    nodes = ListField(
         child=serializers.CharField(), required=False, help_text="Their names. The whole pool by default."
     )
     starts_at = serializers.DateTimeField()

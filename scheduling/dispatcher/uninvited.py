@@ -37,7 +37,7 @@ def _job_of(report: OutsideReport, cluster: Cluster, adopter: Adopter, now: date
     if job := cluster.jobs.filter(submission_id=submission.id, in_engine=True).first():
         return None if job.state == Job.State.RUNNING else job
     try:
-        return adopter.adopt(submission, now)
+        return adopter.adopt(submission, now, has_started=True)
     except Refused:
         return None
 

@@ -5,15 +5,17 @@ from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
 
+from gpuportal import limits
 from gpuportal.core import audit
 from gpuportal.core.errors import Refused
+from gpuportal.core.models import User
 from scheduling.attribution import Directory
 from scheduling.backends.submissions import Submission
 from scheduling.models import Cluster, Job
 from scheduling.snapshots import MB_PER_GB, Hardware
 from scheduling.submission_terms import terms_of
 
-from .job_checks import check_fit, check_times
+from .job_checks import check_fit, check_times, count_queued
 
 LONGEST_LIMIT_S = 2**31 - 1
 
@@ -26,8 +28,9 @@ class Adopter:
         self._unix_accounts = {submission.unix_account for submission in submissions}
         # An array's tasks differ only in their ids, and a refused one is looked at again in every cycle.
         self._drafts: dict[Submission, dict[str, object] | Refused] = {}
+        self._queued: dict[User, int] = {}
 
-    def adopt(self, submission: Submission, now: datetime) -> Job:
+    def adopt(self, submission: Submission, now: datetime, *, has_started: bool = False) -> Job:
         """Raises `Refused` with a reason for its owner."""
         alike = replace(submission, id="", waits_for="")
         if alike not in self._drafts:
@@ -38,9 +41,20 @@ class Adopter:
         fields = self._drafts[alike]
         if isinstance(fields, Refused):
             raise Refused(str(fields))
-        job = Job.objects.create(submission_id=submission.id, waits_for=submission.waits_for, **fields)
+        job = Job(submission_id=submission.id, waits_for=submission.waits_for, **fields)
+        if not has_started:
+            self._count_in(job.owner)
+        job.save()
         audit.record("job.adopt", job, actor=job.owner, cluster=self._cluster.name, id=submission.id)
         return job
+
+    def _count_in(self, owner: User) -> None:
+        """What is refused waits on in its engine, and is adopted once the owner's queue is shorter."""
+        if owner not in self._queued:
+            self._queued[owner] = count_queued(owner)
+        if self._queued[owner] >= limits.QUEUED_JOBS:
+            raise Refused(f"It waits until you have fewer than {limits.QUEUED_JOBS:,} jobs queued.")
+        self._queued[owner] += 1
 
     @cached_property
     def _directory(self) -> Directory:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 
 from budgets.shares import shares
+from gpuportal import limits
 from gpuportal.core import clock
 from gpuportal.core.amounts import format_gpus
 from gpuportal.core.durations import format_duration
@@ -15,17 +16,18 @@ from scheduling.models import Job, PoolSettings
 from scheduling.planner import largest_job
 from scheduling.snapshots import Hardware
 
-LARGEST_ENVIRONMENT = 128 * 1024
-MOST_NAMES = 1000
-MOST_QUEUED_PER_PERSON = 20_000
 _VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 
+def count_queued(owner: User) -> int:
+    return owner.jobs.filter(state__in=Job.QUEUED).count()
+
+
 def check_queue_length(owner: User, *, adding: int) -> None:
-    queued = owner.jobs.filter(state__in=Job.QUEUED).count()
-    if queued + adding > MOST_QUEUED_PER_PERSON:
+    queued = count_queued(owner)
+    if queued + adding > limits.QUEUED_JOBS:
         raise Refused(
-            f"You have {queued:,} jobs queued, and the most for one person is {MOST_QUEUED_PER_PERSON:,}."
+            f"You have {queued:,} jobs queued, and the most for one person is {limits.QUEUED_JOBS:,}."
         )
 
 
@@ -51,11 +53,14 @@ def check_command(job: Job) -> None:
         raise Refused("Give the command to run.", field="command")
     if job.working_directory and not f"{job.working_directory}/".startswith(("/", "~/")):
         raise Refused("Give the full path, starting with / or ~/.", field="working_directory")
+    if len(job.environment) > limits.VARIABLES:
+        raise Refused(f"A job has at most {limits.VARIABLES:,} variables.", field="environment")
     for name in job.environment:
         if not _VARIABLE_NAME.fullmatch(name):
             raise Refused(f"“{name[:40]}” is not the name of a variable.", field="environment")
-    if size_of(job.environment) > LARGEST_ENVIRONMENT:
-        raise Refused(f"An environment is at most {LARGEST_ENVIRONMENT // 1024} KiB.", field="environment")
+    if size_of(job.environment) > limits.ENVIRONMENT_BYTES:
+        most = limits.format_bytes(limits.ENVIRONMENT_BYTES)
+        raise Refused(f"An environment is at most {most}.", field="environment")
 
 
 def size_of(environment: Mapping[str, str]) -> int:
@@ -101,8 +106,8 @@ def check_times(job: Job, settings: PoolSettings) -> None:
 def check_fit(job: Job, hardware: Hardware) -> None:
     """Refuse now what could never start."""
     for field, names in (("labels", job.labels), ("excluded_nodes", job.excluded_nodes)):
-        if len(names) > max(MOST_NAMES, len(hardware.nodes)):
-            raise Refused(f"Give at most {MOST_NAMES:,}.", field=field)
+        if len(names) > max(limits.NODE_NAMES, len(hardware.nodes)):
+            raise Refused(f"Give at most {limits.NODE_NAMES:,}.", field=field)
     if job.gpus_per_node and job.gpus % job.gpus_per_node:
         raise Refused(f"{job.gpus} GPUs are not a multiple of {job.gpus_per_node}.", field="gpus_per_node")
     for name in job.excluded_nodes:

@@ -64,6 +64,12 @@ def test_an_answer_with_a_secret_is_not_stored(lab, api):
     assert (link.status_code, KeyedCall.objects.count()) == (200, 0)
 
 
+def test_a_quote_is_not_stored(lab, api):
+    draft = {"project": "vision", "pool": "h100", "gpus": 1, "slice": "1h"}
+    quote = api(lab.bob).post("/api/v1/jobs/quote/", draft, headers={"Idempotency-Key": "a"})
+    assert (quote.status_code, KeyedCall.objects.count()) == (200, 0)
+
+
 @pytest.mark.parametrize(
     ("call", "status", "code"),
     [

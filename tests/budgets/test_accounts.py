@@ -5,6 +5,7 @@ from budgets.room import room_in
 from budgets.services import accounts
 from budgets.shares import shares
 from budgets.use import balance_of
+from gpuportal import limits
 from gpuportal.core import clock
 from gpuportal.core.clock import DAY
 from gpuportal.core.errors import Refused
@@ -38,7 +39,7 @@ def test_a_project_is_a_leaf(lab):
 
 def test_the_tree_has_a_greatest_depth(lab):
     parent = lab.root
-    for _ in range(accounts.DEEPEST):
+    for _ in range(limits.TREE_DEPTH):
         parent = lab.add_account("level", parent, manager=lab.manager)
     with pytest.raises(Refused, match="20 levels"):
         lab.add_account("level", parent)

@@ -43,6 +43,15 @@ def test_its_slice_comes_from_its_comment_or_its_time(arrive, asked, slice_s, no
     assert (job.slice_s, job.terms_note) == (slice_s, note)
 
 
+def test_past_the_limit_of_queued_jobs_it_waits_in_its_engine(lab, arrive, cluster, monkeypatch):
+    monkeypatch.setattr("gpuportal.limits.QUEUED_JOBS", 1)
+    first, second = submission("7", on_hold=True), submission("8")
+
+    assert arrive(first, second).submission_id == "7"
+    assert "It waits until you have fewer than 1 jobs queued." in news(lab.alice)[-1]
+    assert arrive(second).submission_id == "8"
+
+
 def test_its_comment_sets_grace_and_spare(arrive):
     job = arrive(submission("7", comment="grace=90s spare"))
 

@@ -10,7 +10,7 @@ from budgets.services import accounts
 from gpuportal.core import audit, clock, people
 from gpuportal.core.errors import Conflict, Refused
 from scheduling.models import Node
-from scheduling.services import job_checks, jobs, nodes, pools, runs
+from scheduling.services import jobs, nodes, pools, runs
 from tests.lab import HOUR, MORNING, last_run, news, state
 
 
@@ -71,7 +71,7 @@ def test_a_job_submitted_twice_with_one_key_is_one_job(lab):
 
 
 def test_there_is_a_limit_on_one_persons_queue(lab, monkeypatch):
-    monkeypatch.setattr(job_checks, "MOST_QUEUED_PER_PERSON", 1)
+    monkeypatch.setattr("gpuportal.limits.QUEUED_JOBS", 1)
     lab.submit(lab.bob)
     with pytest.raises(Refused, match="the most for one person"):
         lab.submit(lab.bob)

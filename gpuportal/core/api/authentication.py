@@ -8,7 +8,9 @@ from rest_framework import authentication, exceptions, permissions
 from rest_framework.request import Request
 
 from gpuportal.core.models import Token, User
-from gpuportal.core.tokens import find_token
+from gpuportal.core.tokens import bearer_secret, find_token
+
+_FOUND = "gpuportal.token"
 
 
 class ApiRequest(Request):
@@ -17,16 +19,18 @@ class ApiRequest(Request):
     user: User
 
 
-def bearer_secret(request: HttpRequest) -> str:
-    scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
-    return secret.strip() if scheme.lower() in ("bearer", "token") else ""
+def token_of(request: HttpRequest) -> Token | None:
+    """Looked up once, for the rate limit, the idempotency key and the route."""
+    if _FOUND not in request.META:
+        request.META[_FOUND] = find_token(bearer_secret(request))
+    return request.META[_FOUND]
 
 
 class TokenAuthentication(authentication.BaseAuthentication):
     def authenticate(self, request: Request) -> tuple[User, Token] | None:
-        if not (secret := bearer_secret(request)):
+        if not bearer_secret(request):
             return None
-        token = find_token(secret)
+        token = token_of(request)
         if token is None:
             raise exceptions.AuthenticationFailed("This token is unknown, expired or revoked.")
         return token.user, token

@@ -16,6 +16,7 @@ CODES = {
     404: "not_found",
     409: "conflict",
     413: "too_large",
+    429: "too_many",
     500: "failed",
 }
 

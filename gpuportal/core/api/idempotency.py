@@ -9,19 +9,20 @@ from rest_framework import status
 
 from gpuportal.core import clock
 from gpuportal.core.models import KeyedCall
-from gpuportal.core.tokens import find_token
 
-from .authentication import bearer_secret
+from .authentication import token_of
 from .errors import error_response
 
 HEADER = "Idempotency-Key"
 LONGEST_KEY = 100
 KEPT_FOR = timedelta(days=7)
+# The headers of an answer that holds a secret, or that only works something out.
+NOT_KEPT = {"Cache-Control": "no-store"}
 
 
 def at_most_once(request: HttpRequest, carry_out: Callable[[HttpRequest], HttpResponse]) -> HttpResponse:
     key = request.headers.get(HEADER) if request.method == "POST" else None
-    token = find_token(bearer_secret(request)) if key else None
+    token = token_of(request)
     if not key or token is None or token.read_only:
         return carry_out(request)
     if len(key) > LONGEST_KEY or not key.isprintable():
@@ -37,7 +38,7 @@ def at_most_once(request: HttpRequest, carry_out: Callable[[HttpRequest], HttpRe
         return _answer_again(call, fingerprint)
 
     response = carry_out(request)
-    # A refusal changed nothing, so its key is free again. An answer that holds a secret is never stored.
+    # A refusal changed nothing, so its key is free again.
     if status.is_client_error(response.status_code) or "no-store" in response.get("Cache-Control", ""):
         call.delete()
     elif status.is_success(response.status_code):

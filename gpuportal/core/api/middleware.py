@@ -2,8 +2,6 @@
 
 from http import HTTPStatus
 
-from django.conf import settings
-from django.core.exceptions import RequestDataTooBig
 from django.http import HttpRequest, HttpResponse
 
 from gpuportal.core.middleware import View
@@ -19,14 +17,14 @@ CAUSES = {
 }
 
 
+def is_api_call(request: HttpRequest) -> bool:
+    return request.path.startswith(PREFIX)
+
+
 def api_conventions(get_response: View) -> View:
     def middleware(request: HttpRequest) -> HttpResponse:
-        if not request.path.startswith(PREFIX):
+        if not is_api_call(request):
             return get_response(request)
-        try:
-            request.body  # noqa: B018 (reading it applies Django's limit)
-        except RequestDataTooBig:
-            return error_response(413, f"A call is at most {settings.DATA_UPLOAD_MAX_MEMORY_SIZE:,} bytes.")
         response = at_most_once(request, get_response)
         if response.status_code == HTTPStatus.MOVED_PERMANENTLY and not request.path.endswith("/"):
             # A client would follow it with a GET, and take that for its POST having worked.

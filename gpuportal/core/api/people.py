@@ -10,6 +10,7 @@ from gpuportal.core import notifications, people, tokens
 from gpuportal.core.models import Notification, Token, User
 
 from .authentication import ApiRequest
+from .idempotency import NOT_KEPT
 from .inputs import Input, parsed
 
 
@@ -56,7 +57,7 @@ class PersonViewSet(viewsets.ReadOnlyModelViewSet):
     def password_link(self, request: ApiRequest, pk: str) -> Response:
         """A link, good once, at which this person chooses a password."""
         path = people.issue_password_link(actor=request.user, person=self.get_object())
-        return Response({"url": request.build_absolute_uri(path)}, headers={"Cache-Control": "no-store"})
+        return Response({"url": request.build_absolute_uri(path)}, headers=NOT_KEPT)
 
 
 class TokenSerializer(serializers.ModelSerializer):

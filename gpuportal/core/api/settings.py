@@ -10,12 +10,12 @@ from gpuportal.core.errors import require
 from gpuportal.core.models import Delivery, Notification, SiteSettings
 
 from .authentication import ApiRequest
-from .inputs import Input, parsed
+from .inputs import Input, ListField, parsed
 
 
 class PreferencesSerializer(Input):
     email = serializers.EmailField(required=False, allow_blank=True)
-    muted = serializers.ListField(child=serializers.ChoiceField(Notification.Kind.choices), required=False)
+    muted = ListField(child=serializers.ChoiceField(Notification.Kind.choices), required=False)
 
 
 class PreferencesView(APIView):

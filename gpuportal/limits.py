@@ -1,0 +1,43 @@
+"""How much the portal takes. docs/limits.md states each of these, and a test keeps it true. Needs no Django.
+
+The longest names are `max_length` in their models. What only one program reads, such as a collector's batch
+or a simulator's workload, has its limits beside its format.
+"""
+
+KIB = 2**10
+MIB = 2**20
+
+# Requests
+REQUESTS_A_SECOND = 100
+BURST_S = 20
+FORM_BYTES = 3 * MIB
+FORM_FIELDS = 10_000  # a rollover table has one for each account
+CALL_BYTES = 8 * MIB
+JSON_VALUES = 500_000
+LIST_ITEMS = 10_000
+
+# Budgets
+TREE_DEPTH = 20
+TEXT_CHARACTERS = 5000
+
+# Jobs
+QUEUED_JOBS = 20_000
+COMMAND_CHARACTERS = 65_536
+ENVIRONMENT_BYTES = 128 * KIB
+VARIABLES = 1000
+NODE_NAMES = 1000
+SWEEP_JOBS = 10_000
+SWEEP_BYTES = 128 * MIB
+LOG_BYTES = 64 * MIB
+KUBERNETES_LOG_BYTES = 16 * MIB
+
+# Imports
+SHEET_BYTES = 2 * MIB
+SHEET_ROWS = 10_000
+SACCT_BYTES = 256 * MIB
+SACCT_ROWS = 2_000_000
+CELL_CHARACTERS = 200
+
+
+def format_bytes(count: int) -> str:
+    return f"{count / MIB:g} MiB" if count >= MIB else f"{count / KIB:g} KiB"
