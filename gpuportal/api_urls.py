@@ -1,7 +1,7 @@
 """Everything under /api/v1/."""
 
 from django.urls import path
-from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
+from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerView
 from rest_framework.routers import SimpleRouter
 
 from budgets.api import accounts, allocations, groups, requests, rollover
@@ -50,8 +50,11 @@ urlpatterns = [
     path(
         "clusters/<slug:name>/telemetry/", telemetry.ClusterTelemetryView.as_view(), name="cluster-telemetry"
     ),
-    # The split view keeps its script out of the page, as the content security policy demands.
-    path("", SpectacularSwaggerSplitView.as_view(url_name="api:schema"), name="docs"),
+    path(
+        "",
+        SpectacularSwaggerView.as_view(url_name="api:schema", template_name="api_reference.html"),
+        name="docs",
+    ),
     path("schema/", SpectacularAPIView.as_view(), name="schema"),
     path("allocations/<int:id>/use/", metrics.allocation_use, name="allocation-use"),
     path("pools/<slug:name>/use/", metrics.pool_use, name="pool-use"),
