@@ -4,6 +4,8 @@ from datetime import datetime, timedelta
 
 from django.contrib.auth.hashers import make_password
 from django.db import transaction
+from django.db.models import Value
+from django.db.models.functions import Concat
 from django.utils import timezone
 
 from budgets import ledger
@@ -76,6 +78,8 @@ def _add_people(director: User) -> dict[str, User]:
             people.create_person(
                 actor=director, username=username, full_name=full_name, is_on_call=username == "oncall"
             )
+    # A domain that is reserved for examples. The demo has no mail server, either.
+    User.objects.update(email=Concat("username", Value("@example.org")))
     signing_in = User.objects.filter(username__in=[person.username for person in cast.SIGN_INS])
     signing_in.update(password=make_password(cast.demo_password()))
     return User.objects.in_bulk(field_name="username")
