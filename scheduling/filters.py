@@ -1,9 +1,13 @@
 """Filters that the pages and the API share."""
 
+import re
 from datetime import UTC, datetime
 
 import django_filters
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
+
+from budgets.models import Account
+from gpuportal.core.models import User
 
 from .models import Cluster, Gpu, Job, Maintenance, Node, OutsideRun
 
@@ -14,10 +18,21 @@ class JobFilter(django_filters.FilterSet):
     owner = django_filters.CharFilter("owner__username")
     project_path = django_filters.CharFilter("project__path", "iexact")
     state = django_filters.MultipleChoiceFilter(choices=Job.State.choices, distinct=False)
+    search = django_filters.CharFilter(
+        method="filter_search", help_text="A job's number, or part of its name, its owner's or its project's."
+    )
 
     class Meta:
         model = Job
         fields = ["project", "sweep", "submission_id"]
+
+    def filter_search(self, jobs: QuerySet[Job], _name: str, text: str) -> QuerySet[Job]:
+        owners = User.objects.filter(Q(username__icontains=text) | Q(full_name__icontains=text))
+        projects = Account.objects.filter(path__icontains=text)
+        found = Q(name__icontains=text) | Q(owner__in=owners) | Q(project__in=projects)
+        if number := re.fullmatch(r"#?([0-9]{1,18})", text):
+            found |= Q(pk=number[1])
+        return jobs.filter(found)
 
 
 class ClusterFilter(django_filters.FilterSet):

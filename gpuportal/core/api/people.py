@@ -7,6 +7,7 @@ from rest_framework.decorators import action
 from rest_framework.response import Response
 
 from gpuportal.core import notifications, people, tokens
+from gpuportal.core.filters import PersonFilter
 from gpuportal.core.models import Notification, Token, User
 
 from .authentication import ApiRequest
@@ -35,7 +36,7 @@ class PersonInput(PersonChangeInput):
 class PersonViewSet(viewsets.ReadOnlyModelViewSet):
     queryset = User.objects.all()
     serializer_class = PersonSerializer
-    filterset_fields = ["username", "is_active"]
+    filterset_class = PersonFilter
 
     @extend_schema(request=PersonInput)
     def create(self, request: ApiRequest) -> Response:

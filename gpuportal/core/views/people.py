@@ -8,13 +8,15 @@ from django.views.decorators.http import require_POST
 
 from gpuportal.core import people
 from gpuportal.core.errors import require
+from gpuportal.core.filters import PersonFilter
 from gpuportal.core.forms import NewPersonForm, PersonForm
 from gpuportal.core.models import User
 from gpuportal.core.pages import PageRequest, page_of, posted, refusal_on, render_form
 
 
 def person_list(request: PageRequest) -> HttpResponse:
-    return render(request, "core/people.html", {"page": page_of(request, User.objects.order_by("username"))})
+    found = PersonFilter(request.GET, User.objects.order_by("username")).qs
+    return render(request, "core/people.html", {"page": page_of(request, found)})
 
 
 def add_person(request: PageRequest) -> HttpResponse:
