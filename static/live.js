@@ -61,11 +61,6 @@ document.addEventListener("htmx:afterRequest", ({ detail }) => {
   if (!wasReplacedByNewer) document.getElementById("offline").hidden = Boolean(detail.successful);
 });
 
-document.addEventListener("submit", (event) => {
-  const question = event.target.dataset.confirm;
-  if (question && !confirm(question)) event.preventDefault();
-});
-
 // The same two units as the `duration` filter writes.
 function formatDuration(seconds) {
   const parts = [];

@@ -28,7 +28,7 @@ def drain(request: PageRequest, pk: int) -> HttpResponse:
             messages.success(request, f"{node} is draining.")
             return redirect(node)
     lead = "It takes no new slice, and empties as its slices end. Nobody has to be asked."
-    return render_form(request, form, title=f"Drain {node}", button="Drain", lead=lead)
+    return render_form(request, form, title=f"Drain {node}", button="Drain", lead=lead, back=node)
 
 
 @require_POST

@@ -5,6 +5,7 @@ from django.db.models import Prefetch
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
+from django.utils import timezone
 from django.views.decorators.http import require_POST
 
 from budgets.models import Pool
@@ -75,13 +76,17 @@ def repairs(request: PageRequest) -> HttpResponse:
 
 def plan_maintenance(request: PageRequest, name: str) -> HttpResponse:
     require(request.user.is_operator, "Only on-call can plan maintenance.")
-    pool, form = get_object_or_404(Pool, name=name), MaintenanceForm(posted(request))
+    pool = get_object_or_404(Pool, name=name)
+    form = MaintenanceForm(posted(request), initial={"nodes": request.GET.get("nodes")})
     if form.is_valid():
         with refusal_on(form):
             window = maintenance.plan_maintenance(actor=request.user, pool=pool, **form.cleaned_data)
             messages.success(request, "Planned.")
             return redirect(window)
-    lead = "No slice is granted that would cross it, and shorter work fills the time before."
+    lead = (
+        "No slice is granted that would cross it, and shorter work fills the time before. "
+        f"In the portal's time it is now {timezone.localtime():%H:%M %Z}."
+    )
     return render_form(request, form, title=f"Plan maintenance in {pool}", button="Plan it", lead=lead)
 
 
