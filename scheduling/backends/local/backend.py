@@ -98,7 +98,9 @@ class LocalBackend:
                 self._create_state_dir()
                 run.create()
                 run.decide(Outcome(RunState.FAILED_TO_START, time.time(), error="Stopped before it started."))
-            run.request_stop(StopRequest(notice.kill_at.timestamp(), signal_number))
+            kill_at = notice.kill_at.timestamp()
+            deadline = time.monotonic() + kill_at - time.time()
+            run.request_stop(StopRequest(deadline, int(kill_at), signal_number))
 
     def clean_up(self, run: RunRef) -> None:
         """A run leaves only its folder, which holds its log."""

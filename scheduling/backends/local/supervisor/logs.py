@@ -14,6 +14,7 @@ from typing import NamedTuple
 from .files import make_folder
 
 SEGMENTS = 8
+GAP = b"\n[GPU Portal: output is missing here, because the disk was full.]\n"
 
 
 class LogWriter:
@@ -24,16 +25,22 @@ class LogWriter:
         self._segments: deque[Path] = deque()
         self._file: FileIO | None = None
         self._offset = 0
+        self._has_gap = False
 
     def write(self, output: bytes) -> None:
-        # On a full disk it is better to lose output than to hold up the job.
-        with suppress(OSError):
-            while output:
-                if self._file is None or self._file.tell() >= self._segment_bytes:
-                    self._file = self._next_segment()
-                written = self._file.write(output[: self._segment_bytes - self._file.tell()])
-                self._offset += written
-                output = output[written:]
+        try:
+            self._append(GAP + output if self._has_gap else output)
+            self._has_gap = False
+        except OSError:
+            self._has_gap = True  # it is better to lose output than to hold up the job
+
+    def _append(self, output: bytes) -> None:
+        while output:
+            if self._file is None or self._file.tell() >= self._segment_bytes:
+                self._file = self._next_segment()
+            written = self._file.write(output[: self._segment_bytes - self._file.tell()])
+            self._offset += written
+            output = output[written:]
 
     def _next_segment(self) -> FileIO:
         if len(self._segments) == SEGMENTS:

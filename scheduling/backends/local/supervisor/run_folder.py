@@ -8,6 +8,9 @@ from typing import Any, NamedTuple
 from .files import create_file_once, make_folder, replace_file
 from .processes import Process
 
+# A repeat of a request works its deadline out anew, and comes to nearly the same.
+SAME_MOMENT_S = 0.1
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -45,7 +48,9 @@ class Heartbeat:
 
 
 class StopRequest(NamedTuple):
-    kill_at: float
+    # The same moment twice: on the monotonic clock, which nobody can set, and as the job is told it.
+    deadline: float
+    kill_at: int
     signal_number: int  # 0 for the notice file alone
 
 
@@ -99,12 +104,13 @@ class RunFolder:
     def request_stop(self, request: StopRequest) -> None:
         # The name says it all, so requests cannot overwrite each other and need no room on the disk.
         earliest = self.earliest_stop()
-        if earliest is None or request.kill_at < earliest.kill_at:
-            (self.path / f"stop_{request.kill_at}_{request.signal_number}").touch()
+        if earliest is None or request.deadline < earliest.deadline - SAME_MOMENT_S:
+            (self.path / "_".join(["stop", *map(str, request)])).touch()
 
     def earliest_stop(self) -> StopRequest | None:
         names = (path.name.split("_") for path in self.path.glob("stop_*"))
-        return min((StopRequest(float(kill_at), int(number)) for _, kill_at, number in names), default=None)
+        requests = (StopRequest(float(due), int(kill_at), int(number)) for _, due, kill_at, number in names)
+        return min(requests, default=None)
 
     def _read(self, name: str) -> dict[str, Any] | None:
         try:

@@ -1,6 +1,5 @@
 """One run from start to end: start the ranks, give the notice, kill in time, record the outcome."""
 
-import math
 import os
 import time
 from contextlib import suppress
@@ -26,8 +25,6 @@ class Supervision:
         self._stop: StopRequest | None = None
         self._announced_stop: StopRequest | None = None
         self._signalled = False
-        # Both on the monotonic clock, so that setting the time cannot cut a grace short.
-        self._kill_deadline = math.inf
         self._next_heartbeat = 0.0
 
     def run(self) -> None:
@@ -64,7 +61,7 @@ class Supervision:
         )
 
     def _is_over(self) -> bool:
-        if time.monotonic() >= self._kill_deadline:
+        if self._stop and time.monotonic() >= self._stop.deadline:
             return True
         if self._signalled:
             # A shell usually dies of the signal at once, while its program is still saving.
@@ -82,15 +79,19 @@ class Supervision:
             self._signalled = True
         if request != self._stop:
             self._stop = request
-            deadline = time.monotonic() + request.kill_at - time.time()
-            self._kill_deadline = min(self._kill_deadline, deadline)
             self._next_heartbeat = 0.0
 
     def _announce(self, request: StopRequest) -> None:
-        if request != self._announced_stop:
-            with suppress(OSError):  # a full disk: try again at the next tick
-                replace_file(Path(self._order.notice_file), f"{int(request.kill_at)}\n", durable=False)
-                self._announced_stop = request
+        if request == self._announced_stop:
+            return
+        notice_file = Path(self._order.notice_file)
+        try:
+            replace_file(notice_file, f"{request.kill_at}\n", durable=False)
+            self._announced_stop = request
+        except OSError:
+            # An empty file fits on a full disk, and is still a notice. The next tick tries again for more.
+            with suppress(OSError):
+                replace_file(notice_file, "", durable=False)
 
     def _beat(self) -> None:
         if time.monotonic() >= self._next_heartbeat:
