@@ -3,11 +3,19 @@
 On SQLite these only read: there, every transaction already holds the one write lock.
 """
 
+from datetime import timedelta
+
+from django.db import connection
+
 from .models import Account, Pool
+
+# A holder that froze, or whose machine lost power, would otherwise keep its lock for hours.
+LONGEST_SILENCE = timedelta(seconds=30)
 
 
 def lock_pool(pool_id: int) -> Pool:
     """Wait for sole use of a pool's budgets and runs until the transaction ends, and reread the pool."""
+    _let_go_if_silent()
     # no_key lets others go on inserting rows that refer to the pool, such as new jobs.
     return Pool.objects.select_for_update(no_key=True).get(pk=pool_id)
 
@@ -20,4 +28,13 @@ def lock_tree() -> None:
 
 def lock_root() -> None:
     """Enough for work that must only not run twice at once. It holds up no dispatcher."""
+    _let_go_if_silent()
     list(Account.objects.select_for_update(no_key=True).filter(parent=None))
+
+
+def _let_go_if_silent() -> None:
+    """Have PostgreSQL roll this transaction back if it waits that long for the next query."""
+    if connection.vendor == "postgresql":
+        with connection.cursor() as cursor:
+            timeout = f"{LONGEST_SILENCE.total_seconds():.0f}s"
+            cursor.execute("SELECT set_config('idle_in_transaction_session_timeout', %s, true)", [timeout])

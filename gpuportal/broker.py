@@ -8,7 +8,6 @@ import logging
 import os
 import time
 import uuid
-from functools import cached_property
 from pathlib import Path
 from queue import Empty
 from typing import Any
@@ -23,9 +22,12 @@ logger = logging.getLogger(__name__)
 class Channel(virtual.Channel):
     connection: Any  # our Transport
 
-    @cached_property
+    @property
     def folder(self) -> Path:
+        """Made again if someone has emptied the queue by deleting it."""
         folder = Path(self.connection.client.transport_options["folder"])
+        if folder.exists():
+            return folder
         folder.mkdir(mode=0o700, exist_ok=True)
         if os.geteuid() == 0:  # in isolated mode, the other parts run as the data folder's owner
             owner = folder.parent.stat()

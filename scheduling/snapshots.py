@@ -109,7 +109,7 @@ def planned_job(job: Job, excluded_nodes: frozenset[int] = frozenset()) -> plann
     )
 
 
-def take_snapshot(pool: Pool, now: datetime) -> planner.Snapshot:
+def take_snapshot(pool: Pool, now: datetime, *, newest_job: int | None = None) -> planner.Snapshot:
     settings = PoolSettings.objects.get(pool=pool).for_planner()
     hardware = Hardware(pool)
     runs = Run.objects.live().filter(cluster__pool=pool).select_related("job")
@@ -117,6 +117,8 @@ def take_snapshot(pool: Pool, now: datetime) -> planner.Snapshot:
     waiting = Job.objects.filter(
         Q(not_before=None) | Q(not_before__lte=now), pool=pool, state=Job.State.WAITING, waits_for=""
     )
+    if newest_job is not None:
+        waiting = waiting.filter(pk__lte=newest_job)
     reservations = Reservation.objects.filter(job__pool=pool).order_by("position")
     return planner.Snapshot(
         now=to_seconds(now),

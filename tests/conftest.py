@@ -1,3 +1,5 @@
+import time
+
 import pytest
 from rest_framework.test import APIClient
 
@@ -8,7 +10,12 @@ from tests.lab import MORNING, Lab
 
 pytest_plugins = ["tests.backends.nvml_stand_in"]
 
-ON_REQUEST = ("slurm", "kubernetes", "torch", "install")
+ON_REQUEST = ("slurm", "kubernetes", "torch", "install", "faults")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--faults", type=int, help="with -m faults: this many random ones, not one of each kind")
+    parser.addoption("--seed", type=int, default=0, help="for the faults, and the jobs that compete")
 
 
 def pytest_collection_modifyitems(config, items):
@@ -29,9 +36,11 @@ def cluster(monkeypatch):
 
 
 @pytest.fixture
-def lab(db, cluster, time_machine):
+def lab(db, cluster, time_machine, monkeypatch):
     time_machine.move_to(MORNING, tick=False)
-    yield (lab := Lab(cluster, time_machine))
+    lab = Lab(cluster, time_machine)
+    monkeypatch.setattr("scheduling.dispatcher.clock_steps.uptime_s", lambda: time.time() - lab.booted_at)
+    yield lab
     # Whatever a test did, the books must still add up.
     assert list(differences_in(lab.pool)) == []
 

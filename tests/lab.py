@@ -35,6 +35,7 @@ def days(count, *, after=0):
 class Lab:
     def __init__(self, cluster=None, time_machine=None, *, backend="local", options=None):
         self.cluster, self._time_machine = cluster, time_machine
+        self.booted_at = 0
         self.director = User.objects.create_superuser("director")
         self.manager, self.alice, self.amir, self.sam, self.bob, self.outsider = (
             people.create_person(actor=self.director, username=name, is_trusted=True)
@@ -131,6 +132,11 @@ class Lab:
     def sleep(self, duration):
         """Time passes while the dispatcher is down."""
         self._time_machine.shift(parse_duration(duration))
+
+    def set_clock(self, *, by_s):
+        """No time passes."""
+        self._time_machine.shift(by_s)
+        self.booted_at += by_s
 
     def wait(self, duration, *, every=None):
         """Time passes, with a cycle at its end or at every step."""

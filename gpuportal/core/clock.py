@@ -1,17 +1,23 @@
 """Time as the portal keeps it: whole seconds in UTC, so that every charge is a whole number."""
 
-from datetime import UTC, date, datetime, time
+from datetime import UTC, date, datetime, time, timedelta
+from time import monotonic
 
 from django.utils import formats, timezone
 
 from .durations import DAY as DAY
 from .durations import HOUR as HOUR
 
-PROCESS_STARTED_AT = datetime.now(UTC)
+_LOADED_AT = monotonic()
 
 
 def now() -> datetime:
     return timezone.now().replace(microsecond=0)
+
+
+def process_started_at() -> datetime:
+    """By the clock as it is set now."""
+    return timezone.now() - timedelta(seconds=monotonic() - _LOADED_AT)
 
 
 def to_seconds(moment: datetime) -> int:

@@ -21,7 +21,7 @@ def worker() -> list[str]:
 
 
 def beat(data_dir: Path) -> list[str]:
-    return _celery("beat", "--schedule", str(data_dir / "beat"))
+    return _celery("beat", "--scheduler", "gpuportal.beat:Scheduler", "--schedule", str(data_dir / "beat"))
 
 
 def _celery(*arguments: str) -> list[str]:

@@ -12,7 +12,7 @@ from scheduling import health
 def healthz(request: HttpRequest) -> JsonResponse:
     try:
         # Just after a restart, the last heartbeat is still fresh and proves nothing.
-        problems = health.problems(since=clock.PROCESS_STARTED_AT)
+        problems = health.problems(since=clock.process_started_at())
     except DatabaseError:
         problems = ["The database does not answer."]
     return JsonResponse({"ok": not problems, "problems": problems}, status=503 if problems else 200)

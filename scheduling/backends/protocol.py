@@ -150,10 +150,10 @@ class RunReport:
     intervention: Intervention | None = None
     # For a run that is still starting: the engine finds nothing wrong with it, and only makes it wait.
     is_kept_waiting: bool = False
-
-    # The rest is for engines. When it gave the run its GPUs, by its own record.
+    # When the run got its GPUs, by the backend's own record.
     started_at: datetime | None = None
-    # What it calls this run, in at most 100 characters.
+
+    # The rest is for engines. What it calls this run, in at most 100 characters.
     engine_run: str = ""
     # The indices of the run's GPUs by node, where the engine chooses them and tells.
     gpus: Mapping[str, Sequence[int]] = field(default_factory=dict)

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from typing import cast
 
@@ -17,7 +18,9 @@ from scheduling.backends.submissions import Gatekeeper, Intake, Submission
 from scheduling.connections import backend_of
 from scheduling.models import Cluster, Job, Run
 
+from .clock_steps import ClockReading
 from .launches import launch_of
+from .lease import Lease
 
 logger = logging.getLogger(__name__)
 
@@ -27,18 +30,32 @@ LONGEST_S = 10
 Errand = Callable[[], object]
 
 
-def act(cluster: Cluster, observation: Observation, refusals: Mapping[Submission, str]) -> None:
+def act(
+    cluster: Cluster,
+    observation: Observation,
+    refusals: Mapping[Submission, str],
+    lease: Lease,
+    reading: ClockReading,
+) -> None:
     deadline = time.monotonic() + LONGEST_S
-    for subject, errand in _errands(cluster, observation, refusals):
-        try:
-            errand()
-        except Exception as error:
-            # One run's trouble must not hold up the rest. The next cycle tries again.
-            logger.warning(
-                "Cannot act on %s: %s", subject, error, exc_info=not isinstance(error, BackendError)
-            )
-        if time.monotonic() > deadline:
-            return
+    if not lease.renew():
+        return
+    with _left_for_next_cycle(cluster):
+        for subject, errand in _errands(cluster, observation, refusals):
+            # By a clock that has just been set, a grace would seem to be over.
+            if time.monotonic() > deadline or not reading.still_holds():
+                return
+            with _left_for_next_cycle(subject):
+                errand()
+
+
+@contextmanager
+def _left_for_next_cycle(subject: object) -> Iterator[None]:
+    """One run's trouble, or one cluster's, must not hold up the rest."""
+    try:
+        yield
+    except Exception as error:
+        logger.warning("Cannot act on %s: %s", subject, error, exc_info=not isinstance(error, BackendError))
 
 
 def _errands(

@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
 
-from django.db.models import Count, Exists, OuterRef, Q
+from django.db.models import Count, Exists, OuterRef, Q, Value
+from django.db.models.functions import Greatest
 
 from budgets.models import Pool, Revision
 from scheduling.models import Demand, Job, Maintenance, Node, NodeState, Plan
@@ -55,7 +56,8 @@ def _record_node_states(pool: Pool, sightings: Sequence[Sighting], now: datetime
         state = NodeState(node=node, starts_at=now)
         state.installed_gpus, state.out_of_service_gpus, state.cause, state.reason = health
         changed.append(state)
-    NodeState.objects.open().filter(node__in=[state.node_id for state in changed]).update(ends_at=now)
+    over = NodeState.objects.open().filter(node__in=[state.node_id for state in changed])
+    over.update(ends_at=Greatest("starts_at", Value(now)))  # the clock may have been set back
     NodeState.objects.bulk_create(changed)
 
 

@@ -5,7 +5,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from budgets.models import Pool
@@ -14,7 +14,10 @@ from gpuportal.core.changes import assign
 from scheduling.backends.protocol import BackendError, GpuReport, NodeReport, Observation, RunRef
 from scheduling.connections import backend_of
 from scheduling.models import Cluster, Gpu, Node, Run
+from scheduling.services.faults import report_fault
 from scheduling.snapshots import UNPLANNED_FIELDS
+
+from .containing import contained
 
 logger = logging.getLogger(__name__)
 
@@ -43,21 +46,33 @@ def observe(pool_id: int) -> list[Sighting]:
         return list(threads.map(lambda cluster: _observe(cluster, refs[cluster.pk]), clusters))
 
 
-def store_inventory(pool: Pool, sightings: Sequence[Sighting]) -> list[Gpu]:
-    """Return the GPUs that this machine's driver has just lost. An engine only counts its healthy ones."""
-    lost = []
+def store_inventory(pool: Pool, sightings: Sequence[Sighting]) -> list[Sighting]:
+    """Return the sightings. A cluster whose answer could not be stored counts as not having answered."""
     # Read again under the pool's lock: governing may have been switched off while the cluster answered.
     governed_since = dict(pool.clusters.values_list("id", "governed_since"))
     for sighting in sightings:
-        cluster, observation = sighting.cluster, sighting.observation
-        cluster.pool, cluster.governed_since, cluster.error = pool, governed_since[cluster.pk], sighting.error
-        if observation:
-            cluster.observed_at = sighting.at
-            cluster.handed_back = bool(observation.intake and observation.intake.handed_back)
-            newly_unhealthy = store_nodes(cluster, observation.nodes)
-            lost += newly_unhealthy if cluster.backend == Cluster.Backend.LOCAL else []
-        cluster.save(update_fields=["error", "observed_at", "handed_back"])
-    return lost
+        sighting.cluster.pool, sighting.cluster.governed_since = pool, governed_since[sighting.cluster.pk]
+    return [_store_or_give_up(sighting) for sighting in sightings]
+
+
+def _store_or_give_up(sighting: Sighting) -> Sighting:
+    with contained(sighting.cluster, "store the nodes of"):
+        return _store_sighting(sighting)
+    return _store_sighting(replace(sighting, observation=None, error="Its answer could not be stored."))
+
+
+def _store_sighting(sighting: Sighting) -> Sighting:
+    cluster, observation = sighting.cluster, sighting.observation
+    cluster.error = sighting.error
+    if observation:
+        cluster.observed_at = sighting.at
+        cluster.handed_back = bool(observation.intake and observation.intake.handed_back)
+        newly_unhealthy = store_nodes(cluster, observation.nodes)
+        # An engine only counts its healthy GPUs, so it cannot say which one is lost.
+        for gpu in newly_unhealthy if cluster.backend == Cluster.Backend.LOCAL else ():
+            report_fault(gpu=gpu, fault="It is lost.", at=clock.now())
+    cluster.save(update_fields=["error", "observed_at", "handed_back"])
+    return sighting
 
 
 def store_nodes(cluster: Cluster, reports: Sequence[NodeReport]) -> list[Gpu]:

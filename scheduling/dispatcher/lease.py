@@ -30,9 +30,9 @@ class Lease:
         row.update(woken=True)
         return None
 
-    def is_held(self) -> bool:
-        """Ask inside the transaction that decides. A dispatcher that froze may have been replaced."""
-        return self._row().select_for_update().exists()
+    def renew(self) -> bool:
+        """Return whether it is still held. Inside a transaction, nobody can take it until that ends."""
+        return bool(self._row().update(taken_at=clock.now()))
 
     def release(self) -> bool:
         """Let go, and return whether someone asked for a cycle while this one ran."""

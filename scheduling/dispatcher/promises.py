@@ -9,6 +9,8 @@ from scheduling.models import Job, Reservation
 from scheduling.planner.decisions import Decisions
 from scheduling.snapshots import planned_reservation, stored_placement
 
+from .containing import contained
+
 
 def store_reservations(pool: Pool, decisions: Decisions) -> None:
     stored = Reservation.objects.filter(job__pool=pool)
@@ -39,5 +41,6 @@ def _tell_of_void_promises(before: list[Reservation], decisions: Decisions) -> N
         kept = promised_now.get(old.job_id, float("inf")) <= to_seconds(old.promised_at)
         if reason is None or kept or old.job.state != Job.State.WAITING:
             continue
-        text = f"The start promised to {old.job} no longer holds. {Explainer([reason]).void(reason)}"
-        notify([old.job.owner], Notification.Kind.PROMISE_VOIDED, text, link=old.job.get_absolute_url())
+        with contained(old.job, "void the promise to"):
+            text = f"The start promised to {old.job} no longer holds. {Explainer([reason]).void(reason)}"
+            notify([old.job.owner], Notification.Kind.PROMISE_VOIDED, text, link=old.job.get_absolute_url())

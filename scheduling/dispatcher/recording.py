@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime, timedelta
+from functools import partial
 
 from django.db.models import Exists, OuterRef
 
 from budgets.models import Pool
 from budgets.purses import load_purses
-from budgets.services import charging
 from gpuportal.core.clock import from_seconds
 from scheduling.models import Gpu, Holding, Job, Plan, Replacement, Reservation, Run
 from scheduling.planner import needs_per_gpu
@@ -16,7 +16,8 @@ from scheduling.planner.decisions import Decisions, Preemption, Start
 from scheduling.reasons import stored_figures, stored_reason
 from scheduling.snapshots import planned_job, planned_node, stored_placement
 
-from .funding import tell_unfunded
+from .containing import back_off, contained
+from .funding import start_charging, tell_unfunded
 from .promises import store_reservations
 
 
@@ -38,20 +39,14 @@ def _record_starts(pool: Pool, starts: Sequence[Start], now: datetime) -> None:
 
     for start in starts:
         job = jobs[start.job]
-        gpus = [free_gpus[node].pop(0) for node, count in start.placement.items() for _ in range(count)]
-        run = _create_run(job, start, gpus, now, promised_at=promises.get(job.pk))
-        if run.funded:
-            charging.start_charging(
-                purses[job.project_id],
-                project=job.project,
-                run_id=run.pk,
-                user_id=job.owner_id,
-                gpus=job.gpus,
-                slice_ends_at=run.slice_ends_at,
-                grace_s=job.grace_s,
-            )
-        elif job.funded and not job.runs.filter(number=run.number - 1, funded=False).exists():
-            tell_unfunded(job, f"{job.project} has too few free hours in {pool}, so {job} started as spare.")
+        with contained(job, "start", instead=partial(back_off, job, now)):
+            gpus = [free_gpus[node].pop(0) for node, count in start.placement.items() for _ in range(count)]
+            run = _create_run(job, start, gpus, now, promised_at=promises.get(job.pk))
+            if run.funded:
+                start_charging(purses[job.project_id], run, slice_ends_at=run.slice_ends_at)
+            elif job.funded and not job.runs.filter(number=run.number - 1, funded=False).exists():
+                text = f"{job.project} has too few free hours in {pool}, so {job} started as spare."
+                tell_unfunded(job, text)
 
 
 def _create_run(
@@ -95,8 +90,9 @@ def _record_preemptions(preemptions: Sequence[Preemption], now: datetime) -> Non
     by_job = {preemption.job: preemption for preemption in preemptions}
     for run in Run.objects.live().filter(job__in=by_job):
         preemption = by_job[run.job_id]
-        run.stop_reason = stored_reason(preemption.reason)
-        run.give_notice(Run.Stop.PREEMPTION, now=now, kill_at=from_seconds(preemption.kill_at))
+        with contained(run, "preempt"):
+            run.stop_reason = stored_reason(preemption.reason)
+            run.give_notice(Run.Stop.PREEMPTION, now=now, kill_at=from_seconds(preemption.kill_at))
 
 
 def _store_plan(pool: Pool, decisions: Decisions, now: datetime) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from functools import partial
 
 from django.db.models import Exists, OuterRef, Q
 
@@ -14,6 +15,7 @@ from scheduling.endings import avoid_nodes, end_job, end_run
 from scheduling.models import Job, Node, PoolSettings, Run
 from scheduling.snapshots import UNPLANNED_FIELDS
 
+from .containing import contained, end_plainly
 from .funding import update_funding
 from .inventory import Sighting
 from .seating import seat
@@ -29,7 +31,10 @@ def settle_runs(pool: Pool, sightings: Sequence[Sighting], now: datetime) -> dat
     reports = _reports(live, sightings)
 
     now = max(now, pool.settled_at)
-    newly_begun = [run for run, report in reports.items() if _note_beginning(run, report, now)]
+    newly_begun = [run for run, report in reports.items() if _has_newly_begun(run, report)]
+    for run in newly_begun:
+        with contained(run, "note the start of"):
+            _note_beginning(run, reports[run], now)
     ended_at = {
         run.pk: min(max(report.ended_at or now, run.started_at), now).replace(microsecond=0)
         for run, report in reports.items()
@@ -41,12 +46,15 @@ def settle_runs(pool: Pool, sightings: Sequence[Sighting], now: datetime) -> dat
     taking_orders = {sighting.cluster.pk for sighting in sightings if sighting.cluster.takes_orders}
     for run in live:
         if run.pk in ended_at:
-            end_run(run, reports[run], ended_at[run.pk], settings)
-        else:
-            _follow(run, reports.get(run), settings, now, takes_orders=run.cluster_id in taking_orders)
+            with contained(run, "end", instead=partial(end_plainly, run, ended_at[run.pk])):
+                end_run(run, reports[run], ended_at[run.pk], settings)
+        elif _needs_following(run, now):
+            with contained(run, "follow"):
+                _follow(run, reports.get(run), settings, now, takes_orders=run.cluster_id in taking_orders)
     for run in newly_begun:
-        if run.pk not in ended_at:
-            seat(run, reports[run].gpus, now)
+        if run.pk not in ended_at and reports[run].gpus:
+            with contained(run, "note the GPUs of"):
+                seat(run, reports[run].gpus, now)
     update_funding(pool, going_on, now)
     _cancel_orphans(pool, now)
     return now
@@ -67,18 +75,33 @@ def _reports(runs: Sequence[Run], sightings: Sequence[Sighting]) -> dict[Run, Ru
     return reports
 
 
-def _note_beginning(run: Run, report: RunReport, now: datetime) -> bool:
-    """Take over the engine's own record of the start, once. The slice is counted from then too."""
-    if run.engine_run or not (report.engine_run and report.started_at):
-        return False
-    delay = min(max(report.started_at.replace(microsecond=0), run.started_at), now) - run.started_at
+def _has_newly_begun(run: Run, report: RunReport) -> bool:
+    is_known = run.engine_run if report.engine_run else run.launched
+    return report.started_at is not None and not is_known
+
+
+def _note_beginning(run: Run, report: RunReport, now: datetime) -> None:
+    """Take over the backend's own record of the start. The slice and the charge count from then."""
+    began_at = (report.started_at or now).replace(microsecond=0)
+    delay = min(max(began_at, run.started_at), now) - run.started_at
     Revision.note(run.job.pool_id, run.started_at)
     run.engine_run, run.log_path = report.engine_run, report.log_path
     run.started_at, run.slice_ends_at = run.started_at + delay, run.slice_ends_at + delay
     run.save(update_fields=["engine_run", "log_path", "started_at", "slice_ends_at"])
     if delay:
         charging.begin_later(run.pk, at=run.started_at, slice_ends_at=run.slice_ends_at)
-    return True
+
+
+def _needs_following(run: Run, now: datetime) -> bool:
+    """Most runs, in most cycles, do not. They then cost no query."""
+    if run.kill_at:
+        return not (run.notice_sent and run.launched)
+    return not run.launched or _has_reached_time_limit(run, now)
+
+
+def _has_reached_time_limit(run: Run, now: datetime) -> bool:
+    limit_s = run.job.time_limit_s
+    return bool(limit_s and run.job.ran_s + clock.seconds_between(run.started_at, now) >= limit_s)
 
 
 def _follow(
@@ -103,7 +126,7 @@ def _follow(
         # Only a cluster that answers can show that the run did not start.
         if takes_orders:
             _stop_late_start(run, report or RunReport(RunState.STARTING), settings, now)
-    elif job.time_limit_s and job.ran_s + length_s >= job.time_limit_s:
+    elif _has_reached_time_limit(run, now):
         run.give_notice_now(Run.Stop.TIME_LIMIT)
 
 
@@ -124,11 +147,14 @@ def _cancel_orphans(pool: Pool, now: datetime) -> None:
     is_member = Exists(Membership.objects.filter(account=OuterRef("project"), user=OuterRef("owner")))
     orphaned = Q(project__archived_at__isnull=False) | Q(owner__is_active=False) | ~is_member
     for job in Job.objects.filter(orphaned, pool=pool, state__in=Job.OPEN).select_related("project"):
-        job.note = (
-            "Its project was archived." if job.project.archived_at else "Its owner has left the project."
-        )
-        if job.is_queued:
-            end_job(job, Job.State.CANCELLED, now, note=job.note)
-        elif run := job.runs.live().filter(slice_ends_at__lte=now).exclude(stop=Run.Stop.CANCEL).first():
-            job.save(update_fields=["note"])
-            run.give_notice_now(Run.Stop.CANCEL)
+        with contained(job, "cancel"):
+            _cancel_orphan(job, now)
+
+
+def _cancel_orphan(job: Job, now: datetime) -> None:
+    job.note = "Its project was archived." if job.project.archived_at else "Its owner has left the project."
+    if job.is_queued:
+        end_job(job, Job.State.CANCELLED, now, note=job.note)
+    elif run := job.runs.live().filter(slice_ends_at__lte=now).exclude(stop=Run.Stop.CANCEL).first():
+        job.save(update_fields=["note"])
+        run.give_notice_now(Run.Stop.CANCEL)

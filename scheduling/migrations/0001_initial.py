@@ -31,6 +31,8 @@ class Migration(migrations.Migration):
                 ("holder", models.CharField(blank=True, max_length=32)),
                 ("taken_at", models.DateTimeField(blank=True, null=True)),
                 ("woken", models.BooleanField(default=False)),
+                ("boot_id", models.CharField(blank=True, max_length=36)),
+                ("booted_at", models.FloatField(default=0)),
             ],
         ),
         migrations.CreateModel(

@@ -25,6 +25,9 @@ class Dispatcher(models.Model):
     taken_at = models.DateTimeField(null=True, blank=True)
     # Something happened while the lease was held, so its holder should go round again.
     woken = models.BooleanField(default=False)
+    # The machine of the last cycle, and when its clock said that it booted: see dispatcher/clock_steps.py.
+    boot_id = models.CharField(max_length=36, blank=True)
+    booted_at = models.FloatField(default=0)
 
     def __str__(self) -> str:
         return f"Dispatcher of {self.pool}"

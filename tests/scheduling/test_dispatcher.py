@@ -6,9 +6,10 @@ import pytest
 from django.db import IntegrityError, connection, transaction
 from django.test.utils import CaptureQueriesContext
 
-from gpuportal.core import people
+from gpuportal.core import clock, people
 from gpuportal.core.errors import Refused
 from scheduling import health
+from scheduling.backends.protocol import RunReport, RunState
 from scheduling.dispatcher import cycle
 from scheduling.dispatcher.lease import Lease
 from scheduling.models import Cluster, Holding, Node, PoolSettings, Reservation, Run
@@ -161,6 +162,19 @@ def test_a_start_that_was_stored_but_not_made_is_made_by_the_next_cycle(lab):
     assert (list(lab.cluster.launches), job.runs.count()) == ([last_run(job).key], 1)
 
 
+def test_a_start_that_is_made_late_gets_its_whole_slice_and_pays_from_then(lab):
+    allocation = lab.fund(lab.vision, 8)
+    job = lab.submit(lab.bob, slice="1h")
+    dispatch_and_die_before_acting(lab)
+    lab.wait("40s")
+    started_at = clock.now()
+    lab.cluster.reports[last_run(job).key] = RunReport(RunState.RUNNING, started_at=started_at)
+    lab.wait("10s", every="2s")
+    lab.cluster.exit(job)
+    lab.dispatch()
+    assert (clock.seconds_between(started_at, last_run(job).slice_ends_at), charged(allocation)) == (3600, 10)
+
+
 def test_a_start_that_was_stored_before_a_long_outage_is_refunded_and_made_afresh(lab):
     allocation = lab.fund(lab.vision, 8)
     job = lab.submit(lab.bob)
@@ -216,6 +230,20 @@ def test_a_dispatcher_that_froze_past_its_lease_decides_nothing(lab, monkeypatch
     monkeypatch.setattr(cycle, "observe", freeze_and_be_replaced)
     lab.dispatch()
     assert state(job) == "waiting"
+
+
+def test_a_dispatcher_that_froze_after_deciding_and_was_replaced_does_not_act(lab, monkeypatch):
+    act = cycle.act
+
+    def freeze_and_be_replaced(*arguments):
+        lab.sleep("31s")
+        assert Lease.take(lab.pool.pk)
+        act(*arguments)
+
+    lab.submit(lab.bob)
+    monkeypatch.setattr(cycle, "act", freeze_and_be_replaced)
+    lab.dispatch()
+    assert (Run.objects.count(), lab.cluster.launches) == (1, {})
 
 
 def test_health_follows_the_heartbeat_and_every_pools_cycle(lab):

@@ -24,11 +24,12 @@ def report_on(run: RunFolder) -> RunReport | None:
     # Look in this order: a supervisor records the outcome and only then exits.
     if not is_supervised(beginning) and run.outcome() is None:
         _wind_up_lost_run(run, beginning)
+    started_at = datetime.fromtimestamp(beginning.claimed_at, UTC)
     if outcome := run.outcome():
-        return _ended(outcome)
+        return replace(_ended(outcome), started_at=started_at)
     if heartbeat := run.heartbeat():
-        return RunReport(RunState.RUNNING, noticed=heartbeat.noticed)
-    return RunReport(RunState.STARTING)
+        return RunReport(RunState.RUNNING, noticed=heartbeat.noticed, started_at=started_at)
+    return RunReport(RunState.STARTING, started_at=started_at)
 
 
 def is_supervised(claim: Claim) -> bool:
