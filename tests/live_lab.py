@@ -13,7 +13,7 @@ from gpuportal.core.tokens import create_token
 from tests.lab import Lab
 
 lab = Lab(backend={backend!r}, options={options!r})
-lab.configure(min_slice_s=1, quick_max_gpus=0, patience_s=0)
+lab.configure(min_slice_s=1, quick_max_gpus=0, patience_s=0, **{settings!r})
 half = lab.pool.gpus / 2
 for account in (lab.language, lab.chat, lab.vision):
     lab.fund(account, half)
@@ -25,12 +25,17 @@ print(json.dumps({{person.username: create_token(actor=person, name="test")[1] f
 PROJECTS = {"alice": "language/chat", "bob": "vision"}
 
 
+class CallFailed(Exception):
+    pass
+
+
 class LiveLab:
     """chat and vision each have half of the pool. alice's Unix account is daemon, and bob's is games."""
 
-    def __init__(self, portal, backend, options):
+    def __init__(self, portal, backend, options, **settings):
         self.portal = portal
-        printed = portal.manage("shell", "--command", SET_UP.format(backend=backend, options=options))
+        set_up = SET_UP.format(backend=backend, options=options, settings=settings)
+        printed = portal.manage("shell", "--command", set_up)
         self._tokens = json.loads(printed.splitlines()[-1])
         self._client = httpx2.Client(base_url=f"{portal.url}/api/v1/", trust_env=False, timeout=30)
         self.gpus = self.get("pools/h100/")["gpus"]
@@ -63,5 +68,6 @@ class LiveLab:
         # No connection is kept, since the portal may be restarted.
         headers = {"Authorization": f"Bearer {self._tokens[username]}", "Connection": "close"}
         response = self._client.request(method, path, json=body, headers=headers)
-        assert response.is_success, response.text
+        if not response.is_success:
+            raise CallFailed(response.text)
         return response.json()

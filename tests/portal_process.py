@@ -39,11 +39,12 @@ PARTS = {
 class PortalProcess:
     """`manage.py up`. Leaving the block stops it, kills its jobs and removes all that it stored."""
 
-    def __init__(self, *, demo=False, environment=None, python=sys.executable):
+    def __init__(self, *, demo=False, environment=None, python=sys.executable, data_dir=None):
         self.demo = demo
         self.port = 0
         self.process = None
         self._python = python
+        self._given_data_dir = data_dir
         self._extra_environment = environment or {}
 
     def __enter__(self):
@@ -51,9 +52,11 @@ class PortalProcess:
             self._scratch = Path(tempfile.mkdtemp(prefix="gpuportal-test-"))
             self._scratch.chmod(0o755)  # for the other Unix users of isolated mode
             cleanup.callback(shutil.rmtree, self._scratch)
-            self.data_dir = self._scratch / "data" / "demo" if self.demo else self._scratch / "data"
-            self.environment = {**_inherited_environment(), "GPUPORTAL_DATA_DIR": str(self._scratch / "data")}
-            if not self.demo and (server_url := os.environ.get("DATABASE_URL")):
+            data_dir = self._given_data_dir or self._scratch / "data"
+            self.data_dir = data_dir / "demo" if self.demo else data_dir
+            self.environment = {**_inherited_environment(), "GPUPORTAL_DATA_DIR": str(data_dir)}
+            server_url = "DATABASE_URL" not in self._extra_environment and os.environ.get("DATABASE_URL")
+            if server_url and not self.demo:
                 self.environment["DATABASE_URL"] = cleanup.enter_context(scratch_database(server_url))
             self.environment |= self._extra_environment
 

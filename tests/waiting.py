@@ -1,5 +1,6 @@
 """Waiting on real processes, without assuming how fast the machine is."""
 
+import socket
 import time
 from contextlib import suppress
 
@@ -19,3 +20,8 @@ def is_running(pid):
     with suppress(psutil.NoSuchProcess):
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
     return False
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]

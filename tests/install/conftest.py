@@ -1,6 +1,5 @@
 import os
 import shutil
-import socket
 import subprocess
 import tempfile
 from contextlib import contextmanager, suppress
@@ -30,11 +29,6 @@ def bare_environment():
 
 def needs(program, how):
     return shutil.which(program) or pytest.fail(f"This needs {program}: {how}", pytrace=False)
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 @contextmanager

@@ -12,14 +12,13 @@ import pytest
 from gpuportal import __version__
 from tests.install.conftest import (
     bare_environment,
-    free_port,
     needs,
     run,
     running,
     wait_until_healthy,
 )
 from tests.portal_process import kill_runs
-from tests.waiting import wait_for
+from tests.waiting import free_port, wait_for
 
 pytestmark = pytest.mark.install
 

@@ -7,7 +7,8 @@ from contextlib import ExitStack
 import httpx2
 import pytest
 
-from tests.install.conftest import bare_environment, free_port, needs, run, running, wait_until_healthy
+from tests.install.conftest import bare_environment, needs, run, running, wait_until_healthy
+from tests.waiting import free_port
 
 pytestmark = pytest.mark.install
 

@@ -1,0 +1,70 @@
+"""Holds the portal's records against what the jobs themselves saw: see witness.py."""
+
+import json
+from collections import Counter, defaultdict
+
+# The portal counts whole seconds, and a process starts and is seen to end a moment after the fact.
+ROUNDING_S = 1.5
+CHARGE_TOLERANCE_S = 2.5
+
+
+def read_journal(folder):
+    lines = (folder / "journal").read_text().splitlines(keepends=True)
+    return [json.loads(line) for line in lines if line.endswith("\n")]
+
+
+def wrongs_seen(journal, *, slice_s):
+    """What no job may ever see, whatever the portal's records say."""
+    for event in journal:
+        if event["what"] == "clash":
+            yield f"{event['over']} had two holders: {event}"
+    starts = Counter(_process_of(event) for event in journal if event["what"] == "start")
+    yield from (f"{process} started {count} times" for process, count in starts.items() if count > 1)
+    for process, times in _by_process(journal).items():
+        if "notice" in times and (ran_s := times["notice"] - times["start"]) < slice_s - ROUNDING_S:
+            yield f"{process} had its notice after {ran_s:.1f} s of its slice"
+
+
+def wrongs_in_record(journal, job, runs, *, work_s):
+    """For a job that the portal says has ended."""
+    name, ranks_by_run = job["name"], defaultdict(list)
+    for (job_name, run, _), times in _by_process(journal).items():
+        if job_name == name:
+            ranks_by_run[run].append(times)
+    if job["state"] != "finished":
+        yield f"{name} is {job['state']}: {job['note']}"
+
+    worked_s = 0
+    for run in runs:
+        ranks = ranks_by_run.pop(run["number"], [])
+        subject = f"Run {run['number']} of {name}, which is {run['phase']},"
+        if len(ranks) != (0 if run["phase"] == "failed_to_start" else len(run["nodes"])):
+            yield f"{subject} started on {len(ranks)} of its nodes"
+        elif not all("end" in times for times in ranks):
+            yield f"{subject} was killed"
+        elif ranks and run is not runs[-1] and not any("notice" in times for times in ranks):
+            yield f"{subject} had finished its work, and was started again"
+        else:
+            held_s = max(t["end"] for t in ranks) - min(t["start"] for t in ranks) if ranks else 0
+            worked_s += held_s
+            if abs((charged_s := run["charged_gpu_seconds"] / job["gpus"]) - held_s) > CHARGE_TOLERANCE_S:
+                yield f"{subject} held its GPUs for {held_s:.1f} s, and was charged for {charged_s} s"
+    if worked_s < work_s:
+        yield f"{name} ended after {worked_s:.1f} of its {work_s} s of work"
+    yield from (f"The portal has no record of run {number} of {name}" for number in ranks_by_run)
+
+
+def has_seen_a_turn(journal, *, since):
+    """Whether a run has started since then, and has since been asked to yield."""
+    return any(times["start"] > since and "notice" in times for times in _by_process(journal).values())
+
+
+def _process_of(event):
+    return event["job"], event["run"], event["rank"]
+
+
+def _by_process(journal):
+    times = defaultdict(dict)
+    for event in journal:
+        times[_process_of(event)][event["what"]] = event["at"]
+    return times

@@ -1,0 +1,150 @@
+"""A real portal on a small disk of its own, where two projects compete for four GPUs without a pause."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import pytest
+
+from gpuportal.embedded.health import is_healthy
+from tests.faults import evidence
+from tests.faults.researchers import SLICE_S, Researchers
+from tests.faults.servers import PostgreSQL, Redis
+from tests.faults.stepped_clock import SteppedClock
+from tests.live_lab import LiveLab
+from tests.portal_process import ROOT, PortalProcess
+from tests.waiting import wait_for
+
+PATIENCE_S = 120
+DISK = "128m"
+DAY = 86_400
+# Turns are as short as the rules allow.
+POOL_SETTINGS = {"gap_hours": 0, "standing_window_s": 60, "handover_s": 1}
+
+
+@contextmanager
+def staged(chance, *, embedded):
+    if os.geteuid() != 0:
+        pytest.fail("This needs root, to mount a disk that it can fill.", pytrace=False)
+    with ExitStack() as cleanup:
+        folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="gpuportal-faults-")))
+        folder.chmod(0o755)
+        yield Stage(folder, cleanup, chance, embedded=embedded)
+
+
+class Stage:
+    def __init__(self, folder, cleanup, chance, *, embedded):
+        self.folder, self.is_embedded = folder, embedded
+        self.clock = SteppedClock(folder)
+        self.disk = cleanup.enter_context(_small_disk(folder / "disk"))
+        environment = {
+            "DJANGO_SETTINGS_MODULE": "tests.faults.settings",
+            "FAULTS_FOLDER": str(folder),
+            "LD_PRELOAD": str(self.clock.library),
+            "DATABASE_URL": "",
+            "REDIS_URL": "",
+        }
+        if not embedded:
+            self.postgresql, self.redis = PostgreSQL(folder / "postgresql"), Redis(folder)
+            for server in (self.postgresql, self.redis):
+                server.start()
+                cleanup.callback(server.crash)
+            environment |= {"DATABASE_URL": self.postgresql.url, "REDIS_URL": self.redis.url}
+        self.portal = cleanup.enter_context(PortalProcess(environment=environment, data_dir=self.disk))
+        self.lab = LiveLab(self.portal, "local", {"virtual_nodes": 2, "virtual_gpus": 2}, **POOL_SETTINGS)
+        # So that the clock can be set back, and the grants are still in the past.
+        self.clock.step(DAY)
+
+        (folder / "journal").touch()
+        self._researchers = Researchers(self.lab, folder, chance)
+        self._checked, self._reported = set(), set()
+
+    # What a fault can use
+
+    def wait_for(self, condition):
+        """While people go on submitting."""
+        wait_for(lambda: condition() or self._researchers.keep_submitting(), PATIENCE_S)
+
+    def let_pass(self, seconds, *, meanwhile=lambda: None):
+        until = time.monotonic() + seconds
+        self.wait_for(lambda: meanwhile() or time.monotonic() > until)
+
+    def wait_for_a_turn(self):
+        since = _now()
+        self.wait_for(lambda: evidence.has_seen_a_turn(self._journal(), since=since))
+
+    def wait_for_a_start(self):
+        since = _now()
+        self.wait_for(lambda: any(e["what"] == "start" and e["at"] > since for e in self._journal()))
+
+    def trip(self, point, signal_number):
+        """Return the id of the dispatcher that reached the point, once it has signalled itself."""
+        draft = self.folder / "arming"
+        draft.write_text(json.dumps({"point": point, "signal": signal_number}))
+        draft.rename(self.folder / "armed")
+        self.wait_for(lambda: not (self.folder / "armed").exists())
+        (tripped,) = self.folder.glob("tripped.*")
+        tripped.unlink()
+        return int(tripped.suffix[1:])
+
+    @contextmanager
+    def second_dispatcher(self):
+        command = [sys.executable, ROOT / "manage.py", "serve", "dispatcher"]
+        with subprocess.Popen(command, env=self.portal.environment, stdout=subprocess.DEVNULL) as process:
+            try:
+                yield process
+            finally:
+                process.kill()
+
+    # What must hold after each
+
+    def check(self):
+        """Turns are taken again with nobody's help, nothing went wrong for a job, and the books add up."""
+        wait_for(lambda: is_healthy(self.portal.port), PATIENCE_S)
+        self.wait_for_a_turn()
+        self._check_jobs()
+        differences = self.lab.post("director", "pools/h100/verify/")["differences"]
+        assert not differences, "\n".join(differences)
+
+    def finish(self):
+        """Once people stop submitting, every job that was ever accepted runs to its end."""
+        wait_for(lambda: not self._researchers.open_jobs(), PATIENCE_S)
+        self._check_jobs()
+        assert self._checked >= self._researchers.accepted
+        assert self._checked == {event["job"] for event in self._journal()}
+        self.portal.manage("verify")
+
+    def _check_jobs(self):
+        newest = self.lab.get("jobs/?state=finished&state=failed&state=cancelled&state=preempted&state=held")
+        journal = self._journal()
+        wrongs = list(evidence.wrongs_seen(journal, slice_s=SLICE_S))
+        for job in newest["results"]:
+            if job["name"] not in self._checked:
+                self._checked.add(job["name"])
+                work_s = self._researchers.work_s[job["name"]]
+                wrongs += evidence.wrongs_in_record(journal, job, self.lab.runs(job["id"]), work_s=work_s)
+        # Each fails the fault that it followed, and not all later ones too.
+        new, self._reported = set(wrongs) - self._reported, self._reported | set(wrongs)
+        assert not new, "\n".join(sorted(new))
+
+    def _journal(self):
+        return evidence.read_journal(self.folder)
+
+
+def _now():
+    return time.clock_gettime(time.CLOCK_BOOTTIME)
+
+
+@contextmanager
+def _small_disk(folder):
+    folder.mkdir()
+    subprocess.run(["mount", "--types", "tmpfs", "--options", f"size={DISK}", "tmpfs", folder], check=True)
+    try:
+        yield folder
+    finally:
+        subprocess.run(["umount", "--lazy", folder], check=True)
