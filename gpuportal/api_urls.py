@@ -5,6 +5,7 @@ from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerView
 from rest_framework.routers import SimpleRouter
 
 from budgets.api import accounts, allocations, groups, requests, rollover
+from gpuportal.core.api.schema import KeptSchemaGenerator
 from metrics import api as metrics
 from metrics.parking import api as parking
 from metrics.reports import api as reports
@@ -55,7 +56,7 @@ urlpatterns = [
         SpectacularSwaggerView.as_view(url_name="api:schema", template_name="api_reference.html"),
         name="docs",
     ),
-    path("schema/", SpectacularAPIView.as_view(), name="schema"),
+    path("schema/", SpectacularAPIView.as_view(generator_class=KeptSchemaGenerator), name="schema"),
     path("allocations/<int:id>/use/", metrics.allocation_use, name="allocation-use"),
     path("pools/<slug:name>/use/", metrics.pool_use, name="pool-use"),
     path("jobs/<int:id>/activity/", parking.job_activity, name="job-activity"),

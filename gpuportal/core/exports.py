@@ -1,6 +1,7 @@
 """CSV files for spreadsheets."""
 
 import csv
+import re
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
@@ -9,8 +10,10 @@ from django.http import HttpResponse
 from django.utils import timezone
 from django.utils.http import content_disposition_header
 
-# A spreadsheet would run a cell that starts with one of these.
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+# A spreadsheet would run a cell that starts like a formula. One that expects semicolons between cells does
+# not see our quotes, so for it a cell also starts after each semicolon and line break.
+_CELL_START = r"(?:^|(?<=[;\r\n]))"
+_FORMULA = r"""(?=[ \t"]*[=+@-])"""
 
 
 def csv_response(name: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> HttpResponse:
@@ -25,12 +28,12 @@ def csv_response(name: str, header: Sequence[str], rows: Iterable[Sequence[objec
 
 def as_typed(cell: str) -> str:
     """Undo the apostrophe that keeps an exported cell from being a formula."""
-    return cell[1:] if cell.startswith("'") and cell[1:].startswith(FORMULA_STARTS) else cell
+    return re.sub(f"{_CELL_START}'{_FORMULA}", "", cell)
 
 
 def _cell(value: object) -> object:
     if isinstance(value, datetime):
         return timezone.localtime(value).isoformat()
-    if isinstance(value, str | Model) and str(value).lstrip(" ").startswith(FORMULA_STARTS):
-        return f"'{value}"
+    if isinstance(value, str | Model):
+        return re.sub(_CELL_START + _FORMULA, "'", str(value))
     return value

@@ -60,9 +60,7 @@ def add_cluster(
         save_valid(cluster)
         # At once, so that jobs can be submitted before the dispatcher's first look.
         store_nodes(cluster, nodes)
-        audit.record(
-            "cluster.add", cluster, actor=actor, pool=pool.name, governed=governed, **cluster.options
-        )
+        audit.record("cluster.add", cluster, actor=actor, pool=pool.name, **_for_the_record(cluster))
         wake_dispatcher(pool.pk)
     return cluster
 
@@ -112,7 +110,7 @@ def change_cluster(
             raise Conflict(f"Slurm would hold new jobs for ever. First run: {command}")
         cluster.options, cluster.governed_since = changed.options, changed.governed_since
         cluster.save(update_fields=["options", "governed_since"])
-        audit.record("cluster.change", cluster, actor=actor, governed=governed, **cluster.options)
+        audit.record("cluster.change", cluster, actor=actor, **_for_the_record(cluster))
     return cluster
 
 
@@ -130,6 +128,12 @@ def real_local_cluster() -> Cluster | None:
 def _draft(actor: User, backend: str, options: Mapping[str, Any]) -> Cluster:
     require(actor.is_superuser, "Only an administrator can add, check or change a cluster.")
     return Cluster(backend=backend, options=checked_options(backend, options))
+
+
+def _for_the_record(cluster: Cluster) -> dict[str, Any]:
+    """On-call reads the audit trail, and a Pod template can hold credentials."""
+    options = {name: value for name, value in cluster.options.items() if name != "pod_template"}
+    return options | {"governed": cluster.is_governed}
 
 
 def _require_no_problem(cluster: Cluster) -> None:

@@ -1,8 +1,8 @@
-"""Adds to each route's OpenAPI description what all of them share."""
+"""The OpenAPI schema, and what the descriptions of all routes share."""
 
 from typing import Any
 
-from drf_spectacular import openapi
+from drf_spectacular import generators, openapi
 from drf_spectacular.utils import OpenApiParameter
 from rest_framework import serializers
 
@@ -37,3 +37,14 @@ class AutoSchema(openapi.AutoSchema):
             content = {"application/json": {"schema": schema}}
             operation["responses"]["4XX"] = {"description": "Refused.", "content": content}
         return operation
+
+
+class KeptSchemaGenerator(generators.SchemaGenerator):
+    """Anyone may ask for the schema and it takes a second to work out, so each process does that once."""
+
+    _schema: Any = None
+
+    def get_schema(self, request: Any = None, public: bool = False) -> Any:
+        if KeptSchemaGenerator._schema is None:
+            KeptSchemaGenerator._schema = super().get_schema(public=True)
+        return KeptSchemaGenerator._schema

@@ -1,0 +1,187 @@
+"""A lab with one of everything. Every name and reason in it is hostile, and every secret can be searched for.
+
+The subjects are all of the project chat, and alice is the one who asked or submitted.
+"""
+
+from datetime import UTC, datetime
+
+from django.urls import reverse
+
+from budgets.models import Account
+from budgets.services import accounts, allocations, decisions, requests
+from budgets.services.groups import add_group_rule
+from budgets.services.outcomes import record_outcome
+from budgets.services.rollover import preview_rollover
+from gpuportal.core import notifications, people
+from gpuportal.core.machine_tokens import create_machine_token
+from gpuportal.core.models import Delivery, KeyedCall, User
+from gpuportal.core.tokens import create_token
+from metrics.parking.exemptions import ask_for_exemption
+from metrics.pyramid.weekly import subscribe
+from metrics.telemetry.exporters import set_exporter
+from metrics.what_if import start_what_if
+from scheduling.models import Gpu, Node
+from scheduling.services import clusters, jobs, maintenance, nodes
+from scheduling.services.saves import report_url
+from scheduling.services.sweeps import submit_sweep
+from tests.fake_cluster import node, outside_work
+from tests.lab import days
+
+# A formula, a way out of an attribute, a tag, a template, a terminal's title, and a header or a new row.
+HOSTILE = """=1+2" onx='1' onx="1"><xss>{{7*7}}\x1b]0;x\x07;=3\r\n@x:"""
+
+# What each secret is in the scene.
+COMMAND, DIRECTORY, VARIABLE, VALUE, LOG = (
+    "s3cr3t-command",
+    "/s3cr3t-dir",
+    "s3cr3t_name",
+    "s3cr3t-value",
+    "s3cr3t-log",
+)
+DRAFT, NEWS, POD_TEMPLATE, EXPORTER, WEBHOOK = (
+    f"s3cr3t-{what}" for what in ("draft", "news", "template", "exporter", "webhook")
+)
+PROGRAM = {
+    "name": HOSTILE,
+    "command": f"{COMMAND} {HOSTILE}",
+    "working_directory": f"{DIRECTORY}/{HOSTILE}",
+    "environment": {VARIABLE: VALUE},
+}
+WINDOW = {"starts_at": datetime(2027, 4, 1, tzinfo=UTC), "ends_at": datetime(2027, 4, 2, tzinfo=UTC)}
+
+
+class Scene:
+    def __init__(self, lab):
+        self.lab = lab
+        self.subjects = {"pool": "h100", "pool_id": lab.pool.pk, "cluster": "h100", "digest": "0" * 64}
+        for add in (self._people, self._tree, self._budgets, self._jobs, self._hardware, self._office):
+            self.subjects |= {name: getattr(each, "pk", each) for name, each in add().items()}
+
+    def url(self, route, names):
+        """A name that is no subject stands for itself."""
+        return reverse(route, args=[self.subjects.get(name, name) for name in names.split()])
+
+    def filled(self, body):
+        """With each text such as "$job" replaced by that subject."""
+        if isinstance(body, dict):
+            return {name: self.filled(value) for name, value in body.items()}
+        return self.subjects[body[1:]] if isinstance(body, str) and body.startswith("$") else body
+
+    def _people(self):
+        lab = self.lab
+        self.administrator = people.create_person(actor=lab.director, username="admin", is_superuser=True)
+        self.other_manager = people.create_person(actor=lab.director, username="other_manager")
+        self.leaver = people.create_person(actor=lab.director, username="leaver", is_superuser=True)
+        User.objects.update(full_name=HOSTILE)
+        self.cast = list(User.objects.exclude(pk__in=[self.leaver.pk, lab.bob.pk]))
+        for person in (lab.director, lab.manager, lab.alice, lab.on_call):
+            person.refresh_from_db()
+        return {
+            "person": lab.amir,
+            "leaver": self.leaver,
+            "token": create_token(actor=lab.alice, name=HOSTILE)[0],
+        }
+
+    def _tree(self):
+        lab = self.lab
+        lab.add_account("robots", lab.root, manager=self.other_manager)
+        empty = lab.add_account("empty", lab.language, members=[lab.amir])
+        group = accounts.create_account(
+            actor=lab.manager, parent=lab.language, name="group", is_project=False
+        )
+        self.hostile = lab.add_account(HOSTILE, lab.root, members=[lab.bob])
+        Account.objects.filter(parent=None).update(name=HOSTILE)
+        return {
+            "root": lab.root,
+            "account": lab.chat,
+            "parent": lab.language,
+            "sibling": lab.speech,
+            "empty": empty,
+            "group": group,
+            "hostile": self.hostile,
+        }
+
+    def _budgets(self):
+        lab = self.lab
+        lab.fund(lab.language, 8)
+        lab.fund(lab.speech, 1)
+        allocation = lab.fund(lab.chat, 5)
+        allocations.cut_allocation(actor=lab.manager, allocation=allocation, weight=4, reason=HOSTILE)
+        asked = lab.ask(lab.alice, lab.chat, purpose=HOSTILE)
+        requests.comment(actor=lab.manager, request=asked, text=HOSTILE)
+        refused = lab.ask(lab.bob, self.hostile, purpose=HOSTILE)
+        decisions.refuse_request(actor=lab.director, request=refused, reason=HOSTILE)
+        hostile_allocation = lab.fund(self.hostile, 2)
+        april = {"pool": lab.pool, "period": days(31, after=30), "weights": {}}
+        return {
+            "allocation": allocation,
+            "fingerprint": preview_rollover(actor=lab.director, account=lab.root, **april).fingerprint,
+            "hostile_allocation": hostile_allocation,
+            "request": asked,
+            "version": asked.version,
+            "refused": refused,
+            "hostile_request": lab.ask(lab.bob, self.hostile, purpose=HOSTILE),
+            "large": lab.ask(lab.alice, lab.chat, hours=7 * 720),
+            "draft": lab.ask(lab.alice, lab.chat, purpose=DRAFT, draft=True, period=days(3)),
+            "outcome": record_outcome(actor=lab.alice, allocation=allocation, kind="paper", title=HOSTILE),
+            "whatif": start_what_if(actor=lab.manager, request=asked),
+            "subscription": subscribe(actor=lab.manager, pool=lab.pool, account=lab.language),
+        }
+
+    def _jobs(self):
+        lab, cluster = self.lab, self.lab.cluster
+        cluster.log = f"{LOG} {HOSTILE}"
+        cluster.nodes["n3"] = node("n3", labels=frozenset([HOSTILE]))
+        cluster.outside = [outside_work(HOSTILE, owner=HOSTILE, account=HOSTILE)]
+        ended = lab.start(lab.alice, **PROGRAM)
+        lab.start(lab.bob, project=self.hostile, name=HOSTILE)
+        lab.sleep("10m")
+        cluster.exit(ended, 1, error=HOSTILE)
+        self.job = lab.start(lab.alice, 4, gpus_per_node=2, **PROGRAM)
+        lab.wait("10m")
+        held = jobs.hold_job(actor=lab.alice, job=lab.submit(lab.alice, **PROGRAM))
+        terms = {"project": lab.chat, "pool": lab.pool, "gpus": 1, "slice_s": 600} | PROGRAM
+        return {
+            "job": self.job,
+            "save_key": report_url(self.job.runs.get()).split("/")[-2],
+            "ended": ended,
+            "held": held,
+            "waiting": lab.submit(lab.alice, **PROGRAM),
+            "sweep": submit_sweep(actor=lab.alice, variations=[{}], **terms),
+            "exemption": ask_for_exemption(actor=lab.alice, job=held, length_s=3600, reason=HOSTILE),
+        }
+
+    def _hardware(self):
+        lab = self.lab
+        spare_node = Node.objects.exclude(pk__in=dict(self.job.runs.get().placement)).get()
+        options = {"kubeconfig": "/none", "namespace": "jobs", "pod_template": f"# {POD_TEMPLATE}"}
+        other = clusters.add_cluster(
+            actor=lab.director,
+            pool="a100",
+            name="a100",
+            backend="kubernetes",
+            options=options,
+            governed=False,
+        )
+        set_exporter(actor=lab.director, cluster=other, exporter_url=f"http://127.0.0.1/{EXPORTER}")
+        maintenance.pause_pool(actor=lab.on_call, pool=other.pool, reason=HOSTILE)
+        return {
+            "node": self.job.runs.get().placement[0][0],
+            "gpu": Gpu.objects.filter(holdings__run__job=self.job).first(),
+            "drained": nodes.drain_node(actor=lab.on_call, node=spare_node, reason=HOSTILE),
+            "maintenance": maintenance.plan_maintenance(
+                actor=lab.on_call, pool=lab.pool, reason=HOSTILE, **WINDOW
+            ),
+        }
+
+    def _office(self):
+        lab = self.lab
+        notifications.change_site_settings(actor=lab.director, webhook_url=f"http://127.0.0.1/{WEBHOOK}")
+        notifications.tell([lab.alice], notifications.Kind.JOB_FAILED, f"{NEWS} {HOSTILE}")
+        notifications.tell(self.cast, notifications.Kind.ALERT, HOSTILE)
+        Delivery.objects.update(error=HOSTILE)
+        KeyedCall.objects.create(user=lab.alice, key="once", answer=COMMAND)
+        return {
+            "machine": create_machine_token(actor=lab.director, name=HOSTILE, scope="collect")[0],
+            "rule": add_group_rule(actor=lab.director, group=HOSTILE, role="visitor"),
+        }
