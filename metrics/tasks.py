@@ -2,6 +2,7 @@
 
 from budgets.models import Pool
 from gpuportal.celery import app
+from gpuportal.core.background import for_each
 
 from . import what_if
 from .collector.batch import SAMPLE_EVERY_S
@@ -44,7 +45,8 @@ def simulate_what_if(what_if_id: int) -> None:
 
 @app.task(name="metrics.report")
 def report() -> None:
-    for pool in Pool.objects.all():
+    try:
         # A long past is summed over several beats, so that mail is not kept waiting.
-        totals.roll_up(pool, for_s=20)
-    weekly.send_due()
+        for_each(Pool.objects.all(), lambda pool: totals.roll_up(pool, for_s=20))
+    finally:
+        weekly.send_due()

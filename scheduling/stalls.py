@@ -5,6 +5,7 @@ import logging
 from django.db import transaction
 
 from gpuportal.core import audit, clock
+from gpuportal.core.background import for_each
 from gpuportal.core.durations import format_duration
 
 from .alerts import alert
@@ -17,15 +18,17 @@ logger = logging.getLogger(__name__)
 
 def look_for_stalled_logs() -> None:
     runs = Run.objects.live().filter(launched=True, kill_at=None, cluster__error="", job__gpus__gt=1)
-    for run in runs.exclude(job__pool__settings__log_stall_s=0).select_related(
+    watched = runs.exclude(job__pool__settings__log_stall_s=0).select_related(
         "job__pool__settings", "cluster"
-    ):
-        if not run.is_gang:
-            continue
-        try:
-            _compare(run, backend_of(run.cluster).read_log(run.ref, limit=1).end)
-        except BackendError as error:
-            logger.warning("Cannot read the log of %s: %s", run, error)  # unknown is not stalled
+    )
+    for_each([run for run in watched if run.is_gang], _look_at)
+
+
+def _look_at(run: Run) -> None:
+    try:
+        _compare(run, backend_of(run.cluster).read_log(run.ref, limit=1).end)
+    except BackendError as error:
+        logger.warning("Cannot read the log of %s: %s", run, error)  # unknown is not stalled
 
 
 @transaction.atomic

@@ -4,6 +4,7 @@ from django.conf import settings
 
 from budgets.models import Pool
 from gpuportal.celery import app
+from gpuportal.core.background import for_each
 
 from . import estimates, health, stalls
 from .dispatcher import dispatch
@@ -26,8 +27,8 @@ def dispatch_pool(pool_id: int) -> None:
 @app.task(name="scheduling.forecast_all")
 def forecast_all() -> None:
     estimates.forget_old_estimates()
-    for pool in Pool.objects.filter(pk__in=Job.objects.filter(state=Job.State.WAITING).values("pool")):
-        estimates.forecast_queue(pool)
+    with_a_queue = Job.objects.filter(state=Job.State.WAITING).values("pool")
+    for_each(Pool.objects.filter(pk__in=with_a_queue), estimates.forecast_queue)
 
 
 @app.task(name="scheduling.forecast_estimate")

@@ -8,7 +8,7 @@ from django.db import transaction
 from budgets.locking import lock_pool
 from budgets.models import Pool
 from gpuportal.core import audit, clock
-from gpuportal.core.background import wake_dispatcher
+from gpuportal.core.background import for_each, wake_dispatcher
 from metrics.models import Flag
 from scheduling.models import Run
 from scheduling.services.runs import stop_parked_run
@@ -20,8 +20,7 @@ CLEARED_KEPT_FOR = timedelta(days=90)
 
 
 def review_all() -> None:
-    for pool_id in Pool.objects.values_list("id", flat=True):
-        review(pool_id)
+    for_each(Pool.objects.values_list("id", flat=True), review)
     Flag.objects.filter(cleared_at__lt=clock.now() - CLEARED_KEPT_FOR).delete()
 
 

@@ -9,6 +9,7 @@ from django.db import transaction
 from django.db.models import QuerySet
 
 from gpuportal.core import clock
+from gpuportal.core.background import for_each
 from gpuportal.core.database import Seconds
 from metrics.collector.batch import SAMPLE_EVERY_S
 from metrics.models import Feed, NodeSample, NodeWatch
@@ -39,10 +40,13 @@ class Row(NamedTuple):
 
 
 def digest() -> None:
-    for cluster in Cluster.objects.all():
-        deadline = time.monotonic() + LONGEST_S
-        while _waiting(cluster).exists() and _digest_some(cluster) and time.monotonic() < deadline:
-            pass
+    for_each(Cluster.objects.all(), _digest_cluster)
+
+
+def _digest_cluster(cluster: Cluster) -> None:
+    deadline = time.monotonic() + LONGEST_S
+    while _waiting(cluster).exists() and _digest_some(cluster) and time.monotonic() < deadline:
+        pass
 
 
 def _waiting(cluster: Cluster) -> QuerySet[NodeSample]:

@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from budgets.models import Pool
 from gpuportal.core import audit, clock
+from gpuportal.core.background import for_each
 from gpuportal.core.errors import require
 from gpuportal.core.models import User
 from scheduling.alerts import alert
@@ -30,7 +31,10 @@ def verify_books(*, actor: User | None, pool: Pool) -> list[str]:
 
 
 def verify_once_a_day() -> None:
+    for_each(Pool.objects.all(), _verify_unless_done_today)
+
+
+def _verify_unless_done_today(pool: Pool) -> None:
     midnight = clock.start_of(timezone.localdate())
-    for pool in Pool.objects.all():
-        if not audit.history(pool).filter(action=ACTION, actor=None, at__gte=midnight).exists():
-            verify_books(actor=None, pool=pool)
+    if not audit.history(pool).filter(action=ACTION, actor=None, at__gte=midnight).exists():
+        verify_books(actor=None, pool=pool)

@@ -250,6 +250,27 @@ def test_a_job_runs_on_when_its_log_cannot_be_written(shared, data_dir):
     assert len(shared.log()) == 4096
 
 
+def test_on_a_full_disk_the_notice_still_comes_and_the_log_says_what_it_lost(shared, data_dir, tmp_path):
+    has_room = tmp_path / "has-room"
+    until_room = f"until [ -e {has_room} ]; do sleep 0.02; done"
+    shared.start_until_ready(
+        f"echo ready; {AWAIT_NOTICE}; echo lost; touch {tmp_path}/told; {until_room}; echo kept"
+    )
+    supervisor = supervisor_of(data_dir)
+    limits = supervisor.rlimit(psutil.RLIMIT_FSIZE)
+    supervisor.rlimit(psutil.RLIMIT_FSIZE, (0, limits[1]))
+    shared.stop(signal="")
+    wait_for((tmp_path / "told").exists)
+    # By the time that it has tried twice more, it has dropped the line.
+    writes = supervisor.io_counters().write_count
+    wait_for(lambda: supervisor.io_counters().write_count > writes + 3)
+    supervisor.rlimit(psutil.RLIMIT_FSIZE, limits)
+    has_room.touch()
+
+    assert shared.wait_for_end().exit_code == 0
+    assert shared.log() == f"ready\n{GAP.decode()}kept\n"
+
+
 @pytest.mark.parametrize("plant", [os.symlink, os.link, lambda _, path: os.mkfifo(path)])
 def test_a_log_that_was_replaced_reads_as_empty(shared, data_dir, plant):
     (data_dir / "secret_key").write_text("secret")

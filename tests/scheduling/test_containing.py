@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 from django.db import OperationalError
 
+from metrics.telemetry import digesting
 from scheduling.dispatcher import acting, deciding, recording, settling
 from scheduling.models import Cluster, Job
 from scheduling.services import jobs
@@ -80,6 +81,19 @@ def test_jobs_that_the_planner_chokes_on_are_found_and_the_others_start(lab, bre
     assert "met an error" in queue[2].note
 
 
+def test_a_run_that_the_planner_chokes_on_keeps_its_gpus_and_the_other_node_is_used(lab, break_for):
+    bad = lab.start(lab.bob, gpus=4)
+    break_for(deciding, "plan", lambda snapshot: any(run.job.id == bad.pk for run in snapshot.runs))
+    first, second = (lab.submit(lab.alice, gpus=8) for _ in range(2))
+    lab.dispatch()
+    assert [state(job) for job in (bad, first, second)] == ["running", "running", "waiting"]
+    assert f"could not plan around {bad}" in news(lab.on_call)[0]
+
+    lab.cluster.exit(bad)
+    lab.dispatch()
+    assert state(second) == "running"
+
+
 def test_a_planner_that_fails_whoever_waits_blames_nobody(lab, break_for):
     job = lab.submit(lab.bob)
     break_for(deciding, "plan", lambda snapshot: True)
@@ -136,3 +150,13 @@ def test_a_cluster_that_cannot_be_given_orders_does_not_keep_the_other_from_its_
         lab.submit(lab.bob, gpus=16)
     lab.dispatch()
     assert (len(lab.cluster.launches), len(second.launches)) == (0, 1)
+
+
+def test_an_error_over_the_samples_of_one_cluster_is_raised_after_the_others_turn(lab, break_for):
+    lab.add_cluster("second")
+    seen = []
+    break_for(digesting, "_waiting", lambda cluster: seen.append(cluster.name) or len(seen) == 1)
+    with pytest.raises(ExceptionGroup) as raised:
+        digesting.digest()
+    assert sorted(seen) == ["h100", "second"]
+    assert raised.group_contains(ZeroDivisionError, match=f"Over {seen[0]}")
