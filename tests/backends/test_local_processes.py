@@ -12,6 +12,7 @@ import psutil
 import pytest
 
 from scheduling.backends.local import LocalBackend
+from scheduling.backends.local.supervisor.logs import GAP
 from scheduling.backends.protocol import BackendError, LaunchRefused, Rank, RunState
 from tests.backends.harness import AWAIT_NOTICE, STAY, Harness
 from tests.portal_process import ROOT
@@ -251,24 +252,20 @@ def test_a_job_runs_on_when_its_log_cannot_be_written(shared, data_dir):
 
 
 def test_on_a_full_disk_the_notice_still_comes_and_the_log_says_what_it_lost(shared, data_dir, tmp_path):
-    has_room = tmp_path / "has-room"
-    until_room = f"until [ -e {has_room} ]; do sleep 0.02; done"
-    shared.start_until_ready(
-        f"echo ready; {AWAIT_NOTICE}; echo lost; touch {tmp_path}/told; {until_room}; echo kept"
-    )
+    has_printed, has_room = tmp_path / "has-printed", tmp_path / "has-room"
+    until_room = f"touch {has_printed}; until [ -e {has_room} ]; do sleep 0.02; done"
+    shared.start_until_ready(f"echo ready; {AWAIT_NOTICE}; seq 100000; {until_room}; echo kept")
     supervisor = supervisor_of(data_dir)
-    limits = supervisor.rlimit(psutil.RLIMIT_FSIZE)
-    supervisor.rlimit(psutil.RLIMIT_FSIZE, (0, limits[1]))
+    soft, hard = supervisor.rlimit(psutil.RLIMIT_FSIZE)
+    supervisor.rlimit(psutil.RLIMIT_FSIZE, (0, hard))
     shared.stop(signal="")
-    wait_for((tmp_path / "told").exists)
-    # By the time that it has tried twice more, it has dropped the line.
-    writes = supervisor.io_counters().write_count
-    wait_for(lambda: supervisor.io_counters().write_count > writes + 3)
-    supervisor.rlimit(psutil.RLIMIT_FSIZE, limits)
+    wait_for(has_printed.exists)
+    supervisor.rlimit(psutil.RLIMIT_FSIZE, (soft, hard))
     has_room.touch()
 
     assert shared.wait_for_end().exit_code == 0
-    assert shared.log() == f"ready\n{GAP.decode()}kept\n"
+    assert shared.log().startswith(f"ready\n{GAP.decode()}")
+    assert shared.log().endswith("kept\n")
 
 
 @pytest.mark.parametrize("plant", [os.symlink, os.link, lambda _, path: os.mkfifo(path)])

@@ -52,7 +52,8 @@ class Session:
                 if kind == host.EXIT:
                     return int(content)
                 if kind == host.NOTICE:
-                    self._countdown.kill_at = int(content)
+                    # On a full disk, the notice cannot say how long is left.
+                    self._countdown.kill_at = int(content or time.time())
                 else:
                     _write(content)
             # Only in a pause, or it might land inside one of the shell's own escape sequences.
