@@ -1,0 +1,20 @@
+"""What every process of the benchmark swaps in as it starts."""
+
+import os
+import time
+
+import time_machine
+from django.apps import AppConfig
+
+
+class StandIns(AppConfig):
+    name = "benchmarks.load"
+
+    def ready(self) -> None:
+        from scheduling import connections
+
+        from .backend import StandInBackend
+
+        connections.LocalBackend = StandInBackend
+        if offset_s := os.environ.get("LOAD_CLOCK_OFFSET_S"):
+            time_machine.travel(time.time() + float(offset_s)).start()

@@ -1,0 +1,1 @@
+"""The made-up lab that is measured, and how it is built."""
