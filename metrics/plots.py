@@ -4,6 +4,7 @@ from html import escape
 from typing import Any
 
 import plotly.graph_objects as go
+from django.http import HttpResponse
 from django.utils import timezone
 
 from budgets.models import Allocation, Pool
@@ -28,6 +29,10 @@ VALUE_AXIS = {
     "fixedrange": True,
     "ticklabelstandoff": 6,
 }
+
+
+def plot_response(figure: go.Figure) -> HttpResponse:
+    return HttpResponse(figure.to_json(), content_type="application/json")
 
 
 def allocation_plot(allocation: Allocation, use: AllocationUse, heading: list[tuple[int, int]]) -> go.Figure:

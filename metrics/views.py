@@ -21,13 +21,13 @@ RECENT = timedelta(days=14)
 def allocation_plot(request: PageRequest, pk: int) -> HttpResponse:
     allocation = get_object_or_404(Allocation, pk=pk)
     figure = plots.allocation_plot(allocation, series.allocation_use(allocation), series.heading(allocation))
-    return HttpResponse(figure.to_json(), content_type="application/json")
+    return plots.plot_response(figure)
 
 
 def pool_plot(request: PageRequest, name: str) -> HttpResponse:
     pool = get_object_or_404(Pool, name=name)
     figure = plots.pool_plot(pool, series.pool_use(pool, clock.now() - RECENT))
-    return HttpResponse(figure.to_json(), content_type="application/json")
+    return plots.plot_response(figure)
 
 
 def room_plot(request: PageRequest, pk: int) -> HttpResponse:
@@ -35,7 +35,7 @@ def room_plot(request: PageRequest, pk: int) -> HttpResponse:
         Request.objects.visible_to(request.user), pk=pk, last_day__gte=timezone.localdate()
     )
     figure = plots.room_plot(room_in(asked.parent, asked.pool, asked.period), asked.weight)
-    return HttpResponse(figure.to_json(), content_type="application/json")
+    return plots.plot_response(figure)
 
 
 def what_if_progress(request: PageRequest, pk: int) -> HttpResponse:

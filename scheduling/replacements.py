@@ -6,7 +6,7 @@ from django.db.models import Q
 
 from gpuportal.core import clock
 
-from .models import Node, Replacement, Run
+from .models import Replacement, Run
 
 
 def why_not_replaceable(run: Run) -> str:
@@ -19,9 +19,8 @@ def why_not_replaceable(run: Run) -> str:
 
 def keep_healthy_nodes(run: Run) -> bool:
     """From the end of the run, or of its grace. Return whether any are kept: only if another is out."""
-    nodes = Node.objects.filter(pk__in=[node_id for node_id, _ in run.placement])
     is_healthy = Q(reachable=True, drained_at=None, closed_because="") & ~Q(name=run.failed_node)
-    healthy = list(nodes.filter(is_healthy).values_list("id", flat=True))
+    healthy = list(run.nodes().filter(is_healthy).values_list("id", flat=True))
     if len(healthy) in (0, len(run.placement)) or why_not_replaceable(run):
         return False
     free_at = run.kill_at if run.kill_at and not run.ended_at else clock.now()

@@ -64,7 +64,7 @@ class Hardware:
 
     def running_job(self, run: Run) -> planner.Job:
         """With what it was given, if outside work has since made the node's proportion smaller than that."""
-        job, node = self.job(run.job), self._on_engines.get(run.placement[0][0])
+        job, node = self.job(run.job), self._on_engines.get(run.node_ids[0])
         if node is None:
             return job
         cpus, memory_mb = needs_per_gpu(job, node)

@@ -12,8 +12,8 @@ from gpuportal.core import clock
 from gpuportal.core.clock import DAY, HOUR
 from gpuportal.core.models import User
 from metrics.models import Activity, RunActivity
-from scheduling.holders import nodes_of
 from scheduling.models import Job, Node, NodeState, Run
+from scheduling.occupancy import nodes_of
 from scheduling.simulated_past import SimulatedPast
 from scheduling.simulator.replay import replay
 from scheduling.simulator.workload import SimulatedRun, Workload, WorkloadJob

@@ -13,8 +13,8 @@ from budgets.use import balances
 from gpuportal.core import clock
 from gpuportal.core.models import User
 from gpuportal.core.pages import PageRequest, render_live
-from scheduling import holders
 from scheduling.models import Cluster, Job
+from scheduling.occupancy import occupancy, troubled_nodes
 from scheduling.snapshots import Hardware
 from scheduling.views.map.drawing import draw_now
 from scheduling.views.queue import listed_jobs, live_runs_of
@@ -70,7 +70,7 @@ def _for_manager(user: User) -> dict[str, Any]:
 def _for_on_call() -> dict[str, Any]:
     """Is anything wrong?"""
     return {
-        "pools": [(pool, holders.occupancy(pool)) for pool in Pool.objects.all()],
+        "pools": [(pool, occupancy(pool)) for pool in Pool.objects.all()],
         "troubled_clusters": Cluster.objects.exclude(error="", handed_back=False),
-        "nodes": draw_now(holders.troubled_nodes()[:ROWS_SHOWN]),
+        "nodes": draw_now(troubled_nodes()[:ROWS_SHOWN]),
     }

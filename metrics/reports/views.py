@@ -19,6 +19,7 @@ from gpuportal.core.exports import csv_response
 from gpuportal.core.models import User
 from gpuportal.core.pages import PageRequest, page_of, refusal_on
 from metrics.models import Subscription
+from metrics.plots import plot_response
 from metrics.pyramid import causes, weekly
 from metrics.pyramid.figures import LEVELS
 from metrics.pyramid.report import Report, period_between
@@ -94,7 +95,7 @@ def plot(request: PageRequest, report: Report, name: str) -> HttpResponse:
         figure = plots.trend_plot(report, [name] if name in LEVELS else list(LEVELS))
     else:
         raise Http404
-    return HttpResponse(figure.to_json(), content_type="application/json")
+    return plot_response(figure)
 
 
 @with_report

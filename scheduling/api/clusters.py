@@ -10,8 +10,8 @@ from rest_framework.response import Response
 from gpuportal.core.api.authentication import ApiRequest
 from gpuportal.core.api.inputs import DictField, Input, parsed
 from scheduling.backends.protocol import Severity
-from scheduling.cluster_forms import MOST_DAYS
 from scheduling.filters import ClusterFilter, OutsideRunFilter
+from scheduling.forms.clusters import MOST_DAYS
 from scheduling.models import Cluster, OutsideRun
 from scheduling.outside_use import USUAL_DAYS, outside_use
 from scheduling.services import clusters

@@ -6,9 +6,9 @@ from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from gpuportal.core.api.inputs import DurationField
-from scheduling.histories import RunStory
 from scheduling.models import Job
 from scheduling.reasons import stored_reason
+from scheduling.run_stories import RunStory
 from scheduling.waiting import Wait
 
 

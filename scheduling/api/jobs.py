@@ -14,10 +14,10 @@ from gpuportal.core.errors import Conflict, require
 from scheduling import estimates
 from scheduling.access import may_read, require_control
 from scheduling.filters import JobFilter
-from scheduling.histories import stories_of
 from scheduling.logs import read_log
 from scheduling.models import Job, Run
 from scheduling.quotes import quote
+from scheduling.run_stories import stories_of
 from scheduling.services import faults, jobs, runs
 from scheduling.services.job_checks import check_program
 from scheduling.waiting import waits_of

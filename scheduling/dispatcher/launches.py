@@ -16,7 +16,7 @@ def launch_of(run: Run) -> Launch:
         raise LaunchRefused(refusal)
 
     uuids = list(run.holdings.order_by("gpu__index").values_list("gpu__node", "gpu__uuid"))
-    nodes = Node.objects.select_related("cluster").in_bulk([node_id for node_id, _ in run.placement])
+    nodes = Node.objects.select_related("cluster").in_bulk(run.node_ids)
     ranks = []
     for node_id, gpus in run.placement:
         node = nodes[node_id]

@@ -12,7 +12,7 @@ from gpuportal.core import clock
 from gpuportal.core.durations import format_duration
 from scheduling.backends.protocol import RunReport, RunState
 from scheduling.endings import avoid_nodes, end_job, end_run
-from scheduling.models import Job, Node, PoolSettings, Run
+from scheduling.models import Job, PoolSettings, Run
 from scheduling.snapshots import UNPLANNED_FIELDS
 
 from .containing import contained, end_plainly
@@ -137,8 +137,7 @@ def _stop_late_start(run: Run, report: RunReport, settings: PoolSettings, now: d
     run.was_kept_waiting = report.is_kept_waiting
     run.save(update_fields=["was_kept_waiting"])
     run.give_notice(Run.Stop.FAILED_START, now=now, kill_at=now)
-    nodes = Node.objects.filter(pk__in=[node_id for node_id, _ in run.placement])
-    avoid_nodes(run.job, [report.failed_node] if report.failed_node else [node.name for node in nodes])
+    avoid_nodes(run.job, [report.failed_node] if report.failed_node else [node.name for node in run.nodes()])
     run.job.save(update_fields=["avoided_nodes"])
 
 

@@ -46,7 +46,7 @@ def replace_node(*, actor: User, job: Job, node: Node, reason: str) -> Run:
     require(actor.is_operator, "Only on-call can replace a node.")
     wake_dispatcher(lock_pool(job.pool_id).pk)
     run, node, reason = live_run_of(job), Node.objects.get(pk=node.pk), checked_reason(reason)
-    if node.pk not in dict(run.placement):
+    if node.pk not in run.node_ids:
         raise Refused(f"{job} is not running on {node}.", field="node")
     if refusal := why_not_replaceable(run):
         raise Refused(refusal)

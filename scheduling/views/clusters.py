@@ -12,8 +12,8 @@ from gpuportal.core.clock import HOUR
 from gpuportal.core.errors import require
 from gpuportal.core.exports import csv_response
 from gpuportal.core.pages import PageRequest, page_of, posted, refusal_on, render_live
-from scheduling.cluster_forms import GoverningForm, NewClusterForm, PeriodForm
 from scheduling.cluster_options import OPTIONS
+from scheduling.forms.clusters import GoverningForm, NewClusterForm, PeriodForm
 from scheduling.models import Cluster
 from scheduling.outside_use import outside_use
 from scheduling.services import clusters

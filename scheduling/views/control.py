@@ -12,7 +12,7 @@ from gpuportal.core.clock import format_moment
 from gpuportal.core.forms import key_of_submission
 from gpuportal.core.pages import PageRequest, posted, refusal_as_message, refusal_on, render_form
 from scheduling.access import require_control
-from scheduling.forms import ChangeJobForm, ExtendForm
+from scheduling.forms.jobs import ChangeJobForm, ExtendForm
 from scheduling.models import Job, Sweep
 from scheduling.services import jobs, runs, sweeps
 

@@ -13,7 +13,7 @@ from gpuportal.core.pages import (
     refusal_on,
     render_form,
 )
-from scheduling.forms import DrainForm
+from scheduling.forms.repairs import DrainForm
 from scheduling.models import Node
 from scheduling.services import nodes
 

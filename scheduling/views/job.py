@@ -10,11 +10,11 @@ from gpuportal.core.pages import PageRequest, page_of, render_live
 from scheduling import estimates
 from scheduling.access import may_control, may_read
 from scheduling.connections import backend_of
-from scheduling.forms import LogForm
-from scheduling.histories import foreseen_ends, fruitless_runs, stories_of
+from scheduling.forms.jobs import LogForm
 from scheduling.logs import read_log, whole_log, without_colours
 from scheduling.models import Job, Run
 from scheduling.replacements import why_not_replaceable
+from scheduling.run_stories import foreseen_ends, fruitless_runs, stories_of
 from scheduling.waiting import waits_of
 
 

@@ -12,11 +12,11 @@ from budgets.room import overcommitment
 from budgets.views.choosing import chosen_pool
 from gpuportal.core.errors import require
 from gpuportal.core.pages import PageRequest, posted, refusal_on, render_form, render_live
-from scheduling import holders
 from scheduling.backends.local import find_gpus
 from scheduling.backends.protocol import BackendError
 from scheduling.connections import is_isolated
-from scheduling.forms import LocalPoolForm, LongSlicesForm, PoolSettingsForm
+from scheduling.forms.pools import LocalPoolForm, LongSlicesForm, PoolSettingsForm
+from scheduling.occupancy import occupancy
 from scheduling.services import clusters, pools
 from scheduling.snapshots import Hardware
 from scheduling.standings import standings
@@ -26,7 +26,7 @@ def rules(request: PageRequest) -> HttpResponse:
     pool = chosen_pool(request)
     if pool is None:
         return render(request, "no_pool.html", {"title": "Rules"})
-    installed = holders.occupancy(pool).installed
+    installed = occupancy(pool).installed
     context = {
         "pool": pool,
         "settings": pool.settings,

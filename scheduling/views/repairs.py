@@ -23,9 +23,9 @@ from gpuportal.core.pages import (
     render_form,
     render_live,
 )
-from scheduling import holders
+from scheduling.forms.repairs import EmergencyStopForm, MaintenanceForm, ReasonForm, ReplaceNodeForm
 from scheduling.models import Job, Maintenance, Node, Pause, Replacement
-from scheduling.repair_forms import EmergencyStopForm, MaintenanceForm, ReasonForm, ReplaceNodeForm
+from scheduling.occupancy import nodes_of
 from scheduling.services import books, faults, maintenance, runs
 
 from .map.drawing import draw_now
@@ -52,7 +52,7 @@ def repairs(request: PageRequest) -> HttpResponse:
     if pool is None:
         return render(request, "no_pool.html", {"title": "Repairs"})
     windows = Maintenance.objects.not_over().filter(pool=pool).select_related("planned_by")
-    draining = page_of(request, holders.nodes_of(pool).exclude(drained_at=None))
+    draining = page_of(request, nodes_of(pool).exclude(drained_at=None))
     events = AuditEvent.objects.filter(action__in=EVENTS).order_by("-id")[:ROWS_PER_PAGE]
     context = {
         "pool": pool,

@@ -15,7 +15,7 @@ from gpuportal.core.pages import PageRequest, posted, refusal_on
 from scheduling import built_in
 from scheduling.access import why_no_commands
 from scheduling.connections import is_isolated
-from scheduling.forms import DraftForm, JobForm
+from scheduling.forms.jobs import DraftForm, JobForm
 from scheduling.models import Cluster
 from scheduling.quotes import quote
 from scheduling.services import jobs

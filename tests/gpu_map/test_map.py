@@ -7,8 +7,8 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from gpuportal.core import clock, people
-from scheduling import holders
 from scheduling.models import Gpu, Node
+from scheduling.occupancy import occupancy
 from scheduling.services import maintenance, nodes
 from scheduling.views.map.use import Use
 from tests.fake_cluster import node, outside_work
@@ -152,7 +152,7 @@ def test_a_node_in_maintenance_is_not_free(lab, browse):
     lab.wait("1m")
     page = look(browse(lab.bob), only="trouble")
     assert blocks(page) == [("n1", "0–7", "closed")]
-    assert page.context["occupancy"].free == holders.occupancy(lab.pool).free == 8
+    assert page.context["occupancy"].free == occupancy(lab.pool).free == 8
 
 
 def test_a_nodes_page_drains_resumes_and_keeps_the_history(lab, browse):

@@ -16,7 +16,7 @@ from metrics.telemetry.holders import Holder, Tenancy
 from metrics.telemetry.tally import Tally
 from scheduling.models import Node
 from scheduling.sacct.reading import PastRun
-from scheduling.services import history, jobs, maintenance, nodes
+from scheduling.services import jobs, maintenance, nodes, past_use
 from tests.fake_cluster import outside_work
 from tests.lab import HOUR, MORNING, last_run
 
@@ -213,7 +213,7 @@ def test_late_samples_and_a_late_end_of_outside_work_correct_them_too(lab):
 def import_a_day(lab, days_ago):
     start = clock.start_of(MONDAY - timedelta(days=days_ago))
     past = PastRun("7", "7", "carol", "", 4, ("n1",), 1, start, start, start + timedelta(days=1), None)
-    history.import_past_use(actor=None, cluster=lab.pool.clusters.get(), runs=[past])
+    past_use.import_past_use(actor=None, cluster=lab.pool.clusters.get(), runs=[past])
 
 
 def test_imported_use_fills_the_time_before_the_portal_but_says_nothing_of_health(lab):

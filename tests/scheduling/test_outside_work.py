@@ -10,9 +10,9 @@ from gpuportal.core import clock, people
 from gpuportal.core.errors import Conflict, Refused
 from gpuportal.core.models import User
 from metrics.series import pool_use
-from scheduling import holders
 from scheduling.backends.submissions import Intake
 from scheduling.models import Cluster, Job, OutsideRun
+from scheduling.occupancy import occupancy, troubled_nodes
 from scheduling.outside_use import outside_use
 from scheduling.services.clusters import change_cluster
 from tests.fake_cluster import outside_work, submission
@@ -31,7 +31,7 @@ def test_its_gpus_are_shown_as_taken_and_planned_around(lab, cluster):
 
     assert cluster.launches[last_run(job).key].ranks[0].node == "n2"
     assert state(too_large) == "waiting"
-    found = holders.occupancy(lab.pool)
+    found = occupancy(lab.pool)
     assert (found.held, found.outside, found.free, found.unavailable) == (8, 4, 4, 0)
 
 
@@ -109,8 +109,8 @@ def test_a_node_that_its_engine_has_closed_takes_nothing_and_needs_a_look(lab, c
     job = lab.start(lab.alice)
 
     assert cluster.launches[last_run(job).key].ranks[0].node == "n2"
-    assert [node.name for node in holders.troubled_nodes()] == ["n1"]
-    assert holders.occupancy(lab.pool).unavailable == 8
+    assert [node.name for node in troubled_nodes()] == ["n1"]
+    assert occupancy(lab.pool).unavailable == 8
 
 
 def test_a_run_keeps_its_cpus_when_outside_work_takes_the_rest(lab, cluster):

@@ -5,8 +5,8 @@ from datetime import timedelta
 import pytest
 
 from gpuportal.core import clock
-from scheduling.histories import fruitless_runs, stories_of
 from scheduling.models import Node, Reservation
+from scheduling.run_stories import fruitless_runs, stories_of
 from scheduling.services import nodes
 from scheduling.waiting import waits_of
 from tests.lab import HOUR, MORNING, charged, last_run, news, state

@@ -5,8 +5,8 @@ import subprocess
 import pytest
 
 from scheduling.backends.protocol import BackendError, Intervention, LaunchRefused, RunState
-from scheduling.histories import stories_of
 from scheduling.models import Cluster, Job, OutsideRun
+from scheduling.run_stories import stories_of
 from tests.backends.harness import STAY
 from tests.lab import last_run, state
 from tests.slurm.cluster import ALICE, BOB

@@ -13,7 +13,7 @@ from gpuportal.tables import InputError
 from scheduling.models import Cluster
 from scheduling.sacct.reading import History, read_history
 from scheduling.sacct.workload import workload_of
-from scheduling.services.history import import_past_use
+from scheduling.services.past_use import import_past_use
 from scheduling.simulator.reading import FILES
 from scheduling.simulator.writing import write_workload
 

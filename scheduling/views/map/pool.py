@@ -20,7 +20,7 @@ from scheduling.gpu_map.holds import outside_runs_at
 from scheduling.gpu_map.moments import Moment
 from scheduling.gpu_map.rows import NodeRow, Seat, read_rows, seats_of
 from scheduling.gpu_map.search import Search
-from scheduling.holders import Occupancy, nodes_of
+from scheduling.occupancy import Occupancy, nodes_of
 
 from . import drawing
 from .choices import MapChoices, in_address, query_for

@@ -1,8 +1,8 @@
-"""Forms for clusters. Each backend's own options are in cluster_options.py."""
+"""Forms for clusters. Each backend's own options are in ../cluster_options.py."""
 
 from django import forms
 
-from .outside_use import USUAL_DAYS
+from scheduling.outside_use import USUAL_DAYS
 
 MOST_DAYS = 366
 

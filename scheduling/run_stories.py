@@ -52,9 +52,7 @@ def stories_of(runs: Sequence[Run]) -> list[RunStory]:
     starts = {run: loaded_reason(run.start_reason) for run in runs if run.start_reason}
     stops = {run: loaded_reason(run.stop_reason) for run in runs if run.stop_reason}
     explainer = Explainer([*starts.values(), *stops.values()])
-    nodes = Node.objects.select_related("cluster").in_bulk(
-        {node for run in runs for node, _ in run.placement}
-    )
+    nodes = Node.objects.select_related("cluster").in_bulk({pk for run in runs for pk in run.node_ids})
 
     charged: Counter[int] = Counter()
     for interval in FundedInterval.objects.filter(run_id__in=[run.pk for run in runs]):
@@ -92,10 +90,10 @@ def fruitless_runs(job: Job) -> int:
 
 def foreseen_ends(run: Run) -> list[str]:
     """What is already known to end a live run, or may."""
-    job, node_ids = run.job, {node_id for node_id, _ in run.placement}
+    job, node_ids = run.job, set(run.node_ids)
     ends = [
         f"{node} is being drained, so it gets its notice when its slice ends."
-        for node in Node.objects.filter(pk__in=node_ids)
+        for node in run.nodes()
         if node.is_draining
     ]
     ends += [

@@ -4,8 +4,8 @@ from typing import Any
 
 from django import forms
 
-from .backends.slurm.fields import node_names
-from .models import Node, Run
+from scheduling.backends.slurm.fields import node_names
+from scheduling.models import Node, Run
 
 
 class MomentField(forms.DateTimeField):
@@ -16,6 +16,10 @@ class MomentField(forms.DateTimeField):
 
 class ReasonForm(forms.Form):
     reason = forms.CharField(help_text="Everyone sees this.")
+
+
+class DrainForm(forms.Form):
+    reason = forms.CharField(help_text="Everyone sees this beside the node.")
 
 
 class MaintenanceForm(ReasonForm):
@@ -44,4 +48,4 @@ class ReplaceNodeForm(ReasonForm):
 
     def __init__(self, *args: Any, run: Run, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.fields["node"].queryset = Node.objects.filter(pk__in=dict(run.placement)).order_by("name")  # type: ignore[attr-defined]
+        self.fields["node"].queryset = run.nodes().order_by("name")  # type: ignore[attr-defined]

@@ -1,4 +1,4 @@
-"""Forms for jobs, nodes and pools. They only parse: the rules are in the services."""
+"""Forms to submit and control a job."""
 
 from typing import Any
 
@@ -9,10 +9,8 @@ from budgets.forms.fields import choose_if_only_one
 from budgets.models import Account, Pool
 from gpuportal.core.forms import DurationField, SubmissionKeyField
 from gpuportal.core.models import User
-
-from . import built_in
-from .cluster_forms import governed_field
-from .models import Cluster, Job, PoolSettings
+from scheduling import built_in
+from scheduling.models import Cluster, Job
 
 FUNDING = [(True, "Funded"), (False, "Spare")]
 SLICE_HELP = "Protected time: what the job needs to make progress worth keeping."
@@ -169,47 +167,3 @@ class ExtendForm(forms.Form):
 class LogForm(forms.Form):
     rank = forms.IntegerField(min_value=0, required=False)
     start = forms.IntegerField(min_value=0, max_value=2**62, required=False)
-
-
-class DrainForm(forms.Form):
-    reason = forms.CharField(help_text="Everyone sees this beside the node.")
-
-
-class LocalPoolForm(forms.Form):
-    name = forms.SlugField(label="Pool name", max_length=40, help_text="Short, such as h100.")
-    virtual_nodes = forms.IntegerField(min_value=1, initial=1)
-    virtual_gpus = forms.IntegerField(label="Virtual GPUs on each", min_value=1, initial=8)
-    governed = governed_field(initial=True)
-
-    def __init__(self, *args: Any, virtual: bool, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        if virtual:
-            del self.fields["governed"]  # nothing else can run there, so there is nothing to watch
-        else:
-            del self.fields["virtual_nodes"], self.fields["virtual_gpus"]
-
-
-class PoolSettingsForm(forms.ModelForm):
-    gpus = forms.IntegerField(
-        label="GPUs offered", min_value=0, help_text=Pool._meta.get_field("gpus").help_text
-    )
-    field_order = ["gpus"]
-
-    class Meta:
-        model = PoolSettings
-        fields = PoolSettings.names()
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        for name, field in self.fields.items():
-            if name.endswith("_s"):
-                self.fields[name] = DurationField(label=field.label, help_text=field.help_text)
-
-
-class LongSlicesForm(forms.Form):
-    pool = forms.ModelChoiceField(Pool.objects.all(), empty_label=None)
-    slice_s = DurationField(
-        label="Longest slice",
-        required=False,
-        help_text="For work that cannot checkpoint. Leave it empty to go back to the pool's usual limit.",
-    )

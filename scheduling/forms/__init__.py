@@ -1,0 +1,1 @@
+"""Forms only parse. The rules are in the services."""

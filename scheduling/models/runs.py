@@ -1,0 +1,192 @@
+"""A job's runs, and the GPUs that each held."""
+
+from datetime import datetime, timedelta
+
+from django.db import models
+from django.db.models import Q
+
+from gpuportal.core import clock
+from scheduling.backends.protocol import RunRef
+
+from .hardware import Cluster, Gpu, Node
+from .jobs import Job
+
+
+class RunQuerySet(models.QuerySet["Run"]):
+    def live(self) -> "RunQuerySet":
+        return self.filter(ended_at=None)
+
+
+class Run(models.Model):
+    """One stretch of a job on GPUs. It is stored before the backend is asked to start it."""
+
+    class Stop(models.TextChoices):
+        """Why it got its notice."""
+
+        PREEMPTION = "preemption"
+        DRILL = "drill"
+        CANCEL = "cancel"
+        TIME_LIMIT = "time_limit"
+        FAILED_START = "failed_start"
+        REPLACEMENT = "replacement"  # of one of its nodes
+        EMERGENCY = "emergency"
+        PARKED = "parked"
+
+    class Outcome(models.TextChoices):
+        FINISHED = "finished"
+        FAILED = "failed"
+        PREEMPTED = "preempted"
+        CANCELLED = "cancelled"
+        TIMED_OUT = "timed_out", "Reached its time limit"
+        FAILED_TO_START = "failed_to_start", "Failed to start"
+        LOST = "lost"
+        REQUEUED = "requeued"  # through the engine, without the portal
+
+    job = models.ForeignKey(Job, models.PROTECT, related_name="runs")
+    number = models.PositiveIntegerField()
+    # Stored, because a backend must still know the run if the install's id changes.
+    key = models.CharField(max_length=60, unique=True)
+    cluster = models.ForeignKey(Cluster, models.PROTECT, related_name="runs")
+    # Its files stay that account's, even if its owner is given another.
+    unix_account = models.CharField(max_length=32, blank=True)
+    # [[node id, GPUs], ...], rank 0 first.
+    placement = models.JSONField()
+
+    started_at = models.DateTimeField(db_index=True)
+    slice_ends_at = models.DateTimeField()
+    # Whether it is being charged now, or was when it ended.
+    funded = models.BooleanField()
+    quick = models.BooleanField(default=False)
+    displaced = models.JSONField(default=list, blank=True)
+    promised_at = models.DateTimeField(null=True, blank=True)
+    start_reason = models.JSONField(null=True, blank=True)
+    # Whether the backend has reported it running.
+    launched = models.BooleanField(default=False)
+    # It missed its start deadline only because the engine made it wait.
+    was_kept_waiting = models.BooleanField(default=False)
+    # What it was given for each GPU, which stays its own when outside work shrinks the node's proportion.
+    cpus_per_gpu = models.PositiveIntegerField(default=0)
+    memory_mb_per_gpu = models.PositiveIntegerField(default=0)
+    # As the backend reported them: see its RunReport.
+    engine_run = models.CharField(max_length=100, blank=True, db_index=True)
+    log_path = models.TextField(blank=True)
+    # For a gang: the size of rank 0's log, and when that was first seen.
+    log_size = models.PositiveBigIntegerField(default=0)
+    log_grew_at = models.DateTimeField(null=True, blank=True)
+
+    # Set by `metrics`, once all of its GPUs have been idle for long enough to flag it.
+    parked_since = models.DateTimeField(null=True, blank=True)
+
+    stop = models.CharField(max_length=20, choices=Stop, blank=True)
+    stop_reason = models.JSONField(null=True, blank=True)
+    noticed_at = models.DateTimeField(null=True, blank=True)
+    kill_at = models.DateTimeField(null=True, blank=True)
+    notice_sent = models.BooleanField(default=False)
+
+    ended_at = models.DateTimeField(null=True, blank=True, db_index=True)
+    outcome = models.CharField(max_length=20, choices=Outcome, blank=True)
+    exit_code = models.IntegerField(null=True, blank=True)
+    error = models.TextField(blank=True)
+    # The name of the node whose rank failed first, or whose hardware did.
+    failed_node = models.CharField(max_length=253, blank=True)
+    # A GPU of its own had a hardware fault, so a failure is not the job's doing.
+    had_fault = models.BooleanField(default=False)
+    # Whether the job's checkpoint folder changed while it ran. Null when that is unknown.
+    saved = models.BooleanField(null=True, blank=True)
+    # When the job last reported that it had saved.
+    saved_at = models.DateTimeField(null=True, blank=True)
+    # It has ended, and its backend has yet to be told that this is stored.
+    needs_clean_up = models.BooleanField(default=False)
+
+    objects = RunQuerySet.as_manager()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["job", "number"], name="one_run_per_number"),
+            models.UniqueConstraint(fields=["job"], condition=Q(ended_at=None), name="one_live_run_per_job"),
+        ]
+        indexes = [
+            models.Index(fields=["cluster"], condition=Q(ended_at=None), name="live_runs"),
+            models.Index(fields=["cluster"], condition=Q(needs_clean_up=True), name="runs_to_clean_up"),
+        ]
+
+    def __str__(self) -> str:
+        return f"Run {self.number} of job #{self.job_id}"
+
+    @property
+    def ref(self) -> RunRef:
+        return RunRef(
+            self.key,
+            job_key=self.key.rpartition("-")[0],
+            unix_account=self.unix_account,
+            ranks=len(self.placement),
+            decided_at=self.started_at,
+            engine_run=self.engine_run,
+            submission_id=self.job.submission_id,
+            log_path=self.log_path,
+        )
+
+    @property
+    def node_ids(self) -> list[int]:
+        """Rank 0 first."""
+        return [node_id for node_id, _ in self.placement]
+
+    def nodes(self) -> models.QuerySet[Node]:
+        return Node.objects.filter(pk__in=self.node_ids)
+
+    @property
+    def is_gang(self) -> bool:
+        return len(self.placement) > 1
+
+    @property
+    def length_s(self) -> int:
+        return clock.seconds_between(self.started_at, self.ended_at or clock.now())
+
+    @property
+    def unsaved_s(self) -> int:
+        """How much of it would be lost if it ended now, as far as the job has said."""
+        return 0 if self.ended_at else clock.seconds_between(self.saved_at or self.started_at, clock.now())
+
+    @property
+    def at_risk(self) -> int:
+        """The same, in GPU-seconds."""
+        return self.job.gpus * self.unsaved_s
+
+    @property
+    def phase(self) -> str:
+        """One word for where a live run stands, or its outcome once it has ended."""
+        if self.outcome:
+            return self.outcome
+        if self.kill_at:
+            return "stopping"
+        if not self.funded:
+            return "spare"
+        return "in_slice" if clock.now() < self.slice_ends_at else "past_slice"
+
+    def give_notice(self, stop: "Run.Stop", *, now: datetime, kill_at: datetime) -> None:
+        """Store the intent to stop it. The dispatcher passes that to the backend."""
+        self.stop = stop
+        if self.kill_at is None:
+            self.noticed_at, self.kill_at = now, kill_at
+        self.save(update_fields=["stop", "stop_reason", "error", "failed_node", "noticed_at", "kill_at"])
+
+    def give_notice_now(self, stop: "Run.Stop") -> None:
+        """The same, with the grace that a preemption would give it."""
+        now, grace_s = clock.now(), self.job.pool.settings.grace_of(self.job.grace_s, funded=self.funded)
+        self.give_notice(stop, now=now, kill_at=now + timedelta(seconds=grace_s))
+
+
+class Holding(models.Model):
+    """One GPU of one run."""
+
+    run = models.ForeignKey(Run, models.PROTECT, related_name="holdings")
+    gpu = models.ForeignKey(Gpu, models.PROTECT, related_name="holdings")
+    released = models.BooleanField(default=False)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["gpu"], condition=Q(released=False), name="one_holder_per_gpu")
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.run} on {self.gpu}"
