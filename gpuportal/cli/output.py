@@ -40,17 +40,23 @@ def print_json(value: object) -> None:
 def print_table(
     header: Sequence[str], rows: Iterable[Sequence[object]], *, numbers: Sequence[str] = ()
 ) -> None:
-    """`numbers` are the columns that line up on the right. In a pipe, a row is always one line."""
+    """`numbers` are the columns that line up on the right. In a pipe, a row is always one line.
+
+    An empty cell is a dash. A terminal is spared the columns that are empty throughout.
+    """
     from rich.console import Console
     from rich.table import Column, Table
     from rich.text import Text
 
+    texts = [[" ".join(plain("" if cell is None else cell).split()) for cell in row] for row in rows]
+    shown = [at for at in range(len(header)) if not sys.stdout.isatty() or any(row[at] for row in texts)]
     columns = (
-        Column(name, justify="right" if name in numbers else "left", overflow="fold") for name in header
+        Column(header[at], justify="right" if header[at] in numbers else "left", overflow="fold")
+        for at in shown
     )
     table = Table(*columns, box=None, pad_edge=False)
-    for row in rows:
-        table.add_row(*(Text(" ".join(plain("" if cell is None else cell).split())) for cell in row))
+    for row in texts:
+        table.add_row(*(Text(row[at] or "-") for at in shown))
     console = Console(width=None if sys.stdout.isatty() else 10_000)
     with console.capture() as captured:
         console.print(table)

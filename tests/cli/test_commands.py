@@ -35,6 +35,14 @@ def test_jobs_lists_your_own_and_why_explains(lab, gpuportal):
     assert "It has reported no save, so 2.67 GPU-hours are at risk." in told
 
 
+def test_a_job_without_a_name_leaves_no_gap_in_the_list(lab, gpuportal, monkeypatch):
+    job = lab.submit(lab.alice, name="")
+    assert words(gpuportal(lab.alice, "jobs").out.splitlines()[1]).startswith(f"{job.pk} - alice")
+
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    assert "NAME" not in gpuportal(lab.alice, "jobs").out
+
+
 def test_controlling_jobs(lab, gpuportal):
     lab.fund_halves()
     running, waiting, theirs = lab.start(lab.alice), lab.submit(lab.alice), lab.submit(lab.bob)
@@ -97,7 +105,7 @@ def test_who_holds_which_gpu_and_draining(lab, gpuportal):
 
     _, row = gpuportal(lab.alice, "who", "BOB").out.splitlines()
     assert words(row).startswith(f"{node} 0-2 bob vision depth")
-    assert row.endswith("in slice until 10:00:00")
+    assert words(row).endswith("in slice until 10:00:00 -")
     assert len(gpuportal(lab.alice, "who", "--json").json) == 16
 
     assert gpuportal(lab.alice, "drain", node, "--reason", "Fan").code == 1
