@@ -4,7 +4,10 @@ import contextlib
 import os
 import secrets
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
+
+USUAL_PORT = 8000
 
 
 def prepare_data_folder(location: str) -> Path:
@@ -26,3 +29,24 @@ def stored_secret_key(folder: Path) -> str:
             draft.flush()
             os.link(draft.name, path)
     return path.read_text().strip()
+
+
+@contextlib.contextmanager
+def noting_port(folder: Path, port: int) -> Iterator[None]:
+    """While `up` runs, commands in other terminals learn its port from the folder."""
+    path = folder / "port"
+    # Root may be writing in the service user's folder, so an existing file or link is never opened.
+    path.unlink(missing_ok=True)
+    with path.open("x") as file:
+        file.write(str(port))
+    try:
+        yield
+    finally:
+        path.unlink(missing_ok=True)
+
+
+def noted_port(folder: Path) -> int:
+    try:
+        return int((folder / "port").read_text())
+    except (OSError, ValueError):
+        return USUAL_PORT

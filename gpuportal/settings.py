@@ -9,7 +9,7 @@ from django.core.exceptions import ImproperlyConfigured
 
 from gpuportal import environment as env
 from gpuportal import limits
-from gpuportal.data_folder import prepare_data_folder, stored_secret_key
+from gpuportal.data_folder import noted_port, prepare_data_folder, stored_secret_key
 from metrics.collector.batch import SAMPLE_EVERY_S
 
 PACKAGE_DIR = Path(__file__).resolve().parent
@@ -34,7 +34,7 @@ REQUESTS_A_SECOND = env.count("GPUPORTAL_REQUESTS_A_SECOND", limits.REQUESTS_A_S
 WEB = ("http", "https")
 LOOPBACK_NAMES = ["127.0.0.1", "localhost"]
 PORTAL_URL = env.address(
-    "GPUPORTAL_URL", WEB, "https://portal.example.org", "http://127.0.0.1:8000", bare=True
+    "GPUPORTAL_URL", WEB, "https://portal.example.org", f"http://127.0.0.1:{noted_port(DATA_DIR)}", bare=True
 )
 PORTAL_HOST = str(urlsplit(PORTAL_URL).hostname)
 BEHIND_PROXY = PORTAL_URL.startswith("https://")

@@ -16,6 +16,7 @@ NOT_HANDED_OVER = ["local", "demo"]
 PORTAL_FILES = [
     "secret_key",
     "portal.sqlite3*",
+    "port",
     "queue",
     "beat*",
     "kubernetes",

@@ -40,6 +40,8 @@ def test_it_runs_alone_on_its_folder_restarts_dead_parts_and_leaves_none_behind(
     with PortalProcess() as portal:
         assert portal.part("forecast").nice() > portal.part("dispatch").nice()
 
+        assert f"{portal.url}/welcome/" in portal.manage("welcome")
+
         command = [sys.executable, ROOT / "manage.py", "up", "--port", "0"]
         second = subprocess.run(command, env=portal.environment, capture_output=True, text=True, timeout=60)
         assert second.returncode == 1
@@ -60,6 +62,7 @@ def test_it_runs_alone_on_its_folder_restarts_dead_parts_and_leaves_none_behind(
         pids = pids_below(portal)
         assert portal.stop(signal.SIGINT) == 0
         assert not any(map(is_running, pids))
+        assert not (portal.data_dir / "port").exists()
         assert "Traceback" not in portal.output
 
 

@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 from django.conf import settings
 from django.core.management import BaseCommand, CommandError
 
+from gpuportal.data_folder import USUAL_PORT, noting_port
 from gpuportal.embedded import isolation
 from gpuportal.embedded.claims import LOOPBACK, listen_on, lock_data_folder
 from gpuportal.embedded.health import is_healthy, own_host_name
@@ -28,7 +29,9 @@ class Command(BaseCommand):
     requires_system_checks = []  # migrating runs them, with the settings that the parts will have
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("--port", type=int, default=8000, help="on 127.0.0.1; 0 takes any free port")
+        parser.add_argument(
+            "--port", type=int, default=USUAL_PORT, help="on 127.0.0.1; 0 takes any free port"
+        )
         parser.add_argument("--demo", action="store_true", help="run a made-up lab, with data of its own")
 
     def handle(self, *args: Any, port: int, demo: bool, **options: Any) -> None:
@@ -38,8 +41,8 @@ class Command(BaseCommand):
             suppress(KeyboardInterrupt),
             lock_data_folder(installation.data_dir),
             listen_on(port) as listener,
+            noting_port(installation.data_dir, port := listener.getsockname()[1]),
         ):
-            port = listener.getsockname()[1]
             url = f"http://{LOOPBACK}:{port}"
             self._say(f"Starting GPU Portal, with its data in {installation.data_dir}")
             self._prepare(installation, demo=demo)
