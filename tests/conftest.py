@@ -10,7 +10,7 @@ from tests.lab import MORNING, Lab
 
 pytest_plugins = ["tests.backends.nvml_stand_in"]
 
-ON_REQUEST = ("slurm", "kubernetes", "torch", "install", "faults")
+ON_REQUEST = ("accessibility", "slurm", "kubernetes", "torch", "install", "faults")
 
 
 def pytest_addoption(parser):
