@@ -5,6 +5,8 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace, RawDescriptio
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from gpuportal.core.plain_text import plain
+
 from .client import Portal
 from .errors import Failure
 
@@ -41,7 +43,7 @@ def add_completed(parser: Any, names: Names, *flags: str, **options: Any) -> Non
 
     def complete(**_: object) -> list[str]:
         try:
-            return [str(name) for name in names(Portal(timeout_s=2))]
+            return [plain(name) for name in names(Portal(timeout_s=2))]
         except Failure:
             return []
 

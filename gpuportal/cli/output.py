@@ -7,14 +7,9 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 
 from gpuportal.core.durations import format_duration
+from gpuportal.core.plain_text import plain
 
-_ESCAPE_SEQUENCE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _COLOUR_OR_RETURN = re.compile(r"(\x1b\[[0-9;]*m|\r)")
-
-
-def plain(text: object) -> str:
-    return _CONTROL.sub("", _ESCAPE_SEQUENCE.sub("", str(text)))
 
 
 def say(text: str) -> None:

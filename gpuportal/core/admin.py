@@ -68,6 +68,7 @@ class DeliveryAdmin(ReadOnlyAdmin):
     list_display = ["text", "recipient", "attempts", "sent_at", "due_at", "error"]
     list_filter = [("sent_at", admin.EmptyFieldListFilter), ("recipient", admin.EmptyFieldListFilter)]
     search_fields = ["recipient__username", "text", "error"]
+    exclude = ["link"]  # it can be as good as a password
 
 
 @admin.register(SiteSettings)

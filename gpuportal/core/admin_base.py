@@ -26,6 +26,11 @@ class ReadOnlyAdmin(admin.ModelAdmin):
         keys = [field.name for field in self.opts.fields if field.is_relation]
         return super().get_queryset(request).select_related(*keys, *self.also_joined)
 
+    def lookup_allowed(self, lookup: str, value: str, request: HttpRequest | None = None) -> bool:
+        # Django takes any field as a filter in the address, which would give a secret away letter by letter.
+        is_hidden = lookup.partition("__")[0] in (self.exclude or ())
+        return not is_hidden and super().lookup_allowed(lookup, value, request)
+
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False
 

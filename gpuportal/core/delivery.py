@@ -20,6 +20,7 @@ from django.utils.text import Truncator
 
 from . import clock
 from .models import Delivery, SiteSettings
+from .plain_text import plain
 
 logger = logging.getLogger(__name__)
 
@@ -69,7 +70,7 @@ def _mail(batch: Sequence[Delivery]) -> None:
     subject = first if len(batch) == 1 else f"{first} (and {len(batch) - 1} more)"
     paragraphs = [f"{delivery.text}\n{settings.PORTAL_URL}{delivery.link}" for delivery in batch]
     paragraphs.append(f"Choose what you are told: {settings.PORTAL_URL}{reverse('preferences')}")
-    send_mail(f"[GPU Portal] {subject}", "\n\n".join(paragraphs), None, [recipient.email])
+    send_mail(plain(f"[GPU Portal] {subject}"), plain("\n\n".join(paragraphs)), None, [recipient.email])
 
 
 def _post(batch: Sequence[Delivery]) -> None:
@@ -82,6 +83,6 @@ def _post(batch: Sequence[Delivery]) -> None:
         f"<{settings.PORTAL_URL}{delivery.link}|Open>"
         for delivery in batch
     ]
-    body = json.dumps({"text": "\n".join(lines)}).encode()
+    body = json.dumps({"text": plain("\n".join(lines))}).encode()
     request = urllib.request.Request(url, body, {"Content-Type": "application/json"})
     urllib.request.urlopen(request, timeout=TIMEOUT_S).close()

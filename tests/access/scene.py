@@ -5,6 +5,8 @@ The subjects are all of the project chat, and alice is the one who asked or subm
 
 from datetime import UTC, datetime
 
+from django.db.models import Value
+from django.db.models.functions import Concat
 from django.urls import reverse
 
 from budgets.models import Account
@@ -14,7 +16,7 @@ from budgets.services.outcomes import record_outcome
 from budgets.services.rollover import preview_rollover
 from gpuportal.core import notifications, people
 from gpuportal.core.machine_tokens import create_machine_token
-from gpuportal.core.models import Delivery, KeyedCall, User
+from gpuportal.core.models import Delivery, KeyedCall, SiteSettings, User
 from gpuportal.core.tokens import create_token
 from metrics.parking.exemptions import ask_for_exemption
 from metrics.pyramid.weekly import subscribe
@@ -31,16 +33,18 @@ from tests.lab import days
 HOSTILE = """=1+2" onx='1' onx="1"><xss>{{7*7}}\x1b]0;x\x07;=3\r\n@x:"""
 
 # What each secret is in the scene.
-COMMAND, DIRECTORY, VARIABLE, VALUE, LOG = (
-    "s3cr3t-command",
-    "/s3cr3t-dir",
-    "s3cr3t_name",
-    "s3cr3t-value",
-    "s3cr3t-log",
-)
-DRAFT, NEWS, POD_TEMPLATE, EXPORTER, WEBHOOK = (
-    f"s3cr3t-{what}" for what in ("draft", "news", "template", "exporter", "webhook")
-)
+COMMAND = "s3cr3t-command"
+DIRECTORY = "/s3cr3t-dir"
+VARIABLE = "s3cr3t_name"
+VALUE = "s3cr3t-value"
+LOG = "s3cr3t-log"
+DRAFT = "s3cr3t-draft"
+NEWS = "s3cr3t-news"
+POD_TEMPLATE = "s3cr3t-template"
+EXPORTER = "s3cr3t-exporter"
+WEBHOOK = "s3cr3t-webhook"
+PASSWORD_LINK = "s3cr3t-link"
+
 PROGRAM = {
     "name": HOSTILE,
     "command": f"{COMMAND} {HOSTILE}",
@@ -72,7 +76,7 @@ class Scene:
         self.administrator = people.create_person(actor=lab.director, username="admin", is_superuser=True)
         self.other_manager = people.create_person(actor=lab.director, username="other_manager")
         self.leaver = people.create_person(actor=lab.director, username="leaver", is_superuser=True)
-        User.objects.update(full_name=HOSTILE)
+        User.objects.update(full_name=HOSTILE, email=Concat("username", Value("@example.org")))
         self.cast = list(User.objects.exclude(pk__in=[self.leaver.pk, lab.bob.pk]))
         for person in (lab.director, lab.manager, lab.alice, lab.on_call):
             person.refresh_from_db()
@@ -176,9 +180,13 @@ class Scene:
 
     def _office(self):
         lab = self.lab
-        notifications.change_site_settings(actor=lab.director, webhook_url=f"http://127.0.0.1/{WEBHOOK}")
+        webhook = SiteSettings.load().webhook_url or "http://127.0.0.1"
+        notifications.change_site_settings(actor=lab.director, webhook_url=f"{webhook}/{WEBHOOK}")
         notifications.tell([lab.alice], notifications.Kind.JOB_FAILED, f"{NEWS} {HOSTILE}")
         notifications.tell(self.cast, notifications.Kind.ALERT, HOSTILE)
+        Delivery.objects.create(
+            recipient=lab.alice, text="Choose one:", link=f"/{PASSWORD_LINK}", due_at=None
+        )
         Delivery.objects.update(error=HOSTILE)
         KeyedCall.objects.create(user=lab.alice, key="once", answer=COMMAND)
         return {

@@ -31,7 +31,7 @@ SECRETS = {
     **dict.fromkeys([scene.POD_TEMPLATE, scene.EXPORTER, scene.WEBHOOK], ADMINISTRATORS),
     # Administrators can read these two in the admin.
     **dict.fromkeys([scene.DRAFT, scene.NEWS], OWNER | ADMINISTRATORS),
-    scene.VALUE: NOBODY,
+    **dict.fromkeys([scene.VALUE, scene.PASSWORD_LINK], NOBODY),
 }
 
 

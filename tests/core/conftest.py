@@ -1,0 +1,1 @@
+from tests.listeners import channel, mailbox  # noqa: F401 (fixtures)
