@@ -135,7 +135,7 @@ def effects(what_if: WhatIf) -> list[Effect]:
     """Each account after its parent."""
     accounts = Account.objects.in_bulk([account_id for account_id, *_ in what_if.result or []])
     rows = [Effect(accounts[account_id], *figures) for account_id, *figures in what_if.result or []]
-    return sorted(rows, key=lambda row: row.account.path.lower().split("/"))
+    return sorted(rows, key=lambda row: row.account.tree_order)
 
 
 def _weights_at_start(request: Request, period: Period) -> dict[str, float]:

@@ -56,4 +56,4 @@ def standings(pool: Pool) -> list[Standing]:
         for row in from_the_top(lineage):
             row.waiting_jobs += jobs
 
-    return sorted(rows.values(), key=lambda row: row.account.path.lower().split("/"))
+    return sorted(rows.values(), key=lambda row: row.account.tree_order)

@@ -77,6 +77,11 @@ class Account(models.Model):
         return len(self.lineage_ids) - 1
 
     @property
+    def tree_order(self) -> list[str]:
+        """A key that sorts each account after its parent, and siblings by name."""
+        return self.path.casefold().split("/")
+
+    @property
     def colour(self) -> int:
         """Which of the stylesheet's series it is drawn in: that of its ancestor at the top of the tree."""
         return self.lineage_ids[:2][-1] % COLOURS

@@ -12,7 +12,7 @@ from scheduling.attribution import Directory
 def accounts_in(account: Account | None) -> list[Account]:
     """It and all below it today, in the order of the tree. No account means the whole lab."""
     below = Account.objects.filter(lineage__startswith=account.lineage if account else "")
-    return sorted(below, key=lambda each: each.path.casefold().split("/"))
+    return sorted(below, key=lambda each: each.tree_order)
 
 
 def outside_keys_in(accounts: Collection[Account], keys: Collection[str]) -> set[str]:
