@@ -58,6 +58,9 @@ def main():
     if noticed:
         testify("notice")
         time.sleep(SAVING_S)
+    else:
+        # As any job must, in case its notice comes while it exits.
+        Path(os.environ["GPUPORTAL_DONE_FILE"]).touch()
     checkpoint.write_text(str(done_s + now() - started_at))
     testify("end")
 
