@@ -105,7 +105,8 @@ def test_a_planner_that_fails_whoever_waits_blames_nobody(lab, break_for):
 def test_a_run_that_cannot_be_followed_goes_on_and_so_do_the_others(lab, break_for):
     bad, good = (lab.start(lab.bob, time_limit_s=3600) for _ in range(2))
     break_for(settling, "_follow", lambda run, *_: run.job == bad)
-    lab.wait("62m", every="1m")
+    lab.wait("59m")
+    lab.wait("3m", every="1m")
     assert (state(bad), state(good)) == ("running", "failed")
 
 

@@ -140,7 +140,8 @@ def test_a_preemption_at_its_time_limit_does_not_give_it_a_fresh_one(lab, cluste
     job = arrive(submission("7", gpus=16, time_limit_s=HOUR))
     lab.submit(lab.bob, gpus=8)
 
-    lab.wait("65m", every="1m")
+    lab.wait("55m", every="11m")
+    lab.wait("10m", every="1m")
 
     assert (state(job), job.note) == ("failed", "It reached its time limit in h100.")
     assert "7" in cluster.withdrawn

@@ -156,7 +156,8 @@ def test_on_call_replaces_only_a_node_of_a_resumable_gang(lab, cluster, gang):
     assert drained() == []
 
     faults.replace_node(actor=lab.on_call, job=gang, node=n1, reason="Slow")
-    lab.wait("65m", every="1m")
+    lab.wait("55m", every="11m")
+    lab.wait("10m", every="1m")
 
     assert (state(gang), nodes_of(cluster, gang)) == ("running", ["n2", "n3"])
 
@@ -233,7 +234,8 @@ def test_a_window_keeps_long_slices_out_until_it_is_ended(lab, hours):
     long, short = lab.submit(lab.alice, slice="4h"), lab.start(lab.bob, slice="1h")
     assert "would run into maintenance" in waits_of([long])[long.pk].sentence
 
-    lab.wait("2h", every="30s")
+    lab.wait("112m", every="16m")
+    lab.wait("8m", every="30s")
     assert (state(long), state(short)) == ("waiting", "waiting")
 
     maintenance.end_maintenance(actor=lab.on_call, window=window)
