@@ -40,7 +40,9 @@ class Rigging(AppConfig):
         from scheduling.backends.local import orders
         from scheduling.dispatcher import lease
 
-        lease.LEASE = locking.LONGEST_SILENCE = timedelta(seconds=LEASE_S)
+        lease.LEASE = timedelta(seconds=LEASE_S)
+        if "worker" in sys.argv:  # only these are frozen, and on a busy machine others can be as silent
+            locking.LONGEST_SILENCE = lease.LEASE
         keeper.LONGEST_DELAY_S = 1
         folder = Path(os.environ["FAULTS_FOLDER"])
         # Supervisors inherit no variables, and they too must see the clock that the test steps.
