@@ -1,8 +1,10 @@
 import time
+from datetime import timedelta
 
 import pytest
 from rest_framework.test import APIClient
 
+from budgets import locking
 from gpuportal.core.tokens import create_token
 from scheduling.verifying import differences_in
 from tests.fake_cluster import FakeCluster
@@ -16,6 +18,10 @@ ON_REQUEST = ("accessibility", "slurm", "kubernetes", "torch", "install", "fault
 def pytest_addoption(parser):
     parser.addoption("--faults", type=int, help="with -m faults: this many random ones, not one of each kind")
     parser.addoption("--seed", type=int, default=0, help="for the faults, and the jobs that compete")
+
+
+def pytest_configure():
+    locking.LONGEST_SILENCE = timedelta(hours=1)  # a whole test is one transaction
 
 
 def pytest_collection_modifyitems(config, items):
