@@ -5,7 +5,6 @@ whichever one splits the header into the wanted columns.
 """
 
 import csv
-import io
 import re
 import reprlib
 from collections.abc import Collection, Iterator, Mapping
@@ -15,10 +14,11 @@ from itertools import islice
 from pathlib import Path
 from typing import BinaryIO, Final
 
+from gpuportal.limits import CELL_CHARACTERS, MIB
+
 SEPARATORS = ",;\t|"
 HEADER_WITHIN_LINES = 20
-LONGEST_CELL = 200
-MEGABYTE = 1024 * 1024
+_LINE = re.compile(r"[^\r\n]+(?:\r\n?|\n)?|\r\n?|\n")
 
 
 class InputError(ValueError):
@@ -41,12 +41,12 @@ class Row:
     def has(self, column: str) -> bool:
         return bool(self.cells.get(column))
 
-    def text(self, column: str) -> str:
+    def text(self, column: str, *, longest: int | None = CELL_CHARACTERS) -> str:
         text = self.cells.get(column)
         if not text:
             raise self.error(f"{column} is empty.")
-        if len(text) > LONGEST_CELL:
-            raise self.error(f"{column} is longer than {LONGEST_CELL} characters.")
+        if longest and len(text) > longest:
+            raise self.error(f"{column} is longer than {longest} characters.")
         if _CONTROL_CHARACTER.search(text):
             raise self.error(f"{column} has a line break or a control character in it: {quoted(text)}.")
         return text
@@ -81,9 +81,8 @@ def quoted(value: object) -> str:
 
 
 def read_text(file: BinaryIO, name: str, *, most_megabytes: int) -> str:
-    content = file.read(most_megabytes * MEGABYTE + 1)
-    if len(content) > most_megabytes * MEGABYTE:
-        raise InputError(name, f"it is larger than the limit of {most_megabytes} MB.")
+    content = file.read(most_megabytes * MIB + 1)
+    _check_size(len(content), name, most_megabytes)
     try:
         return content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
@@ -93,10 +92,16 @@ def read_text(file: BinaryIO, name: str, *, most_megabytes: int) -> str:
 
 def read_file(path: Path, *, most_megabytes: int) -> str:
     try:
+        _check_size(path.stat().st_size, str(path), most_megabytes)
         with path.open("rb") as file:
             return read_text(file, str(path), most_megabytes=most_megabytes)
     except OSError as error:
         raise InputError(str(path), f"it cannot be read: {error.strerror}.") from None
+
+
+def _check_size(size: int, name: str, most_megabytes: int) -> None:
+    if size > most_megabytes * MIB:
+        raise InputError(name, f"it is larger than the limit of {most_megabytes} MiB.")
 
 
 def read_table(
@@ -113,7 +118,7 @@ def read_table(
     `unquoted` is for a program that separates with | and never quotes. It names the columns of free text,
     which can then hold stray quotes and separators.
     """
-    lines = io.StringIO(text, newline="")
+    lines = (line[0] for line in _LINE.finditer(text))  # a StringIO would take four times the memory
     header = _find_header(lines, name, columns)
     positions = header.positions([*columns, *optional])
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from gpuportal import limits
 from gpuportal.core.errors import Conflict, Refused, require
 from gpuportal.core.models import User
 
@@ -26,7 +27,7 @@ def read_log(*, actor: User, run: Run, rank: int = 0, start: int | None = None) 
 
 
 def whole_log(*, actor: User, run: Run, rank: int = 0) -> Iterator[str]:
-    """All that is kept of the log now, piece by piece. A refusal comes before the first piece."""
+    """Piece by piece, and of a very long one only the end. A refusal comes before the first piece."""
     end, backend = read_log(actor=actor, run=run, rank=rank).end, backend_of(run.cluster)
 
     def pieces(start: int) -> Iterator[str]:
@@ -34,7 +35,7 @@ def whole_log(*, actor: User, run: Run, rank: int = 0) -> Iterator[str]:
             yield chunk.text
             start = chunk.end
 
-    return pieces(0)
+    return pieces(max(0, end - limits.LOG_BYTES))
 
 
 def without_colours(text: str) -> str:

@@ -3,7 +3,8 @@ from decimal import Decimal
 
 import pytest
 
-from gpuportal.tables import MEGABYTE, InputError, read_table, read_text
+from gpuportal.limits import MIB
+from gpuportal.tables import InputError, read_table, read_text
 
 
 def rows(text, **options):
@@ -62,7 +63,7 @@ def test_an_optional_column_is_read_when_it_is_there():
         ("team,gpu_hours,\nvision,8,5\n", "line 2: it has more cells than the header"),
         ("team,gpu_hours\n" + "vision,8\n" * 6, "line 7: it has more than the limit of 5 rows"),
         ('team,gpu_hours,note\nvision,8,"new\nspeech,12,\n', "line 2: .* Is a quote left open"),
-        ("x" * (MEGABYTE + 1), "larger than the limit of 1 MB"),
+        ("x" * (MIB + 1), "larger than the limit of 1 MiB"),
     ],
     ids=lambda value: value[:30],
 )

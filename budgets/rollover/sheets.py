@@ -4,6 +4,7 @@ import unicodedata
 from collections.abc import Iterator
 from typing import BinaryIO
 
+from gpuportal import limits
 from gpuportal.core.clock import HOUR
 from gpuportal.core.exports import as_typed
 from gpuportal.tables import InputError, quoted, read_table, read_text
@@ -11,8 +12,6 @@ from gpuportal.tables import InputError, quoted, read_table, read_text
 from .table import DECIMALS, Table
 
 HEADER = ["account", "weight", "weight_now", "gpu_hours_lapsing"]
-MOST_MEGABYTES = 2
-MOST_ROWS = 10_000
 MOST_ERRORS = 50
 
 
@@ -29,8 +28,8 @@ def read_weights(file: BinaryIO, name: str, table: Table) -> tuple[dict[int, flo
     lines: dict[int, int] = {}
     errors: list[str] = []
     try:
-        text = read_text(file, name, most_megabytes=MOST_MEGABYTES)
-        for row in read_table(text, name, ["account", "weight"], most_rows=MOST_ROWS):
+        text = read_text(file, name, most_megabytes=limits.SHEET_BYTES // limits.MIB)
+        for row in read_table(text, name, ["account", "weight"], most_rows=limits.SHEET_ROWS):
             try:
                 path = row.cells["account"]
                 account = accounts.get(_plain(path)) or accounts.get(_plain(as_typed(path)))

@@ -23,7 +23,7 @@ def read_job_file(path: Path) -> Json:
         key = spelling.lower().replace("-", "_")
         if key not in KEYS:
             guess = "".join(f" Did you mean {each}?" for each in get_close_matches(key, KEYS, n=1))
-            raise Failure(f"{path}: there is no key named {spelling}.{guess}")
+            raise Failure(f"{path}: there is no key named {spelling[:100]}.{guess}")
         if key in terms:
             raise Failure(f"{path}: {key} is given twice.")
         if value != "":

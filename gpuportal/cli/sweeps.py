@@ -7,18 +7,19 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import product
 
+from gpuportal.limits import SWEEP_JOBS
+
 from .client import Json
 from .errors import Failure
 
-MOST_JOBS = 10_000
 LONGEST_NAME = 100
 
 
 def variations_of(axes: Mapping[str, str | list[str]], terms: Json) -> list[Json]:
     """A job for each combination. It gets its values as variables, and in place of {NAME} in its command."""
     values = [_values(each) for each in axes.values()]
-    if not 1 <= (count := math.prod(map(len, values))) <= MOST_JOBS:
-        raise Failure(f"That is {count:,} jobs, and a sweep has 1 to {MOST_JOBS:,}.")
+    if not 1 <= (count := math.prod(map(len, values))) <= SWEEP_JOBS:
+        raise Failure(f"That is {count:,} jobs, and a sweep has 1 to {SWEEP_JOBS:,}.")
     combinations = product(*(map(str, each) for each in values))
     words = _words_of(terms["command"])
     return [_variation(dict(zip(axes, each, strict=True)), terms, words) for each in combinations]

@@ -2,21 +2,21 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, tzinfo
 from pathlib import Path
 
+from gpuportal import limits
 from gpuportal.tables import InputError, Row, quoted, read_file, read_table
 from scheduling.backends.slurm import fields
 
 from .times import Calendar, time_limit_s
 
-MOST_MEGABYTES = 256
-MOST_ROWS = 2_000_000
 MOST_GPUS = 1_000_000
 COLUMNS = ("user", "start", "end", "alloctres")
 OPTIONAL = ("jobid", "jobidraw", "account", "submit", "partition", "nodelist", "timelimit", "timelimitraw")
+TIMES = ("submit", "start", "end")
 FREE_TEXT = ("jobname", "comment", "admincomment", "systemcomment", "workdir", "submitline", "constraints")
 # A job, one task of an array or all that still wait, or a part of a heterogeneous job. Then its step, if any.
 _JOB_ID = re.compile(r"(?P<job>\d+(?:[_+]\d+|_\[.*)?)(?P<step>\..+)?")
@@ -56,16 +56,17 @@ class _Skip(Exception):
 
 
 def read_history(path: Path, *, zone: tzinfo, partitions: Collection[str] = ()) -> History:
-    """Raises `InputError` at the first row that cannot be read."""
-    history = History()
-    rows = _gpu_rows(path, partitions, history.skipped)
-    calendar = Calendar(
-        (row.cells.get(name, "") for row in rows for name in ("submit", "start", "end")), zone
-    )
+    """Raises `InputError` at a row that cannot be read."""
+    history, text = History(), read_file(path, most_megabytes=limits.SACCT_BYTES // limits.MIB)
+    # The table is read twice and no row is kept, so a file with too many is refused in little memory.
+    times = (row.cells.get(name, "") for row in _rows(text, path, partitions) for name in TIMES)
+    calendar = Calendar(times, zone)
     runs: dict[tuple[str, datetime], PastRun] = {}
     types: set[str] = set()
-    for row in rows:
+    for row in _rows(text, path, partitions):
         try:
+            if why_not := _why_not(row, partitions):
+                raise _Skip(why_not)
             run = _run_of(row, calendar)
             if runs.setdefault((run.job_id, run.started_at), run) is not run:
                 raise _Skip("repeats of another row")
@@ -76,24 +77,18 @@ def read_history(path: Path, *, zone: tzinfo, partitions: Collection[str] = ()) 
     history.runs = sorted(runs.values(), key=lambda run: (run.submitted_at, run.started_at, run.job_id))
     history.assumed.append(f"Times without a zone are in {zone}. --time-zone changes that.")
     if len(types) > 1:
+        named = ", ".join(sorted(types))[:300]
         history.assumed.append(
-            f"GPUs of every type count alike: {', '.join(sorted(types))}. --partition picks some of the jobs."
+            f"GPUs of every type count alike: {named}. --partition picks some of the jobs."
         )
     return history
 
 
-def _gpu_rows(path: Path, partitions: Collection[str], skipped: Counter[str]) -> list[Row]:
-    text = read_file(path, most_megabytes=MOST_MEGABYTES)
+def _rows(text: str, path: Path, partitions: Collection[str]) -> Iterator[Row]:
     columns = [*COLUMNS, "partition"] if partitions else COLUMNS
-    rows = []
-    for row in read_table(
-        text, str(path), columns, optional=OPTIONAL, unquoted=FREE_TEXT, most_rows=MOST_ROWS
-    ):
-        if reason := _why_not(row, partitions):
-            skipped[reason] += 1
-        else:
-            rows.append(row)
-    return rows
+    return read_table(
+        text, str(path), columns, optional=OPTIONAL, unquoted=FREE_TEXT, most_rows=limits.SACCT_ROWS
+    )
 
 
 def _why_not(row: Row, partitions: Collection[str]) -> str:
@@ -120,7 +115,7 @@ def _run_of(row: Row, calendar: Calendar) -> PastRun:
     if (gpus := fields.gpu_count(_resources(row))) > MOST_GPUS:
         raise row.error(f"it has more than the limit of {MOST_GPUS:,} GPUs.")
     job_id = _job_id(row)["job"]
-    nodes = tuple(fields.node_names(row.cells.get("nodelist", ""))[:gpus])
+    nodes = tuple(fields.node_names(_long_text(row, "nodelist"), most=min(gpus, fields.MOST_NODES)))
     return PastRun(
         job_id=job_id,
         raw_id=row.text("jobidraw") if row.has("jobidraw") else job_id,
@@ -146,4 +141,8 @@ def _job_id(row: Row) -> re.Match[str]:
 
 
 def _resources(row: Row) -> str:
-    return row.cells["alloctres"].casefold()
+    return _long_text(row, "alloctres").casefold()
+
+
+def _long_text(row: Row, column: str) -> str:
+    return row.text(column, longest=None) if row.has(column) else ""

@@ -21,9 +21,9 @@ class Calendar:
 
     def __init__(self, texts: Iterable[str], zone: tzinfo) -> None:
         self._zone = zone
-        dates = [match for text in texts if (match := _YEAR_LAST.match(text))]
-        day_first = any(int(date[1]) > 12 or date[2] == "." for date in dates)
-        month_first = any(int(date[3]) > 12 for date in dates)
+        dates = {match.groups() for text in texts if (match := _YEAR_LAST.match(text))}
+        day_first = any(int(first) > 12 or mark == "." for first, mark, _ in dates)
+        month_first = any(int(second) > 12 for _, _, second in dates)
         self._day_first = None if day_first == month_first else day_first
 
     def moment(self, row: Row, column: str, *, after: datetime | None = None) -> datetime | None:
@@ -44,10 +44,10 @@ class Calendar:
                 f"{column} is {quoted(text)}, and the file does not show whether day or month comes first. "
                 "Write times as sacct does: 2025-09-01T14:30:00."
             )
-        with suppress(ValueError, OverflowError):
-            if (
-                moment := _any_spelling(text, day_first=bool(is_year_last and self._day_first))
-            ).year in YEARS:
+        with suppress(ValueError, ArithmeticError):
+            moment = _any_spelling(text, day_first=bool(is_year_last and self._day_first))
+            moment.utcoffset()  # raises for one of a day or more
+            if moment.year in YEARS:
                 return moment
         raise row.error(f"{column} must be a date and time such as 2025-09-01T14:30:00, not {quoted(text)}.")
 
@@ -59,7 +59,14 @@ def _any_spelling(text: str, *, day_first: bool) -> datetime:
         raise ValueError(text)  # the parsers would make up the missing parts
     with suppress(ValueError):
         return datetime.fromisoformat(text)  # a hundred times as fast
-    return parser.parse(text, dayfirst=day_first)
+    return parser.parse(text, dayfirst=day_first, tzinfos=_zone_of)
+
+
+def _zone_of(name: str | None, offset_s: int | None) -> int | None:
+    """A name such as CST stands for several zones, and dateutil would drop it with only a warning."""
+    if name and offset_s is None:
+        raise ValueError(name)
+    return offset_s
 
 
 def time_limit_s(row: Row) -> int | None:

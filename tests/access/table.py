@@ -144,7 +144,7 @@ PAGES = [
     *do("request large", PARENTS_MANAGER, **DECISION | {"gpu_hours": 7 * 48}, pass_up=""),
     *ask("request-fit request", EVERYONE, **DECISION),
     *ask("request-fit draft", OWNER, **DECISION),
-    *do("start-what-if request", PARENTS_MANAGER, **DECISION),
+    *do("start-what-if request", PARENTS_MANAGER, **DAYS, gpu_hours=1, version="$version"),
     # Allocations
     *see_each("allocations, allocation allocation, allocation-plot allocation, statement allocation"),
     *see("allocations", csv=""),

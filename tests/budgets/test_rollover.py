@@ -146,7 +146,7 @@ def test_a_sheets_errors_are_told_by_row(lab, plan):
 
 def test_a_sheet_past_the_size_limit_is_refused(lab, plan):
     _, errors = read_weights(BytesIO(b"x" * 3_000_000), "plan.csv", preview_rollover(**plan))
-    assert errors == ["plan.csv: it is larger than the limit of 2 MB."]
+    assert errors == ["plan.csv: it is larger than the limit of 2 MiB."]
 
 
 def test_a_renewal_for_the_same_period_is_kept_and_changes_nobody_else(lab, plan):

@@ -38,7 +38,7 @@ def test_a_long_log_keeps_its_end_at_the_same_offsets(kubernetes, monkeypatch):
     def read(**place):
         return kubernetes.backend.read_log(kubernetes.ref(), **place)
 
-    monkeypatch.setattr("scheduling.backends.kubernetes.logs.SAVED_BYTES", 8)
+    monkeypatch.setattr("scheduling.backends.kubernetes.logs.KUBERNETES_LOG_BYTES", 8)
     kubernetes.run("printf 0123456789abcdef")
     places = [{"start": 10, "limit": 3}, {"limit": 4}, {"start": 16}, {"start": 99, "limit": 2}]
     expected = [

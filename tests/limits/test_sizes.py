@@ -2,6 +2,8 @@
 
 import gzip
 import json
+import os
+from datetime import UTC
 
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
@@ -10,7 +12,10 @@ from django.test import Client
 from budgets.models import Request
 from gpuportal import limits
 from gpuportal.core.models import AuditEvent
+from gpuportal.tables import InputError
 from scheduling.models import Job
+from scheduling.sacct.reading import read_history
+from tests.scheduling.test_import_sacct import HEADER, TRAIN
 
 from .memory import memory_cap
 
@@ -134,3 +139,28 @@ def test_a_person_can_queue_only_so_many_jobs(lab, api, monkeypatch):
     ]:
         assert "the most for one person is 3" in client.post(f"/api/v1/{route}/", body).text
     assert lab.submit(lab.alice).is_queued
+
+
+def test_a_download_has_the_end_of_a_long_log(lab, browse, monkeypatch):
+    monkeypatch.setattr(limits, "LOG_BYTES", 4)
+    job, lab.cluster.log = lab.start(lab.bob), "one\ntwo\n"
+    assert browse(lab.bob).get(f"/jobs/{job.pk}/runs/1/log/?download=1").getvalue() == b"two\n"
+
+
+def test_a_huge_file_is_refused_unread(tmp_path):
+    (path := tmp_path / "sacct.txt").touch()
+    os.truncate(path, limits.SACCT_BYTES + 1)
+    with memory_cap(1), pytest.raises(InputError, match="larger than the limit of 256 MiB"):
+        read_history(path, zone=UTC)
+
+
+def test_too_many_rows_are_refused_without_being_kept(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "SACCT_ROWS", 5000)
+    monkeypatch.setattr(limits, "SACCT_BYTES", limits.MIB)
+    (path := tmp_path / "sacct.txt").write_text("\n".join([HEADER, *[TRAIN] * 5001]))
+    # The rows would take 5.
+    with (
+        memory_cap(2),
+        pytest.raises(InputError, match="line 5002: it has more than the limit of 5,000 rows"),
+    ):
+        read_history(path, zone=UTC)

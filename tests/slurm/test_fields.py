@@ -38,6 +38,7 @@ def test_numbers(value, number, is_set):
 def test_moments():
     assert fields.moment("60") == fields.moment(60) == fields.EPOCH.replace(minute=1)
     assert [fields.moment(value) for value in (0, "0", "Unknown", "None", None)] == [None] * 5
+    assert fields.moment(2**62).year > 2200
 
 
 @pytest.mark.parametrize(

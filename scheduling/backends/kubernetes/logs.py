@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterable, Sequence
 
+from gpuportal.limits import KUBERNETES_LOG_BYTES
 from scheduling.backends.log_text import as_chunk
 from scheduling.backends.protocol import BackendError, LogChunk, RunRef
 
@@ -14,7 +15,6 @@ from .state import StateFolder
 
 logger = logging.getLogger(__name__)
 
-SAVED_BYTES = 16 * 2**20
 # Apart from the caller's budget, so that a silent kubelet cannot keep a Pod from being deleted.
 SAVING_BUDGET_S = 6.0
 
@@ -39,7 +39,8 @@ def save_logs(options: Options, run: RunRef, pods: Sequence[Pod]) -> list[Pod]:
     for pod in pods:
         if pod.log_is_readable and pod.name in ranks:
             try:
-                state.save_log(run.key, ranks[pod.name], *_tail(_stream(api, pod.name), SAVED_BYTES))
+                offset, output = _tail(_stream(api, pod.name), KUBERNETES_LOG_BYTES)
+                state.save_log(run.key, ranks[pod.name], offset, output)
             except BackendError as error:
                 logger.warning("Cannot save the log of %s: %s", pod.name, error)
                 unsaved.append(pod)

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 
+from gpuportal.limits import LOG_BYTES
 from scheduling.backends.log_text import as_chunk
 from scheduling.backends.protocol import (
     BackendError,
@@ -46,7 +47,7 @@ class LocalBackend:
     isolated: bool
     virtual_nodes: int = 0
     virtual_gpus: int = 0
-    log_limit_bytes: int = 64 * 2**20
+    log_limit_bytes: int = LOG_BYTES
 
     @property
     def jobs_dir(self) -> Path:

@@ -3,12 +3,18 @@
 Slurm 22 writes numbers and states plainly. Later releases write {"set", "infinite", "number"} and lists.
 """
 
-import itertools
 import re
+from collections.abc import Iterator
 from datetime import UTC, datetime
+from itertools import chain, islice
 from typing import Any
 
 MOST_NODES = 100_000
+MOST_GPUS_A_NODE = 1024
+MOST_BRACKETS = 8
+LONGEST_HOST_NAME = 253
+# A job's owner chooses its --begin, and datetime ends with the year 9999.
+LATEST_S = 2**33
 EPOCH = datetime.fromtimestamp(0, UTC)
 _MB_PER_UNIT = {"K": 1 / 1024, "M": 1, "G": 1024, "T": 1024**2, "P": 1024**3}
 # gpu, gpu:2, gpu:a100:2, gres:gpu:2, gres/gpu:a100=2, and gpu:a100:2(IDX:0-1)
@@ -34,7 +40,7 @@ def moment(value: Any) -> datetime | None:
     """None for 0, and for sacct's "Unknown"."""
     if isinstance(value, str) and not value.isdecimal():
         return None
-    return datetime.fromtimestamp(number(value), UTC) if number(value) else None
+    return datetime.fromtimestamp(min(number(value), LATEST_S), UTC) if number(value) else None
 
 
 def exit_code(value: Any) -> int:
@@ -63,43 +69,49 @@ def gpu_count(field: str) -> int:
 def gpu_indices(field: str) -> list[int]:
     """From one node's entry of `gres_detail`."""
     parts = [part for part in _split(field) if _GPUS.fullmatch(part)]
-    return [index for part in parts for ids in re.findall(r"IDX:([\d,-]+)", part) for index in numbers(ids)]
+    return numbers(",".join(re.findall(r"IDX:([\d,-]+)", " ".join(parts))), most=MOST_GPUS_A_NODE)
 
 
 def resource(field: str, name: str) -> int:
     """From a total such as "cpu=6,mem=4G". Memory is in MB."""
-    match = re.search(rf"(?:^|,){name}=(\d+(?:\.\d+)?)([KMGTP]?)", field)
+    match = re.search(rf"(?:^|,){name}=(\d{{1,9}}(?:\.\d+)?)(?!\d)([KMGTP]?)", field)
     return int(float(match[1]) * _MB_PER_UNIT.get(match[2], 1)) if match else 0
 
 
 def numbers(ranges: str, *, most: int = MOST_NODES) -> list[int]:
     """The first `most` of "0-3,8,10-20:2"."""
+    return list(islice(chain.from_iterable(span for span, _ in _spans(ranges)), most))
+
+
+def node_names(hostlist: str, *, most: int = MOST_NODES) -> list[str]:
+    """The first `most` of "login,gpu[08-10,12]", in that order. What cannot be a host's name is left out."""
+    return list(islice(chain.from_iterable(map(_names_in, _split(hostlist))), most))
+
+
+def _names_in(pattern: str) -> Iterator[str]:
+    pieces = re.split(r"\[([^\]]*)\]", pattern)
+    texts, brackets = pieces[::2], [_spans(ranges) for ranges in pieces[1::2]]
+    if all(brackets) and len(brackets) <= MOST_BRACKETS and sum(map(len, texts)) <= LONGEST_HOST_NAME:
+        yield from _spellings(texts, brackets)
+
+
+def _spellings(texts: list[str], brackets: list[list[tuple[range, int]]]) -> Iterator[str]:
+    """One at a time, since a few brackets can stand for billions of names."""
+    if not brackets:
+        yield texts[0]
+        return
+    for span, digits in brackets[0]:
+        for value in span:
+            yield from (f"{texts[0]}{value:0{digits}}{rest}" for rest in _spellings(texts[1:], brackets[1:]))
+
+
+def _spans(ranges: str) -> list[tuple[range, int]]:
+    """Those that are not empty, each with the number of digits that it is padded to."""
     spans = (
-        range(int(first), int(last or first) + 1, int(step or 1) or 1)
+        (range(int(first), int(last or first) + 1, int(step or 1) or 1), len(first))
         for first, last, step in re.findall(r"(\d{1,10})(?:-(\d{1,10})(?::(\d{1,10}))?)?", ranges)
     )
-    return list(itertools.islice(itertools.chain.from_iterable(spans), most))
-
-
-def node_names(hostlist: str) -> list[str]:
-    """From "login,gpu[08-10,12]", in that order."""
-    names = (
-        "".join(pieces)
-        for pattern in _split(hostlist)
-        for pieces in itertools.product(*map(_spellings, re.split(r"(\[[^\]]*\])", pattern)))
-    )
-    return list(itertools.islice(names, MOST_NODES))
-
-
-def _spellings(piece: str) -> list[str]:
-    if not piece.startswith("["):
-        return [piece]
-    padded = (
-        str(value).zfill(len(span.partition("-")[0]))
-        for span in piece.strip("[]").split(",")
-        for value in numbers(span)
-    )
-    return list(itertools.islice(padded, MOST_NODES))
+    return [(span, digits) for span, digits in spans if span]
 
 
 def _split(field: str) -> list[str]:
