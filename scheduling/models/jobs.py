@@ -7,6 +7,7 @@ from django.db.models import Q
 from django.urls import reverse
 
 from budgets.models import Account, Pool
+from gpuportal import limits
 from gpuportal.core import clock
 from gpuportal.core.models import User
 
@@ -57,7 +58,7 @@ class Job(models.Model):
         blank=True,
         validators=[RegexValidator(r"\A[A-Za-z0-9][\w./:@+-]*\Z", "That is not the name of an image.")],
     )
-    command = models.TextField(blank=True, validators=[MaxLengthValidator(65_536)])
+    command = models.TextField(blank=True, validators=[MaxLengthValidator(limits.COMMAND_CHARACTERS)])
     # Instead of a command: one of scheduling/built_in.py.
     built_in = models.CharField(max_length=30, blank=True)
     working_directory = models.CharField(max_length=4096, blank=True)
