@@ -28,7 +28,7 @@ from django.test import Client  # noqa: E402
 from django.test.utils import setup_test_environment  # noqa: E402
 from django.utils import timezone  # noqa: E402
 
-from gpuportal.core.clock import DAY  # noqa: E402
+from gpuportal.core.durations import DAY  # noqa: E402
 from gpuportal.core.models import User  # noqa: E402
 from metrics.models import RunActivity  # noqa: E402
 from metrics.pyramid.totals import roll_up  # noqa: E402

@@ -5,7 +5,8 @@ from datetime import timedelta
 
 from django.utils import timezone
 
-from gpuportal.core.clock import HOUR, to_seconds
+from gpuportal.core.clock import to_seconds
+from gpuportal.core.durations import HOUR
 
 from .models import Allocation, Request
 from .periods import Period

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from gpuportal.core import clock
-from gpuportal.core.clock import DAY
+from gpuportal.core.durations import DAY
 
 from .use import Balance, use_against
 

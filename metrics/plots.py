@@ -9,7 +9,8 @@ from django.utils import timezone
 
 from budgets.models import Allocation, Pool
 from budgets.room import Room
-from gpuportal.core.clock import HOUR, from_seconds, to_seconds
+from gpuportal.core.clock import from_seconds, to_seconds
+from gpuportal.core.durations import HOUR
 
 from .series import AllocationUse, PoolUse
 

@@ -14,7 +14,8 @@ from budgets.timeline import Span, Timeline
 from budgets.use import balance_of, intervals_against, overlapping
 from budgets.weights import effective_weight
 from gpuportal.core import clock
-from gpuportal.core.clock import DAY, HOUR, to_seconds
+from gpuportal.core.clock import to_seconds
+from gpuportal.core.durations import DAY, HOUR
 from scheduling.models import OutsideRun, Run
 
 MOST_POINTS = 240

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from budgets import ledger
 from budgets.models import Allocation, FundedInterval
-from gpuportal.core.clock import HOUR
+from gpuportal.core.durations import HOUR
 from gpuportal.core.models import User
 
 from .models import Demand, Job, Node, NodeState, Run

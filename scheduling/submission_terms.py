@@ -3,8 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-from gpuportal.core.clock import HOUR
-from gpuportal.core.durations import format_duration, parse_duration
+from gpuportal.core.durations import HOUR, format_duration, parse_duration
 from gpuportal.core.errors import Refused
 
 from .backends.submissions import Submission

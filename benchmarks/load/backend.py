@@ -5,13 +5,14 @@ from functools import cache
 from zlib import crc32
 
 from gpuportal.core import clock
+from gpuportal.core.durations import HOUR
 from scheduling.backends.protocol import LogChunk, Observation, RunReport, RunState
 from tests.fake_cluster import FakeCluster, node
 
 from .lab.size import GPUS_PER_NODE, NOW
 
 # As long as the lab's past runs were, unless a measurement wants more of them to end.
-MEAN_RUN_S = int(os.environ.get("LOAD_MEAN_RUN_S", 12 * clock.HOUR))
+MEAN_RUN_S = int(os.environ.get("LOAD_MEAN_RUN_S", 12 * HOUR))
 LOG = "step 1000, loss 2.31\n" * 1000
 
 # The portal makes a new backend for each call.

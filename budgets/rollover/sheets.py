@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from gpuportal import limits
-from gpuportal.core.clock import HOUR
+from gpuportal.core.durations import HOUR
 from gpuportal.core.exports import as_typed
 from gpuportal.tables import InputError, quoted, read_table, read_text
 

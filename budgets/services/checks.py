@@ -8,7 +8,7 @@ from budgets.models import Account, Pool
 from budgets.periods import Period
 from gpuportal import limits
 from gpuportal.core.amounts import format_gpus, format_hours
-from gpuportal.core.clock import HOUR
+from gpuportal.core.durations import HOUR
 from gpuportal.core.errors import Refused
 
 FURTHEST_YEARS = 10

@@ -12,8 +12,9 @@ from budgets.periods import Period
 from budgets.room import Room, room_in
 from budgets.timeline import Span
 from gpuportal import limits
-from gpuportal.core import audit, clock
+from gpuportal.core import audit
 from gpuportal.core.amounts import format_hours
+from gpuportal.core.durations import HOUR
 from gpuportal.core.errors import Conflict, Refused, require
 from gpuportal.core.models import Notification, User
 from gpuportal.core.notifications import notify
@@ -127,7 +128,7 @@ def pass_up(
     if basis := covering.order_by("granted").last():
         upward.kind, upward.based_on = Request.Kind.TOP_UP, basis
     purpose = f"{reason}\n\nFor {request.path}: {request.purpose}"[: limits.TEXT_CHARACTERS]
-    requests.set_figures(upward, period, missing / clock.HOUR, purpose)
+    requests.set_figures(upward, period, missing / HOUR, purpose)
     requests.send(upward, "asked for")
     step = f"passed it up, asking {parent.parent} for {format_hours(missing)} more GPU-hours for {parent}"
     Remark.objects.create(request=request, author=actor, step=step, text=reason)

@@ -15,7 +15,8 @@ from budgets.use import balance_of
 from budgets.weights import unlent_weight
 from gpuportal.core import audit
 from gpuportal.core.amounts import format_gpus, format_hours
-from gpuportal.core.clock import HOUR, to_seconds
+from gpuportal.core.clock import to_seconds
+from gpuportal.core.durations import HOUR
 from gpuportal.core.errors import Refused, require
 from gpuportal.core.models import User
 

@@ -11,6 +11,7 @@ from budgets.models import Account, Allocation, Pool, Remark, Request
 from budgets.periods import Period
 from gpuportal.core import audit, clock
 from gpuportal.core.amounts import format_hours
+from gpuportal.core.durations import HOUR
 from gpuportal.core.errors import Conflict, Refused, require
 from gpuportal.core.models import Notification, User
 from gpuportal.core.notifications import notify
@@ -94,7 +95,7 @@ def edit_request(
     set_figures(
         request,
         period or request.period,
-        request.gpu_seconds / clock.HOUR if gpu_hours is None else gpu_hours,
+        request.gpu_seconds / HOUR if gpu_hours is None else gpu_hours,
         request.purpose if purpose is None else purpose,
     )
     audit.record(

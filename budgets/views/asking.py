@@ -15,6 +15,7 @@ from budgets.projections import RECENT
 from budgets.services import requests
 from budgets.use import balances, recent_use
 from gpuportal.core import clock
+from gpuportal.core.durations import HOUR
 from gpuportal.core.errors import require
 from gpuportal.core.forms import key_of_submission
 from gpuportal.core.pages import PageRequest, posted, refusal_on
@@ -51,7 +52,7 @@ def edit(request: PageRequest, pk: int) -> HttpResponse:
     if not subject.is_open and request.method == "GET":
         return redirect(subject)
     initial = vars(subject.period.from_today()) | {"purpose": subject.purpose, "version": subject.version}
-    initial["gpu_hours"] = as_typed(subject.gpu_seconds / clock.HOUR)
+    initial["gpu_hours"] = as_typed(subject.gpu_seconds / HOUR)
     title = f"Edit your request for {subject.path}"
     return _page(request, subject, title, initial=initial, proposing=subject.is_proposal)
 
@@ -102,7 +103,7 @@ def _preview(request: PageRequest, form: AskForm) -> HttpResponse:
     if form.is_valid():
         with refusal_on(form):
             context["room"], context["amount"] = room, amount = form.worked_out()
-            context["shortfall"] = room.shortfall(round(amount.gpu_hours * clock.HOUR))
+            context["shortfall"] = room.shortfall(round(amount.gpu_hours * HOUR))
 
     values = getattr(form, "cleaned_data", {})
     account, pool = values.get("account"), values.get("pool")

@@ -17,7 +17,7 @@ from budgets.projections import projections
 from budgets.room import room_in
 from budgets.services import decisions, requests
 from gpuportal.core.amounts import format_gpus
-from gpuportal.core.clock import HOUR
+from gpuportal.core.durations import HOUR
 from gpuportal.core.errors import Conflict, Refused
 from gpuportal.core.exports import csv_response
 from gpuportal.core.pages import PageRequest, page_of, posted, refusal_as_message, refusal_on

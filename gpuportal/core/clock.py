@@ -5,9 +5,6 @@ from time import monotonic
 
 from django.utils import formats, timezone
 
-from .durations import DAY as DAY
-from .durations import HOUR as HOUR
-
 _LOADED_AT = monotonic()
 
 

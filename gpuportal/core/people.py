@@ -13,7 +13,7 @@ from django.utils.http import urlsafe_base64_encode
 
 from . import audit, clock
 from .changes import assign, save_valid
-from .clock import DAY
+from .durations import DAY
 from .errors import Conflict, Refused, require
 from .models import User
 from .notifications import mail_link

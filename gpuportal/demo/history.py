@@ -9,7 +9,7 @@ from django.utils import timezone
 from budgets.models import Allocation, FundedInterval, Pool
 from budgets.timeline import Span, Timeline
 from gpuportal.core import clock
-from gpuportal.core.clock import DAY, HOUR
+from gpuportal.core.durations import DAY, HOUR
 from gpuportal.core.models import User
 from metrics.models import Activity, RunActivity
 from scheduling.models import Job, Node, NodeState, Run

@@ -15,6 +15,7 @@ from budgets.rollover.calendar import next_period
 from budgets.services import accounts, adjusting, allocations, outcomes, requests
 from budgets.timeline import Span
 from gpuportal.core import clock, people
+from gpuportal.core.durations import HOUR
 from gpuportal.core.models import User
 from scheduling.services.clusters import create_local_pool
 
@@ -112,7 +113,7 @@ def _add_accounts(
     # The programs already have their next period, so that their managers can plan it.
     for name, (weight, _) in cast.PROGRAMS.items():
         period = next_period(tree[name], pool)
-        hours = weight * period.seconds / clock.HOUR
+        hours = weight * period.seconds / HOUR
         allocations.grant(actor=director, account=tree[name], pool=pool, period=period, gpu_hours=hours)
     return tree
 

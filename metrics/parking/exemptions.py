@@ -8,7 +8,7 @@ from budgets import roles
 from budgets.locking import lock_pool
 from gpuportal.core import audit, clock
 from gpuportal.core.changes import save_valid
-from gpuportal.core.durations import format_duration
+from gpuportal.core.durations import DAY, format_duration
 from gpuportal.core.errors import Conflict, Refused, require
 from gpuportal.core.models import Notification, User
 from gpuportal.core.notifications import tell
@@ -17,7 +17,7 @@ from scheduling.models import Job
 
 from .flagging import clear
 
-LONGEST_S = 7 * clock.DAY
+LONGEST_S = 7 * DAY
 
 
 def may_ask(user: User, job: Job) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import plotly.graph_objects as go
 
 from gpuportal.core.amounts import format_hours
-from gpuportal.core.clock import DAY, HOUR
+from gpuportal.core.durations import DAY, HOUR
 from metrics.plots import LAYOUT, TIME_AXIS, VALUE_AXIS
 from metrics.pyramid.figures import Figures, format_percent, percent
 from metrics.pyramid.report import Report

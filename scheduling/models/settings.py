@@ -7,7 +7,7 @@ from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 
 from budgets.models import Account, Pool
-from gpuportal.core.clock import DAY, HOUR
+from gpuportal.core.durations import DAY, HOUR
 from scheduling.planner.snapshot import Settings
 
 _DEFAULTS = Settings()

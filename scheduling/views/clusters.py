@@ -8,7 +8,7 @@ from django.forms import Form
 from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 
-from gpuportal.core.clock import HOUR
+from gpuportal.core.durations import HOUR
 from gpuportal.core.errors import require
 from gpuportal.core.exports import csv_response
 from gpuportal.core.pages import PageRequest, page_of, posted, refusal_on, render_live

@@ -9,7 +9,7 @@ from django.views.decorators.http import require_POST
 from budgets import roles
 from budgets.models import Pool
 from budgets.views.choosing import chosen_pool
-from gpuportal.core.clock import HOUR
+from gpuportal.core.durations import HOUR
 from gpuportal.core.forms import key_of_submission
 from gpuportal.core.pages import PageRequest, posted, refusal_on
 from scheduling import built_in

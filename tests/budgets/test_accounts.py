@@ -7,7 +7,7 @@ from budgets.shares import shares
 from budgets.use import balance_of
 from gpuportal import limits
 from gpuportal.core import clock
-from gpuportal.core.clock import DAY
+from gpuportal.core.durations import DAY
 from gpuportal.core.errors import Refused
 from tests.lab import HOUR, days, state
 

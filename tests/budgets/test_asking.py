@@ -12,7 +12,7 @@ from budgets.services import accounts, decisions, requests
 from budgets.shares import shares
 from budgets.use import balance_of
 from gpuportal.core import clock
-from gpuportal.core.clock import DAY
+from gpuportal.core.durations import DAY
 from gpuportal.core.errors import Conflict, Refused
 from tests.lab import HOUR, charged, days, last_run, news
 

@@ -12,7 +12,8 @@ from budgets.shares import shares
 from budgets.use import balance_of
 from budgets.weights import granted_weight
 from gpuportal.core import clock
-from gpuportal.core.clock import DAY, to_seconds
+from gpuportal.core.clock import to_seconds
+from gpuportal.core.durations import DAY
 from gpuportal.core.errors import Refused
 from tests.budgets.together import together
 from tests.lab import HOUR, charged, days, last_run, news

@@ -12,7 +12,7 @@ from budgets.services import accounts, moving
 from budgets.services.rollover import apply_rollover, preview_rollover
 from budgets.shares import shares
 from gpuportal.core import clock
-from gpuportal.core.clock import DAY
+from gpuportal.core.durations import DAY
 from gpuportal.core.errors import Conflict, Refused
 from tests.lab import HOUR, days, news
 

@@ -11,10 +11,10 @@ from django.utils import formats, timezone
 from django.utils.html import format_html
 
 from gpuportal.core import amounts, clock
-from gpuportal.core.durations import format_duration
+from gpuportal.core.durations import HOUR, format_duration
 
 # Below each limit, round up to its step.
-ROUGH_STEPS = [(60, 5), (900, 60), (2 * clock.HOUR, 300), (math.inf, clock.HOUR)]
+ROUGH_STEPS = [(60, 5), (900, 60), (2 * HOUR, 300), (math.inf, HOUR)]
 
 register = template.Library()
 

@@ -7,7 +7,7 @@ from django.core.management import BaseCommand, CommandError, call_command
 from django.db import connection
 
 from budgets.models import Pool
-from gpuportal.core.clock import HOUR
+from gpuportal.core.durations import HOUR
 from gpuportal.core.errors import Refused
 from gpuportal.tables import InputError
 from metrics.pyramid.report import Report
