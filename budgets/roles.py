@@ -1,13 +1,14 @@
 """Who may do what to an account. Everyone who is signed in may look."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from django.db.models import QuerySet
 
 from gpuportal.core.models import User
 
-from .models import Account, Membership, Request
+from .models import Account, Membership, Request, ids_in
 
 
 def is_member(user: User, account: Account) -> bool:
@@ -82,23 +83,37 @@ class Managers:
     """Every account's managers, read once, so that a list of requests costs one query."""
 
     def __init__(self) -> None:
-        self._of: dict[int, list[Membership]] = defaultdict(list)
-        memberships = Membership.objects.filter(role=Membership.Role.MANAGER, user__is_active=True)
-        for membership in memberships.select_related("user", "account").order_by("user__username"):
-            self._of[membership.account_id].append(membership)
+        memberships = list(_active_managers().select_related("user", "account").order_by("user__username"))
+        self._people = {each.user_id: each.user for each in memberships}
+        self._accounts = {each.account_id: each.account for each in memberships}
+        self._ids = _by_account((each.account_id, each.user_id) for each in memberships)
 
     def deciding(self, parent: Account, requester: User) -> Deciders:
-        """The parent's managers, or the nearest ones above if the requester is one or there are none."""
-        root, *between = parent.lineage_ids
-        for ancestor in reversed(between):
-            people = [membership.user for membership in self._of[ancestor]]
-            if people and requester not in people:
-                return Deciders(self._of[ancestor][0].account, people)
+        account_id, user_ids = _deciding(self._ids, parent.lineage_ids, requester.pk)
+        return Deciders(self._accounts.get(account_id), [self._people[user_id] for user_id in user_ids])
 
-        at_root = self._of[root]
-        others = [membership.user for membership in at_root if membership.user != requester]
-        # Above a sole root manager there is nobody to ask.
-        return Deciders(at_root[0].account, others or [requester]) if at_root else Deciders(None, [])
+
+def _active_managers() -> QuerySet[Membership]:
+    return Membership.objects.filter(role=Membership.Role.MANAGER, user__is_active=True)
+
+
+def _by_account(memberships: Iterable[tuple[int, int]]) -> dict[int, list[int]]:
+    managers = defaultdict(list)
+    for account_id, user_id in memberships:
+        managers[account_id].append(user_id)
+    return managers
+
+
+def _deciding(
+    managers: dict[int, list[int]], down_to_parent: list[int], requester: int
+) -> tuple[int, list[int]]:
+    """The parent's managers, or the nearest ones above if the requester is one or there are none."""
+    root, *between = down_to_parent
+    for ancestor in reversed(between):
+        if managers[ancestor] and requester not in managers[ancestor]:
+            return ancestor, managers[ancestor]
+    # Above a sole root manager there is nobody to ask.
+    return root, [manager for manager in managers[root] if manager != requester] or managers[root]
 
 
 def deciders_of(request: Request) -> Deciders:
@@ -107,12 +122,24 @@ def deciders_of(request: Request) -> Deciders:
 
 def inbox(user: User) -> list[Request]:
     """The requests that wait for this person's decision, oldest first."""
+    return list(inbox_rows(user))
+
+
+def inbox_rows(user: User) -> QuerySet[Request]:
+    waiting = Request.objects.filter(pk__in=inbox_ids(user)).order_by("id")
+    return waiting.select_related("account__parent", "pool", "requester")
+
+
+def inbox_ids(user: User) -> list[int]:
+    """Every page counts these, so no more is read of a request than says who decides it."""
     if not manages_any(user):
         return []
-    managers = Managers()
-    pending = Request.objects.filter(state=Request.State.PENDING).order_by("id")
-    return [
-        request
-        for request in pending.select_related("account__parent", "pool", "requester")
-        if user in managers.deciding(request.parent, request.requester).people
-    ]
+    managers, found = _by_account(_active_managers().values_list("account", "user")), []
+    pending = Request.objects.filter(state=Request.State.PENDING)
+    for request_id, is_proposal, lineage, requester in pending.values_list(
+        "id", "new_project", "account__lineage", "requester"
+    ):
+        down_to_parent = ids_in(lineage) if is_proposal else ids_in(lineage)[:-1]
+        if user.pk in _deciding(managers, down_to_parent, requester)[1]:
+            found.append(request_id)
+    return found

@@ -11,6 +11,10 @@ from django.core.exceptions import ImproperlyConfigured
 
 Value = TypeVar("Value")
 
+# By default PostgreSQL plans for a spinning disk, and would read every job ever run to join the live ones.
+# It also compiles queries that seem costly, which takes longer than any of the portal's runs.
+POSTGRESQL_OPTIONS = "-c random_page_cost=1.1 -c jit=off"
+
 # All that were asked for, so that `doctor` can name a misspelt one, and a test can check the manual's table.
 names_read: set[str] = set()
 
@@ -79,6 +83,8 @@ def database(name: str, sqlite_file: object) -> dict[str, Any]:
             raise ValueError
         if not (config := environ.Env.db_url_config(url))["NAME"]:
             raise ValueError
+        if "postgresql" in config["ENGINE"]:
+            config.setdefault("OPTIONS", {}).setdefault("options", POSTGRESQL_OPTIONS)
         return config
 
     return setting(name, parse, must_be="an address such as postgres://user:password@host/name")

@@ -4,6 +4,7 @@ from gpuportal.core.admin_base import ReadOnlyAdmin
 
 from .models import (
     Activity,
+    DaySoFar,
     Exemption,
     Feed,
     Flag,
@@ -71,6 +72,13 @@ class WhatIfAdmin(ReadOnlyAdmin):
 @admin.register(RunningTotal)
 class RunningTotalAdmin(ReadOnlyAdmin):
     list_display = ["pool", "day"]
+    list_filter = ["pool"]
+    search_fields = ["pool__name"]
+
+
+@admin.register(DaySoFar)
+class DaySoFarAdmin(ReadOnlyAdmin):
+    list_display = ["pool", "at"]
     list_filter = ["pool"]
     search_fields = ["pool__name"]
 

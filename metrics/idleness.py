@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from django.db.models import Sum
 
 from budgets.models import Allocation, ids_in
+from budgets.use import payers_since
 
 from .models import Activity
 
@@ -20,13 +21,12 @@ class Idleness:
 
 
 def idleness(allocations: Sequence[Allocation]) -> dict[int, Idleness]:
-    """By allocation, in one query. A group's is that of its projects' allocations during its period."""
+    """By allocation. A group's is that of its projects' allocations during its period."""
     if not allocations:
         return {}
-    below = Activity.objects.filter(
-        interval__lineage__regex="/({})/".format("|".join(str(each.account_id) for each in allocations)),
-        interval__allocation__ends_at__gt=min(each.starts_at for each in allocations),
-    )
+    since = min(each.starts_at for each in allocations)
+    payers = payers_since({each.account_id for each in allocations}, since).filter(ends_at__gt=since)
+    below = Activity.objects.filter(interval__allocation__in=list(payers.values_list("id", flat=True)))
     rows = below.values_list(
         "interval__allocation",
         "interval__allocation__pool",

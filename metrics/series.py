@@ -1,25 +1,26 @@
 """Use over time, derived from stored intervals and runs. Times are Unix seconds."""
 
-from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import accumulate, pairwise
 
-from django.db.models import Q
+from django.db.models import Q, Value
+from django.db.models.functions import StrIndex, Substr
 
 from budgets import ledger
-from budgets.models import Account, Allocation, Pool, ids_in
+from budgets.models import Account, Allocation, Pool
 from budgets.projections import projection
-from budgets.timeline import Span, Timeline
 from budgets.use import balance_of, intervals_against, overlapping
 from budgets.weights import effective_weight
 from gpuportal.core import clock
 from gpuportal.core.clock import to_seconds
-from gpuportal.core.durations import DAY, HOUR
 from scheduling.models import OutsideRun, Run
 
-MOST_POINTS = 240
-STEPS_S = [1, 5, 15, 60, 300, 900, HOUR, 2 * HOUR, 6 * HOUR, DAY, 7 * DAY]
+from .stretches import Grid, Stretches
+
+# Of the lineage "/1/4/9/", these are "4/9/" and "4".
+BELOW_ROOT = Substr("lineage", StrIndex(Substr("lineage", 2), Value("/")) + 2)
+TOP_OF_LINEAGE = Substr(BELOW_ROOT, 1, StrIndex(BELOW_ROOT, Value("/")) - 1)
 
 
 @dataclass(frozen=True)
@@ -45,19 +46,19 @@ class PoolUse:
 def allocation_use(allocation: Allocation) -> AllocationUse:
     now = clock.now()
     start = to_seconds(max(allocation.starts_at, allocation.created_at))
-    intervals = list(intervals_against(allocation).values_list("starts_at", "ends_at", "gpus"))
-    in_use = Timeline(_span(*interval, now) for interval in intervals)
+    intervals = Stretches(intervals_against(allocation))
     # A project's last slice may outlast its allocation, and is still charged to it.
-    last_charged = in_use.times[-1] if allocation.account.is_project and in_use.times else 0
-    times = _grid(start, min(to_seconds(now), max(to_seconds(allocation.ends_at), last_charged)))
+    last_charged = intervals.last_second() if allocation.account.is_project else None
+    grid = Grid(start, min(to_seconds(now), max(to_seconds(allocation.ends_at), last_charged or 0)))
+    times, in_use, weight = grid.times, intervals.gpu_seconds(grid), effective_weight([allocation])
 
     changes = list(allocation.entries.exclude(kind__in=ledger.USE).values_list("at", "gpu_seconds"))
-    used = accumulate((in_use.area(*step) for step in pairwise(times)), initial=0.0)
     left = [
         sum(amount for at, amount in changes if to_seconds(at) <= time) - used_by_then
-        for time, used_by_then in zip(times, used, strict=False)
+        for time, used_by_then in zip(times, accumulate(in_use, initial=0.0), strict=False)
     ]
-    return AllocationUse(times, left, _means(in_use, times), _means(effective_weight([allocation]), times))
+    weights = [round(weight.area(first, last) / (last - first), 3) for first, last in pairwise(times)]
+    return AllocationUse(times, left, grid.means(in_use), weights)
 
 
 def heading(allocation: Allocation) -> list[tuple[int, int]]:
@@ -76,38 +77,15 @@ def pool_use(pool: Pool, since: datetime) -> PoolUse:
     """Funded use is grouped by the accounts at the top of the tree."""
     now = clock.now()
     runs = Run.objects.filter(Q(ended_at=None) | Q(ended_at__gt=since), cluster__pool=pool)
-    runs = runs.exclude(outcome=Run.Outcome.FAILED_TO_START)
-    held = Timeline(_span(*run, now) for run in runs.values_list("started_at", "ended_at", "job__gpus"))
-    outside_runs = OutsideRun.objects.after(since).filter(cluster__pool=pool)
-    outside = Timeline(_span(*run, now) for run in outside_runs.values_list("started_at", "ended_at", "gpus"))
-    if not (firsts := held.times[:1] + outside.times[:1]):
+    held = Stretches(runs.exclude(outcome=Run.Outcome.FAILED_TO_START), "started_at", "ended_at", "job__gpus")
+    outside = Stretches(OutsideRun.objects.after(since).filter(cluster__pool=pool), "started_at", "ended_at")
+    if not (firsts := list(filter(None, [held.first_second(), outside.first_second()]))):
         return PoolUse([], {}, [], [])
-    times = _grid(max(to_seconds(since), min(firsts)), to_seconds(now))
+    grid = Grid(max(to_seconds(since), min(firsts)), to_seconds(now))
 
-    spans = defaultdict(list)
-    intervals = overlapping(since, now).filter(allocation__pool=pool)
-    for lineage, starts_at, ends_at, gpus in intervals.values_list("lineage", "starts_at", "ends_at", "gpus"):
-        spans[ids_in(lineage)[1]].append(_span(starts_at, ends_at, gpus, now))
-    funded = {
-        account: Timeline(spans[account.pk])
-        for account in Account.objects.filter(pk__in=spans).order_by("id")
-    }
-    spare = held - Timeline(span for account_spans in spans.values() for span in account_spans)
-    by_account = {account: _means(line, times) for account, line in funded.items()}
-    return PoolUse(times, by_account, _means(spare, times), _means(outside, times))
-
-
-def _span(starts_at: datetime, ends_at: datetime | None, gpus: int, now: datetime) -> Span:
-    return Span(to_seconds(starts_at), to_seconds(ends_at or now), gpus)
-
-
-def _grid(start: int, end: int) -> list[int]:
-    """Round times, so that a plot's steps stay where they are from one refresh to the next."""
-    if end <= start:
-        return []
-    step = next((step for step in STEPS_S if (end - start) / step <= MOST_POINTS), STEPS_S[-1])
-    return [start, *range(start - start % step + step, end, step), end]
-
-
-def _means(timeline: Timeline, times: list[int]) -> list[float]:
-    return [round(timeline.area(start, end) / (end - start), 3) for start, end in pairwise(times)]
+    intervals = Stretches(overlapping(since, now).filter(allocation__pool=pool))
+    by_top = intervals.gpu_seconds_by(TOP_OF_LINEAGE, grid)
+    tops = Account.objects.filter(pk__in=by_top).order_by("id")
+    funded = {account: grid.means(by_top[str(account.pk)]) for account in tops}
+    spare = [every - sum(paid) for every, *paid in zip(held.gpu_seconds(grid), *by_top.values(), strict=True)]
+    return PoolUse(grid.times, funded, grid.means(spare), grid.means(outside.gpu_seconds(grid)))

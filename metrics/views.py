@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 
+from django.core.cache import cache
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.utils import timezone
@@ -16,6 +17,8 @@ from .models import WhatIf
 from .what_if import effects
 
 RECENT = timedelta(days=14)
+# Every home page asks for the same plot, whose steps are two hours wide.
+LARGE_PLOT_KEPT_S = 300
 
 
 def allocation_plot(request: PageRequest, pk: int) -> HttpResponse:
@@ -26,8 +29,12 @@ def allocation_plot(request: PageRequest, pk: int) -> HttpResponse:
 
 def pool_plot(request: PageRequest, name: str) -> HttpResponse:
     pool = get_object_or_404(Pool, name=name)
-    figure = plots.pool_plot(pool, series.pool_use(pool, clock.now() - RECENT))
-    return plots.plot_response(figure)
+    key = f"pool-plot-{pool.pk}"
+    if (response := cache.get(key)) is None:
+        response = plots.plot_response(plots.pool_plot(pool, series.pool_use(pool, clock.now() - RECENT)))
+        if pool.is_large:
+            cache.set(key, response, LARGE_PLOT_KEPT_S)
+    return response
 
 
 def room_plot(request: PageRequest, pk: int) -> HttpResponse:

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
+from django.db.models import Q
+
 from budgets.models import Pool
 from gpuportal.core import clock
 from gpuportal.core.amounts import format_gpus
@@ -25,6 +27,9 @@ from .waiting import Outlook
 FRESH = timedelta(seconds=20)
 KEPT = timedelta(minutes=2)
 MOST_UNANSWERED = 100
+# A forecast costs seconds, and a waiting job's page may stay open for hours. So its answers last longer by
+# this part of the wait that they foresee.
+PART_OF_WAIT, LONGEST_EXTRA = 0.05, timedelta(minutes=30)
 
 
 @dataclass(frozen=True)
@@ -85,7 +90,9 @@ def forecast_queue(pool: Pool) -> None:
 
 
 def forget_old_estimates() -> None:
-    Estimate.objects.filter(asked_at__lt=clock.now() - KEPT).delete()
+    expired_at = clock.now() - KEPT
+    lasts_no_longer = Q(question__id=0) | Q(answered_at=None) | Q(asked_at__lt=expired_at - LONGEST_EXTRA)
+    Estimate.objects.filter(lasts_no_longer, asked_at__lt=expired_at).delete()
 
 
 def _changes(job: Job, settings: PoolSettings) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -102,14 +109,22 @@ def _changes(job: Job, settings: PoolSettings) -> Iterator[tuple[str, dict[str, 
 def _ask(pool_id: int, job: planner.Job) -> Outlook | None:
     now, question = clock.now(), _stored_job(job)
     digest = hashlib.sha256(json.dumps([pool_id, question]).encode()).hexdigest()
-    recent = Estimate.objects.filter(asked_at__gt=now - KEPT)
-    asked = list(recent.filter(digest=digest).order_by("-id"))
+    same = Estimate.objects.filter(digest=digest).order_by("-id")
+    asked = [row for row in same if _age(row) < KEPT]
 
-    is_fresh = asked and asked[0].asked_at > now - FRESH
-    if not is_fresh and recent.filter(answered_at=None).count() < MOST_UNANSWERED:
+    # A job's unanswered question is not asked again, or a busy worker would only fall further behind.
+    is_fresh = asked and ((job.id and asked[0].answered_at is None) or _age(asked[0]) < FRESH)
+    unanswered = Estimate.objects.filter(asked_at__gt=now - KEPT, answered_at=None)
+    if not is_fresh and unanswered.count() < MOST_UNANSWERED:
         row = Estimate.objects.create(pool_id=pool_id, question=question, digest=digest)
         run_after_commit("scheduling.forecast_estimate", row.pk)
     return next((Outlook(row.starts_at, row.looked_until) for row in asked if row.looked_until), None)
+
+
+def _age(row: Estimate) -> timedelta:
+    """Less the extra time that it lasts."""
+    foreseen = (row.question["id"] and (row.starts_at or row.looked_until)) or row.asked_at
+    return clock.now() - row.asked_at - min(LONGEST_EXTRA, (foreseen - row.asked_at) * PART_OF_WAIT)
 
 
 def _stored_job(job: planner.Job) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from django.db.models import Q, QuerySet, Sum
+from django.db.models import Count, Exists, OuterRef, Q, QuerySet, Sum
 from django.db.models.functions import Length
 
 from budgets.models import Pool
@@ -54,16 +54,20 @@ def occupancy(pool: Pool) -> Occupancy:
     gpus = Gpu.objects.filter(node__cluster__pool=pool)
     held = Run.objects.live().filter(cluster__pool=pool).values_list("funded").annotate(gpus=Sum("job__gpus"))
     by_funding = dict(held)
-    without_a_run = gpus.exclude(pk__in=Holding.objects.filter(released=False).values("gpu"))
     in_service = Q(
         node__reachable=True, node__drained_at=None, node__closed_because="", node__cluster__error=""
     )
     in_service &= ~Q(node__in=Node.objects.filter(maintenance__in=Maintenance.objects.at(clock.now())))
+    without_a_run = gpus.filter(
+        ~Exists(Holding.objects.filter(gpu=OuterRef("pk"), released=False))
+    ).aggregate(
+        outside=Count("id", filter=~Q(outside_holder="")),
+        free=Count("id", filter=in_service & Q(healthy=True, outside_holder="")),
+    )
     return Occupancy(
         installed=gpus.count(),
         funded=by_funding.get(True, 0),
         spare=by_funding.get(False, 0),
-        outside=without_a_run.exclude(outside_holder="").count(),
-        free=without_a_run.filter(in_service, healthy=True, outside_holder="").count(),
         virtual=gpus.filter(virtual=True).exists(),
+        **without_a_run,
     )

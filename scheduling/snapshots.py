@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from datetime import datetime, timedelta
+from functools import cached_property
 
-from django.db.models import Q
+from django.db.models import Count, Q, Sum
 
 from budgets.models import Account, Pool
 from budgets.purses import load_purses
@@ -25,31 +26,55 @@ AVOIDANCE = timedelta(minutes=10)
 
 
 class Hardware:
-    """A pool's governed nodes as the planner sees them, and jobs in terms of those nodes."""
+    """A pool's governed nodes as the planner sees them, and jobs in terms of those nodes.
 
-    def __init__(self, pool: Pool) -> None:
-        governed = Node.objects.filter(cluster__pool=pool, cluster__governed_since__isnull=False)
-        self._stored = nodes = list(governed.prefetch_related("cluster").order_by("id"))
-        windows, now = _maintenance_by_node(pool), to_seconds(clock.now())
-        self.nodes = [planned_node(node, windows[node.pk]) for node in nodes]
-        # A cluster that does not answer is unknown, so it counts as it last stood.
-        self.in_service = sum(
-            node.usable_gpus
-            for node in nodes
-            if node.reachable and not node.is_draining and all(now < start for start, _ in windows[node.pk])
-        )
-        if not nodes:
-            self.in_service = pool.gpus  # a pool that is only watched has not shrunk
-        # Only an engine holds a run to its CPUs and memory.
-        self._on_engines = {
-            node.id: node
-            for node, stored in zip(self.nodes, nodes, strict=True)
-            if stored.cluster.backend != Cluster.Backend.LOCAL
-        }
-        self.ids_by_name: dict[str, list[int]] = defaultdict(list)
-        for node in nodes:
-            self.ids_by_name[node.name].append(node.pk)
+    Each part is read when it is first needed, since a large pool's nodes take long to read.
+    With `most_nodes`, it is as if the pool had only its first few.
+    """
+
+    def __init__(self, pool: Pool, *, most_nodes: int | None = None) -> None:
+        self._pool, self._most_nodes = pool, most_nodes
+        self._clusters = {cluster.pk: cluster for cluster in pool.clusters.all() if cluster.is_governed}
         self._off_limits: dict[tuple[object, ...], frozenset[int]] = {}
+
+    @cached_property
+    def nodes(self) -> list[planner.Node]:
+        windows = _maintenance_by_node(self._pool)
+        return [planned_node(node, windows[node.pk]) for node in self._stored]
+
+    @cached_property
+    def in_service(self) -> int:
+        """GPUs. A cluster that does not answer is unknown, so it counts as it last stood."""
+        now = clock.now()
+        in_maintenance = Node.objects.filter(maintenance__in=Maintenance.objects.at(now))
+        takes_work = Q(reachable=True, drained_at=None, closed_because="") & ~Q(pk__in=in_maintenance)
+        nodes = Node.objects.filter(cluster__in=self._clusters)
+        found = nodes.aggregate(nodes=Count("id"), gpus=Sum("usable_gpus", filter=takes_work, default=0))
+        # A pool that is only watched has not shrunk.
+        return int(found["gpus"]) if found["nodes"] else self._pool.gpus
+
+    @cached_property
+    def ids_by_name(self) -> dict[str, list[int]]:
+        ids = defaultdict(list)
+        for node in self._stored:
+            ids[node.name].append(node.pk)
+        return ids
+
+    @cached_property
+    def _stored(self) -> list[Node]:
+        nodes = list(Node.objects.filter(cluster__in=self._clusters).order_by("id")[: self._most_nodes])
+        for node in nodes:
+            node.cluster = self._clusters[node.cluster_id]
+        return nodes
+
+    @cached_property
+    def _on_engines(self) -> dict[int, planner.Node]:
+        """Only an engine holds a run to its CPUs and memory."""
+        return {
+            node.id: node
+            for node in self.nodes
+            if self._clusters[node.cluster].backend != Cluster.Backend.LOCAL
+        }
 
     def at_full_size(self) -> list[planner.Node]:
         """As the nodes are once outside work has ended."""
@@ -82,9 +107,9 @@ class Hardware:
     def _nodes_of_other_clusters(self, job: Job) -> frozenset[int]:
         kind = job.cluster_id, bool(job.image), bool(job.built_in)
         if kind not in self._off_limits:
-            self._off_limits[kind] = frozenset(
-                node.pk for node in self._stored if not job.can_run_on(node.cluster)
-            )
+            others = {cluster.pk for cluster in self._clusters.values() if not job.can_run_on(cluster)}
+            nodes = self._stored if others else []
+            self._off_limits[kind] = frozenset(node.pk for node in nodes if node.cluster_id in others)
         return self._off_limits[kind]
 
 

@@ -59,12 +59,17 @@ def waits_of(jobs: Sequence[Job]) -> dict[int, Wait]:
     promises = dict(Reservation.objects.filter(job__in=planned).values_list("job", "promised_at"))
     forecasts = Forecast.objects.in_bulk(pool_ids)
 
-    waits = {job.pk: Wait(job, _why_not_planned(job)) for job in queued.values()}
+    waits = {job.pk: unplanned_wait(job) for job in queued.values()}
     for job_id, (place, reason) in planned.items():
         job, promised_at = queued[job_id], promises.get(job_id)
         outlook = _outlook(job, forecasts.get(job.pool_id), promised_at)
         waits[job_id] = Wait(job, explainer.wait(reason, job), place, reason, promised_at, outlook)
     return waits
+
+
+def unplanned_wait(job: Job) -> Wait:
+    """For a job that the planner has not been shown, such as one that is submitted this instant."""
+    return Wait(job, _why_not_planned(job))
 
 
 def in_line(job_ids: Sequence[int], pool_id: int) -> list[int]:

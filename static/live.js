@@ -39,9 +39,19 @@ function follow(log) {
   };
 }
 
+// When many people have pages open, the portal says how long each region should wait.
+const dueAt = new WeakMap();
+const regionOf = (element) => element.closest("[data-log]") ?? element;
+
 document.addEventListener("htmx:beforeRequest", (event) => {
   const isRefresh = event.target.matches("[data-live]") && event.target.childElementCount > 0;
-  if (document.hidden && isRefresh) event.preventDefault();
+  const isPoll = event.target.matches("[hx-trigger^=every]");
+  const isEarly = isPoll && performance.now() < dueAt.get(regionOf(event.target));
+  if (isEarly || (document.hidden && (isRefresh || isPoll))) event.preventDefault();
+});
+
+document.addEventListener("htmx:beforeOnLoad", ({ target, detail }) => {
+  dueAt.set(regionOf(target), performance.now() + 1000 * detail.xhr.getResponseHeader("Refresh-After"));
 });
 
 document.addEventListener("htmx:beforeSwap", ({ target, detail }) => {

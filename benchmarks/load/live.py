@@ -1,6 +1,6 @@
 """Pages left open, each asking for its live parts as HTMX does."""
 
-import gzip
+import math
 import random
 import re
 import statistics
@@ -9,9 +9,10 @@ from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from html.parser import HTMLParser
+from http.client import HTTPResponse
 from itertools import cycle, islice
 from threading import Event
-from typing import Self
+from typing import NamedTuple, Self
 
 from django.conf import settings
 from django.test import Client
@@ -19,6 +20,7 @@ from django.urls import reverse
 
 from budgets.models import Allocation
 from gpuportal.core.models import User
+from gpuportal.core.refresh_pace import HEADER
 from scheduling.models import Job
 
 from .lab.size import NOW, Size
@@ -32,41 +34,51 @@ KINDS = [
     *("home", "running job", "own queue", "shares", "allocation"),
     *("home", "running job", "queue", "map", "home"),
 ]
-WARM_UP_S = 20
+WARM_UP_S = 60
+
+
+class Poller(NamedTuple):
+    name: str
+    path: str
+    period_s: int
 
 
 class Pollers(HTMLParser):
-    """The elements of some markup that ask again and again: the address, the period, and what is swapped."""
+    """The elements of some markup that ask again and again."""
 
     def __init__(self, markup: str) -> None:
         super().__init__()
-        self.found: list[tuple[str, int, str | None]] = []
+        self.found: list[Poller] = []
         self.feed(markup)
 
     def handle_starttag(self, tag: str, attrs: list) -> None:
         attributes = dict(attrs)
-        if path := attributes.get("hx-get"):
-            period = re.search(r"every (\d+)s", attributes.get("hx-trigger", ""))
-            self.found.append((path, int(period[1]) if period else 1, attributes.get("hx-swap")))
+        if path := attributes.get("data-plot"):
+            self.found.append(Poller("plot", path, int(attributes["data-every"])))
+        elif attributes.get("hx-swap") == "outerHTML":
+            self.found.append(Poller("log", attributes["hx-get"], 1))
+        elif period := re.search(r"every (\d+)s", attributes.get("hx-trigger", "")):
+            self.found.append(Poller(attributes.get("id", "page"), attributes["hx-get"], int(period[1])))
 
 
 class OpenPages:
     def __init__(self, portal: Portal, count: int) -> None:
         self._portal, self._count, self._closed = portal, count, Event()
         self._threads, self._polling = ThreadPoolExecutor(max_workers=4 * count), []
-        # By kind of page: the status and the milliseconds of each answer.
-        self.answers: dict[str, list[tuple[int, float]]] = defaultdict(list)
+        # By kind of page and part: the seconds that each answer took, and those until the next request.
+        self.answers: dict[str, list[tuple[float, float]]] = defaultdict(list)
 
     def __enter__(self) -> Self:
+        pages = []
         for person, kind in zip(User.objects.order_by("id"), islice(cycle(KINDS), self._count), strict=False):
             client = Client()
             client.force_login(person)
-            cookie = f"{settings.SESSION_COOKIE_NAME}={client.session.session_key}"
-            with closing(self._portal.connect()) as web:
-                web.request("GET", _address(kind, person), headers={"Cookie": cookie})
-                pollers = Pollers(web.getresponse().read().decode()).found
+            headers = {"Cookie": f"{settings.SESSION_COOKIE_NAME}={client.session.session_key}"}
+            _, page = self._get(_address(kind, person), headers)
+            pollers = Pollers(page.decode()).found
             assert pollers, f"{kind} has no live part"
-            self._polling += [self._threads.submit(self._poll, kind, cookie, *each) for each in pollers]
+            pages += [(kind, headers, poller) for poller in pollers]
+        self._polling = [self._threads.submit(self._poll, *each) for each in pages]
         return self
 
     def __exit__(self, *error: object) -> None:
@@ -74,44 +86,48 @@ class OpenPages:
         for polling in self._polling:
             polling.result()
 
-    def _poll(self, kind: str, cookie: str, path: str, period_s: int, swap: str | None) -> None:
-        headers = {"Cookie": cookie, "HX-Request": "true", "Accept-Encoding": "gzip"}
-        pause_s = random.uniform(0, period_s)
+    def _poll(self, kind: str, headers: dict[str, str], poller: Poller) -> None:
+        if poller.name != "plot":
+            headers = headers | {"HX-Request": "true"}
+        if poller.name != "log":
+            headers = headers | {"Accept-Encoding": "gzip"}
+        pause_s = random.uniform(0, poller.period_s)
         while not self._closed.wait(pause_s):
             began = time.monotonic()
-            with closing(self._portal.connect()) as web:
-                web.request("GET", path, headers=headers)
-                response = web.getresponse()
-                body = response.read()
+            response, body = self._get(poller.path, headers)
             took_s = time.monotonic() - began
-            assert response.status < 400, f"{path}: {response.status}"
-            self.answers[f"{kind}, {'log' if swap == 'outerHTML' else f'every {period_s} s'}"].append(
-                (response.status, 1000 * took_s)
-            )
-            if swap == "outerHTML" and response.status == 200:
-                markup = gzip.decompress(body) if response.getheader("Content-Encoding") else body
-                if not (successors := Pollers(markup.decode()).found):
+            # The timer ticks on, and a tick that comes too early is skipped.
+            ticks = math.ceil((took_s + float(response.getheader(HEADER, 0))) / poller.period_s)
+            self.answers[f"{kind}: {poller.name}"].append((took_s, ticks * poller.period_s))
+            pause_s = ticks * poller.period_s - took_s
+            if poller.name == "log":
+                if not (successors := Pollers(body.decode()).found):
                     return
-                path, period_s, swap = successors[0]
-            pause_s = max(0, period_s - took_s)
+                poller = successors[0]
+
+    def _get(self, path: str, headers: dict[str, str]) -> tuple[HTTPResponse, bytes]:
+        with closing(self._portal.connect()) as web:
+            web.request("GET", path, headers=headers)
+            response = web.getresponse()
+            assert response.status == 200, f"{path}: {response.status}"
+            return response, response.read()
 
 
 def measure(size: Size, *, seconds: int = 120) -> None:
     with running(size) as portal:
         print(f"{size}, no page open: {watch(portal, seconds / 2)}", flush=True)
         with OpenPages(portal, PAGES) as pages:
-            time.sleep(WARM_UP_S)
+            print(f"{size}, {PAGES} pages just opened: {watch(portal, WARM_UP_S)}", flush=True)
             pages.answers.clear()
             reading = watch(portal, seconds)
             answers = {kind: list(each) for kind, each in sorted(pages.answers.items())}
-    print(f"{size}, {PAGES} pages open: {reading}")
+    print(f"{size}, {PAGES} pages left open: {reading}")
     total = sum(map(len, answers.values()))
-    print(
-        f"  {total / seconds:.0f} requests a second, each {1000 * reading.cores['web'] * seconds / total:.1f} ms of CPU"
-    )
+    cpu_ms = 1000 * reading.cores["web"] * seconds / total
+    print(f"  {total / seconds:.0f} requests a second, each {cpu_ms:.1f} ms of CPU. Medians:")
     for kind, each in answers.items():
-        median_ms, drawn = statistics.median(ms for _, ms in each), sum(status == 200 for status, _ in each)
-        print(f"  {kind:28}{len(each):6} requests,{drawn:6} with content, median {median_ms:.0f} ms")
+        took_s, period_s = map(statistics.median, zip(*each, strict=True))
+        print(f"  {kind:24}{len(each):6} requests, every {period_s:2.0f} s, in {1000 * took_s:.0f} ms")
 
 
 def _address(kind: str, person: User) -> str:

@@ -140,9 +140,8 @@ def _summarise(sizes: Sequence[Size], results: dict[str, list[Timing]]) -> None:
         for kind in ("wall_ms", "cpu_ms"):
             times = [getattr(each, kind) for each in timings]
             quick = sum(each < GOAL_MS for each in times)
-            print(
-                f"{size} {kind}: {quick} under {GOAL_MS}, median {statistics.median(times):.0f}, most {max(times):.0f}"
-            )
+            spread = f"median {statistics.median(times):.0f}, most {max(times):.0f}"
+            print(f"{size} {kind}: {quick} under {GOAL_MS}, {spread}")
     print(
         f"{sum(_ratio(timings) <= GOAL_RATIO for timings in results.values())} within a ratio of {GOAL_RATIO}"
     )

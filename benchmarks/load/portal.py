@@ -14,6 +14,8 @@ from http.client import HTTPConnection
 import psutil
 import time_machine
 
+from scheduling.models import Dispatcher
+
 from . import databases
 from .lab.size import NOW, Size
 
@@ -47,6 +49,8 @@ def running(size: Size, **environment: str) -> Iterator[Portal]:
             "DATABASE_URL": databases.url_of(database),
             "LOAD_CLOCK_OFFSET_S": str(NOW.timestamp() - time.time()),
         }
+        # As after a restart of the machine. Otherwise the dispatcher would find that the clock was set back.
+        Dispatcher.objects.update(boot_id="")
         stack.enter_context(time_machine.travel(NOW))
         portal = Portal(
             port, {part: stack.enter_context(_serving(part, port, environment)) for part in PARTS}

@@ -74,7 +74,6 @@ def measure(size: Size, *, seconds: int = 30) -> None:
     waits_ms = statistics.quantiles((1000 * (answered - due) for _, due, answered in answers), n=100)
     print(f"{size}, with them: {reading}")
     print(f"  statuses {dict(Counter(status for status, _, _ in answers))}, {stored} jobs stored")
-    print(
-        f"  {stored / took_s:.1f} a second, each {1000 * reading.cores['web'] * took_s / stored:.1f} ms of CPU"
-    )
+    cpu_ms = 1000 * reading.cores["web"] * took_s / stored
+    print(f"  {stored / took_s:.1f} a second, each {cpu_ms:.1f} ms of CPU")
     print(f"  ms until answered: median {waits_ms[49]:.0f}, 99th percentile {waits_ms[98]:.0f}")

@@ -221,6 +221,10 @@ class Migration(migrations.Migration):
                 name="root_is_no_project",
             ),
         ),
+        migrations.AddIndex(
+            model_name="fundedinterval",
+            index=models.Index(fields=["allocation", "ends_at"], name="intervals_by_payer"),
+        ),
         migrations.AddConstraint(
             model_name="fundedinterval",
             constraint=models.UniqueConstraint(

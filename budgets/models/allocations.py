@@ -123,6 +123,7 @@ class FundedInterval(models.Model):
     grace_s = models.PositiveIntegerField()
 
     class Meta:
+        indexes = [models.Index(fields=["allocation", "ends_at"], name="intervals_by_payer")]
         constraints = [
             models.UniqueConstraint(fields=["run_id"], condition=Q(ends_at=None), name="one_payer_per_run")
         ]

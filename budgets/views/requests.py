@@ -41,7 +41,7 @@ def request_list(request: PageRequest) -> HttpResponse:
     if "csv" in request.GET:
         return csv_response("requests", EXPORTED, map(_exported, filters.qs.iterator()))
     context = {
-        "inbox": roles.inbox(request.user),
+        "inbox": page_of(request, roles.inbox_rows(request.user), parameter="inbox_page"),
         "filters": filters.form,
         "page": page_of(request, filters.qs),
     }

@@ -19,6 +19,7 @@ class ReasonActionForm(ActionForm):
 
 class ReadOnlyAdmin(admin.ModelAdmin):
     show_full_result_count = False
+    list_per_page = 50
     also_joined: list[str] = []
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:

@@ -8,7 +8,8 @@ from django.db.models import BigIntegerField, Func
 class Seconds(Func):
     """A time as Unix seconds, so that durations can be multiplied and summed in either database."""
 
-    template = "EXTRACT(EPOCH FROM %(expressions)s)::bigint"
+    # Not EXTRACT, which goes by way of a decimal and takes several times as long.
+    template = "date_part('epoch', %(expressions)s)::bigint"
     output_field = BigIntegerField()
 
     def as_sqlite(self, compiler: Any, connection: Any, **extra: Any) -> Any:

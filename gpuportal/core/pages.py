@@ -47,8 +47,14 @@ def render_form(
     return render(request, "form_page.html", {"form": form, "title": title, "button": button, **more})
 
 
-def page_of(request: HttpRequest, rows: QuerySet[Any] | list[Any], *, parameter: str = "page") -> Page[Any]:
-    return Paginator(rows, ROWS_PER_PAGE).get_page(request.GET.get(parameter))
+def page_of(
+    request: HttpRequest,
+    rows: QuerySet[Any] | list[Any],
+    *,
+    parameter: str = "page",
+    size: int = ROWS_PER_PAGE,
+) -> Page[Any]:
+    return Paginator(rows, size).get_page(request.GET.get(parameter))
 
 
 @contextmanager

@@ -60,7 +60,7 @@ def _for_manager(user: User) -> dict[str, Any]:
     managed = roles.managed_groups(user)
     granted = Allocation.objects.active(clock.now()).filter(account__parent__in=managed)
     return {
-        "inbox": roles.inbox(user),
+        "inbox": roles.inbox_rows(user)[:ROWS_SHOWN],
         "groups": managed,
         "balances": balances(granted.order_by("account__path")[:ROWS_SHOWN]),
         "overcommitments": [overcommitment(pool, Hardware(pool).in_service) for pool in Pool.objects.all()],

@@ -24,7 +24,7 @@ def navigation(request: HttpRequest) -> dict[str, Any]:
     return frame | {
         "all_pools": Pool.objects.all(),
         "pauses": Pause.objects.select_related("pool", "paused_by"),
-        "inbox_size": cache(lambda: len(roles.inbox(user))),
+        "inbox_size": cache(lambda: len(roles.inbox_ids(user))),
         "unread": cache(lambda: user.notifications.filter(read_at=None).count()),
         "dispatcher_problems": cache(lambda: health.problems()),
     }

@@ -81,6 +81,25 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="DaySoFar",
+            fields=[
+                (
+                    "pool",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="+",
+                        serialize=False,
+                        to="budgets.pool",
+                    ),
+                ),
+                ("at", models.DateTimeField()),
+                ("levels", models.JSONField()),
+                ("details", models.JSONField()),
+            ],
+            options={"verbose_name_plural": "days so far"},
+        ),
+        migrations.CreateModel(
             name="Summing",
             fields=[
                 (

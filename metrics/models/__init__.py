@@ -1,12 +1,13 @@
 from .activity import Activity, RunActivity
 from .flags import Exemption, Flag
-from .reports import RunningTotal, Subscription, Summing
+from .reports import DaySoFar, RunningTotal, Subscription, Summing
 from .samples import NodeHour, NodeSample
 from .watches import Feed, NodeWatch
 from .what_ifs import WhatIf
 
 __all__ = [
     "Activity",
+    "DaySoFar",
     "Exemption",
     "Feed",
     "Flag",

@@ -25,6 +25,21 @@ class RunningTotal(models.Model):
         return f"{self.pool} to {self.day}"
 
 
+class DaySoFar(models.Model):
+    """What a large pool had done today by `at`. It is derived too, and holds the same JSON."""
+
+    pool = models.OneToOneField(Pool, models.CASCADE, primary_key=True, related_name="+")
+    at = models.DateTimeField()
+    levels = models.JSONField()
+    details = models.JSONField()
+
+    class Meta:
+        verbose_name_plural = "days so far"
+
+    def __str__(self) -> str:
+        return f"{self.pool} at {self.at}"
+
+
 class Summing(models.Model):
     """The terms on which a pool's running totals are being made. Its row is the lock for changing them."""
 

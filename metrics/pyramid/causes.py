@@ -60,8 +60,7 @@ class JobUse:
 
 
 def node_uses(report: Report) -> list[NodeUse]:
-    counts_of = {int(key): counts for key, counts in report.sums.of_kind("node")}
-    nodes = Node.objects.filter(cluster__pool=report.pool).select_related("cluster").order_by("id")
+    nodes = Node.objects.filter(cluster__pool=report.pool).only("name", "cluster").prefetch_related("cluster")
     return [
         NodeUse(
             node,
@@ -69,8 +68,8 @@ def node_uses(report: Report) -> list[NodeUse]:
             counts["held"],
             {cause: counts[cause] for cause in NodeState.Cause.values},
         )
-        for node in nodes
-        if (counts := counts_of.get(node.pk))
+        for node in nodes.order_by("id")
+        if any((counts := report.sums[f"node:{node.pk}"]).values())
     ]
 
 

@@ -15,7 +15,7 @@ from gpuportal.core.errors import Refused
 
 from .figures import LEVELS, Delivery, Figures, Level
 from .scope import accounts_in, outside_keys_in
-from .sums import POOL, Sums
+from .sums import POOL, Total
 from .totals import LONGEST_MEMORY, ONE_DAY, totals_to
 from .waits import Preemptions, SizeWaits, preemptions_in, waits_by_size
 
@@ -74,7 +74,7 @@ class Report:
         bounds = {period.first_day - ONE_DAY, period.last_day}
         self._totals = totals_to(pool, ends | bounds, detailed=bounds, patience_s=patience_s)
         self.sums = self._sums_of(period)
-        self.outside_keys = {key for key, _ in self._totals[period.last_day].of_kind("outside")}
+        self.outside_keys = {each.removeprefix("outside:") for each in self.sums.subjects("outside")}
         if self.account:
             self.outside_keys = outside_keys_in(self.accounts, self.outside_keys)
         self.figures = self._figures(period, self.sums)
@@ -111,22 +111,17 @@ class Report:
     def preemptions(self) -> Preemptions:
         return preemptions_in(self._own(self.sums, "project"))
 
-    def _sums_of(self, period: Period) -> Sums:
+    def _sums_of(self, period: Period) -> Total:
         return self._totals[period.last_day] - self._totals[period.first_day - ONE_DAY]
 
-    def _own(self, sums: Sums, kind: str) -> Counter[str]:
-        together: Counter[str] = Counter()
-        for account in self.accounts:
-            together.update(sums[f"{kind}:{account.pk}"])
-        return together
+    def _own(self, sums: Total, kind: str) -> Counter[str]:
+        return sums.together([f"{kind}:{account.pk}" for account in self.accounts])
 
-    def _figures(self, period: Period, sums: Sums) -> Figures:
+    def _figures(self, period: Period, sums: Total) -> Figures:
         pool, own = sums[POOL], self._own(sums, "project")
-        held_by_all = sum(counts["funded"] + counts["spare"] for _, counts in sums.of_kind("project"))
-        for key, counts in sums.of_kind("outside"):
-            held_by_all += counts["outside"]
-            if key in self.outside_keys:
-                own.update(counts)
+        own.update(sums.together([f"outside:{key}" for key in self.outside_keys]))
+        of_all = sums.together(sums.subjects("project") | sums.subjects("outside")) if self.account else own
+        held_by_all = of_all["funded"] + of_all["spare"] + of_all["outside"]
         by_account = ((account, sums[f"account:{account.pk}"]) for account in self.accounts)
         return Figures(
             period,

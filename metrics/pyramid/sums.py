@@ -1,10 +1,13 @@
 """Whole numbers that can be added from day to day, so that no part of a report is ever rounded away."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 from typing import Self
 
 POOL = "pool"
+
+Stored = Mapping[str, Mapping[str, int]]
 
 
 class Sums:
@@ -23,28 +26,17 @@ class Sums:
     # Only a whole period needs these kinds, and its trend does not.
     DETAILS = ("node:", "waits:")
 
-    def __init__(self, *stored: Mapping[str, Mapping[str, int]]) -> None:
+    def __init__(self, *stored: Stored) -> None:
         self._counts: dict[str, Counter[str]] = defaultdict(Counter)
         for part in stored:
-            self._add(part, 1)
+            self._add(part)
 
     def __getitem__(self, subject: str) -> Counter[str]:
         return self._counts[subject]
 
-    def __add__(self, other: Self) -> "Sums":
-        return Sums(self._counts, other._counts)
-
-    def __sub__(self, other: Self) -> "Sums":
-        difference = Sums(self._counts)
-        difference._add(other._counts, -1)
-        return difference
-
-    def of_kind(self, kind: str) -> Iterator[tuple[str, Counter[str]]]:
-        """The key and the counts of each such subject that has any."""
-        prefix = f"{kind}:"
-        for subject, counts in self._counts.items():
-            if subject.startswith(prefix) and any(counts.values()):
-                yield subject.removeprefix(prefix), counts
+    def __iadd__(self, other: Self) -> Self:
+        self._add(other._counts)
+        return self
 
     def stored(self, *, details: bool) -> dict[str, dict[str, int]]:
         return {
@@ -53,8 +45,38 @@ class Sums:
             if subject.startswith(self.DETAILS) == details
         }
 
-    def _add(self, other: Mapping[str, Mapping[str, int]], sign: int) -> None:
+    def _add(self, other: Stored) -> None:
         for subject, counts in other.items():
-            own = self._counts[subject]
-            for name, count in counts.items():
-                own[name] = own.get(name, 0) + sign * count
+            self._counts[subject].update(counts)
+
+
+@dataclass(frozen=True)
+class Total:
+    """Stored sums, added and taken away. A subject is worked out only when a report reads it."""
+
+    added: tuple[Stored, ...] = ()
+    taken_away: tuple[Stored, ...] = ()
+
+    def __add__(self, other: "Total") -> "Total":
+        return Total(self.added + other.added, self.taken_away + other.taken_away)
+
+    def __sub__(self, other: "Total") -> "Total":
+        return self + Total(other.taken_away, other.added)
+
+    def __getitem__(self, subject: str) -> Counter[str]:
+        return self.together([subject])
+
+    def together(self, subjects: Collection[str]) -> Counter[str]:
+        together: dict[str, int] = {}
+        for sign, parts in ((1, self.added), (-1, self.taken_away)):
+            for part in parts:
+                for subject in subjects:
+                    for name, count in part.get(subject, {}).items():
+                        together[name] = together.get(name, 0) + sign * count
+        return Counter(together)
+
+    def subjects(self, kind: str) -> set[str]:
+        prefix = f"{kind}:"
+        return {
+            subject for part in self.added + self.taken_away for subject in part if subject.startswith(prefix)
+        }

@@ -12,15 +12,17 @@ from django.utils import timezone
 from budgets.models import Pool
 from gpuportal.core import clock
 from gpuportal.core.errors import Conflict
-from metrics.models import RunningTotal, Summing
+from metrics.models import DaySoFar, RunningTotal, Summing
 from scheduling.models import Demand, NodeState, OutsideRun, Run
 
 from .days import sum_day
-from .sums import Sums
+from .sums import Sums, Total
 
 ONE_DAY = timedelta(days=1)
 # A change that is made just before midnight notes no revision, so a day is stored only once those are in.
 SETTLING = timedelta(minutes=10)
+# Today's stored sums are renewed every minute. Past this, the worker is taken to be down.
+OLDEST_SO_FAR = timedelta(minutes=3)
 # Nothing older is summed, whatever dates an import has.
 LONGEST_MEMORY = timedelta(days=3660)
 
@@ -48,7 +50,7 @@ def roll_up(pool: Pool, *, for_s: float = float("inf")) -> None:
 
 def totals_to(
     pool: Pool, days: Collection[date], *, detailed: Collection[date], patience_s: float
-) -> dict[date, Sums]:
+) -> dict[date, Total]:
     """The totals at the end of each day. Only the `detailed` ones are sure to have nodes and waits."""
     roll_up(pool, for_s=patience_s)
     today = timezone.localdate()
@@ -65,16 +67,33 @@ def totals_to(
 
     wanted = {min(day, last) for day in days if min(day, last) >= first}
     rows = pool.running_totals.filter(day__in=wanted)
-    totals = {day: Sums(levels) for day, levels in rows.values_list("day", "levels")}
+    totals = {day: Total((levels,)) for day, levels in rows.values_list("day", "levels")}
     in_detail = rows.filter(day__in={min(day, last) for day in detailed})
     details = dict(in_detail.values_list("day", "details"))
     if totals.keys() != wanted or not wanted & {min(day, last) for day in detailed} <= details.keys():
         raise too_early  # they were revised this instant
     for day, stored_details in details.items():
-        totals[day] += Sums(stored_details)
+        totals[day] += Total((stored_details,))
     for day in unstored:
-        totals[day] = totals.get(day - ONE_DAY, Sums()) + sum_day(pool, day)
-    return {day: totals.get(min(day, today), Sums()) for day in days}
+        totals[day] = totals.get(day - ONE_DAY, Total()) + _unstored_day(pool, day)
+    return {day: totals.get(min(day, today), Total()) for day in days}
+
+
+def store_day_so_far(pool: Pool) -> None:
+    """For a large pool, so that no reader has to wait for today to be summed."""
+    at = clock.now()
+    sums = sum_day(pool, timezone.localdate(at))
+    stored = {"at": at, "levels": sums.stored(details=False), "details": sums.stored(details=True)}
+    DaySoFar.objects.update_or_create(pool=pool, defaults=stored)
+
+
+def _unstored_day(pool: Pool, day: date) -> Total:
+    now = clock.now()
+    recent = DaySoFar.objects.filter(pool=pool, at__range=(now - OLDEST_SO_FAR, now), at__date=day)
+    if pool.is_large and day == timezone.localdate(now) and (row := recent.first()):
+        return Total((row.levels, row.details))
+    sums = sum_day(pool, day)
+    return Total((sums.stored(details=False), sums.stored(details=True)))
 
 
 def _discard_revised(pool: Pool) -> int:

@@ -20,7 +20,7 @@ from scheduling.quotes import quote
 from scheduling.run_stories import stories_of
 from scheduling.services import faults, jobs, runs
 from scheduling.services.job_checks import check_program
-from scheduling.waiting import waits_of
+from scheduling.waiting import unplanned_wait, waits_of
 
 from . import job_inputs as inputs
 from . import job_outputs as outputs
@@ -52,7 +52,8 @@ class JobViewSet(viewsets.GenericViewSet):
     def create(self, request: ApiRequest) -> Response:
         options = parsed(inputs.JobInput, request.data)
         job = jobs.submit_job(actor=request.user, **options)
-        return _job_response(job, status.HTTP_201_CREATED)
+        answer = outputs.JobSerializer(job, context={"waits": {job.pk: unplanned_wait(job)}})
+        return Response(answer.data, status.HTTP_201_CREATED)
 
     @extend_schema(request=inputs.JobInput, responses=outputs.QuoteSerializer)
     @action(detail=False, methods=["post"])

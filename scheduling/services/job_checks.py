@@ -103,6 +103,14 @@ def check_times(job: Job, settings: PoolSettings) -> None:
             )
 
 
+def check_fit_in_pool(job: Job) -> None:
+    """What fits on a few nodes fits in the pool, so most jobs are spared reading all of them."""
+    try:
+        check_fit(job, Hardware(job.pool, most_nodes=job.gpus))
+    except Refused:
+        check_fit(job, Hardware(job.pool))
+
+
 def check_fit(job: Job, hardware: Hardware) -> None:
     """Refuse now what could never start."""
     for field, names in (("labels", job.labels), ("excluded_nodes", job.excluded_nodes)):

@@ -15,9 +15,8 @@ from gpuportal.core.models import Notification, User
 from gpuportal.core.notifications import notify
 from scheduling.access import require_control
 from scheduling.models import Job, Run
-from scheduling.snapshots import Hardware
 
-from .job_checks import check_cluster, check_fit, check_program, check_queue_length, check_times
+from .job_checks import check_cluster, check_fit_in_pool, check_program, check_queue_length, check_times
 
 DEFAULT_GRACE_S = 60
 # What a submitter may say about a job, beyond its project and pool.
@@ -63,7 +62,7 @@ def draft_job(*, actor: User, project: Account, pool: Pool, gpus: int, slice_s: 
         job.grace_s = min(DEFAULT_GRACE_S, pool.settings.max_grace_s)
     check_cluster(job)
     check_times(job, pool.settings)
-    check_fit(job, Hardware(pool))
+    check_fit_in_pool(job)
     return job
 
 

@@ -11,7 +11,7 @@ from budgets.models import Account, Pool
 from budgets.room import overcommitment
 from budgets.views.choosing import chosen_pool
 from gpuportal.core.errors import require
-from gpuportal.core.pages import PageRequest, posted, refusal_on, render_form, render_live
+from gpuportal.core.pages import PageRequest, page_of, posted, refusal_on, render_form, render_live
 from scheduling.backends.local import find_gpus
 from scheduling.backends.protocol import BackendError
 from scheduling.connections import is_isolated
@@ -20,6 +20,9 @@ from scheduling.occupancy import occupancy
 from scheduling.services import clusters, pools
 from scheduling.snapshots import Hardware
 from scheduling.standings import standings
+
+# More than other lists have, so that most labs see their whole tree at once.
+ACCOUNTS_PER_PAGE = 100
 
 
 def rules(request: PageRequest) -> HttpResponse:
@@ -43,7 +46,7 @@ def tree(request: PageRequest) -> HttpResponse:
     context = {
         "pool": pool,
         "root": Account.objects.filter(parent=None).first(),
-        "rows": standings(pool),
+        "rows": page_of(request, standings(pool), size=ACCOUNTS_PER_PAGE),
         "overcommitment": overcommitment(pool, Hardware(pool).in_service),
     }
     return render_live(request, "scheduling/tree.html", context)

@@ -1,6 +1,7 @@
 """The demo, as a visitor meets it."""
 
 import re
+import time
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -107,3 +108,16 @@ def test_its_jobs_compete_checkpoint_and_resume(demo, new_page):
     resumed = page.get_by_label("Running jobs").get_by_role("row").filter(has_text=re.compile(r"run \d"))
     resumed.get_by_role("link").first.click(timeout=120_000)
     expect(page.locator("[data-log]")).to_contain_text("Resuming from the checkpoint")
+
+
+def test_a_page_that_is_told_to_wait_skips_its_refreshes_until_then(demo, new_page):
+    page, asked_at = sign_in_as(new_page(demo), "Researcher"), []
+
+    def answer(route):
+        asked_at.append(time.monotonic())
+        route.fulfill(body=f"<p>Refresh {len(asked_at)}</p>", headers={"Refresh-After": "4.5"})
+
+    follow(page, "Jobs")
+    page.route(page.url, answer)
+    expect(page.get_by_text("Refresh 2")).to_be_visible()
+    assert asked_at[1] - asked_at[0] > 4.5

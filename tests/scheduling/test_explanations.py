@@ -101,3 +101,17 @@ def test_a_draft_gets_an_estimate_and_asking_again_costs_nothing(lab, claim):
     lab.sleep("3m")
     tasks.forecast_all()
     assert not Estimate.objects.exists()
+
+
+def test_a_distant_start_is_forecast_again_less_often(lab, claim):
+    def questions_after(duration):
+        lab.sleep(duration)
+        tasks.forecast_all()
+        estimates.estimate(claim)
+        return Estimate.objects.count()
+
+    assert questions_after("1s") == questions_after("30s") == 1  # it is not yet answered
+    answer_questions()
+    Estimate.objects.update(starts_at=MORNING + timedelta(hours=1))
+    assert questions_after("2m") == 1
+    assert questions_after("2m") == 2

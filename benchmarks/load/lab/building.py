@@ -15,7 +15,7 @@ from metrics.pyramid.totals import roll_up
 from metrics.what_if import start_what_if
 from scheduling import estimates, health
 from scheduling.dispatcher import dispatch
-from scheduling.models import Job, Node, Sweep
+from scheduling.models import Dispatcher, Job, Node, Sweep
 from scheduling.services import maintenance, nodes
 
 from .organisation import add_organisation, person_with_every_role
@@ -47,6 +47,7 @@ def build(size: Size) -> None:
     with _step("Day sums"):
         roll_up(pool)
     with _step("A cycle and a forecast"):
+        Dispatcher.objects.update(boot_id="")  # or it would take the stopped clock for one that was set back
         dispatch(pool.pk)
         health.beat()
         estimates.forecast_queue(pool)
