@@ -12,10 +12,11 @@ from django.urls import reverse
 
 from budgets.models import GroupRule
 from budgets.services.groups import apply_groups
-from gpuportal.core import audit
+from gpuportal.core import audit, clock
 from gpuportal.core.changes import save_valid
 from gpuportal.core.errors import Refused
 from gpuportal.core.models import User
+from gpuportal.core.people import shut_out
 
 Claims = Mapping[str, Any]
 
@@ -44,9 +45,18 @@ def redirect_url() -> str:
     return settings.PORTAL_URL + reverse("oidc-callback")
 
 
-@transaction.atomic
 def person_for(claims: Claims, *, link_to: User | None = None) -> User:
     """Find or add them, and bring what the provider decides up to date. `link_to` is who is signed in."""
+    person = _brought_up_to_date(claims, link_to)
+    # Outside that transaction, so that the refusal does not give them back the roles that they lost.
+    if person.came_by_group and not (_has_a_role(person) or _is_let_in(person.oidc_groups)):
+        shut_out(person)
+        raise _no_group(person.oidc_groups)
+    return person
+
+
+@transaction.atomic
+def _brought_up_to_date(claims: Claims, link_to: User | None) -> User:
     identity, groups = f"{claims['iss']} {claims['sub']}", _groups_in(claims)
     person = User.objects.select_for_update(no_key=True).filter(oidc_identity=identity).first()
     if link_to and person != link_to and (person or link_to.oidc_identity):
@@ -56,7 +66,7 @@ def person_for(claims: Claims, *, link_to: User | None = None) -> User:
         raise Refused("Your account here has been deactivated. Ask an administrator.")
 
     is_linked = person.oidc_identity == identity
-    person.oidc_identity, person.oidc_groups = identity, groups
+    person.oidc_identity, person.oidc_groups, person.groups_read_at = identity, groups, clock.now()
     person.full_name = _text(claims, "name")[:150] or person.full_name
     unix_account = _text(claims, settings.OIDC_UNIX_CLAIM) or person.unix_account
     is_another = unix_account != person.unix_account
@@ -79,11 +89,8 @@ def _invited(claims: Claims) -> User | None:
 
 
 def _newcomer(claims: Claims, groups: list[str]) -> User:
-    if not GroupRule.objects.filter(group__in=groups).exists():
-        raise Refused(
-            "None of your groups may use this portal. Ask an administrator to add one, or to add you. "
-            f"Your groups: {', '.join(groups)[:500] or 'the provider named none'}."
-        )
+    if not _is_let_in(groups):
+        raise _no_group(groups)
     name = _text(claims, "preferred_username") or _text(claims, "email") or _text(claims, "sub")
     username = re.sub(r"[^\w.@+-]", "_", name)[:150]
     if User.objects.filter(username__iexact=username).exists():
@@ -91,9 +98,24 @@ def _newcomer(claims: Claims, groups: list[str]) -> User:
             f"Someone here already has the username {username}. If that is you, sign in with a password, "
             "and link your organisation's sign-in on your profile."
         )
-    person = User(username=username, email=_text(claims, "email"))
+    person = User(username=username, email=_text(claims, "email"), came_by_group=True)
     person.set_unusable_password()
     return person
+
+
+def _is_let_in(groups: list[str]) -> bool:
+    return GroupRule.objects.filter(group__in=groups).exists()
+
+
+def _has_a_role(person: User) -> bool:
+    return person.is_operator or person.is_trusted or person.memberships.exists()
+
+
+def _no_group(groups: list[str]) -> Refused:
+    return Refused(
+        "None of your groups may use this portal. Ask an administrator to add one, or to add you. "
+        f"Your groups: {', '.join(groups)[:500] or 'the provider named none'}."
+    )
 
 
 def _check_unix_account(name: str) -> None:

@@ -14,7 +14,7 @@ from django.utils.crypto import salted_hmac
 from .durations import format_duration, parse_duration
 from .errors import Refused
 from .models import MachineToken, Notification, SiteSettings, User
-from .people import DETAILS
+from .people import DETAILS, why_groups_are_stale
 from .throttling import password_try
 
 
@@ -73,6 +73,11 @@ class SignInForm(AuthenticationForm):
                 return super().clean()
         except Refused as refusal:
             raise forms.ValidationError(str(refusal)) from refusal
+
+    def confirm_login_allowed(self, user: Any) -> None:
+        super().confirm_login_allowed(user)
+        if cause := why_groups_are_stale(user):
+            raise forms.ValidationError(cause)
 
 
 class ForgottenPasswordForm(forms.Form):

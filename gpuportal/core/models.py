@@ -65,6 +65,9 @@ class User(AbstractUser):
     # The OpenID provider's address and its lasting id for them, and their groups at their last sign-in.
     oidc_identity = models.CharField(max_length=500, blank=True)
     oidc_groups = models.JSONField(default=list, blank=True)
+    groups_read_at = models.DateTimeField(null=True, blank=True)
+    # No administrator added them, so they stay only while a group or a role keeps them.
+    came_by_group = models.BooleanField(default=False)
     # Fields such as "is_on_call" that are set only because of a group, and so end with it.
     marks_from_groups = models.JSONField(default=list, blank=True)
 

@@ -1,7 +1,9 @@
 """Adding and changing people. Nobody is ever given a password: they get a link, and choose their own."""
 
+from datetime import timedelta
 from typing import Any
 
+from django.conf import settings
 from django.contrib.auth import SESSION_KEY
 from django.contrib.auth.tokens import default_token_generator
 from django.contrib.sessions.models import Session
@@ -20,11 +22,26 @@ from .notifications import mail_link
 
 DETAILS = ("full_name", "email", "unix_account", "is_trusted", "is_on_call", "is_superuser", "is_active")
 RESET_EVERY_S = 600
+GROUPS_HOLD_FOR = timedelta(days=30)
 _WELCOME = "first administrator"
 
 
 def has_administrator() -> bool:
     return User.objects.filter(is_superuser=True, is_active=True).exists()
+
+
+def why_groups_are_stale(person: User) -> str:
+    """The provider says who has lost a group only at a sign-in, so nobody may go without one for long."""
+    # Someone has to be able to get in while the provider is down.
+    is_administrator_by_hand = person.is_superuser and "is_superuser" not in person.marks_from_groups
+    if not (settings.OIDC_ISSUER and person.groups_read_at) or is_administrator_by_hand:
+        return ""
+    if clock.now() - person.groups_read_at <= GROUPS_HOLD_FOR:
+        return ""
+    return (
+        f"Your organisation has not confirmed your groups for {GROUPS_HOLD_FOR.days} days. "
+        f"Sign in through it once at {settings.PORTAL_URL}, and this works again."
+    )
 
 
 def welcome_path() -> str:
@@ -77,7 +94,7 @@ def change_person(*, actor: User, person: User, **details: Any) -> User:
     if not has_administrator():
         raise Refused("The portal needs at least one active administrator.")
     if not person.is_active:
-        _shut_out(person)
+        shut_out(person)
     audit.record("person.change", person, actor=actor, **differences)
     return person
 
@@ -106,16 +123,16 @@ def mail_reset_link(*, who: str) -> None:
             mail_link(person, text, password_path(person), key=key)
 
 
-def _how_to_choose(person: User) -> str:
-    return f"Your username is {person.username}. Choose a password within three days, at:"
-
-
-def _shut_out(person: User) -> None:
+def shut_out(person: User) -> None:
     """For good, so that making them active again revives no old token or sign-in."""
     person.tokens.filter(revoked_at=None).update(revoked_at=clock.now())
     sessions = Session.objects.filter(expire_date__gt=clock.now()).iterator()
     theirs = [each.pk for each in sessions if each.get_decoded().get(SESSION_KEY) == str(person.pk)]
     Session.objects.filter(pk__in=theirs).delete()
+
+
+def _how_to_choose(person: User) -> str:
+    return f"Your username is {person.username}. Choose a password within three days, at:"
 
 
 def _save_details(person: User, details: dict[str, Any]) -> dict[str, Any]:

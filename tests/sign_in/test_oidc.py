@@ -107,6 +107,39 @@ def test_a_rule_holds_at_once_but_never_removes_the_last_administrator(lab, prov
     assert User.objects.get(is_superuser=True) == dana
 
 
+def test_someone_who_loses_the_group_that_let_them_in_is_out(lab, provider, api):
+    add_group_rule(actor=lab.director, group="chat", role="member", account=lab.chat)
+    dana, _ = provider.sign_in(DANA | {"groups": ["chat"]})
+    program = api(dana)
+
+    visitor, page = provider.sign_in(DANA | {"groups": ["unrelated"]})
+
+    assert (visitor.is_anonymous, "None of your groups" in page, roles_of(dana)) == (True, True, {})
+    assert program.get("/api/v1/people/me/").status_code == 401
+    assert provider.sign_in(DANA | {"groups": ["staff"]})[0] == dana
+
+
+def test_a_token_or_a_password_does_not_keep_old_groups_for_ever(lab, provider, api):
+    add_group_rule(actor=lab.director, group="ops", role="administrator")
+    dana, _ = provider.sign_in(DANA | {"groups": ["ops"]})
+    dana.set_password("long enough")
+    dana.save()
+    program = api(dana)
+    User.objects.update(groups_read_at=timezone.now() - timedelta(days=31))
+
+    assert "Sign in through it once" in program.get("/api/v1/audit/").json()["error"]["message"]
+    for page in ("/sign-in/", "/admin/login/"):
+        answer = Client().post(page, {"username": "dana", "password": "long enough"}, follow=True)
+        assert get_user(answer.client).is_anonymous
+    form = (browser := Client()).get(people.password_path(User.objects.get(pk=dana.pk))).url
+    assert browser.post(form, dict.fromkeys(["new_password1", "new_password2"], "longer still")).url == "/"
+    assert get_user(browser).is_anonymous
+    assert api(lab.director).get("/api/v1/audit/").status_code == 200
+
+    provider.sign_in(DANA | {"groups": ["staff"]})
+    assert [program.get(f"/api/v1/{route}/").status_code for route in ("people/me", "audit")] == [200, 403]
+
+
 def test_a_stranger_is_told_why_not_and_nothing_is_stored(lab, provider):
     person, page = provider.sign_in(DANA | {"groups": ["students"]})
     assert (person.is_anonymous, User.objects.filter(username="dana").count()) == (True, 0)

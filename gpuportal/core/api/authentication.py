@@ -8,6 +8,7 @@ from rest_framework import authentication, exceptions, permissions
 from rest_framework.request import Request
 
 from gpuportal.core.models import Token, User
+from gpuportal.core.people import why_groups_are_stale
 from gpuportal.core.tokens import bearer_secret, find_token
 
 _FOUND = "gpuportal.token"
@@ -33,6 +34,8 @@ class TokenAuthentication(authentication.BaseAuthentication):
         token = token_of(request)
         if token is None:
             raise exceptions.AuthenticationFailed("This token is unknown, expired or revoked.")
+        if cause := why_groups_are_stale(token.user):
+            raise exceptions.PermissionDenied(cause)
         return token.user, token
 
     def authenticate_header(self, request: Request) -> str:

@@ -152,6 +152,8 @@ class Migration(migrations.Migration):
                 ("muted", models.JSONField(blank=True, default=list)),
                 ("oidc_identity", models.CharField(blank=True, max_length=500)),
                 ("oidc_groups", models.JSONField(blank=True, default=list)),
+                ("groups_read_at", models.DateTimeField(blank=True, null=True)),
+                ("came_by_group", models.BooleanField(default=False)),
                 ("marks_from_groups", models.JSONField(blank=True, default=list)),
                 (
                     "groups",

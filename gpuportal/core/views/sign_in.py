@@ -1,5 +1,7 @@
 """Getting in: the first administrator, signing in, and choosing a password."""
 
+from typing import Any
+
 from django.conf import settings
 from django.contrib import messages
 from django.contrib.auth import login
@@ -42,9 +44,16 @@ def forgotten_password(request: HttpRequest) -> HttpResponse:
     return render_form(request, form, title="Reset your password", button="Mail me a link")
 
 
-choose_password = auth_views.PasswordResetConfirmView.as_view(
-    template_name="core/choose_password.html", post_reset_login=True, success_url=reverse_lazy("home")
-)
+class ChoosePassword(auth_views.PasswordResetConfirmView):
+    template_name = "core/choose_password.html"
+    success_url = reverse_lazy("home")
+
+    def form_valid(self, form: Any) -> HttpResponse:
+        self.post_reset_login = not people.why_groups_are_stale(form.user)
+        return super().form_valid(form)
+
+
+choose_password = ChoosePassword.as_view()
 change_password = auth_views.PasswordChangeView.as_view(
     template_name="form_page.html",
     success_url=reverse_lazy("profile"),
