@@ -65,5 +65,5 @@ class Installation:
         return {
             **self.environment,
             "GPUPORTAL_DATA_DIR": str(self.data_dir),
-            "CELERY_SKIP_CHECKS": "1",  # migrating has run Django's checks
+            "CELERY_SKIP_CHECKS": "1",  # `prepare` has run Django's checks
         }

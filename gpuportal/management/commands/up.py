@@ -26,7 +26,7 @@ COLLECTOR = "The collector that `up` runs"
 
 class Command(BaseCommand):
     help = "Run the whole portal on this machine: web server, Celery workers, beat and the collector."
-    requires_system_checks = []  # migrating runs them, with the settings that the parts will have
+    requires_system_checks = []  # `prepare` runs them, with the settings that the parts will have
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument(
@@ -45,10 +45,7 @@ class Command(BaseCommand):
         ):
             url = f"http://{LOOPBACK}:{port}"
             self._say(f"Starting GPU Portal, with its data in {installation.data_dir}")
-            self._prepare(installation, demo=demo)
-            how_to_sign_in = _manage(
-                installation, "welcome", "--url", installation.environment.get("GPUPORTAL_URL") or url
-            )
+            how_to_sign_in = self._prepare(installation, url, demo=demo)
 
             parts = installation.parts(listener.fileno(), url)
             if not demo and _has_gpus():
@@ -63,15 +60,15 @@ class Command(BaseCommand):
                 self._say("\nStopping. Running jobs carry on.")
                 keeper.stop()
 
-    def _prepare(self, installation: Installation, *, demo: bool) -> None:
+    def _prepare(self, installation: Installation, url: str, *, demo: bool) -> str:
+        """Return how to sign in."""
         if user := installation.service_user:
             isolation.hand_over_data_folder(installation.data_dir, user)
             isolation.check_reach(installation, user)
-        # Before any part starts: processes that open a new SQLite file together can fail.
-        _manage(installation, "migrate", "--no-input")
         if demo:
             self._say("Setting up the demo's made-up lab")
-            _manage(installation, "seed_demo")
+        # Before any part starts: processes that open a new SQLite file together can fail.
+        return _manage(installation, "prepare", "--url", installation.environment.get("GPUPORTAL_URL") or url)
 
     def wait_until_healthy(self, keeper: Keeper, port: int) -> None:
         complain_at = time.monotonic() + SLOW_START_S
