@@ -6,6 +6,7 @@ from budgets import roles
 from gpuportal.core.errors import require
 from gpuportal.core.models import User
 
+from .built_in import on_offer
 from .connections import is_isolated
 from .models import Cluster, Job
 
@@ -30,6 +31,8 @@ def why_no_commands(user: User, clusters: Iterable[Cluster]) -> str:
     for cluster in clusters:
         if cluster.backend == Cluster.Backend.LOCAL and not is_isolated():
             if not (user.is_superuser or user.is_trusted):
+                if offered := ", ".join(on_offer()):
+                    return f"The demo runs no commands. Give --built-in, with one of: {offered}."
                 return (
                     f"Jobs on {cluster} run as the portal's own Unix user, so only trusted people may submit "
                     "commands. An administrator can mark you as trusted."

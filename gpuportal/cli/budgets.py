@@ -19,7 +19,7 @@ from .options import (
     pool_to_use,
     project_to_use,
 )
-from .output import dated_moment, print_json, print_table, say, show
+from .output import first_and_last_day, print_json, print_table, say, show
 
 USUAL_DAYS = 30
 
@@ -67,7 +67,7 @@ def budget(options: Namespace) -> None:
     if allocations:
         amounts = ["WEIGHT", "GRANTED", "USED", "LEFT"]
         rows = sorted(map(_allocation_row, allocations))
-        print_table(["ACCOUNT", "POOL", "STATE", *amounts, "FROM", "UNTIL"], rows, numbers=amounts)
+        print_table(["ACCOUNT", "POOL", "STATE", *amounts, "FROM", "TO"], rows, numbers=amounts)
         say("Weights are GPUs, and amounts are GPU-hours.")
     else:
         say("You have no hours, so your jobs run as spare. `gpuportal request` asks for some.")
@@ -153,6 +153,5 @@ def _allocation_row(allocation: Json) -> list[str]:
         allocation["state"],
         format_number(allocation["weight"]),
         *(format_hours(allocation[f"{name}_gpu_seconds"]) for name in ("granted", "used", "left")),
-        dated_moment(allocation["starts_at"]),
-        dated_moment(allocation["ends_at"]),
+        *first_and_last_day(allocation["starts_at"], allocation["ends_at"]),
     ]

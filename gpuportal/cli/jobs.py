@@ -65,6 +65,8 @@ def jobs(options: Namespace) -> None:
         print_table(header, table, numbers=["JOB", "GPUS"])
     else:
         say("There are none." if options.all else "None waits or runs. --all lists those that have ended.")
+        if not (is_anyones or options.user):
+            say("Only your own were looked for. --everyone lists those of others too.")
     if next(rows, None):
         say(f"These are the newest {limit:,}. --limit 0 lists all.")
 
@@ -88,6 +90,8 @@ def why(options: Namespace) -> None:
             show(f"  {alternative['change']}: {describe_outlook(alternative['outlook'])}")
     elif job["note"]:
         show(job["note"])
+    if job["run_count"] > len(runs):
+        show(f"These are the last {len(runs)} of its {job['run_count']:,} runs.")
     for run in reversed(runs):
         _show_run(run)
 

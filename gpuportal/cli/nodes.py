@@ -50,7 +50,7 @@ def who(options: Namespace) -> None:
             [node, _ranges(each), *holding]
             for (_, node, holding), each in sorted(indices.items(), key=_place)
         ]
-        print_table(["NODE", "GPUS", "HOLDER", "PROJECT", "JOB", "STATUS", "CONDITION"], rows)
+        print_table(["NODE", "GPUS", "HOLDER", "PROJECT", "JOB", "NAME", "STATUS", "CONDITION"], rows)
     else:
         say("No GPU matches.")
 
@@ -105,10 +105,11 @@ def _holding(gpu: Json) -> tuple[str, ...]:
         status = holder["phase"].replace("_", " ")
         if holder["phase"] == "in_slice":
             status += f" until {moment(holder['slice_ends_at'])}"
-        return holder["owner"], holder["project_path"] or "", holder["name"], status, condition
+        project, job_id = holder["project_path"] or "", str(holder["job"] or "")
+        return holder["owner"], project, job_id, holder["name"], status, condition
     if owners := sorted({each["holder"]["owner"] for each in gpu["unplaced"]}):
-        return " or ".join(owners), "", "", "outside", condition
-    return "", "", "", "free", condition
+        return " or ".join(owners), "", "", "", "outside", condition
+    return "", "", "", "", "free", condition
 
 
 def _place(item: tuple[tuple[Any, ...], list[int]]) -> tuple[int, int]:

@@ -4,11 +4,12 @@ import json
 import re
 import sys
 from collections.abc import Iterable, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from gpuportal.core.durations import format_duration
 from gpuportal.core.plain_text import plain
 
+ENDLESS = 10_000
 _COLOUR_OR_RETURN = re.compile(r"(\x1b\[[0-9;]*m|\r)")
 
 
@@ -39,20 +40,23 @@ def print_table(
 
     An empty cell is a dash. A terminal is spared the columns that are empty throughout.
     """
-    from rich.console import Console
-    from rich.table import Column, Table
+    from rich.console import Console, JustifyMethod
+    from rich.table import Table
     from rich.text import Text
 
     texts = [[" ".join(plain("" if cell is None else cell).split()) for cell in row] for row in rows]
     shown = [at for at in range(len(header)) if not sys.stdout.isatty() or any(row[at] for row in texts)]
-    columns = (
-        Column(header[at], justify="right" if header[at] in numbers else "left", overflow="fold")
-        for at in shown
-    )
-    table = Table(*columns, box=None, pad_edge=False)
+    table = Table(box=None, pad_edge=False)
+    for at in shown:
+        is_prose = any(" " in row[at] for row in texts)
+        justify: JustifyMethod = "right" if header[at] in numbers else "left"
+        table.add_column(header[at], justify=justify, overflow="fold", no_wrap=not is_prose)
     for row in texts:
         table.add_row(*(Text(row[at] or "-") for at in shown))
-    console = Console(width=None if sys.stdout.isatty() else 10_000)
+    console = Console(width=ENDLESS)
+    if sys.stdout.isatty():
+        # Sentences wrap. Names are never chopped, even if the table must then be wider than the terminal.
+        console.width = max(Console().width, console.measure(table).minimum)
     with console.capture() as captured:
         console.print(table)
     print("\n".join(line.rstrip() for line in captured.get().splitlines()))
@@ -66,8 +70,10 @@ def moment(text: str | None) -> str:
     return f"{at:%H:%M:%S}" if at.date() == datetime.now().astimezone().date() else f"{at.day} {at:%b %H:%M}"
 
 
-def dated_moment(text: str) -> str:
-    return f"{datetime.fromisoformat(text).astimezone():%Y-%m-%d %H:%M}"
+def first_and_last_day(starts_at: str, ends_at: str) -> tuple[str, str]:
+    """As the portal's pages give them, and so in the portal's time zone."""
+    last_second = datetime.fromisoformat(ends_at) - timedelta(seconds=1)
+    return f"{datetime.fromisoformat(starts_at):%Y-%m-%d}", f"{last_second:%Y-%m-%d}"
 
 
 def seconds_until(text: str) -> int:

@@ -43,6 +43,16 @@ def test_a_job_without_a_name_leaves_no_gap_in_the_list(lab, gpuportal, monkeypa
     assert "NAME" not in gpuportal(lab.alice, "jobs").out
 
 
+def test_a_narrow_terminal_wraps_sentences_and_keeps_names_whole(lab, gpuportal, monkeypatch):
+    lab.submit(lab.alice, name="a-rather-long-name")
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    monkeypatch.setenv("COLUMNS", "40")
+
+    _, row, *rest = gpuportal(lab.alice, "jobs").out.splitlines()
+    assert "a-rather-long-name alice language/chat h100" in words(row)
+    assert rest
+
+
 def test_controlling_jobs(lab, gpuportal):
     lab.fund_halves()
     running, waiting, theirs = lab.start(lab.alice), lab.submit(lab.alice), lab.submit(lab.bob)
@@ -77,7 +87,7 @@ def test_asking_for_hours_and_deciding(lab, gpuportal):
     )
 
     _, row = gpuportal(lab.bob, "budget").out.splitlines()
-    assert words(row).startswith("vision h100 active 1 240 0 240 2027-0")
+    assert words(row) == "vision h100 active 1 240 0 240 2027-03-01 2027-03-10"
 
 
 def test_in_a_terminal_only_the_request_that_was_shown_is_approved(lab, gpuportal, monkeypatch):
@@ -100,11 +110,11 @@ def test_in_a_terminal_only_the_request_that_was_shown_is_approved(lab, gpuporta
 
 def test_who_holds_which_gpu_and_draining(lab, gpuportal):
     lab.fund_halves()
-    lab.start(lab.bob, 3, name="depth")
+    job = lab.start(lab.bob, 3, name="depth")
     node = Node.objects.get(gpus__holdings__isnull=False, gpus__index=0).name
 
     _, row = gpuportal(lab.alice, "who", "BOB").out.splitlines()
-    assert words(row).startswith(f"{node} 0-2 bob vision depth")
+    assert words(row).startswith(f"{node} 0-2 bob vision {job.pk} depth")
     assert words(row).endswith("in slice until 10:00:00 -")
     assert len(gpuportal(lab.alice, "who", "--json").json) == 16
 

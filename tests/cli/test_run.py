@@ -237,3 +237,10 @@ def test_a_directory_that_has_been_removed_is_named_as_the_cause(lab, gpuportal,
     monkeypatch.chdir(gone)
     gone.rmdir()
     assert "has been removed" in gpuportal(lab.alice, "run", "true").err
+
+
+def test_the_demo_names_its_built_in_jobs_in_place_of_a_command(lab, gpuportal, settings):
+    settings.DEMO = True
+    people.change_person(actor=lab.director, person=lab.alice, is_trusted=False)
+
+    assert "Give --built-in, with one of: smoke-test" in gpuportal(lab.alice, "run", "true").err
