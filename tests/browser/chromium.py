@@ -16,10 +16,11 @@ expect.set_options(timeout=TIMEOUT_MS)
 @contextmanager
 def launched_chromium():
     """Inside this block an event loop runs, so Django refuses to use the database."""
-    names = ("chromium", "chromium-browser", "google-chrome")
+    # The headless shell draws the same pages, for half of the CPU time.
+    names = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
     path = next(filter(None, map(shutil.which, names)), None)
     if path is None:
-        pytest.skip("Browser tests need Chromium on the PATH: apt-get install chromium")
+        pytest.skip("Browser tests need Chromium on the PATH: apt-get install chromium-headless-shell")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path, args=QUIET)
 

@@ -11,6 +11,6 @@ def follow(page, name):
 
 def sign_in_as(page, role):
     """In the demo."""
-    page.goto("/")
+    page.goto("/sign-in/")
     page.get_by_role("button", name=role).click()
     return page

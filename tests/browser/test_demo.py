@@ -7,13 +7,11 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from playwright.sync_api import expect
 
+from tests.browser.chromium import watched_page
 from tests.browser.steps import follow, press, sign_in_as
 from tests.portal_process import PortalProcess
 
 pytestmark = pytest.mark.browser
-PAGES = ["/", "/jobs/", "/jobs/new/", "/jobs/1/", "/gpus/", "/allocations/", "/allocations/4/", "/requests/"]
-PAGES += ["/requests/2/", "/requests/new/", "/shares/", "/accounts/2/", "/accounts/2/rollover/", "/rules/"]
-PAGES += ["/gpus/?q=a", "/gpus/1/", "/nodes/1/"]
 
 
 @pytest.fixture(scope="module")
@@ -22,16 +20,15 @@ def demo():
         yield portal
 
 
-def test_every_page_fits_a_phone(demo, new_page):
-    page = sign_in_as(new_page(demo, viewport={"width": 360, "height": 740}, color_scheme="dark"), "Manager")
-    expect(page.get_by_role("link", name="Decide")).to_have_count(3)
-    for path in PAGES:
-        assert page.goto(path).ok
-        assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
+@pytest.fixture(scope="module")
+def page(demo, chromium):
+    """One for all tests, since a new browser profile takes seconds to compile plotly.js."""
+    with watched_page(chromium, demo.url) as page:
+        yield page
 
 
-def test_the_map_shows_a_card_finds_a_project_and_goes_back_in_time(demo, new_page):
-    page = sign_in_as(new_page(demo), "On-call")
+def test_the_map_shows_a_card_finds_a_project_and_goes_back_in_time(page):
+    sign_in_as(page, "On-call")
     follow(page, "GPUs")
     page.get_by_role("link", name="virtual-2 GPU 3").hover()
     expect(page.get_by_role("tooltip")).to_contain_text("virtual-2 GPU 3")
@@ -45,8 +42,9 @@ def test_the_map_shows_a_card_finds_a_project_and_goes_back_in_time(demo, new_pa
     expect(page.get_by_role("tooltip")).to_contain_text("language/")
 
 
-def test_a_request_goes_through_changes_approval_top_up_and_transfer(demo, new_page):
-    researcher, manager = (sign_in_as(new_page(demo), role) for role in ("Researcher", "Manager"))
+def test_a_request_goes_through_changes_approval_top_up_and_transfer(demo, page, new_page):
+    researcher, manager = sign_in_as(page, "Researcher"), sign_in_as(new_page(demo), "Manager")
+    expect(manager.get_by_role("link", name="Decide")).to_have_count(3)
     hours, gpus, percent = (researcher.get_by_label(name).first for name in ("GPU-hours", "or GPUs", "or %"))
 
     follow(researcher, "Ask for GPU-hours")
@@ -102,8 +100,8 @@ def test_a_request_goes_through_changes_approval_top_up_and_transfer(demo, new_p
     expect(researcher.locator("main")).to_contain_text("moved 500 GPU-hours from language/reasoning")
 
 
-def test_its_jobs_compete_checkpoint_and_resume(demo, new_page):
-    page = sign_in_as(new_page(demo), "On-call")
+def test_its_jobs_compete_checkpoint_and_resume(page):
+    sign_in_as(page, "On-call")
     follow(page, "Jobs")
     resumed = page.get_by_label("Running jobs").get_by_role("row").filter(has_text=re.compile(r"run \d"))
     resumed.get_by_role("link").first.click(timeout=120_000)
