@@ -1,6 +1,8 @@
 // Draws each [data-plot] from the figure at its address, in the stylesheet's colours, and keeps it fresh.
 
-const CONFIG = { responsive: true, displayModeBar: false, doubleClick: "autosize" };
+// Dates read as they do in the pages.
+const locales = { "en-GB": { dictionary: {}, format: { dayMonth: "%-d %b", dayMonthYear: "%-d %b %Y" } } };
+const CONFIG = { responsive: true, displayModeBar: false, doubleClick: "autosize", locale: "en-GB", locales };
 
 // The browser has to resolve light-dark(), so the colour is read back from an element.
 function colour(name, opacity = 1) {
