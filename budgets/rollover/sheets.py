@@ -6,7 +6,7 @@ from typing import BinaryIO
 
 from gpuportal import limits
 from gpuportal.core.durations import HOUR
-from gpuportal.core.exports import as_typed
+from gpuportal.core.exports import without_apostrophes
 from gpuportal.tables import InputError, quoted, read_table, read_text
 
 from .table import DECIMALS, Table
@@ -32,7 +32,7 @@ def read_weights(file: BinaryIO, name: str, table: Table) -> tuple[dict[int, flo
         for row in read_table(text, name, ["account", "weight"], most_rows=limits.SHEET_ROWS):
             try:
                 path = row.cells["account"]
-                account = accounts.get(_plain(path)) or accounts.get(_plain(as_typed(path)))
+                account = accounts.get(_plain(path)) or accounts.get(_plain(without_apostrophes(path)))
                 if account is None:
                     raise row.error(f"{table.account} has no account {quoted(path)}. Give its whole path.")
                 if lines.setdefault(account.pk, row.line) != row.line:

@@ -11,6 +11,8 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
+from gpuportal.core.token_secrets import could_be_a_secret
+
 TIMEOUT_S = 10
 
 
@@ -74,7 +76,7 @@ def _token(file: Path | None) -> str:
         token = file.read_text(errors="replace") if file else os.environ.get("GPUPORTAL_COLLECT_TOKEN", "")
     except OSError as error:
         sys.exit(f"Cannot read {file}: {error.strerror}.")
-    if not re.fullmatch(r"[\w-]{1,200}", token.strip(), re.ASCII):
+    if not could_be_a_secret(token.strip()):
         sys.exit(
             "Give a machine token in --token-file or GPUPORTAL_COLLECT_TOKEN. "
             "An administrator makes one under Settings."

@@ -7,6 +7,8 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
+from gpuportal.core.token_secrets import could_be_a_secret
+
 from .errors import Failure, NotSignedIn
 
 URL_VARIABLE, TOKEN_VARIABLE = "GPUPORTAL_URL", "GPUPORTAL_TOKEN"
@@ -44,7 +46,7 @@ def current_login() -> Login:
 def checked(url: str, token: str) -> Login:
     if not re.match(r"https?://[^/]", url):
         raise Failure(f"The portal's address must start with https:// or http://, unlike “{url}”.")
-    if not re.fullmatch(r"[\w-]{1,200}", token.strip(), re.ASCII):
+    if not could_be_a_secret(token.strip()):
         raise NotSignedIn("That is not a token. Make one on your profile page, or run `gpuportal login`.")
     return Login(url.rstrip("/"), token.strip())
 

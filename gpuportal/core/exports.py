@@ -26,8 +26,8 @@ def csv_response(name: str, header: Sequence[str], rows: Iterable[Sequence[objec
     return response
 
 
-def as_typed(cell: str) -> str:
-    """Undo the apostrophe that keeps an exported cell from being a formula."""
+def without_apostrophes(cell: str) -> str:
+    """Undo what keeps an exported cell from being a formula."""
     return re.sub(f"{_CELL_START}'{_FORMULA}", "", cell)
 
 

@@ -1,6 +1,7 @@
 """A token's secret, and the hash that stands for it. The command line uses these too, so no Django here."""
 
 import hashlib
+import re
 import secrets
 
 MACHINE_PREFIX = "gpum_"
@@ -12,6 +13,10 @@ def new_secret() -> str:
 
 def new_machine_secret() -> str:
     return f"{MACHINE_PREFIX}{secrets.token_urlsafe(32)}"
+
+
+def could_be_a_secret(text: str) -> bool:
+    return bool(re.fullmatch(r"[\w-]{1,200}", text, re.ASCII))
 
 
 def digest_of(secret: str) -> str:

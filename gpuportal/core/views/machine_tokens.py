@@ -7,9 +7,9 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 
 from gpuportal.core import machine_tokens
-from gpuportal.core.forms import MachineTokenForm
 from gpuportal.core.models import MachineToken
 from gpuportal.core.pages import PageRequest, posted, refusal_on
+from gpuportal.core.people_forms import MachineTokenForm
 
 
 @never_cache

@@ -9,9 +9,9 @@ from django.views.decorators.http import require_POST
 from gpuportal.core import people
 from gpuportal.core.errors import require
 from gpuportal.core.filters import PersonFilter
-from gpuportal.core.forms import NewPersonForm, PersonForm
 from gpuportal.core.models import User
 from gpuportal.core.pages import PageRequest, page_of, posted, refusal_on, render_form
+from gpuportal.core.people_forms import NewPersonForm, PersonForm
 
 
 def person_list(request: PageRequest) -> HttpResponse:

@@ -8,8 +8,8 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 
 from gpuportal.core import notifications, tokens
-from gpuportal.core.forms import TokenForm
 from gpuportal.core.pages import PageRequest, page_of, posted, refusal_on, render_form
+from gpuportal.core.people_forms import TokenForm
 
 
 @never_cache

@@ -7,9 +7,9 @@ from django.shortcuts import redirect, render
 
 from gpuportal.core import notifications
 from gpuportal.core.errors import require
-from gpuportal.core.forms import PreferencesForm, SiteSettingsForm
 from gpuportal.core.models import Delivery, Notification, SiteSettings
 from gpuportal.core.pages import PageRequest, posted, refusal_on, render_form
+from gpuportal.core.people_forms import PreferencesForm, SiteSettingsForm
 
 FAILURES_SHOWN = 10
 

@@ -12,8 +12,8 @@ from django.shortcuts import redirect, render
 from django.urls import reverse_lazy
 
 from gpuportal.core import people
-from gpuportal.core.forms import FirstAdministratorForm, ForgottenPasswordForm
 from gpuportal.core.pages import posted, refusal_on, render_form
+from gpuportal.core.people_forms import FirstAdministratorForm, ForgottenPasswordForm
 
 
 @login_not_required
