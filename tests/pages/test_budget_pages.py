@@ -112,3 +112,23 @@ def test_the_pools_plot_splits_use_by_account_and_keeps_names_as_text(lab, brows
     lab.sleep("1h")
     data = browse(lab.sam).get("/pools/h100/plot/").json()["data"]
     assert {trace["name"]: set(trace["y"]) for trace in data} == {"&lt;b&gt;x": {3}, "Spare": {2}}
+
+
+@pytest.mark.parametrize(
+    ("gpu_hours", "told"),
+    [
+        ("", "language can still grant 5,760 GPU-hours"),
+        (720, "It fits: a weight of 1 GPU"),
+        (7200, "At most 5,760 GPU-hours fit"),
+    ],
+)
+def test_the_grant_form_says_what_fits_while_it_is_typed(lab, browse, gpu_hours, told):
+    lab.fund(lab.language, 8)
+    typed = THIRTY_DAYS | {"pool": lab.pool.pk, "gpu_hours": gpu_hours}
+
+    answer = browse(lab.manager).post(
+        f"/accounts/{lab.chat.pk}/grant/", typed, headers={"HX-Request": "true"}
+    )
+
+    assert told in answer.text
+    assert not lab.chat.allocations.exists()
