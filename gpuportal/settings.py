@@ -1,5 +1,6 @@
 """Django and Celery settings. What a site may change comes from the environment: docs/settings.md."""
 
+import gc
 import hashlib
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -15,6 +16,9 @@ from metrics.collector.batch import SAMPLE_EVERY_S
 PACKAGE_DIR = Path(__file__).resolve().parent
 IN_CHECKOUT = (PACKAGE_DIR.parent / "manage.py").exists()
 ASSETS_DIR = PACKAGE_DIR.parent if IN_CHECKOUT else PACKAGE_DIR / "_assets"
+
+# A cycle or a large page makes many short-lived objects. Python's 700 would have it search them too often.
+gc.set_threshold(50_000)
 
 # The portal
 

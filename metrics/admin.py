@@ -72,6 +72,7 @@ class WhatIfAdmin(ReadOnlyAdmin):
 @admin.register(RunningTotal)
 class RunningTotalAdmin(ReadOnlyAdmin):
     list_display = ["pool", "day"]
+    unlisted = ["levels", "details"]
     list_filter = ["pool"]
     search_fields = ["pool__name"]
 
@@ -79,6 +80,7 @@ class RunningTotalAdmin(ReadOnlyAdmin):
 @admin.register(DaySoFar)
 class DaySoFarAdmin(ReadOnlyAdmin):
     list_display = ["pool", "at"]
+    unlisted = ["levels", "details"]
     list_filter = ["pool"]
     search_fields = ["pool__name"]
 

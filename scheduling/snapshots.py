@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import cached_property
+from typing import Any
 
 from django.db.models import Count, Q, Sum
 
@@ -20,6 +21,15 @@ from .planner import snapshot as planner
 
 # These can be large, and the planner has no use for them.
 UNPLANNED_FIELDS = ("command", "environment", "working_directory", "note", "terms_note")
+PLANNED_FIELDS = (
+    *("project_id", "owner_id", "cluster_id", "image", "built_in", "submitted_at", "requeued_at"),
+    *("gpus", "gpus_per_node", "cpus_per_gpu", "memory_gb_per_gpu", "labels", "excluded_nodes"),
+    *("avoided_nodes", "slice_s", "grace_s", "funded", "priority", "resumable"),
+)
+PLANNED_RUN_FIELDS = (
+    *("placement", "started_at", "slice_ends_at", "funded", "quick", "kill_at", "displaced"),
+    *("parked_since", "cpus_per_gpu", "memory_mb_per_gpu"),
+)
 MB_PER_GB = 1024
 # How long a job keeps off a node that failed it. Not for ever: that node may become the only one in service.
 AVOIDANCE = timedelta(minutes=10)
@@ -77,14 +87,14 @@ class Hardware:
         }
 
     def at_full_size(self) -> list[planner.Node]:
-        """As the nodes are once outside work has ended."""
+        """As the nodes are once outside work and maintenance have ended."""
         return [
             replace(
                 node,
                 cpus=node.cpus + stored.outside_cpus,
                 memory_mb=node.memory_mb + stored.outside_memory_mb,
             )
-            for node, stored in zip(self.nodes, self._stored, strict=True)
+            for node, stored in zip(map(planned_node, self._stored), self._stored, strict=True)
         ]
 
     def running_job(self, run: Run) -> planner.Job:
@@ -107,7 +117,8 @@ class Hardware:
     def _nodes_of_other_clusters(self, job: Job) -> frozenset[int]:
         kind = job.cluster_id, bool(job.image), bool(job.built_in)
         if kind not in self._off_limits:
-            others = {cluster.pk for cluster in self._clusters.values() if not job.can_run_on(cluster)}
+            alike = Job(cluster_id=job.cluster_id, image=job.image, built_in=job.built_in)
+            others = {cluster.pk for cluster in self._clusters.values() if not alike.can_run_on(cluster)}
             nodes = self._stored if others else []
             self._off_limits[kind] = frozenset(node.pk for node in nodes if node.cluster_id in others)
         return self._off_limits[kind]
@@ -138,12 +149,14 @@ def take_snapshot(pool: Pool, now: datetime, *, newest_job: int | None = None) -
     settings = PoolSettings.objects.get(pool=pool).for_planner()
     hardware = Hardware(pool)
     runs = Run.objects.live().filter(cluster__pool=pool).select_related("job")
-    runs = runs.defer("start_reason", "stop_reason", *(f"job__{field}" for field in UNPLANNED_FIELDS))
+    runs = runs.only(*PLANNED_RUN_FIELDS, *(f"job__{field}" for field in PLANNED_FIELDS))
     waiting = Job.objects.filter(
         Q(not_before=None) | Q(not_before__lte=now), pool=pool, state=Job.State.WAITING, waits_for=""
     )
     if newest_job is not None:
         waiting = waiting.filter(pk__lte=newest_job)
+    # Rows with a job's own names for its fields, which for a long queue are read several times faster.
+    waiting_rows: Iterable[Any] = waiting.order_by("id").values_list("pk", *PLANNED_FIELDS, named=True)
     reservations = Reservation.objects.filter(job__pool=pool).order_by("position")
     return planner.Snapshot(
         now=to_seconds(now),
@@ -151,7 +164,7 @@ def take_snapshot(pool: Pool, now: datetime, *, newest_job: int | None = None) -
         accounts=_accounts(pool, now, settings.standing_window_s, hardware.in_service),
         nodes=hardware.nodes,
         runs=[_run(run, hardware.running_job(run)) for run in runs.order_by("id")],
-        waiting=[hardware.job(job) for job in waiting.defer(*UNPLANNED_FIELDS).order_by("id")],
+        waiting=[hardware.job(job) for job in waiting_rows],
         reservations=[planned_reservation(reservation) for reservation in reservations],
         replacements=[
             planner.Replacement(each.job_id, frozenset(each.healthy_nodes), to_seconds(each.until))

@@ -222,6 +222,10 @@ class Migration(migrations.Migration):
             ),
         ),
         migrations.AddIndex(
+            model_name="ledgerentry",
+            index=models.Index(fields=["allocation", "id"], name="entries_by_allocation"),
+        ),
+        migrations.AddIndex(
             model_name="fundedinterval",
             index=models.Index(fields=["allocation", "ends_at"], name="intervals_by_payer"),
         ),

@@ -157,6 +157,8 @@ class LedgerEntry(AppendOnly):
 
     class Meta:
         verbose_name_plural = "ledger entries"
+        # Without it, the last entries of a quiet allocation are sought backwards through everyone's.
+        indexes = [models.Index(fields=["allocation", "id"], name="entries_by_allocation")]
 
     def __str__(self) -> str:
         return f"{self.kind} of {self.gpu_seconds} GPU-seconds"

@@ -21,11 +21,13 @@ class ReadOnlyAdmin(admin.ModelAdmin):
     show_full_result_count = False
     list_per_page = 50
     also_joined: list[str] = []
+    # Fields that are too large to read for each row of a list.
+    unlisted: list[str] = []
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
         # Django joins only the keys that cannot be null, and each other one would cost a query for each row.
         keys = [field.name for field in self.opts.fields if field.is_relation]
-        return super().get_queryset(request).select_related(*keys, *self.also_joined)
+        return super().get_queryset(request).select_related(*keys, *self.also_joined).defer(*self.unlisted)
 
     def lookup_allowed(self, lookup: str, value: str, request: HttpRequest | None = None) -> bool:
         # Django takes any field as a filter in the address, which would give a secret away letter by letter.

@@ -1,6 +1,7 @@
 """Validating and saving a model on a service's behalf."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
@@ -17,8 +18,20 @@ def save_valid(instance: models.Model, *, only: Collection[str] = ()) -> None:
 def check_valid(instance: models.Model, *, only: Collection[str] = ()) -> None:
     """With `only`, the other fields are taken as they are."""
     unchecked = [field.name for field in instance._meta.fields if only and field.name not in only]
-    try:
+    with _as_refusal():
         instance.full_clean(exclude=unchecked)
+
+
+def check_fields(instance: models.Model, *, but: Collection[str]) -> None:
+    """Each field by itself, and no constraint."""
+    with _as_refusal():
+        instance.clean_fields(exclude=but)
+
+
+@contextmanager
+def _as_refusal() -> Iterator[None]:
+    try:
+        yield
     except ValidationError as error:
         field, messages = next(iter(error.message_dict.items()))
         raise Refused(messages[0], field=None if field == NON_FIELD_ERRORS else field) from error

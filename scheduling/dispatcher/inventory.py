@@ -15,7 +15,6 @@ from scheduling.backends.protocol import BackendError, GpuReport, NodeReport, Ob
 from scheduling.connections import backend_of
 from scheduling.models import Cluster, Gpu, Node, Run
 from scheduling.services.faults import report_fault
-from scheduling.snapshots import UNPLANNED_FIELDS
 
 from .containing import contained
 
@@ -38,7 +37,7 @@ class Sighting:
 def observe(pool_id: int) -> list[Sighting]:
     refs: dict[int, list[RunRef]] = defaultdict(list)
     runs = Run.objects.live().filter(cluster__pool=pool_id).select_related("job")
-    for run in runs.defer("start_reason", "stop_reason", *(f"job__{field}" for field in UNPLANNED_FIELDS)):
+    for run in runs.only("cluster", *Run.REF_FIELDS):
         refs[run.cluster_id].append(run.ref)
     clusters = list(Cluster.objects.filter(pool=pool_id))
     # Side by side, so that clusters that do not answer cannot add up to more than the lease.

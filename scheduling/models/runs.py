@@ -100,6 +100,17 @@ class Run(models.Model):
 
     objects = RunQuerySet.as_manager()
 
+    # All that `ref` reads.
+    REF_FIELDS = (
+        "key",
+        "unix_account",
+        "placement",
+        "started_at",
+        "engine_run",
+        "log_path",
+        "job__submission_id",
+    )
+
     class Meta:
         constraints = [
             models.UniqueConstraint(fields=["job", "number"], name="one_run_per_number"),

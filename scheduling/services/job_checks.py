@@ -83,7 +83,8 @@ def check_cluster(job: Job) -> None:
 
 
 def check_times(job: Job, settings: PoolSettings) -> None:
-    longest = settings.longest_slice_for(job.project)
+    is_usual = settings.min_slice_s <= job.slice_s <= settings.max_slice_s
+    longest = settings.max_slice_s if is_usual else settings.longest_slice_for(job.project)
     if not settings.min_slice_s <= job.slice_s <= longest:
         bounds = f"{format_duration(settings.min_slice_s)} to {format_duration(longest)}"
         more = " A manager can allow your project longer ones." if job.slice_s > longest else ""
@@ -113,20 +114,21 @@ def check_fit_in_pool(job: Job) -> None:
 
 def check_fit(job: Job, hardware: Hardware) -> None:
     """Refuse now what could never start."""
+    nodes = hardware.at_full_size()
     for field, names in (("labels", job.labels), ("excluded_nodes", job.excluded_nodes)):
-        if len(names) > max(limits.NODE_NAMES, len(hardware.nodes)):
+        if len(names) > max(limits.NODE_NAMES, len(nodes)):
             raise Refused(f"Give at most {limits.NODE_NAMES:,}.", field=field)
     if job.gpus_per_node and job.gpus % job.gpus_per_node:
         raise Refused(f"{job.gpus} GPUs are not a multiple of {job.gpus_per_node}.", field="gpus_per_node")
     for name in job.excluded_nodes:
         if name not in hardware.ids_by_name:
             raise Refused(f"{job.pool} has no node named {name[:60]}.", field="excluded_nodes")
-    if not any(node.labels.issuperset(job.labels) for node in hardware.nodes) and job.labels:
+    if not any(node.labels.issuperset(job.labels) for node in nodes) and job.labels:
         raise Refused(
             f"No node in {job.pool} has all of the labels {', '.join(job.labels)[:200]}.", field="labels"
         )
 
-    largest = largest_job(hardware.at_full_size(), hardware.job(job))
+    largest = largest_job(nodes, hardware.job(job))
     if largest == 0:
         raise Refused(f"No node in {job.pool} has what this job needs for even one GPU.", field="gpus")
     if job.gpus > largest:

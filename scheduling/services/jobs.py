@@ -1,15 +1,17 @@
 """Submitting jobs, and controlling them while they wait."""
 
+from copy import copy
 from typing import Any
 
 from django.db import transaction
+from django.db.models import prefetch_related_objects
 
 from budgets import roles
 from budgets.locking import lock_pool
 from budgets.models import Account, Pool
 from gpuportal.core import audit, clock
 from gpuportal.core.background import wake_dispatcher
-from gpuportal.core.changes import assign, save_valid
+from gpuportal.core.changes import assign, check_fields, save_valid
 from gpuportal.core.errors import Conflict, Refused, require
 from gpuportal.core.models import Notification, User
 from gpuportal.core.notifications import notify
@@ -80,10 +82,14 @@ def submit_job(*, actor: User, project: Account, pool: Pool, submission_key: str
         return earlier
     check_queue_length(actor, adding=1)
 
+    pool = copy(pool)  # so that the caller's does not remember its clusters
+    prefetch_related_objects([pool], "clusters")
     job = draft_job(actor=actor, project=project, pool=pool, **options)
     job.submission_key = submission_key
     check_program(job)
-    save_valid(job)
+    # Its keys were just read, and its constraints hold by the lock above. Each check is a query.
+    check_fields(job, but=["owner", "project", "pool"])
+    job.save()
     audit.record("job.submit", job, actor=actor, gpus=job.gpus, slice_s=job.slice_s, funded=job.funded)
     wake_dispatcher(pool.pk)
     return job

@@ -147,3 +147,10 @@ def test_a_long_inbox_comes_in_pages_and_is_counted_whole(lab, browse):
     last_page = director.get("/requests/?inbox_page=2")
     assert (len(last_page.context["inbox"]), last_page.context["inbox_size"]()) == (2, 27)
     assert len(director.get("/").context["manager"]["inbox"]) == 12
+
+
+def test_a_submission_makes_few_queries(lab, django_assert_max_num_queries):
+    with django_assert_max_num_queries(11):
+        jobs.submit_job(
+            actor=lab.bob, project=lab.vision, pool=lab.pool, gpus=1, slice_s=HOUR, command="train"
+        )

@@ -43,7 +43,7 @@ def at_most_once(request: HttpRequest, carry_out: Callable[[HttpRequest], HttpRe
         call.delete()
     elif status.is_success(response.status_code):
         call.status, call.answer = response.status_code, response.content.decode()
-        call.save()
+        call.save(update_fields=["status", "answer"])
     return response
 
 
