@@ -53,6 +53,8 @@ def test_the_demo_is_a_whole_lab_and_seeding_it_again_changes_nothing(settings, 
     for person in SIGN_INS:
         assert client.login(username=person.username, password=demo_password())
         assert "made-up lab" in client.post(f"/sign-in/demo/{person.username}/", follow=True).text
+    assert client.post("/sign-in/demo/oncall/", {"next": "/gpus/"}).url == "/gpus/"
+    assert client.post("/sign-in/demo/oncall/", {"next": "https://example.org/"}).url == "/"
     assert client.post("/sign-in/demo/director/").status_code == 404
 
 

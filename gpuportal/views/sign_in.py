@@ -34,4 +34,4 @@ def demo_sign_in(request: HttpRequest, username: str) -> HttpResponse:
         raise Http404
     # No password is safe only because these people can run nothing but the built-in jobs.
     login(request, get_object_or_404(User, username=username, is_superuser=False, is_trusted=False))
-    return redirect("home")
+    return redirect(SignIn(request=request).get_success_url())
