@@ -8,10 +8,10 @@ from typing import Any
 
 from django.contrib import messages
 from django.core.paginator import Page, Paginator
-from django.db.models import QuerySet
+from django.db.models import Model, QuerySet
 from django.forms import BaseForm
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import render
+from django.shortcuts import render, resolve_url
 from django.utils.cache import patch_vary_headers
 from django_htmx.middleware import HtmxDetails
 
@@ -41,10 +41,11 @@ def render_live(request: PageRequest, template: str, context: dict[str, Any]) ->
 
 
 def render_form(
-    request: HttpRequest, form: BaseForm, *, title: str, button: str, **more: Any
+    request: HttpRequest, form: BaseForm, *, title: str, button: str, back: Model | str = "", **more: Any
 ) -> HttpResponse:
-    """Render a page that holds one plain form."""
-    return render(request, "form_page.html", {"form": form, "title": title, "button": button, **more})
+    """Render a page that holds one plain form. `back` is what `redirect` would take."""
+    context = {"form": form, "title": title, "button": button, "back": back and resolve_url(back)}
+    return render(request, "form_page.html", context | more)
 
 
 def page_of(

@@ -87,7 +87,8 @@ def plan_maintenance(request: PageRequest, name: str) -> HttpResponse:
         "No slice is granted that would cross it, and shorter work fills the time before. "
         f"In the portal's time it is now {timezone.localtime():%H:%M %Z}."
     )
-    return render_form(request, form, title=f"Plan maintenance in {pool}", button="Plan it", lead=lead)
+    title = f"Plan maintenance in {pool}"
+    return render_form(request, form, title=title, button="Plan it", lead=lead, back=_repairs_of(pool))
 
 
 @require_POST
@@ -96,7 +97,7 @@ def end_maintenance(request: PageRequest, pk: int) -> HttpResponse:
     with refusal_as_message(request):
         maintenance.end_maintenance(actor=request.user, window=window)
         messages.success(request, "Ended." if window.has_begun else "Called off.")
-    return _back(window.pool)
+    return redirect(_repairs_of(window.pool))
 
 
 def pause(request: PageRequest, name: str) -> HttpResponse:
@@ -105,9 +106,11 @@ def pause(request: PageRequest, name: str) -> HttpResponse:
     if form.is_valid():
         with refusal_on(form):
             maintenance.pause_pool(actor=request.user, pool=pool, **form.cleaned_data)
-            return _back(pool)
+            return redirect(_repairs_of(pool))
     lead = "Nothing starts and nobody is preempted. Running jobs carry on, and promised starts are void."
-    return render_form(request, form, title=f"Pause {pool}", button="Pause", lead=lead)
+    return render_form(
+        request, form, title=f"Pause {pool}", button="Pause", lead=lead, back=_repairs_of(pool)
+    )
 
 
 @require_POST
@@ -116,7 +119,7 @@ def resume(request: PageRequest, name: str) -> HttpResponse:
     with refusal_as_message(request):
         maintenance.resume_pool(actor=request.user, pool=pool)
         messages.success(request, f"{pool} is being dispatched again.")
-    return _back(pool)
+    return redirect(_repairs_of(pool))
 
 
 @require_POST
@@ -126,7 +129,7 @@ def verify(request: PageRequest, name: str) -> HttpResponse:
         messages.error(request, f"The books of {pool} do not add up. The differences are listed below.")
     else:
         messages.success(request, f"The books of {pool} add up.")
-    return _back(pool)
+    return redirect(_repairs_of(pool))
 
 
 def emergency_stop(request: PageRequest, pk: int) -> HttpResponse:
@@ -164,5 +167,5 @@ def replace_node(request: PageRequest, pk: int) -> HttpResponse:
     )
 
 
-def _back(pool: Pool) -> HttpResponse:
-    return redirect(reverse("repairs", query={"pool": pool.name}))
+def _repairs_of(pool: Pool) -> str:
+    return reverse("repairs", query={"pool": pool.name})

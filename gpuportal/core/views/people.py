@@ -25,7 +25,7 @@ def add_person(request: PageRequest) -> HttpResponse:
     if form.is_valid():
         with refusal_on(form):
             return show_password_link(request, people.create_person(actor=request.user, **form.cleaned_data))
-    return render_form(request, form, title="Add a person", button="Add person")
+    return render_form(request, form, title="Add a person", button="Add person", back="people")
 
 
 def change_person(request: PageRequest, pk: int) -> HttpResponse:
@@ -37,7 +37,7 @@ def change_person(request: PageRequest, pk: int) -> HttpResponse:
             people.change_person(actor=request.user, person=person, **form.cleaned_data)
             messages.success(request, f"Saved {person}.")
             return redirect("people")
-    return render_form(request, form, title=f"Change {person.username}", button="Save")
+    return render_form(request, form, title=f"Change {person.username}", button="Save", back="people")
 
 
 @require_POST

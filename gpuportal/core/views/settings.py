@@ -25,7 +25,9 @@ def preferences(request: PageRequest) -> HttpResponse:
             messages.success(request, "Saved.")
             return redirect("notifications")
     lead = "" if settings.SENDS_MAIL else "This portal has no mail server set, so you are told here only."
-    return render_form(request, form, title="What you are told", button="Save", lead=lead)
+    return render_form(
+        request, form, title="What you are told", button="Save", lead=lead, back="notifications"
+    )
 
 
 def site_settings(request: PageRequest) -> HttpResponse:

@@ -41,7 +41,7 @@ def forgotten_password(request: HttpRequest) -> HttpResponse:
         people.mail_reset_link(**form.cleaned_data)
         messages.success(request, "If the portal has a mail address for that person, a link is on its way.")
         return redirect("sign-in")
-    return render_form(request, form, title="Reset your password", button="Mail me a link")
+    return render_form(request, form, title="Reset your password", button="Mail me a link", back="sign-in")
 
 
 class ChoosePassword(auth_views.PasswordResetConfirmView):
