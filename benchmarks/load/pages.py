@@ -85,11 +85,8 @@ def measure(sizes: Sequence[Size], *, only: str) -> None:
         visitors = [
             Visitor(stack.enter_context(databases.connected(databases.built(size)))) for size in sizes
         ]
-        print(
-            f"{'':52}"
-            + "".join(f"{f'{size}: ms':>10}{'CPU ms':>8}{'queries':>8}" for size in sizes)
-            + "   ratio"
-        )
+        headings = "".join(f"{f'{size}: ms':>10}{'CPU ms':>8}{'queries':>8}" for size in sizes)
+        print(f"{'':52}{headings}   ratio")
         results = {}
         for name, as_refresh in _pages(visitors[0], only):
             label = f"{name} (refresh)" if as_refresh else name
