@@ -125,7 +125,8 @@ def test_the_rules_page_is_filled_from_the_pools_settings(lab, browse):
 def test_healthz_answers_200_only_while_the_dispatcher_works(lab, client, monkeypatch):
     health.beat()
     lab.sleep("1s")
-    monkeypatch.setattr(clock, "PROCESS_STARTED_AT", clock.now())  # that beat was from before a restart
+    restarted_at = clock.now()
+    monkeypatch.setattr(clock, "process_started_at", lambda: restarted_at)  # so that beat proves nothing
     assert client.get("/healthz").status_code == 503
     health.beat()
     assert client.get("/healthz").status_code == 200
