@@ -11,7 +11,7 @@ from .client import Json, Portal, given
 from .errors import Failure, WrongCommandLine
 from .options import add_pool, add_project, amount, pool_to_use, project_to_use
 
-DEFAULTS: Json = {"gpus": 1, "slice": "1h"}
+DEFAULTS: Json = {"gpus": 1}
 # A file's keys are the API's fields, and so is each flag's `dest`.
 FIELDS = (
     *("project", "pool", "cluster", "name", "command", "built_in", "image", "working_directory"),
@@ -46,7 +46,7 @@ def add_shared_flags(parser: ArgumentParser) -> None:
     add_pool(parser)
     add = parser.add_argument
     add("-g", "--gpus", type=int, metavar="N", help="1 by default")
-    add("-s", "--slice", metavar="DURATION", help="protected time, such as 15m or 2h; 1h by default")
+    add("-s", "--slice", metavar="DURATION", help="protected time, such as 15m or 2h; usually 1h")
     add("--grace", metavar="DURATION", help="from the notice to the kill; 1m by default")
     add("--spare", dest="funded", action="store_const", const=False, help="run free, and yield at any time")
     add("--name")
@@ -83,6 +83,8 @@ def terms_of(options: Namespace, portal: Portal, from_file: Json) -> Json:
     terms = DEFAULTS | from_file | given(flags | {"command": command_line(options.command)})
     terms["project"] = project_to_use(portal, terms.get("project"))
     terms["pool"] = pool_to_use(portal, terms.get("pool"))
+    if "slice" not in terms:
+        terms["slice"] = _usual_slice(portal, terms["pool"])
     variables = from_file.get("environment", {}) | dict(assignment(each, "--env") for each in options.env)
     if terms.get("image") or terms.get("built_in"):
         return terms | {"environment": variables}
@@ -90,6 +92,11 @@ def terms_of(options: Namespace, portal: Portal, from_file: Json) -> Json:
     if not directory.startswith("~"):
         terms["working_directory"] = _full_path(directory)
     return terms | {"environment": ({} if options.clean_env else carried_variables()) | variables}
+
+
+def _usual_slice(portal: Portal, pool_name: str) -> str:
+    """A pool that is not there is for the portal to refuse."""
+    return next((pool["usual_slice"] for pool in portal.each("pools/") if pool["name"] == pool_name), "1h")
 
 
 def _full_path(directory: str) -> str:

@@ -33,10 +33,13 @@ class SettingsSerializer(Input, serializers.ModelSerializer):
 class PoolSerializer(serializers.ModelSerializer):
     settings = SettingsSerializer()
     paused_because = serializers.CharField(source="pause.reason", allow_null=True)
+    usual_slice = DurationField(
+        source="settings.usual_slice_s", help_text="What the form and the command offer."
+    )
 
     class Meta:
         model = Pool
-        fields = ["name", "gpus", "paused_because", "settings"]
+        fields = ["name", "gpus", "paused_because", "usual_slice", "settings"]
 
 
 class PoolInput(Input):

@@ -130,6 +130,11 @@ class PoolSettings(models.Model):
     def names(cls) -> list[str]:
         return [field.name for field in cls._meta.fields if not field.primary_key]
 
+    @property
+    def usual_slice_s(self) -> int:
+        """An hour, unless the pool's slices are all longer or all shorter than that."""
+        return max(self.min_slice_s, HOUR) if self.max_slice_s >= HOUR else self.min_slice_s
+
     def for_planner(self) -> Settings:
         return Settings(**{field.name: getattr(self, field.name) for field in dataclasses.fields(Settings)})
 

@@ -9,7 +9,6 @@ from django.views.decorators.http import require_POST
 from budgets import roles
 from budgets.models import Pool
 from budgets.views.choosing import chosen_pool
-from gpuportal.core.durations import HOUR
 from gpuportal.core.forms import key_of_submission
 from gpuportal.core.pages import PageRequest, posted, refusal_on
 from scheduling import built_in
@@ -64,7 +63,6 @@ def _suggestions(request: PageRequest, pool: Pool) -> dict[str, object]:
     return {
         "pool": pool,
         "project": request.GET.get("project") or last_project or roles.own_projects(request.user)[0],
-        # An hour, unless the pool's slices are far shorter than that.
-        "slice_s": max(settings.min_slice_s, HOUR) if settings.max_slice_s >= HOUR else settings.min_slice_s,
+        "slice_s": settings.usual_slice_s,
         "grace_s": min(jobs.DEFAULT_GRACE_S, settings.max_grace_s),
     }

@@ -239,6 +239,12 @@ def test_a_directory_that_has_been_removed_is_named_as_the_cause(lab, gpuportal,
     assert "has been removed" in gpuportal(lab.alice, "run", "true").err
 
 
+def test_without_a_slice_a_job_gets_one_that_its_pool_allows(lab, gpuportal):
+    assert gpuportal(lab.alice, "run", "--json", "true").json["slice"] == "1h"
+    lab.configure(max_slice_s=1800)
+    assert gpuportal(lab.alice, "run", "--json", "true").json["slice"] == "5m"
+
+
 def test_the_demo_names_its_built_in_jobs_in_place_of_a_command(lab, gpuportal, settings):
     settings.DEMO = True
     people.change_person(actor=lab.director, person=lab.alice, is_trusted=False)
