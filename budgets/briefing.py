@@ -6,9 +6,9 @@ from django.db.models import QuerySet
 
 from gpuportal.core.clock import from_seconds
 
+from .balances import Balance, balances
 from .models import Allocation, Outcome, Request
 from .room import WEIGHT_TOLERANCE, Room
-from .use import Balance, balances
 from .weights import unlent_weight
 
 EARLIER_SHOWN = 6

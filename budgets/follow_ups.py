@@ -8,10 +8,10 @@ from django.utils import timezone
 from gpuportal.core.clock import to_seconds
 from gpuportal.core.durations import HOUR
 
+from .balances import balance_of
 from .models import Allocation, Request
 from .periods import Period
 from .projections import projection
-from .use import balance_of
 from .weights import own_weight
 
 EXTENSION_DAYS = 14

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from gpuportal.core import clock
 from gpuportal.core.durations import DAY
 
-from .use import Balance, use_against
+from .balances import Balance, use_against
 
 # The pace is the mean use over this long, or over the allocation's life if that is shorter.
 RECENT = timedelta(days=7)

@@ -12,9 +12,9 @@ from gpuportal.core.models import Notification, SiteSettings, User
 from gpuportal.core.notifications import announce, notify, tell
 
 from . import roles
+from .balances import Balance, balances
 from .locking import lock_root
 from .models import Allocation, Request
-from .use import Balance, balances
 
 NEARLY_SPENT = 0.8
 ENDING_SOON = timedelta(days=7)

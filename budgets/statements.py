@@ -7,8 +7,9 @@ from django.db.models import Sum
 from gpuportal.core import clock
 from gpuportal.core.models import User
 
+from .balances import Balance
 from .models import Allocation, LedgerEntry
-from .use import Balance, intervals_against, use_between
+from .use import intervals_against, use_between
 
 
 @dataclass(frozen=True)

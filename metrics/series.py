@@ -8,9 +8,10 @@ from django.db.models import Q, Value
 from django.db.models.functions import StrIndex, Substr
 
 from budgets import ledger
+from budgets.balances import balance_of
 from budgets.models import Account, Allocation, Pool
 from budgets.projections import projection
-from budgets.use import balance_of, intervals_against, overlapping
+from budgets.use import intervals_against, overlapping
 from budgets.weights import effective_weight
 from gpuportal.core import clock
 from gpuportal.core.clock import to_seconds

@@ -5,12 +5,12 @@ from rest_framework import mixins, serializers, status, viewsets
 from rest_framework.decorators import action
 from rest_framework.response import Response
 
+from budgets.balances import balance_of, balances
 from budgets.filters import AllocationFilter, LedgerFilter
 from budgets.models import Allocation, LedgerEntry, Outcome, Rate
 from budgets.projections import projection
 from budgets.services import allocations, moving, outcomes
 from budgets.statements import statement, use_by_member
-from budgets.use import balance_of, balances
 from gpuportal.core.api.authentication import ApiRequest
 from gpuportal.core.api.inputs import Input, parsed
 from metrics.idleness import idleness

@@ -7,11 +7,11 @@ from rest_framework import serializers, status, viewsets
 from rest_framework.decorators import action
 from rest_framework.response import Response
 
+from budgets.balances import balances
 from budgets.models import Allocation
 from budgets.periods import Period
 from budgets.rollover.calendar import next_period
 from budgets.services.rollover import apply_rollover, preview_rollover
-from budgets.use import balances
 from gpuportal.core.api.authentication import ApiRequest
 from gpuportal.core.api.idempotency import NOT_KEPT
 from gpuportal.core.api.inputs import Input, ListField, parsed

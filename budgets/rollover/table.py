@@ -9,12 +9,12 @@ from dataclasses import dataclass, field
 from django.utils import formats, timezone
 
 from budgets import roles
+from budgets.balances import Balance, balances
 from budgets.models import Account, Allocation, Pool
 from budgets.periods import Period
 from budgets.projections import projections
 from budgets.room import WEIGHT_TOLERANCE, kept_fraction
 from budgets.timeline import Span, Timeline
-from budgets.use import Balance, balances
 from budgets.weights import own_weight
 from gpuportal.core import clock
 from gpuportal.core.amounts import format_gpus

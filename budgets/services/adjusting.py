@@ -4,12 +4,12 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 
 from budgets import ledger
+from budgets.balances import balance_of
 from budgets.locking import lock_pool
 from budgets.models import Account, Allocation, LedgerEntry, Pool, Rate
 from budgets.purses import load_purses
 from budgets.room import WEIGHT_TOLERANCE, require_children_fit, room_in
 from budgets.timeline import Span, Timeline
-from budgets.use import balance_of
 from budgets.weights import granted_weight, loans_of, own_weight, unlent_weight
 from gpuportal.core import clock
 from gpuportal.core.background import wake_dispatcher

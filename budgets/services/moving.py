@@ -7,11 +7,11 @@ from decimal import Decimal
 from django.db import transaction
 
 from budgets import roles
+from budgets.balances import balance_of
 from budgets.models import Account, Allocation, Rate
 from budgets.periods import Period
 from budgets.room import WEIGHT_TOLERANCE, require_children_fit, require_hours_fit
 from budgets.timeline import Span, Timeline
-from budgets.use import balance_of
 from budgets.weights import unlent_weight
 from gpuportal.core import audit
 from gpuportal.core.amounts import format_gpus, format_hours

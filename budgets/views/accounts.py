@@ -6,11 +6,11 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
 from budgets import roles
+from budgets.balances import balances
 from budgets.briefing import OUTCOMES_SHOWN
 from budgets.forms.accounts import AccountForm, MemberForm, MoveForm
 from budgets.models import Account, Outcome
 from budgets.services import accounts
-from budgets.use import balances
 from gpuportal.core import clock
 from gpuportal.core.errors import require
 from gpuportal.core.models import User

@@ -5,6 +5,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
 from budgets import roles
+from budgets.balances import Balance, balance_of, balances
 from budgets.filters import AllocationFilter
 from budgets.forms.allocations import OutcomeForm
 from budgets.models import Allocation, Outcome, Rate
@@ -12,7 +13,6 @@ from budgets.projections import projection
 from budgets.room import overcommitment
 from budgets.services import outcomes
 from budgets.statements import statement, use_by_member
-from budgets.use import Balance, balance_of, balances
 from gpuportal.core import clock
 from gpuportal.core.errors import require
 from gpuportal.core.exports import csv_response

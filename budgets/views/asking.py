@@ -7,13 +7,14 @@ from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 
 from budgets import roles
+from budgets.balances import balances
 from budgets.follow_ups import suggest
 from budgets.forms.fields import as_typed
 from budgets.forms.requests import AskForm
 from budgets.models import Allocation, Pool, Request
 from budgets.projections import RECENT
 from budgets.services import requests
-from budgets.use import balances, recent_use
+from budgets.use import recent_use
 from gpuportal.core import clock
 from gpuportal.core.durations import HOUR
 from gpuportal.core.errors import require

@@ -9,12 +9,12 @@ from django.shortcuts import get_object_or_404, redirect
 from django.utils import timezone
 
 from budgets import roles
+from budgets.balances import balance_of
 from budgets.forms.allocations import CutForm, GrantForm, HandBackForm, LoanForm, TransferForm
 from budgets.models import Account, Allocation
 from budgets.room import room_in
 from budgets.services import adjusting, allocations, moving
 from budgets.services.checks import check_period, checked_amount
-from budgets.use import balance_of
 from gpuportal.core import clock
 from gpuportal.core.amounts import format_gpus, format_hours
 from gpuportal.core.errors import Refused, require

@@ -7,9 +7,9 @@ from django.http import HttpResponse
 from django.shortcuts import redirect
 
 from budgets import roles
+from budgets.balances import balances
 from budgets.models import Allocation, Pool, Request
 from budgets.room import overcommitment
-from budgets.use import balances
 from gpuportal.core import clock
 from gpuportal.core.models import User
 from gpuportal.core.pages import PageRequest, render_live

@@ -1,10 +1,10 @@
 import pytest
 from django.core.exceptions import PermissionDenied
 
+from budgets.balances import balance_of
 from budgets.room import room_in
 from budgets.services import accounts
 from budgets.shares import shares
-from budgets.use import balance_of
 from gpuportal import limits
 from gpuportal.core import clock
 from gpuportal.core.durations import DAY

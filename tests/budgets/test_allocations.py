@@ -1,11 +1,11 @@
 import pytest
 from django.core.exceptions import PermissionDenied
 
+from budgets.balances import balance_of
 from budgets.models import LedgerEntry
 from budgets.room import room_in
 from budgets.services import accounts, allocations
 from budgets.shares import shares
-from budgets.use import balance_of
 from gpuportal.core import clock
 from gpuportal.core.durations import DAY
 from gpuportal.core.errors import Refused

@@ -5,12 +5,12 @@ from django.core.exceptions import PermissionDenied
 
 from budgets import roles
 from budgets.amounts import Amount, amount_from
+from budgets.balances import balance_of
 from budgets.follow_ups import suggest
 from budgets.models import Account, Allocation, Request
 from budgets.room import room_in
 from budgets.services import accounts, decisions, requests
 from budgets.shares import shares
-from budgets.use import balance_of
 from gpuportal.core import clock
 from gpuportal.core.durations import DAY
 from gpuportal.core.errors import Conflict, Refused

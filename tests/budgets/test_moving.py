@@ -6,10 +6,10 @@ import random
 import pytest
 from django.core.exceptions import PermissionDenied
 
+from budgets.balances import balance_of
 from budgets.models import Account, Allocation
 from budgets.services import accounts, decisions, moving
 from budgets.shares import shares
-from budgets.use import balance_of
 from budgets.weights import granted_weight
 from gpuportal.core import clock
 from gpuportal.core.clock import to_seconds

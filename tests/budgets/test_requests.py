@@ -4,10 +4,10 @@ import pytest
 from django.core.exceptions import PermissionDenied
 
 from budgets import roles
+from budgets.balances import balance_of
 from budgets.models import Allocation, Request
 from budgets.periods import Period
 from budgets.services import accounts, decisions
-from budgets.use import balance_of
 from gpuportal.core import audit
 from gpuportal.core.errors import Conflict, Refused
 from tests.budgets.together import together

@@ -4,10 +4,10 @@ from datetime import timedelta
 
 import pytest
 
+from budgets.balances import balance_of
 from budgets.projections import projection
 from budgets.services import moving, outcomes
 from budgets.statements import statement, use_by_member
-from budgets.use import balance_of
 from gpuportal.core.errors import Conflict, Refused
 from metrics import tasks
 from metrics.what_if import effects, start_what_if

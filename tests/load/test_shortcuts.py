@@ -8,10 +8,10 @@ from django.core.cache import cache
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from budgets.balances import balance_of
 from budgets.models import FundedInterval
 from budgets.services import accounts
 from budgets.timeline import Span, Timeline
-from budgets.use import balance_of
 from gpuportal.core import clock
 from gpuportal.core.clock import from_seconds, to_seconds
 from gpuportal.core.errors import Refused

@@ -4,8 +4,8 @@ from datetime import timedelta
 
 import pytest
 
+from budgets.balances import balance_of
 from budgets.models import FundedInterval
-from budgets.use import balance_of
 from gpuportal.core import clock
 from scheduling.models import Run
 from scheduling.services import runs

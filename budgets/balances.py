@@ -1,0 +1,68 @@
+"""What each allocation has used and has left, at this moment."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from django.db.models import QuerySet
+
+from gpuportal.core import clock
+from gpuportal.core.clock import to_seconds
+
+from .models import Allocation
+from .use import overlapping, use_between, use_by_projects
+from .use_below import use_below_parents
+from .weights import effective_weight
+
+
+@dataclass(frozen=True)
+class Balance:
+    """An allocation with its figures at this moment."""
+
+    allocation: Allocation
+    weight: float
+    used: int
+    # What an even pace would have used by now.
+    paced: int
+
+    @property
+    def left(self) -> int:
+        return self.allocation.granted - self.used
+
+
+def balances(allocations: QuerySet[Allocation], *, newest: int | None = None) -> list[Balance]:
+    """A few queries, however many allocations there are."""
+    now = clock.now()
+    allocations = allocations.select_related("account", "pool").prefetch_related("rates")
+    rows = list(allocations.order_by("-ends_at", "-id")[:newest] if newest else allocations)
+    used = use_by_projects({row.pk: row.charged for row in rows if row.account.is_project}, now)
+    parents = [row for row in rows if not row.account.is_project]
+    used.update(use_below_parents(parents, min((row.starts_at for row in parents), default=now), now))
+    return [Balance(row, _weight_to_show(row, now), used[row.pk], _paced(row, now)) for row in rows]
+
+
+def balance_of(allocation: Allocation) -> Balance:
+    return balances(Allocation.objects.filter(pk=allocation.pk))[0]
+
+
+def use_against(allocations: Sequence[Allocation], start: datetime, end: datetime) -> Counter[int]:
+    """GPU-seconds by allocation, from `start` to `end`, which is the present."""
+    paid = overlapping(start, end).filter(
+        allocation__in=[row for row in allocations if row.account.is_project]
+    )
+    by_allocation = paid.values_list("allocation").annotate(use=use_between(start, end))
+    used = Counter({allocation_id: int(use) for allocation_id, use in by_allocation})
+    used.update(use_below_parents([row for row in allocations if not row.account.is_project], start, end))
+    return used
+
+
+def _weight_to_show(allocation: Allocation, now: datetime) -> float:
+    """Its weight now or, if it has yet to begin, the weight that it will begin with."""
+    return effective_weight([allocation]).at(to_seconds(max(now, allocation.starts_at)))
+
+
+def _paced(allocation: Allocation, now: datetime) -> int:
+    length = clock.seconds_between(allocation.starts_at, allocation.ends_at)
+    gone = min(max(0, clock.seconds_between(allocation.starts_at, now)), length)
+    return allocation.granted * gone // length if length else allocation.granted
