@@ -1,5 +1,6 @@
 """The whole path, from an empty install to a resumed job, through the API alone."""
 
+import time
 from io import StringIO
 
 import pytest
@@ -21,7 +22,9 @@ def call(client, method, path, body=None, **headers):
 
 
 @pytest.mark.django_db
-def test_from_an_empty_install_to_a_resumed_job(api, cluster, time_machine):
+def test_from_an_empty_install_to_a_resumed_job(api, cluster, time_machine, monkeypatch):
+    # Time really passes, and the clock is not being set.
+    monkeypatch.setattr("scheduling.dispatcher.clock_steps.uptime_s", lambda: time.time())
     time_machine.move_to(MORNING, tick=False)
     boss = api(User.objects.create_superuser("boss"))
     assert call(boss, "post", "pools/", {"name": "h100", "settings": {"min_slice": "20s"}})["gpus"] == 16
