@@ -1,19 +1,18 @@
 import json
 import re
-import shutil
 from io import StringIO
 
 import pytest
 from django.core.management import call_command
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from scheduling.simulator.report.timeline import FREE, MOST_COLOURS, MOST_COLUMNS, MOST_ROWS, Timeline
 from scheduling.simulator.workload import SimulatedRun, Workload, WorkloadJob
+from tests.browser.chromium import launched_chromium
 
 from .workloads import HEADER, write_workload
 
 MARKUP = "<i>R&amp;D %{x}"
-CHROMIUM_FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 
 
 def report(folder, *options):
@@ -69,8 +68,7 @@ def test_a_workload_of_spare_jobs_has_a_timeline_alone(tmp_path):
 def test_the_report_draws_offline_and_names_stay_text(tmp_path):
     jobs = HEADER + f"a,0,9000,8,{MARKUP},ada,9000\nb,100,500,8,</script>,bo,900\n"
     path = report(write_workload(tmp_path, jobs=jobs), "--compare")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=CHROMIUM_FLAGS)
+    with launched_chromium() as browser:
         page = browser.new_page(offline=True)
         requests, errors = [], []
         page.on("request", lambda request: requests.append(request.url))
