@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
+from budgets.models import Pool
 from scheduling import health
-from scheduling.models import Cluster, Maintenance, Node, NodeState
+from scheduling.models import Cluster, Gpu, Maintenance, Node, NodeState
 
 from .moments import Moment
 
@@ -36,6 +37,19 @@ def conditions_of(nodes: Sequence[Node], moment: Moment) -> dict[int, Condition]
         return {node.pk: recorded.get(node.pk, IN_SERVICE) for node in nodes}
     in_maintenance = set(Maintenance.objects.at(moment.at).values_list("nodes", flat=True))
     return {node.pk: _present_condition(node, node.pk in in_maintenance, moment) for node in nodes}
+
+
+def nodes_needing_a_look(pool: Pool, moment: Moment) -> QuerySet[Node]:
+    """Those whose row would say so at present, found without reading any row."""
+    stale = [cluster for cluster in pool.clusters.all() if cluster.error or is_unobserved(cluster, moment)]
+    return Node.objects.filter(
+        Q(reachable=False)
+        | Q(cluster__in=stale)
+        | ~Q(drained_at=None, closed_because="")
+        | Q(pk__in=Maintenance.objects.at(moment.at).values("nodes"))
+        | Q(pk__in=Gpu.objects.filter(healthy=False).values("node")),
+        cluster__pool=pool,
+    )
 
 
 def is_unobserved(cluster: Cluster, moment: Moment) -> bool:

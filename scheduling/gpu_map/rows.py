@@ -101,8 +101,9 @@ class _Work:
         holdings = Holding.objects.filter(released=False) if moment.is_now else Holding.objects.all()
         if only_on is not None:
             holdings = holdings.filter(gpu__node__in=only_on)
+            is_here = Exists(holdings.filter(run=OuterRef("pk")))
             is_unplaced = ~Exists(Holding.objects.filter(run=OuterRef("pk")))
-            runs = runs.filter(Exists(holdings.filter(run=OuterRef("pk"))) | is_unplaced)
+            runs = runs.filter(is_here if moment.is_now else is_here | is_unplaced)
         self._runs = holds_of_runs(runs, moment)
         # By their ids: as a subquery, PostgreSQL takes quadratic time whenever its statistics are behind.
         holdings = holdings.filter(run__in=list(self._runs))

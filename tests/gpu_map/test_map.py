@@ -3,6 +3,7 @@
 import re
 from datetime import timedelta
 
+import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
@@ -180,6 +181,58 @@ def test_a_large_pool_is_tiles_with_every_gpu_on_one_page(lab, browse):
     assert "V <small>bob</small>" in text
     assert "<n>" not in text
     assert [owner for *_, owner in blocks(look(browse(lab.bob), q="bob"))] == ["bob", "bob"]
+
+
+@pytest.fixture
+def pages_of_two_nodes(lab, monkeypatch):
+    monkeypatch.setattr("scheduling.views.map.pool.NODES_PER_PAGE", 2)
+    grow(lab, 7)
+
+
+def names_on(page):
+    return [drawn.row.node.name for drawn in page.context["nodes"]]
+
+
+def test_a_very_large_pool_has_pages_but_a_question_covers_all_of_it(lab, browse, pages_of_two_nodes):
+    lab.start(lab.bob, gpus=56, funded=False)
+    client, every_node = browse(lab.bob), [f"n{number}" for number in range(1, 8)]
+
+    pages = [look(client, page=number) for number in (1, 2, 3, 4)]
+    assert [name for page in pages for name in names_on(page)] == every_node
+    assert blocks(pages[1]) == [("n3", "0–7", "bob"), ("n4", "0–7", "bob")]
+    assert "2 of 7 nodes" in pages[0].text
+    for question in ({"whole": "on"}, {"q": "bob", "page": 2}, {"at": morning()}):
+        assert names_on(look(client, **question)) == every_node
+
+
+def test_a_page_of_nodes_has_the_whole_pools_totals(lab, browse, pages_of_two_nodes):
+    def totals(**choices):
+        context = look(browse(lab.on_call), **choices).context
+        return context["occupancy"], context["nodes_in_trouble"]
+
+    lab.fund_halves()
+    lab.start(lab.alice, gpus=3)
+    lab.cluster.change_gpus("n3", [1], healthy=False)
+    lab.cluster.change_gpus("n4", [0], outside_holder="eve (pid 42)")
+    nodes.drain_node(actor=lab.on_call, node=Node.objects.get(name="n5"), reason="Loud fan")
+    now = clock.now()
+    maintenance.plan_maintenance(
+        actor=lab.on_call,
+        pool=lab.pool,
+        nodes=["n6"],
+        starts_at=now,
+        ends_at=now + timedelta(hours=1),
+        reason="Firmware",
+    )
+    del lab.cluster.nodes["n7"]
+    lab.dispatch()
+    assert totals() == totals(whole="on")
+    assert totals()[1] == 4
+
+    lab.cluster.is_down = True
+    lab.dispatch()
+    assert totals() == totals(whole="on")
+    assert totals()[1] == 7
 
 
 def test_its_queries_do_not_grow_with_the_pool(lab, browse):

@@ -32,6 +32,7 @@ class MapChoices(forms.Form):
     at = MomentField(label="As of", required=False)
     colour = forms.ChoiceField(choices=list(COLOURINGS.items()), required=False)
     only = forms.CharField(max_length=400, required=False)
+    whole = forms.BooleanField(required=False)
 
 
 def chosen_moment(request: HttpRequest) -> Moment:

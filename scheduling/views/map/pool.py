@@ -6,7 +6,8 @@ from datetime import timedelta
 from itertools import groupby
 from typing import Any
 
-from django.db.models import Sum
+from django.core.paginator import Page
+from django.db.models import QuerySet, Sum
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.views.decorators.gzip import gzip_page
@@ -14,13 +15,14 @@ from django.views.decorators.gzip import gzip_page
 from budgets.models import Pool
 from budgets.views.choosing import chosen_pool
 from gpuportal.core import clock
-from gpuportal.core.pages import PageRequest, render_live
-from scheduling.gpu_map.conditions import is_unobserved
+from gpuportal.core.pages import PageRequest, page_of, render_live
+from scheduling.gpu_map.conditions import is_unobserved, nodes_needing_a_look
 from scheduling.gpu_map.holds import outside_runs_at
 from scheduling.gpu_map.moments import Moment
 from scheduling.gpu_map.rows import NodeRow, Seat, read_rows, seats_of
 from scheduling.gpu_map.search import Search
-from scheduling.occupancy import Occupancy, nodes_of
+from scheduling.models import Node
+from scheduling.occupancy import Occupancy, nodes_of, occupancy
 
 from . import drawing
 from .choices import MapChoices, in_address, query_for
@@ -31,7 +33,8 @@ from .use import uses_of
 # Up to this many nodes each get a wide row. More become tiles, which shrink once for a very large pool.
 MOST_WIDE_NODES = 25
 MOST_ROOMY_GPUS = 2048
-# Every refresh reads the whole pool, so a larger one is refreshed less often.
+NODES_PER_PAGE = 256
+# Every refresh reads all of its nodes, so a larger map is refreshed less often.
 GPUS_PER_SECOND_OF_REFRESH = 500
 SHORTEST_REFRESH_S = 2
 # The value of `only` that is no shade.
@@ -51,16 +54,20 @@ def gpu_map(request: PageRequest) -> HttpResponse:
     choices = form.cleaned_data
     moment, colour = choices["at"], choices["colour"] or "account"
     search = Search(choices["q"], moment) if choices["q"] else None
-    rows = read_rows(nodes_of(pool).select_related(None).select_related("drained_by"), moment)
-    occupancy = _occupancy(pool, rows)
+    nodes = nodes_of(pool).select_related(None).select_related("drained_by")
+    # A question about the pool is answered from all of it.
+    is_question = search or choices["only"] or not moment.is_now
+    page = None if is_question or choices["whole"] else _page_if_several(request, nodes)
+    rows = read_rows(page or nodes, moment, few=bool(page))
     context |= _drawn(pool, rows, moment, colour, search, choices["only"])
+    context |= _totals_from_database(pool, moment) if page else _totals_from_rows(rows)
     context |= {
+        "page": page,
         "moment": moment,
         "at_query": query_for(moment),
         "colour": colour,
         "search": search,
-        "occupancy": occupancy,
-        "refresh_s": max(SHORTEST_REFRESH_S, occupancy.installed // GPUS_PER_SECOND_OF_REFRESH),
+        "refresh_s": max(SHORTEST_REFRESH_S, len(_gpu_ids(rows)) // GPUS_PER_SECOND_OF_REFRESH),
         "earlier": in_address(moment.at - timedelta(hours=1)),
     }
     if moment.is_now:
@@ -68,9 +75,14 @@ def gpu_map(request: PageRequest) -> HttpResponse:
     else:
         later = moment.at + timedelta(hours=1)
         context["later"] = in_address(later) if later <= clock.now() else None
-        context["unplaced_gpus"] = _unplaced_gpus(pool, moment, occupancy)
+        context["unplaced_gpus"] = _unplaced_gpus(pool, moment, context["occupancy"])
         context["has_pencilled"] = any(seat.is_pencilled for seat in seats_of(rows))
     return render_live(request, "scheduling/gpus.html", context)
+
+
+def _page_if_several(request: PageRequest, nodes: QuerySet[Node]) -> Page[Node] | None:
+    page = page_of(request, nodes, size=NODES_PER_PAGE)
+    return page if page.has_other_pages() else None
 
 
 def _drawn(
@@ -83,8 +95,7 @@ def _drawn(
     drawn: dict[str, Any] = {
         "legend": drawing.legend_of(shade_of),
         "phases": Counter(seat.hold.phase for seat in seats_of(rows) if seat.hold),
-        "nodes_in_trouble": sum(row.needs_a_look for row in rows),
-        "nodes_in_all": len(rows),
+        "nodes_read": len(rows),
         "nodes_shown": len(shown),
         "gpus_wanted": None if wanted is None else len(wanted),
     }
@@ -119,7 +130,15 @@ def _gpu_ids(rows: Sequence[NodeRow]) -> list[int]:
     return [seat.gpu_id for seat in seats_of(rows)]
 
 
-def _occupancy(pool: Pool, rows: Sequence[NodeRow]) -> Occupancy:
+def _totals_from_database(pool: Pool, moment: Moment) -> dict[str, Any]:
+    return {"occupancy": occupancy(pool), "nodes_in_trouble": nodes_needing_a_look(pool, moment).count()}
+
+
+def _totals_from_rows(rows: Sequence[NodeRow]) -> dict[str, Any]:
+    return {"occupancy": _occupancy_of(rows), "nodes_in_trouble": sum(row.needs_a_look for row in rows)}
+
+
+def _occupancy_of(rows: Sequence[NodeRow]) -> Occupancy:
     holds = [seat.hold for seat in seats_of(rows) if seat.hold]
     funded, outside = sum(hold.funded for hold in holds), sum(hold.is_outside for hold in holds)
     return Occupancy(
@@ -132,7 +151,7 @@ def _occupancy(pool: Pool, rows: Sequence[NodeRow]) -> Occupancy:
     )
 
 
-def _unplaced_gpus(pool: Pool, moment: Moment, occupancy: Occupancy) -> int:
+def _unplaced_gpus(pool: Pool, moment: Moment, drawn: Occupancy) -> int:
     """Of outside work that the map has no room for, as when imported history names nodes that are gone."""
     recorded = outside_runs_at(moment).filter(cluster__pool=pool).aggregate(gpus=Sum("gpus", default=0))
-    return max(0, recorded["gpus"] - occupancy.outside)
+    return max(0, recorded["gpus"] - drawn.outside)
