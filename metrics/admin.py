@@ -3,7 +3,7 @@ from django.contrib import admin
 from gpuportal.core.admin_base import ReadOnlyAdmin
 
 from .models import (
-    Activity,
+    AllocationActivity,
     DaySoFar,
     Exemption,
     Feed,
@@ -19,11 +19,12 @@ from .models import (
 )
 
 
-@admin.register(Activity)
-class ActivityAdmin(ReadOnlyAdmin):
-    list_display = ["interval", "sampled_gpu_seconds", "idle_gpu_seconds"]
-    list_filter = ["interval__starts_at"]
-    search_fields = ["interval__user__username", "interval__allocation__account__path"]
+@admin.register(AllocationActivity)
+class AllocationActivityAdmin(ReadOnlyAdmin):
+    list_display = ["allocation", "sampled_gpu_seconds", "idle_gpu_seconds"]
+    list_filter = ["allocation__pool"]
+    also_joined = ["allocation__account", "allocation__pool"]
+    search_fields = ["allocation__account__path"]
 
 
 @admin.register(RunActivity)

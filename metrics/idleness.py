@@ -4,12 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from django.db.models import Sum
-
 from budgets.models import Allocation, ids_in
 from budgets.use import payers_since
 
-from .models import Activity
+from .models import AllocationActivity
 
 
 @dataclass(frozen=True)
@@ -26,13 +24,10 @@ def idleness(allocations: Sequence[Allocation]) -> dict[int, Idleness]:
         return {}
     since = min(each.starts_at for each in allocations)
     payers = payers_since({each.account_id for each in allocations}, since).filter(ends_at__gt=since)
-    below = Activity.objects.filter(interval__allocation__in=list(payers.values_list("id", flat=True)))
-    rows = below.values_list(
-        "interval__allocation",
-        "interval__allocation__pool",
-        "interval__allocation__starts_at",
-        "interval__lineage",
-    ).annotate(Sum("sampled_gpu_seconds"), Sum("idle_gpu_seconds"))
+    rows = AllocationActivity.objects.filter(allocation__in=payers).values_list(
+        *("allocation", "allocation__pool", "allocation__starts_at", "lineage"),
+        *("sampled_gpu_seconds", "idle_gpu_seconds"),
+    )
 
     sampled: Counter[int] = Counter()
     idle: Counter[int] = Counter()

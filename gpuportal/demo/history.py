@@ -11,7 +11,7 @@ from budgets.timeline import Span, Timeline
 from gpuportal.core import clock
 from gpuportal.core.durations import DAY, HOUR
 from gpuportal.core.models import User
-from metrics.models import Activity, RunActivity
+from metrics.models import AllocationActivity, RunActivity
 from scheduling.models import Job, Node, NodeState, Run
 from scheduling.occupancy import nodes_of
 from scheduling.simulated_past import SimulatedPast
@@ -87,8 +87,12 @@ def _store_activity(runs: Sequence[Run]) -> None:
     jobs = {run.pk: run.job for run in runs}
     for interval in FundedInterval.objects.filter(run_id__in=jobs):
         held = interval.cost_until(interval.ends_at or interval.starts_at)
-        idle = round(held * _idle_share(jobs[interval.run_id]))
-        Activity.objects.create(interval=interval, sampled_gpu_seconds=held, idle_gpu_seconds=idle)
+        activity, _ = AllocationActivity.objects.get_or_create(
+            allocation_id=interval.allocation_id, lineage=interval.lineage
+        )
+        activity.sampled_gpu_seconds += held
+        activity.idle_gpu_seconds += round(held * _idle_share(jobs[interval.run_id]))
+        activity.save()
 
 
 def _store_repair(node: Node, runs: Sequence[SimulatedRun], index: int, began_at: datetime) -> None:

@@ -16,23 +16,24 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
-            name="Activity",
+            name="DaySoFar",
             fields=[
                 (
-                    "interval",
+                    "pool",
                     models.OneToOneField(
                         on_delete=django.db.models.deletion.CASCADE,
                         primary_key=True,
                         related_name="+",
                         serialize=False,
-                        to="budgets.fundedinterval",
+                        to="budgets.pool",
                     ),
                 ),
-                ("sampled_gpu_seconds", models.PositiveBigIntegerField(default=0)),
-                ("idle_gpu_seconds", models.PositiveBigIntegerField(default=0)),
+                ("at", models.DateTimeField()),
+                ("levels", models.JSONField()),
+                ("details", models.JSONField()),
             ],
             options={
-                "verbose_name_plural": "activities",
+                "verbose_name_plural": "days so far",
             },
         ),
         migrations.CreateModel(
@@ -79,25 +80,6 @@ class Migration(migrations.Migration):
             options={
                 "verbose_name_plural": "node watches",
             },
-        ),
-        migrations.CreateModel(
-            name="DaySoFar",
-            fields=[
-                (
-                    "pool",
-                    models.OneToOneField(
-                        on_delete=django.db.models.deletion.CASCADE,
-                        primary_key=True,
-                        related_name="+",
-                        serialize=False,
-                        to="budgets.pool",
-                    ),
-                ),
-                ("at", models.DateTimeField()),
-                ("levels", models.JSONField()),
-                ("details", models.JSONField()),
-            ],
-            options={"verbose_name_plural": "days so far"},
         ),
         migrations.CreateModel(
             name="Summing",
@@ -215,6 +197,37 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+        ),
+        migrations.CreateModel(
+            name="AllocationActivity",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("lineage", models.CharField(max_length=400)),
+                ("sampled_gpu_seconds", models.PositiveBigIntegerField(default=0)),
+                ("idle_gpu_seconds", models.PositiveBigIntegerField(default=0)),
+                (
+                    "allocation",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="budgets.allocation",
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name_plural": "allocation activities",
+                "constraints": [
+                    models.UniqueConstraint(
+                        fields=("allocation", "lineage"), name="one_activity_per_payer_and_place"
+                    )
+                ],
+            },
         ),
         migrations.CreateModel(
             name="Exemption",

@@ -1,4 +1,4 @@
-from .activity import Activity, RunActivity
+from .activity import AllocationActivity, RunActivity
 from .flags import Exemption, Flag
 from .reports import DaySoFar, RunningTotal, Subscription, Summing
 from .samples import NodeHour, NodeSample
@@ -6,7 +6,7 @@ from .watches import Feed, NodeWatch
 from .what_ifs import WhatIf
 
 __all__ = [
-    "Activity",
+    "AllocationActivity",
     "DaySoFar",
     "Exemption",
     "Feed",

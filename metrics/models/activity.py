@@ -3,25 +3,30 @@
 from django.db import models
 from django.db.models import Q
 
-from budgets.models import FundedInterval
+from budgets.models import Allocation
 from scheduling.models import OutsideRun, Run
 
 
-class Activity(models.Model):
-    """How much of a funded interval's GPU time was sampled, and how much of that was idle.
+class AllocationActivity(models.Model):
+    """How much of the GPU time that an allocation paid for was sampled, and how much of that was idle.
 
     Time that was not sampled is unknown, which is neither busy nor idle.
     """
 
-    interval = models.OneToOneField(FundedInterval, models.CASCADE, primary_key=True, related_name="+")
+    allocation = models.ForeignKey(Allocation, models.CASCADE, related_name="+", db_index=False)
+    # Where its project stood in the tree, as a funded interval has it.
+    lineage = models.CharField(max_length=400)
     sampled_gpu_seconds = models.PositiveBigIntegerField(default=0)
     idle_gpu_seconds = models.PositiveBigIntegerField(default=0)
 
     class Meta:
-        verbose_name_plural = "activities"
+        verbose_name_plural = "allocation activities"
+        constraints = [
+            models.UniqueConstraint(fields=["allocation", "lineage"], name="one_activity_per_payer_and_place")
+        ]
 
     def __str__(self) -> str:
-        return f"Activity of interval {self.interval_id}"
+        return f"Activity of allocation {self.allocation_id}"
 
 
 class RunActivity(models.Model):

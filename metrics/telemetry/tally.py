@@ -1,4 +1,4 @@
-"""Adds samples up into each run's, and each funded interval's, busy and idle time."""
+"""Adds samples up into each run's, and each allocation's, busy and idle time."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
@@ -11,7 +11,7 @@ from budgets.models import FundedInterval, Revision
 from gpuportal.core import clock
 from gpuportal.core.database import Seconds
 from metrics.collector.batch import SAMPLE_EVERY_S
-from metrics.models import Activity, RunActivity
+from metrics.models import AllocationActivity, RunActivity
 from scheduling.models import OutsideRun, Run
 
 from .holders import Holder, Tenancy
@@ -31,7 +31,7 @@ class Tally:
 
     def save(self) -> None:
         self._save_by_day()
-        self._save_by_interval()
+        self._save_by_allocation()
 
     def _save_by_day(self) -> None:
         days = {
@@ -59,27 +59,36 @@ class Tally:
                     idle_gpu_seconds=F("idle_gpu_seconds") + idle,
                 )
 
-    def _save_by_interval(self) -> None:
+    def _save_by_allocation(self) -> None:
         run_ids = {holder.pk for holder, _, _ in self._gpus if holder.field == "run"}
+        intervals = FundedInterval.objects.filter(run_id__in=run_ids).values_list(
+            "run_id", "allocation", "lineage", Seconds("starts_at"), Seconds("ends_at")
+        )
+        activity_ids = _activity_ids({(payer_id, lineage) for _, payer_id, lineage, _, _ in intervals})
         paid = defaultdict(list)
-        intervals = FundedInterval.objects.filter(run_id__in=run_ids)
-        for run_id, *interval in intervals.values_list(
-            "run_id", "id", Seconds("starts_at"), Seconds("ends_at")
-        ):
-            paid[Holder("run", run_id)].append(interval)
+        for run_id, payer_id, lineage, *bounds in intervals:
+            paid[Holder("run", run_id)].append((activity_ids[payer_id, lineage], *bounds))
         sums = _Sums()
         for (holder, start, end), gpus in self._gpus.items():
             for pk, paid_from, paid_until in paid[holder]:
                 if (seconds := min(end, paid_until or end) - max(start, paid_from)) > 0:
                     sums.add(pk, gpus, seconds)
 
-        stored = Activity.objects.filter(pk__in=sums.ids).values_list("pk", flat=True)
-        Activity.objects.bulk_create(Activity(interval_id=pk) for pk in sums.ids - set(stored))
         for busy, idle, ids in sums.alike():
-            Activity.objects.filter(pk__in=ids).update(
+            AllocationActivity.objects.filter(pk__in=ids).update(
                 sampled_gpu_seconds=F("sampled_gpu_seconds") + busy + idle,
                 idle_gpu_seconds=F("idle_gpu_seconds") + idle,
             )
+
+
+def _activity_ids(keys: set[tuple[int, str]]) -> dict[tuple[int, str], int]:
+    """By allocation and lineage. Rows that are missing are made."""
+    rows = list(AllocationActivity.objects.filter(allocation__in={payer_id for payer_id, _ in keys}))
+    missing = keys - {(row.allocation_id, row.lineage) for row in rows}
+    rows += AllocationActivity.objects.bulk_create(
+        AllocationActivity(allocation_id=payer_id, lineage=lineage) for payer_id, lineage in missing
+    )
+    return {(row.allocation_id, row.lineage): row.pk for row in rows}
 
 
 def _revise_reports(field: str, ids: Collection[int], day: date) -> None:

@@ -4,7 +4,7 @@ import random
 
 from gpuportal.core.models import AuditEvent, Notification
 from metrics.collector.batch import SAMPLE_EVERY_S, GpuSample, Process
-from metrics.models import Activity, Flag, NodeHour, NodeSample, RunActivity
+from metrics.models import AllocationActivity, Flag, NodeHour, NodeSample, RunActivity
 from metrics.models.samples import pack
 from scheduling.models import Cluster, NodeState, OutsideRun
 
@@ -36,11 +36,12 @@ def _add_activity(cluster: Cluster) -> None:
     )
     paid = f"gpus * extract(epoch FROM coalesce(ends_at, '{NOW}') - starts_at)"
     insert(
-        Activity,
-        "budgets_fundedinterval",
-        interval="id",
-        sampled_gpu_seconds=paid,
-        idle_gpu_seconds=f"{paid} * {IDLE_PERCENT} / 100",
+        AllocationActivity,
+        "budgets_fundedinterval GROUP BY allocation_id, lineage",
+        allocation="allocation_id",
+        lineage="lineage",
+        sampled_gpu_seconds=f"sum({paid})",
+        idle_gpu_seconds=f"sum({paid} * {IDLE_PERCENT} / 100)",
     )
     insert(
         Flag,
