@@ -3,6 +3,8 @@
 from typing import Any
 
 from django import forms
+from django.utils.html import format_html, format_html_join
+from django.utils.safestring import SafeString
 
 from budgets.models import Account, Membership
 from gpuportal.core.models import User
@@ -39,11 +41,26 @@ class MoveForm(forms.Form):
     )
 
 
+class PersonInput(forms.TextInput):
+    """A username. The browser suggests it from any part of it, or of the person's name."""
+
+    def __init__(self) -> None:
+        super().__init__({"list": "people", "autocomplete": "off", "placeholder": "Type a name"})
+
+    def render(self, name: str, value: Any, attrs: Any = None, renderer: Any = None) -> SafeString:
+        people = User.objects.filter(is_active=True).order_by("username").values_list("username", "full_name")
+        options = format_html_join("", '<option value="{}">{}</option>', people)
+        box = super().render(name, value, attrs, renderer)
+        return format_html('{}<datalist id="people">{}</datalist>', box, options)
+
+
 class MemberForm(forms.Form):
     user = forms.ModelChoiceField(
-        User.objects.filter(is_active=True).order_by("username"),
+        User.objects.filter(is_active=True),
+        to_field_name="username",
         label="Person",
-        empty_label="Choose a person",
+        widget=PersonInput(),
+        error_messages={"invalid_choice": "No active person has the username %(value)s."},
     )
     role = forms.ChoiceField(choices=Membership.Role.choices)
 

@@ -120,7 +120,7 @@ PAGES = [
     *do("remove-group-rule rule", ADMINISTRATORS),
     # The tree
     *see_each("tree, account account, account parent, account hostile"),
-    *do("account account", ORGANISERS, user="$person", role="manager"),
+    *do("account account", ORGANISERS, user="amir", role="manager"),
     *form("add-account parent", ORGANISERS, name="new", is_project=True),
     *form("move-account empty", ORGANISERS, parent="$group"),
     *do("archive-account empty", ORGANISERS),

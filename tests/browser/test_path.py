@@ -60,7 +60,7 @@ def set_up(boss, portal):
         follow(boss, name)
     boss.get_by_label("Name").fill("vision")
     press(boss, "Create")
-    boss.get_by_label("Person").select_option(label="bob")
+    boss.get_by_label("Person").fill("bob")
     press(boss, "Add, or change role")
 
     follow(boss, "Rules")

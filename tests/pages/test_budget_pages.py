@@ -2,6 +2,7 @@ import pytest
 
 from budgets.models import Account, Allocation, Request
 from budgets.services import decisions
+from gpuportal.core.models import User
 from tests.lab import HOUR
 
 THIRTY_DAYS = {"first_day": "2027-03-01", "last_day": "2027-03-30"}
@@ -74,7 +75,7 @@ def test_case_26_a_manager_who_is_not_staff_runs_their_subtree_through_the_pages
     manager = browse(lab.manager)
     manager.post(f"/accounts/{lab.language.pk}/new/", {"name": "code", "is_project": "True"})
     code = Account.objects.get(name="code")
-    manager.post(code.get_absolute_url(), {"user": lab.outsider.pk, "role": "member"})
+    manager.post(code.get_absolute_url(), {"user": lab.outsider.username, "role": "member"})
     manager.post(f"/accounts/{code.pk}/grant/", THIRTY_DAYS | {"pool": lab.pool.pk, "gpu_hours": 720})
     manager.post(f"/accounts/{code.pk}/long-slices/", {"pool": lab.pool.pk, "slice_s": "24h"})
     page = manager.get(code.get_absolute_url()).text
@@ -85,6 +86,13 @@ def test_case_26_a_manager_who_is_not_staff_runs_their_subtree_through_the_pages
     manager.post(f"/accounts/{code.pk}/archive/")
     assert not lab.manager.is_staff
     assert Account.objects.filter(name="code", archived_at__isnull=False, memberships=None).exists()
+
+
+def test_a_manager_is_offered_peoples_names_and_told_of_a_mistyped_one(lab, browse):
+    User.objects.filter(pk=lab.outsider.pk).update(full_name="O. <Sider>")
+    answer = browse(lab.manager).post(lab.chat.get_absolute_url(), {"user": "outsidr", "role": "member"})
+    assert "No active person has the username outsidr." in answer.text
+    assert '<option value="outsider">O. &lt;Sider&gt;</option>' in answer.text
 
 
 def test_an_allocations_page_and_plot_follow_a_running_job(lab, browse):
