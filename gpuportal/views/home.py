@@ -23,6 +23,7 @@ from scheduling.waiting import waits_of
 from .setup import next_step
 
 ROWS_SHOWN = 12
+NODES_SHOWN = 5
 
 
 def home(request: PageRequest) -> HttpResponse:
@@ -69,8 +70,11 @@ def _for_manager(user: User) -> dict[str, Any]:
 
 def _for_on_call() -> dict[str, Any]:
     """Is anything wrong?"""
+    troubled = troubled_nodes()
+    by_pool = dict(troubled.order_by().values_list("cluster__pool__name").annotate(Count("id")))
     return {
         "pools": [(pool, occupancy(pool)) for pool in Pool.objects.all()],
         "troubled_clusters": Cluster.objects.exclude(error="", handed_back=False),
-        "nodes": draw_now(troubled_nodes()[:ROWS_SHOWN]),
+        "nodes": draw_now(troubled[:NODES_SHOWN]) if by_pool else [],
+        "trouble_by_pool": by_pool if sum(by_pool.values()) > NODES_SHOWN else {},
     }

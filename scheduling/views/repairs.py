@@ -30,6 +30,8 @@ from scheduling.services import books, faults, maintenance, runs
 
 from .map.drawing import draw_now
 
+# Each is drawn in full, with an hour of samples for every GPU.
+DRAINED_PER_PAGE = 10
 EVENTS = {
     "node.drain": "Drained",
     "node.empty": "Empty",
@@ -52,7 +54,7 @@ def repairs(request: PageRequest) -> HttpResponse:
     if pool is None:
         return render(request, "no_pool.html", {"title": "Repairs"})
     windows = Maintenance.objects.not_over().filter(pool=pool).select_related("planned_by")
-    draining = page_of(request, nodes_of(pool).exclude(drained_at=None))
+    draining = page_of(request, nodes_of(pool).exclude(drained_at=None), size=DRAINED_PER_PAGE)
     events = AuditEvent.objects.filter(action__in=EVENTS).order_by("-id")[:ROWS_PER_PAGE]
     context = {
         "pool": pool,

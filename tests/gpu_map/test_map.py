@@ -205,6 +205,17 @@ def test_a_very_large_pool_has_pages_but_a_question_covers_all_of_it(lab, browse
         assert names_on(look(client, **question)) == every_node
 
 
+def test_the_home_page_shows_five_nodes_in_trouble_and_links_to_all_of_them(lab, browse):
+    grow(lab, 7)
+    for each in Node.objects.exclude(name="n1"):
+        nodes.drain_node(actor=lab.on_call, node=each, reason="Loud fan")
+    client = browse(lab.on_call)
+    home = client.get("/")
+    assert len(home.context["on_call"]["nodes"]) == 5
+    assert '?pool=h100&amp;only=trouble">See 6 nodes in h100' in home.text
+    assert len(names_on(look(client, only="trouble"))) == 6
+
+
 def test_a_page_of_nodes_has_the_whole_pools_totals(lab, browse, pages_of_two_nodes):
     def totals(**choices):
         context = look(browse(lab.on_call), **choices).context
