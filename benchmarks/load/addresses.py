@@ -24,7 +24,10 @@ NO_PAGES = re.compile(
 )
 # Choices in the query that make a page do other work.
 QUERIES = {
-    "gpus": ["colour=use", "colour=time", "q=project-1", f"at={NOW - timedelta(days=30):%Y-%m-%dT%H:%M}"],
+    "gpus": [
+        *("colour=use", "colour=time", "page=2", "whole=on"),
+        *("q=project-1", f"at={NOW - timedelta(days=30):%Y-%m-%dT%H:%M}"),
+    ],
     "queue": ["owner=person0"],
     "ended-jobs": ["owner=person0", "page=100"],
     "report": [f"first_day={NOW - timedelta(days=90):%Y-%m-%d}"],

@@ -109,7 +109,9 @@ class FundedInterval(models.Model):
     The ledger gets its charge when it ends. Until then its cost so far is worked out when asked for.
     """
 
-    allocation = models.ForeignKey(Allocation, models.PROTECT, related_name="funded_intervals")
+    allocation = models.ForeignKey(
+        Allocation, models.PROTECT, related_name="funded_intervals", db_index=False
+    )
     # A plain number, because budgets know nothing of scheduling.
     run_id = models.BigIntegerField(db_index=True)
     user = models.ForeignKey(User, models.PROTECT, related_name="+")

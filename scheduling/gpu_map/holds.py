@@ -77,7 +77,7 @@ def holds_of_runs(runs: QuerySet[Run], moment: Moment) -> dict[int, Hold]:
     )
     people = User.objects.in_bulk({row.job__owner for row in rows})
     projects = Account.objects.in_bulk({row.job__project for row in rows})
-    paid_for = None if moment.is_now else _paid_for(runs, moment.at)
+    paid_for = None if moment.is_now else _paid_for([row.id for row in rows], moment.at)
     extended = {} if moment.is_now else _slice_ends_before_extension(runs, moment.at)
 
     holds = {}
@@ -133,8 +133,8 @@ def _phase(funded: bool, slice_left_s: int) -> str:
     return "in_slice" if slice_left_s > 0 else "past_slice"
 
 
-def _paid_for(runs: QuerySet[Run], at: datetime) -> set[int]:
-    intervals = FundedInterval.objects.filter(run_id__in=runs.values("id"), starts_at__lte=at)
+def _paid_for(run_ids: Collection[int], at: datetime) -> set[int]:
+    intervals = FundedInterval.objects.filter(run_id__in=run_ids, starts_at__lte=at)
     return set(intervals.exclude(ends_at__lte=at).values_list("run_id", flat=True))
 
 
