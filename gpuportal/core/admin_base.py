@@ -7,7 +7,7 @@ from django import forms
 from django.contrib import admin, messages
 from django.contrib.admin.helpers import ActionForm
 from django.core.exceptions import PermissionDenied
-from django.db.models import QuerySet
+from django.db.models import QuerySet, URLField
 from django.http import HttpRequest
 
 from .errors import Refused
@@ -20,6 +20,7 @@ class ReasonActionForm(ActionForm):
 class ReadOnlyAdmin(admin.ModelAdmin):
     show_full_result_count = False
     list_per_page = 50
+    formfield_overrides = {URLField: {"assume_scheme": "https"}}
     also_joined: list[str] = []
     # Fields that are too large to read for each row of a list.
     unlisted: list[str] = []
