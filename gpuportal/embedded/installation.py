@@ -50,7 +50,9 @@ class Installation:
                 programs.web(f"fd://{listener_fd}"), environment, user, pass_fds=[listener_fd]
             ),
             "dispatch worker": Child(programs.dispatcher(), environment),
-            "background worker": Child(programs.worker(), environment, user, niceness=10),
+            "background worker": Child(
+                programs.worker(), environment, user, niceness=programs.WORKER_NICENESS
+            ),
             "beat": Child(programs.beat(self.data_dir), environment, user),
         }
 

@@ -4,6 +4,8 @@ from pathlib import Path
 
 # The worker is root on purpose in isolated mode.
 QUIET_ABOUT_ROOT = "ignore:You're running the worker with superuser privileges"
+# On a busy machine the dispatcher comes first, since GPUs stand idle while it waits.
+WEB_NICENESS, WORKER_NICENESS = 5, 10
 
 
 def web(bind: str, *options: str) -> list[str]:

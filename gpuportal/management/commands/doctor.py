@@ -5,7 +5,7 @@ from typing import Any
 
 from django.core.management import BaseCommand
 
-from gpuportal.cli.output import plain
+from gpuportal.core.plain_text import plain
 from gpuportal.doctor import examine
 from scheduling.backends.protocol import Severity
 

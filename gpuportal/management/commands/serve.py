@@ -29,4 +29,5 @@ class Command(BaseCommand):
         }
         os.environ["GPUPORTAL_DATA_DIR"] = str(settings.DATA_DIR)  # it may have been a relative path
         os.chdir(CODE_DIR)
+        os.nice({"web": programs.WEB_NICENESS, "worker": programs.WORKER_NICENESS}.get(part, 0))
         os.execv(sys.executable, [sys.executable, *arguments[part]])
