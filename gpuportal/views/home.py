@@ -60,10 +60,12 @@ def _for_manager(user: User) -> dict[str, Any]:
     """What waits for my decision, and how are my accounts using what I gave them?"""
     managed = roles.managed_groups(user)
     granted = Allocation.objects.active(clock.now()).filter(account__parent__in=managed)
+    shown = balances(granted.order_by("account__path")[:ROWS_SHOWN])
     return {
         "inbox": roles.inbox_rows(user)[:ROWS_SHOWN],
         "groups": managed,
-        "balances": balances(granted.order_by("account__path")[:ROWS_SHOWN]),
+        "balances": shown,
+        "has_more_balances": len(shown) == ROWS_SHOWN,
         "overcommitments": [overcommitment(pool, Hardware(pool).in_service) for pool in Pool.objects.all()],
     }
 

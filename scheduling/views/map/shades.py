@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import chain, count
+from string import ascii_lowercase
 from zlib import crc32
 
 from budgets.models import Account, Pool
@@ -104,9 +105,9 @@ class ByAccount:
         return self._engines[name]
 
     def _new_mark(self, name: str) -> str:
-        """Its initial if that is free, and otherwise the initial with a later letter or a number."""
+        """Its initial if that is free, and otherwise the initial with a later letter, or any other."""
         initial, *rest = [letter for letter in name if letter.isalnum()] or ["#"]
-        endings: Iterable[str] = chain([""], rest, map(str, count(2)))
+        endings: Iterable[str] = chain([""], rest, ascii_lowercase, map(str, count(2)))
         mark = next(
             mark for ending in endings if (mark := initial.upper() + ending.lower()) not in self._marks
         )
