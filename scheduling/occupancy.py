@@ -8,7 +8,7 @@ from django.db.models.functions import Length
 from budgets.models import Pool
 from gpuportal.core import clock
 
-from .models import Cluster, Gpu, Holding, Maintenance, Node, Run
+from .models import Gpu, Holding, Maintenance, Node, Run
 
 
 @dataclass(frozen=True)
@@ -35,19 +35,6 @@ def nodes_of(pool: Pool) -> QuerySet[Node]:
     """Shorter names first, so that n2 comes before n10."""
     nodes = Node.objects.filter(cluster__pool=pool).select_related("cluster", "drained_by")
     return nodes.order_by("cluster", Length("name"), "name")
-
-
-def troubled_nodes() -> QuerySet[Node]:
-    # Engines share their nodes as a matter of course. On a governed machine, outside work is a trespass.
-    governed_machine = Q(
-        node__cluster__backend=Cluster.Backend.LOCAL, node__cluster__governed_since__isnull=False
-    )
-    odd_gpus = Gpu.objects.filter(Q(healthy=False) | (governed_machine & ~Q(outside_holder="")))
-    draining = Q(drained_at__isnull=False) | ~Q(closed_because="")
-    trouble = Q(reachable=False) | draining | Q(pk__in=odd_gpus.values("node"))
-    return (
-        Node.objects.filter(trouble).select_related("cluster__pool", "drained_by").order_by("cluster", "name")
-    )
 
 
 def occupancy(pool: Pool) -> Occupancy:

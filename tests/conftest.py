@@ -1,3 +1,4 @@
+import signal
 import time
 from datetime import timedelta
 
@@ -22,6 +23,8 @@ def pytest_addoption(parser):
 
 def pytest_configure():
     locking.LONGEST_SILENCE = timedelta(hours=1)  # a whole test is one transaction
+    # A shell's background job ignores Ctrl-C, and would pass that on to the commands that tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_modifyitems(config, items):

@@ -13,8 +13,10 @@ from budgets.room import overcommitment
 from gpuportal.core import clock
 from gpuportal.core.models import User
 from gpuportal.core.pages import PageRequest, render_live
+from scheduling.gpu_map.conditions import nodes_needing_a_look
+from scheduling.gpu_map.moments import Moment
 from scheduling.models import Cluster, Job
-from scheduling.occupancy import occupancy, troubled_nodes
+from scheduling.occupancy import occupancy
 from scheduling.snapshots import Hardware
 from scheduling.views.map.drawing import draw_now
 from scheduling.views.queue import listed_jobs, live_runs_of
@@ -60,23 +62,23 @@ def _for_manager(user: User) -> dict[str, Any]:
     """What waits for my decision, and how are my accounts using what I gave them?"""
     managed = roles.managed_groups(user)
     granted = Allocation.objects.active(clock.now()).filter(account__parent__in=managed)
-    shown = balances(granted.order_by("account__path")[:ROWS_SHOWN])
     return {
         "inbox": roles.inbox_rows(user)[:ROWS_SHOWN],
         "groups": managed,
-        "balances": shown,
-        "has_more_balances": len(shown) == ROWS_SHOWN,
+        "balances": balances(granted.order_by("account__path")[:ROWS_SHOWN]),
+        "has_more_balances": granted[ROWS_SHOWN:].exists(),
         "overcommitments": [overcommitment(pool, Hardware(pool).in_service) for pool in Pool.objects.all()],
     }
 
 
 def _for_on_call() -> dict[str, Any]:
     """Is anything wrong?"""
-    troubled = troubled_nodes()
+    troubled = nodes_needing_a_look(Cluster.objects.all(), Moment.of())
     by_pool = dict(troubled.order_by().values_list("cluster__pool__name").annotate(Count("id")))
+    shown = troubled.select_related("cluster__pool", "drained_by").order_by("cluster", "name")[:NODES_SHOWN]
     return {
         "pools": [(pool, occupancy(pool)) for pool in Pool.objects.all()],
         "troubled_clusters": Cluster.objects.exclude(error="", handed_back=False),
-        "nodes": draw_now(troubled[:NODES_SHOWN]) if by_pool else [],
+        "nodes": draw_now(shown) if by_pool else [],
         "trouble_by_pool": by_pool if sum(by_pool.values()) > NODES_SHOWN else {},
     }

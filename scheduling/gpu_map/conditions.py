@@ -1,13 +1,12 @@
 """Whether a node was in service, and whether what the map says of it can be trusted."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-from django.db.models import Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
-from budgets.models import Pool
 from scheduling import health
-from scheduling.models import Cluster, Gpu, Maintenance, Node, NodeState
+from scheduling.models import Cluster, Gpu, Holding, Maintenance, Node, NodeState
 
 from .moments import Moment
 
@@ -39,17 +38,26 @@ def conditions_of(nodes: Sequence[Node], moment: Moment) -> dict[int, Condition]
     return {node.pk: _present_condition(node, node.pk in in_maintenance, moment) for node in nodes}
 
 
-def nodes_needing_a_look(pool: Pool, moment: Moment) -> QuerySet[Node]:
+def nodes_needing_a_look(clusters: Collection[Cluster], moment: Moment) -> QuerySet[Node]:
     """Those whose row would say so at present, found without reading any row."""
-    stale = [cluster for cluster in pool.clusters.all() if cluster.error or is_unobserved(cluster, moment)]
+    stale = [cluster for cluster in clusters if cluster.error or is_unobserved(cluster, moment)]
+    exclusive = [cluster for cluster in clusters if forbids_outside_work(cluster)]
+    is_held = Exists(Holding.objects.filter(gpu=OuterRef("pk"), released=False))
+    taken = Gpu.objects.filter(node__cluster__in=exclusive).exclude(outside_holder="").exclude(is_held)
     return Node.objects.filter(
         Q(reachable=False)
         | Q(cluster__in=stale)
         | ~Q(drained_at=None, closed_because="")
         | Q(pk__in=Maintenance.objects.at(moment.at).values("nodes"))
-        | Q(pk__in=Gpu.objects.filter(healthy=False).values("node")),
-        cluster__pool=pool,
+        | Q(pk__in=Gpu.objects.filter(healthy=False).values("node"))
+        | Q(pk__in=taken.values("node")),
+        cluster__in=clusters,
     )
+
+
+def forbids_outside_work(cluster: Cluster) -> bool:
+    """Engines share their nodes as a matter of course. On a governed machine, outside work is a trespass."""
+    return cluster.backend == Cluster.Backend.LOCAL and cluster.is_governed
 
 
 def is_unobserved(cluster: Cluster, moment: Moment) -> bool:

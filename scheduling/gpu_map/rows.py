@@ -10,7 +10,7 @@ from django.db.models import Exists, OuterRef, prefetch_related_objects
 
 from scheduling.models import Gpu, Holding, Node
 
-from .conditions import Condition, conditions_of
+from .conditions import Condition, conditions_of, forbids_outside_work
 from .holds import Hold, holds_of_outside_work, holds_of_runs, outside_runs_at, runs_at
 from .moments import Moment
 
@@ -53,7 +53,9 @@ class NodeRow:
 
     @property
     def needs_a_look(self) -> bool:
-        return bool(self.condition.word) or any(seat.is_faulty for seat in self.seats)
+        if self.condition.word or any(seat.is_faulty for seat in self.seats):
+            return True
+        return forbids_outside_work(self.node.cluster) and any(seat.state == "taken" for seat in self.seats)
 
     @property
     def unplaced(self) -> list[tuple[Hold, int]]:

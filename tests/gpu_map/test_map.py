@@ -216,6 +216,26 @@ def test_the_home_page_shows_five_nodes_in_trouble_and_links_to_all_of_them(lab,
     assert len(names_on(look(client, only="trouble"))) == 6
 
 
+def test_the_home_page_and_the_map_name_the_same_nodes_in_trouble(lab, browse):
+    grow(lab, 5)
+    lab.cluster.change_node("n2", closed_because="Slurm has it as DRAIN: fan")
+    lab.cluster.change_gpus("n3", [1], healthy=False)
+    lab.cluster.change_gpus("n4", [0], outside_holder="eve (pid 42)")
+    maintenance.plan_maintenance(
+        actor=lab.on_call,
+        pool=lab.pool,
+        nodes=["n5"],
+        starts_at=clock.now(),
+        ends_at=clock.now() + timedelta(hours=1),
+        reason="New firmware",
+    )
+    lab.dispatch()
+
+    client = browse(lab.on_call)
+    on_home_page = [each.row.node.name for each in client.get("/").context["on_call"]["nodes"]]
+    assert on_home_page == names_on(look(client, only="trouble")) == ["n2", "n3", "n4", "n5"]
+
+
 def test_a_page_of_nodes_has_the_whole_pools_totals(lab, browse, pages_of_two_nodes):
     def totals(**choices):
         context = look(browse(lab.on_call), **choices).context
@@ -238,7 +258,7 @@ def test_a_page_of_nodes_has_the_whole_pools_totals(lab, browse, pages_of_two_no
     del lab.cluster.nodes["n7"]
     lab.dispatch()
     assert totals() == totals(whole="on")
-    assert totals()[1] == 4
+    assert totals()[1] == 5
 
     lab.cluster.is_down = True
     lab.dispatch()

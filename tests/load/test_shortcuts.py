@@ -149,6 +149,18 @@ def test_a_long_inbox_comes_in_pages_and_is_counted_whole(lab, browse):
     assert len(director.get("/").context["manager"]["inbox"]) == 12
 
 
+def test_the_home_page_links_to_the_allocations_that_it_leaves_out(lab, browse):
+    director = browse(lab.director)
+    for _ in range(12):
+        lab.fund(lab.vision, 1)
+    assert "See all allocations" not in director.get("/").text
+
+    lab.fund(lab.vision, 1)
+    home = director.get("/")
+    assert len(home.context["manager"]["balances"]) == 12
+    assert '<a href="/allocations/">See all allocations</a>' in home.text
+
+
 def test_a_submission_makes_few_queries(lab, django_assert_max_num_queries):
     with django_assert_max_num_queries(11):
         jobs.submit_job(

@@ -12,7 +12,7 @@ from gpuportal.core.models import User
 from metrics.series import pool_use
 from scheduling.backends.submissions import Intake
 from scheduling.models import Cluster, Job, OutsideRun
-from scheduling.occupancy import occupancy, troubled_nodes
+from scheduling.occupancy import occupancy
 from scheduling.outside_use import outside_use
 from scheduling.services.clusters import change_cluster
 from tests.fake_cluster import outside_work, submission
@@ -103,13 +103,12 @@ def test_governing_is_not_switched_off_under_running_jobs(lab):
         govern(lab, False)
 
 
-def test_a_node_that_its_engine_has_closed_takes_nothing_and_needs_a_look(lab, cluster):
+def test_a_node_that_its_engine_has_closed_takes_nothing(lab, cluster):
     cluster.change_node("n1", closed_because="Slurm has it as DRAIN: fan")
 
     job = lab.start(lab.alice)
 
     assert cluster.launches[last_run(job).key].ranks[0].node == "n2"
-    assert [node.name for node in troubled_nodes()] == ["n1"]
     assert occupancy(lab.pool).unavailable == 8
 
 

@@ -131,7 +131,8 @@ def _gpu_ids(rows: Sequence[NodeRow]) -> list[int]:
 
 
 def _totals_from_database(pool: Pool, moment: Moment) -> dict[str, Any]:
-    return {"occupancy": occupancy(pool), "nodes_in_trouble": nodes_needing_a_look(pool, moment).count()}
+    troubled = nodes_needing_a_look(pool.clusters.all(), moment)
+    return {"occupancy": occupancy(pool), "nodes_in_trouble": troubled.count()}
 
 
 def _totals_from_rows(rows: Sequence[NodeRow]) -> dict[str, Any]:
