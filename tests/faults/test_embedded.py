@@ -7,11 +7,12 @@ import pytest
 from tests.faults.stage import staged
 
 pytestmark = pytest.mark.faults
+EMBEDDED = True
 
 
 @pytest.fixture(scope="module")
 def stage(request):
-    with staged(random.Random(request.config.getoption("seed")), embedded=True) as stage:
+    with staged(random.Random(request.config.getoption("seed")), embedded=request.module.EMBEDDED) as stage:
         yield stage
 
 

@@ -73,7 +73,7 @@ class Kubelet:
         self._logs[pod_name].kill()
 
     def _work(self):
-        while not self._stopping.wait(0.05):
+        while not self._stopping.wait(0.1):
             # The API server may be down, and any Pod may have changed since the list.
             with self.lock, suppress(httpx2.HTTPError):
                 pods = self._plane.call("GET", PODS)["items"]

@@ -35,7 +35,7 @@ class SlurmLab(Lab):
 
         def after_a_cycle():
             self.dispatch()
-            return condition() or time.sleep(0.2)
+            return condition() or time.sleep(0.4)
 
         return wait_for(after_a_cycle, 90)
 
