@@ -1,6 +1,6 @@
 """Whether a node was in service, and whether what the map says of it can be trusted."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
@@ -38,7 +38,7 @@ def conditions_of(nodes: Sequence[Node], moment: Moment) -> dict[int, Condition]
     return {node.pk: _present_condition(node, node.pk in in_maintenance, moment) for node in nodes}
 
 
-def nodes_needing_a_look(clusters: Collection[Cluster], moment: Moment) -> QuerySet[Node]:
+def nodes_needing_a_look(clusters: QuerySet[Cluster], moment: Moment) -> QuerySet[Node]:
     """Those whose row would say so at present, found without reading any row."""
     stale = [cluster for cluster in clusters if cluster.error or is_unobserved(cluster, moment)]
     exclusive = [cluster for cluster in clusters if forbids_outside_work(cluster)]
