@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from django.db.models import Count
+from django.db.models import Count, Exists, OuterRef
 from django.http import HttpResponse
 from django.shortcuts import redirect
 
@@ -15,7 +15,7 @@ from gpuportal.core.models import User
 from gpuportal.core.pages import PageRequest, render_live
 from scheduling.gpu_map.conditions import nodes_needing_a_look
 from scheduling.gpu_map.moments import Moment
-from scheduling.models import Cluster, Job
+from scheduling.models import Cluster, Gpu, Job
 from scheduling.occupancy import occupancy
 from scheduling.snapshots import Hardware
 from scheduling.views.map.drawing import draw_now
@@ -75,7 +75,10 @@ def _for_on_call() -> dict[str, Any]:
     """Is anything wrong?"""
     troubled = nodes_needing_a_look(Cluster.objects.all(), Moment.of())
     by_pool = dict(troubled.order_by().values_list("cluster__pool__name").annotate(Count("id")))
-    shown = troubled.select_related("cluster__pool", "drained_by").order_by("cluster", "name")[:NODES_SHOWN]
+    # What has broken comes before what somebody chose to take out of service.
+    is_faulty = Exists(Gpu.objects.filter(node=OuterRef("pk"), healthy=False))
+    worst_first = troubled.order_by("reachable", is_faulty.desc(), "cluster", "name")
+    shown = worst_first.select_related("cluster__pool", "drained_by")[:NODES_SHOWN]
     return {
         "pools": [(pool, occupancy(pool)) for pool in Pool.objects.all()],
         "troubled_clusters": Cluster.objects.exclude(error="", handed_back=False),

@@ -216,6 +216,18 @@ def test_the_home_page_shows_five_nodes_in_trouble_and_links_to_all_of_them(lab,
     assert len(names_on(look(client, only="trouble"))) == 6
 
 
+def test_drained_nodes_do_not_push_broken_ones_off_the_home_page(lab, browse):
+    grow(lab, 7)
+    for each in Node.objects.exclude(name__in=["n6", "n7"]):
+        nodes.drain_node(actor=lab.on_call, node=each, reason="New firmware")
+    lab.cluster.change_gpus("n6", [1], healthy=False)
+    del lab.cluster.nodes["n7"]
+    lab.dispatch()
+
+    shown = browse(lab.on_call).get("/").context["on_call"]["nodes"]
+    assert [each.row.node.name for each in shown] == ["n7", "n6", "n1", "n2", "n3"]
+
+
 def test_the_home_page_and_the_map_name_the_same_nodes_in_trouble(lab, browse):
     grow(lab, 5)
     lab.cluster.change_node("n2", closed_because="Slurm has it as DRAIN: fan")
@@ -233,7 +245,7 @@ def test_the_home_page_and_the_map_name_the_same_nodes_in_trouble(lab, browse):
 
     client = browse(lab.on_call)
     on_home_page = [each.row.node.name for each in client.get("/").context["on_call"]["nodes"]]
-    assert on_home_page == names_on(look(client, only="trouble")) == ["n2", "n3", "n4", "n5"]
+    assert sorted(on_home_page) == names_on(look(client, only="trouble")) == ["n2", "n3", "n4", "n5"]
 
 
 def test_a_page_of_nodes_has_the_whole_pools_totals(lab, browse, pages_of_two_nodes):
