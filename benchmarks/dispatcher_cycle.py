@@ -6,6 +6,7 @@ The backend is the tests' stand-in, so this measures the portal alone. The datab
 or a scratch database on the server that DATABASE_URL names.
 """
 
+import argparse
 import os
 import random
 import statistics
@@ -26,7 +27,7 @@ from django.test.utils import CaptureQueriesContext  # noqa: E402
 
 from budgets.models import Allocation, FundedInterval  # noqa: E402
 from gpuportal.core import clock  # noqa: E402
-from scheduling.models import Job, Run  # noqa: E402
+from scheduling.models import Demand, Job, Run  # noqa: E402
 from tests.fake_cluster import FakeCluster, node  # noqa: E402
 from tests.lab import Lab  # noqa: E402
 
@@ -34,6 +35,7 @@ PROJECTS = 30
 CYCLES = 9
 # Nodes of 8 GPUs, jobs waiting, and ended runs over the last year.
 SIZES = [(16, 200, 0), (128, 2000, 0), (128, 2000, 10_000), (128, 2000, 100_000)]
+SIZES_AFTER_QUIET = [(128, 2000, 100_000)]
 
 
 def add_jobs(lab: Lab, count: int, chance: random.Random, **fields: object) -> list[Job]:
@@ -77,6 +79,21 @@ def add_history(lab: Lab, count: int, chance: random.Random) -> None:
         )
         for run in Run.objects.bulk_create(runs)
     )
+    Demand.objects.bulk_create(
+        Demand(
+            job=run.job,
+            lineage=run.job.project.lineage,
+            gpus=run.job.gpus,
+            starts_at=run.started_at,
+            ends_at=run.ended_at,
+        )
+        for run in runs
+    )
+
+
+def update_statistics() -> None:
+    with connection.cursor() as cursor:
+        cursor.execute("ANALYZE")
 
 
 def measure(lab: Lab) -> tuple[int, float]:
@@ -91,7 +108,7 @@ def measure(lab: Lab) -> tuple[int, float]:
     return min(counts), statistics.median(times)
 
 
-def run_sizes(cluster: FakeCluster) -> None:
+def run_sizes(cluster: FakeCluster, *, after_quiet: bool) -> None:
     lab, chance = Lab(cluster, time_machine=None), random.Random(0)
     lab.configure(gpus=1024)
     for number in range(PROJECTS):
@@ -99,24 +116,32 @@ def run_sizes(cluster: FakeCluster) -> None:
 
     print(f"{'GPUs':>6} {'running':>8} {'waiting':>8} {'ended':>8} {'queries':>8} {'ms':>6}")
     waiting = Job.objects.filter(state=Job.State.WAITING)
-    for nodes, queue, history in SIZES:
+    for nodes, queue, history in SIZES_AFTER_QUIET if after_quiet else SIZES:
         cluster.nodes = {f"n{number}": node(f"n{number}") for number in range(1, nodes + 1)}
         add_history(lab, history - Run.objects.exclude(ended_at=None).count(), chance)
+        update_statistics()
         while missing := queue - waiting.count():
             add_jobs(lab, missing, chance)
             lab.dispatch()
+        if not after_quiet:
+            update_statistics()
         queries, milliseconds = measure(lab)
         running = Run.objects.live().count()
         print(f"{8 * nodes:6} {running:8} {queue:8} {history:8} {queries:8} {milliseconds:6.0f}")
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument(
+        "--after-quiet", action="store_true", help="keep the database's statistics from when no job was open"
+    )
+    arguments = parser.parse_args()
     original_name = connection.settings_dict["NAME"]
     connection.creation.create_test_db(verbosity=0)
     cluster = FakeCluster()
     try:
         with patch("scheduling.connections.LocalBackend", lambda **options: cluster):
-            run_sizes(cluster)
+            run_sizes(cluster, after_quiet=arguments.after_quiet)
     finally:
         connection.creation.destroy_test_db(original_name, verbosity=0)
 

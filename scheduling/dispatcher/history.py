@@ -78,18 +78,23 @@ def _record_demand(pool: Pool, last_cycle_at: datetime, now: datetime) -> None:
     could_start = Q(Q(not_before=None) | Q(not_before__lte=now), state=Job.State.WAITING, waits_for="")
     asking = Job.objects.filter(could_start | Q(state=Job.State.RUNNING), pool=pool, funded=True)
 
-    as_recorded = asking.filter(
-        pk=OuterRef("job"), gpus=OuterRef("gpus"), project__lineage=OuterRef("lineage")
-    )
-    over = Demand.objects.open().filter(~Exists(as_recorded), job__pool=pool)
+    # The two lists are compared here and not in SQL. When a long queue follows a quiet spell, PostgreSQL
+    # still takes both for empty, and would compare every job with every demand.
+    unrecorded = set(asking.values_list("id", "project__lineage", "gpus"))
+    recorded = Demand.objects.open().filter(job__pool=pool)
     by_end = defaultdict(list)
-    for demand_id, starts_at, ended_at in over.values_list("id", "starts_at", "job__ended_at"):
-        by_end[max(starts_at, ended_at or now)].append(demand_id)
+    for demand_id, job_id, lineage, gpus, starts_at, ended_at in recorded.values_list(
+        "id", "job", "lineage", "gpus", "starts_at", "job__ended_at"
+    ):
+        if (job_id, lineage, gpus) in unrecorded:
+            unrecorded.remove((job_id, lineage, gpus))
+        else:
+            by_end[max(starts_at, ended_at or now)].append(demand_id)
     for ends_at, ids in by_end.items():
         Demand.objects.filter(pk__in=ids).update(ends_at=ends_at)
 
+    begun = asking.filter(pk__in=[job_id for job_id, _, _ in unrecorded])
     own = Demand.objects.filter(job=OuterRef("pk"))
-    begun = asking.filter(~Exists(own.filter(ends_at=None)))
     came_and_went = Job.objects.filter(
         ~Exists(own), pool=pool, funded=True, submitted_at__gte=last_cycle_at, ended_at__isnull=False
     )
