@@ -15,8 +15,8 @@ class Why(StrEnum):
     RESERVED = "reserved"  # it got the GPUs that were kept for it: at (the promise)
     BACKFILL = "backfill"  # it yields before a promise is due: other_job, at
     SPARE = "spare"  # no funded job could use the GPUs
-    # It takes up its place again after losing a node. Also why a run yields to such a job, or a promise is
-    # void: other_job. And why it waits: at (until when its other nodes are kept).
+    # A gang restarts after losing a node. Also why a run yields to such a gang, or a promise is void:
+    # other_job. And why the gang waits: at (until when its healthy nodes are kept).
     REPLACEMENT = "replacement"
 
     # A run is preempted. All but the first two fill other_job, the job that it yields to.
@@ -30,6 +30,7 @@ class Why(StrEnum):
     SHARE = "share"  # the other account is within its share and this one is not: own, other
     STANDING = "standing"  # the other account's standing is lower by the gap: own, other
     NO_OTHER_ROOM = "no_other_room"  # within its share, but no other room can be made: own, other
+    OWN_SHARE = "own_share"  # the job is within its project's share, and no other room can be made: other
     PRIORITY = "priority"  # a job of the same project has a higher priority
     MEMBER_USE = "member_use"  # a colleague has used less, by the gap: own_use, other_use
     OVERTOOK = "overtook"  # it went ahead of a larger job of its project, which has now waited for the gap
@@ -46,8 +47,13 @@ class Why(StrEnum):
     SLICES_RUNNING = "slices_running"  # it has a claim, but slices run: other_job, slice_ends_at
     NO_CLAIM = "no_claim"  # it has no claim on the GPUs' holders: other_job, own, other
     NO_SPARE_GPUS = "no_spare_gpus"  # it is spare, and nothing is free for it
-    LONG_SLICE_CAP = "long_slice_cap"  # long slices hold all that they may
+    # It is uninterrupted, and its project holds all the GPUs that it may that way: own, gpus (those held so)
+    PROTECTION_CAP = "protection_cap"
     NO_NODES = "no_nodes"  # the nodes in service that suit it cannot hold it
+    # explanations/obstacles.py puts these in place of NO_NODES or PROTECTION_CAP, if they are the cause.
+    OUTSIDE_WORK = "outside_work"  # at (when enough of it will have ended), if its engine knows
+    HANDED_BACK = "handed_back"  # node (one of that cluster's)
+    UNREACHABLE = "unreachable"  # node (one of that cluster's)
     PAUSED = "paused"  # also why a promise is void
 
     # A promise is void.
@@ -55,14 +61,14 @@ class Why(StrEnum):
     JOB_CHANGED = "job_changed"  # the job changed, lost its funding or left the queue
     OUTAGE = "outage"  # no pass came in time to give notice, so a later promise replaces it: at (the new one)
 
-    # A slice is not extended. DRAIN, PROMISE, LONG_SLICE_CAP and BEING_FREED (after a notice) serve too,
+    # A slice is not extended. DRAIN, PROMISE, PROTECTION_CAP and BEING_FREED (after a notice) serve too,
     # and QUICK, with no fields: it began as a quick job, and an ordinary job could not have its GPUs.
     BETTER_CLAIM = "better_claim"  # other_job, and own and other if it is another project's
     OUT_OF_BUDGET = "out_of_budget"
 
 
 @dataclass(frozen=True, slots=True)
-class Figures:
+class ShareFigures:
     """An account as the planner saw it."""
 
     account: AccountId
@@ -79,11 +85,12 @@ class Reason:
     why: Why
     other_job: JobId | None = None
     # The two accounts compared: the children of the two jobs' lowest common ancestor.
-    own: Figures | None = None
-    other: Figures | None = None
+    own: ShareFigures | None = None
+    other: ShareFigures | None = None
     # Inside a project, the two members' use.
     own_use: int | None = None
     other_use: int | None = None
+    gpus: int | None = None
     node: NodeId | None = None
     at: int | None = None
     slice_ends_at: int | None = None
@@ -112,12 +119,14 @@ class Preemption:
 class Decisions:
     starts: list[Start] = field(default_factory=list)
     preemptions: list[Preemption] = field(default_factory=list)
+    # Runs that are protected again, to their `protection_due_until`.
+    protected_again: list[JobId] = field(default_factory=list)
     # Every reservation that stands after this pass, to be stored and passed back.
     reservations: list[Reservation] = field(default_factory=list)
     voided: dict[JobId, Reason] = field(default_factory=dict)
-    # Why each job that did not start waits, first in line first. Jobs may share one Reason.
+    # Why each job that did not start waits, in queue order. Jobs may share one Reason.
     waits: dict[JobId, Reason] = field(default_factory=dict)
     # Every account after this pass.
-    figures: dict[AccountId, Figures] = field(default_factory=dict)
+    figures: dict[AccountId, ShareFigures] = field(default_factory=dict)
     # When time alone may next change the answer.
     wake_at: int | None = None

@@ -2,31 +2,31 @@
 
 from dataclasses import replace
 
-from . import maintenance
-from .board import Board
-from .claims import why_yields
 from .decisions import Decisions, Reason, Why
-from .limits import slice_cost
 from .nodes import Holder
+from .ordering.balance import slice_cost
+from .ordering.shares import rivals
 from .planning import plan
-from .shares import rivals
+from .pool_state import PoolState
+from .preemption.claims import why_yields
+from .reservations import maintenance
 from .snapshot import Job, JobId, Snapshot
 
 
 def refusal_to_extend(snapshot: Snapshot, job_id: JobId, seconds: int) -> Reason | None:
     """Why a slice cannot run `seconds` past its end, or past now if that is later. None if it can."""
-    # A job that is only being patient has its claim all the same.
+    # Turn patience off: a job that would wait a little before preempting still has a claim on the run.
     snapshot = replace(snapshot, settings=replace(snapshot.settings, patience_s=0))
-    board = Board(snapshot)
-    holder = board.holders[job_id]
-    slice_ends_at = max(holder.run.slice_ends_at, board.now) + seconds
+    state = PoolState(snapshot)
+    holder = state.holders[job_id]
+    slice_ends_at = max(holder.run.slice_ends_at, state.now) + seconds
     return (
         _notice_given(holder)
-        or _drain(board, holder)
-        or maintenance.crossed_by(board, holder.run.placement, board.free_by(slice_ends_at, holder.grace_s))
-        or _limits(board, holder, seconds, slice_ends_at)
-        or _others_waiting(snapshot, board, holder, slice_ends_at)
-        or _jumped_the_queue(snapshot, board, holder, slice_ends_at)
+        or _drain(state, holder)
+        or maintenance.crossed_by(state, holder.run.placement, state.free_by(slice_ends_at, holder.grace_s))
+        or _limits(state, holder, seconds, slice_ends_at)
+        or _others_waiting(snapshot, state, holder, slice_ends_at)
+        or _jumped_the_queue(snapshot, state, holder, slice_ends_at)
     )
 
 
@@ -34,27 +34,31 @@ def _notice_given(holder: Holder) -> Reason | None:
     return Reason(Why.BEING_FREED, at=holder.run.kill_at) if holder.leaving else None
 
 
-def _drain(board: Board, holder: Holder) -> Reason | None:
-    for node in board.nodes_of(holder.run.placement):
+def _drain(state: PoolState, holder: Holder) -> Reason | None:
+    for node in state.nodes_of(holder.run.placement):
         if node.spec.draining:
             return Reason(Why.DRAIN, node=node.id)
     return None
 
 
-def _limits(board: Board, holder: Holder, seconds: int, slice_ends_at: int) -> Reason | None:
+def _limits(state: PoolState, holder: Holder, seconds: int, slice_ends_at: int) -> Reason | None:
     job, project = holder.job, holder.project
     # While a slice runs, its grace is set aside already.
-    grace_s = 0 if holder.run.slice_ends_at > board.now else job.grace_s
-    if not holder.run.funded or job.gpus * (seconds + grace_s) > project.balance:
+    grace_s = 0 if holder.run.slice_ends_at > state.now else job.grace_s
+    # An uninterrupted run sets nothing more aside. It is protected for as long as the budget lasts.
+    cost = 0 if job.covered_s else job.gpus * (seconds + grace_s)
+    if not holder.run.funded or cost > project.balance:
         return Reason(Why.OUT_OF_BUDGET)
-    is_long = max(slice_ends_at - board.now, job.slice_s) > board.settings.max_slice_s
-    if is_long and not board.is_long(holder) and not board.long_slices.have_room_for(job.gpus, project):
-        return Reason(Why.LONG_SLICE_CAP)
+    protected_s = max(slice_ends_at - state.now, job.slice_s)
+    if not state.is_long(holder) and not state.cap.allows(job.gpus, protected_s, project):
+        return state.cap.reason(project)
     return None
 
 
-def _others_waiting(snapshot: Snapshot, board: Board, holder: Holder, slice_ends_at: int) -> Reason | None:
-    """Asks the planner itself what the extension would take from others."""
+def _others_waiting(
+    snapshot: Snapshot, state: PoolState, holder: Holder, slice_ends_at: int
+) -> Reason | None:
+    """Why the extension would harm a waiting job, or None. Compares plans with and without it."""
     job_id = holder.job.id
     waiting = {job.id: job for job in snapshot.waiting}
 
@@ -64,15 +68,15 @@ def _others_waiting(snapshot: Snapshot, board: Board, holder: Holder, slice_ends
         if reservation.job in extended.voided and reservation.job not in as_it_is.voided:
             return Reason(Why.PROMISE, other_job=reservation.job, at=reservation.promised_at)
 
-    if_over = plan(_with_slice_end(snapshot, job_id, min(holder.run.slice_ends_at, board.now)))
+    if_over = plan(_with_slice_end(snapshot, job_id, min(holder.run.slice_ends_at, state.now)))
     for decisions in (as_it_is, if_over):
-        # Repacking is a convenience for the pool, and no claim.
+        # A move for repacking only tidies the pool, so it is no reason to refuse.
         if (reason := _preemption_of(decisions, job_id)) and reason.why is not Why.REPACK:
             if reason.why is Why.PROMISE or reason.other_job is None:
                 return reason
-            return _better_claim(board, holder, waiting[reason.other_job])
+            return _better_claim(state, holder, waiting[reason.other_job])
 
-    free_by = board.free_by(slice_ends_at, holder.grace_s)
+    free_by = state.free_by(slice_ends_at, holder.grace_s)
     stored = {reservation.job for reservation in snapshot.reservations}
     for reservation in as_it_is.reservations:
         # A run that is being moved has a reservation too, but on free GPUs.
@@ -80,17 +84,23 @@ def _others_waiting(snapshot: Snapshot, board: Board, holder: Holder, slice_ends
         is_in_the_way = (
             reservation.promised_at < free_by and reservation.placement.keys() & holder.run.placement
         )
-        if job and job.id not in stored and is_in_the_way and why_yields(board, holder, job):
-            return _better_claim(board, holder, job)
+        if job and job.id not in stored and is_in_the_way and why_yields(state, holder, job):
+            return _better_claim(state, holder, job)
     return None
 
 
-def _jumped_the_queue(snapshot: Snapshot, board: Board, holder: Holder, slice_ends_at: int) -> Reason | None:
+def _jumped_the_queue(
+    snapshot: Snapshot, state: PoolState, holder: Holder, slice_ends_at: int
+) -> Reason | None:
     """A quick run may stay only if it would start now as an ordinary job with that slice (rule 7)."""
     if not holder.run.quick:
         return None
-    ordinary = replace(holder.job, slice_s=slice_ends_at - board.now, requeued_at=board.now)
-    # `_limits` has seen that the balance, with what the run has set aside, covers it.
+    # GPUs that were freed for a quick job would not have been free for an ordinary one.
+    asked_at, started_at = holder.job.waiting_since, holder.run.started_at
+    if any(job.funded and asked_at <= (job.requeued_at or -1) <= started_at for job in snapshot.waiting):
+        return Reason(Why.QUICK)
+    ordinary = replace(holder.job, slice_s=slice_ends_at - state.now, requeued_at=state.now)
+    # `_limits` has already checked the budget, so add the slice's cost to keep the trial job funded.
     accounts = [
         replace(account, free_balance=account.free_balance + slice_cost(ordinary))
         if account.id == ordinary.project and account.free_balance is not None
@@ -104,7 +114,7 @@ def _jumped_the_queue(snapshot: Snapshot, board: Board, holder: Holder, slice_en
     waiting = {job.id: job for job in snapshot.waiting}
     for start in decisions.starts:
         if start.funded and start.placement.keys() & holder.run.placement:
-            return _better_claim(board, holder, waiting[start.job])
+            return _better_claim(state, holder, waiting[start.job])
     return Reason(Why.QUICK)
 
 
@@ -119,8 +129,8 @@ def _preemption_of(decisions: Decisions, job_id: JobId) -> Reason | None:
     return next((notice.reason for notice in decisions.preemptions if notice.job == job_id), None)
 
 
-def _better_claim(board: Board, holder: Holder, job: Job) -> Reason:
+def _better_claim(state: PoolState, holder: Holder, job: Job) -> Reason:
     if job.project == holder.job.project:
         return Reason(Why.BETTER_CLAIM, other_job=job.id)
-    own, other = rivals(holder.project, board.shares[job.project])
+    own, other = rivals(holder.project, state.shares[job.project])
     return Reason(Why.BETTER_CLAIM, other_job=job.id, own=own.figures(), other=other.figures(job.gpus))

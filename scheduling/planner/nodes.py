@@ -3,8 +3,8 @@
 from collections.abc import Container, Iterable
 from dataclasses import dataclass
 
-from .resources import Load, gpus_left
-from .shares import Share
+from .ordering.shares import Share
+from .placement.resources import Load, gpus_left
 from .snapshot import AccountId, Job, JobId, Node, Placement, Run
 
 NEVER = 2**62
@@ -19,7 +19,7 @@ class Holder:
     job: Job
     project: Share
     grace_s: int
-    # Past its slice and within reach, so that it can be given notice now.
+    # True if the run may be given notice now: its slice is over and its nodes are reachable.
     open: bool
     # It has had its notice.
     leaving: bool
@@ -42,14 +42,14 @@ class Promise:
 
 @dataclass(slots=True)
 class Ask:
-    """A job, and the time for which it needs GPUs to itself."""
+    """A request for room: a job, its start, and the time by which its GPUs would be free again."""
 
     job: Job
     start: int
     free_by: int
     # Whether it may take the GPUs that are kept for quick jobs.
     may_take_kept: bool = False
-    # Promises are never stacked, so a new one must suit the others for all time.
+    # True when asking for a promise, which must fit beside every other promise, however late that is.
     is_promise: bool = False
 
 
@@ -64,6 +64,7 @@ class NodeState:
         "is_uneven",
         "kept",
         "promises",
+        "protected_until",
         "spec",
     )
 
@@ -75,7 +76,7 @@ class NodeState:
         if spec.maintenance:
             self.closes_at = next((start for start, end in spec.maintenance if end > now), NEVER)
         self.in_service = spec.reachable and not spec.draining and now < self.closes_at
-        # The gang that this is kept for, while one of its nodes is replaced.
+        # The gang that this node is kept for, while the gang's lost node is replaced.
         self.held_for: JobId | None = None
         # Negative when the node has lost GPUs that a run still holds.
         self.free = spec.gpus
@@ -83,11 +84,13 @@ class NodeState:
         self.kept = 0
         # Whether a run here named its CPUs or memory. If none did, every free GPU has its proportion.
         self.is_uneven = False
+        # When the last long protection here ends. Until then the node cannot be emptied.
+        self.protected_until = now
         self.holders: dict[Holder, int] = {}
         self.promises: dict[JobId, Promise] = {}
 
     def booked_from(self) -> int:
-        """When promises leave no GPU for anybody else: ALWAYS for earmarks, NEVER if some are left."""
+        """From when the whole node is promised: ALWAYS if it is all earmarked, NEVER if a GPU is left."""
         promises = self.promises.values()
         if sum(promise.placement[self.id] for promise in promises) < self.spec.gpus:
             return NEVER
@@ -157,7 +160,7 @@ class NodeState:
 
     def _room_beside(self, promise: Promise, job: Job, gone: Container[Holder]) -> int:
         """What is left for a job that would still be here when the promise falls due (rule 8)."""
-        # Taking GPUs that were freed for an earmark would cost it a second round of victims.
+        # A job without a promise here may not take GPUs freed for an earmark: more runs would have to yield.
         others_stay = promise.earmarked and job.id not in self.promises
         loads = self._promised_at(promise.at, but=job)
         for holder, gpus in self.holders.items():

@@ -2,18 +2,20 @@
 
 from collections.abc import Iterable, Sequence
 
-from . import maintenance, promises, quick, quick_reserve, replacing
-from .board import Board
 from .decisions import Decisions, Reason, Why
-from .limits import is_funded
-from .line import Line
 from .nodes import Ask
-from .placement import place
-from .reprieves import spare_needless_victims
-from .shapes import needs_of
+from .ordering import quick_jobs, quick_reserve
+from .ordering.balance import is_funded
+from .ordering.queue_order import QueueOrder
+from .ordering.turns import Turns
+from .placement.packing import place
+from .placement.shapes import needs_of
+from .pool_state import PoolState
+from .preemption import own_share
+from .preemption.needless_victims import spare_needless_victims
+from .reservations import maintenance, promises, replacing
 from .snapshot import Job, Reservation, Snapshot
-from .turns import Turns
-from .waits import LONG_SLICE_CAP, NO_NODES, NO_SPARE_GPUS, PAUSED, Waits
+from .waits import NO_NODES, NO_SPARE_GPUS, PAUSED, Waits
 
 # Standings drift in a way that one snapshot cannot foresee, so waiting jobs are looked at this often.
 RECHECK_S = 600
@@ -22,129 +24,149 @@ RECHECK_S = 600
 def plan(snapshot: Snapshot) -> Decisions:
     """Decides which jobs start, which runs yield, and what is promised."""
     # Slices need no step: only a run past its slice is ever `open` to a notice.
-    board = Board(snapshot)
+    state = PoolState(snapshot)
     if snapshot.paused:
-        board.decisions.waits = {job.id: PAUSED for job in Line(board, snapshot.waiting)}
-        board.decisions.voided = {reservation.job: PAUSED for reservation in snapshot.reservations}
+        state.decisions.waits = {job.id: PAUSED for job in QueueOrder(state, snapshot.waiting)}
+        state.decisions.voided = {reservation.job: PAUSED for reservation in snapshot.reservations}
     else:
-        _decide(board, snapshot)
-    board.decisions.figures = {share.id: share.figures() for share in board.shares.values()}
-    return board.decisions
+        _decide(state, snapshot)
+    state.decisions.figures = {share.id: share.figures() for share in state.shares.values()}
+    return state.decisions
 
 
-def _decide(board: Board, snapshot: Snapshot) -> None:
-    _empty_draining_nodes(board)
-    maintenance.empty_in_time(board)
+def _decide(state: PoolState, snapshot: Snapshot) -> None:
+    _empty_draining_nodes(state)
+    maintenance.empty_in_time(state)
 
-    promises.restore(board, snapshot.reservations, snapshot.waiting)
-    held_until = replacing.hold_healthy_nodes(board, snapshot.replacements, snapshot.waiting)
-    _keep_promises(board)
-    for job in _still_waiting(board, snapshot.waiting) if held_until else ():
+    promises.restore(state, snapshot.reservations, snapshot.waiting)
+    held_until = replacing.hold_healthy_nodes(state, snapshot.replacements, snapshot.waiting)
+    _keep_promises(state)
+    for job in _still_waiting(state, snapshot.waiting) if held_until else ():
         if job.id in held_until:
-            replacing.find_replacement(board, job)
+            replacing.find_replacement(state, job)
 
-    quick_reserve.keep_gpus_free(board)
-    quick.serve_quick_jobs(board, _still_waiting(board, snapshot.waiting))
+    quick_reserve.keep_gpus_free(state)
+    quick_jobs.serve_quick_jobs(state, _still_waiting(state, snapshot.waiting))
 
-    turns = Turns(board)
-    spare_jobs = _serve_funded_jobs(board, turns, _still_waiting(board, snapshot.waiting))
-    spare_needless_victims(board)
-    _serve_spare_jobs(board, spare_jobs)
+    turns = Turns(state)
+    for job in own_share.overdue_jobs(state, _still_waiting(state, snapshot.waiting)):
+        turns.take_turn(job)
+    spare_jobs = _serve_funded_jobs(state, turns, _still_waiting(state, snapshot.waiting))
+    spare_needless_victims(state)
+    _serve_spare_jobs(state, spare_jobs)
+    if not (turns.patient or state.is_cut_short):
+        _protect_again(state)
 
-    decisions = board.decisions
+    decisions = state.decisions
     decisions.reservations = [
         Reservation(promise.job.id, promise.placement, promise.at, promise.earmarked, promise.displaced)
-        for promise in board.promises.values()
+        for promise in state.promises.values()
     ]
-    for job_id in (held_until.keys() & decisions.waits.keys()) - board.promises.keys():
+    for job_id in (held_until.keys() & decisions.waits.keys()) - state.promises.keys():
         decisions.waits[job_id] = Reason(Why.REPLACEMENT, at=held_until[job_id])
     foreseen = [*turns.patient.values(), *held_until.values()]
-    decisions.wake_at = board.now if board.is_cut_short else _next_change(board, foreseen)
+    decisions.wake_at = state.now if state.is_cut_short else _next_change(state, foreseen)
 
 
-def _still_waiting(board: Board, jobs: Sequence[Job]) -> Sequence[Job]:
-    return [job for job in jobs if job.id not in board.holders] if board.decisions.starts else jobs
+def _still_waiting(state: PoolState, jobs: Sequence[Job]) -> Sequence[Job]:
+    return [job for job in jobs if job.id not in state.holders] if state.decisions.starts else jobs
 
 
-def _empty_draining_nodes(board: Board) -> None:
-    """Rule 9. That nothing starts there follows from `NodeState.in_service`."""
-    for node in board.nodes.values():
+def _empty_draining_nodes(state: PoolState) -> None:
+    """Gives notice to runs past their slices on draining nodes (rule 9). `in_service` blocks new starts."""
+    for node in state.nodes.values():
         if node.spec.draining:
             for holder in node.holders:
                 if holder.open:
-                    board.preempt(holder, Reason(Why.DRAIN, node=node.id))
+                    state.preempt(holder, Reason(Why.DRAIN, node=node.id))
 
 
-def _keep_promises(board: Board) -> None:
+def _keep_promises(state: PoolState) -> None:
     # Notices come first: until a run has its notice, it stands in the way of every promise on its node.
-    for promise in promises.earliest_first(board):
-        promises.give_notice_if_due(board, promise)
-    for promise in promises.earliest_first(board):
+    for promise in promises.earliest_first(state):
+        promises.give_notice_if_due(state, promise)
+    for promise in promises.earliest_first(state):
         job = promise.job
-        if job.id not in board.holders and promises.is_ready(board, promise):
-            is_quick = quick.is_quick_sized(job, board.settings) and (
-                job.user not in quick.people_with_a_quick_run(board)
+        if job.id not in state.holders and promises.is_ready(state, promise):
+            is_quick = quick_jobs.is_quick_sized(job, state.settings) and (
+                job.user not in quick_jobs.people_with_a_quick_run(state)
             )
             reason = Reason(Why.RESERVED, at=promise.at)
-            board.start(job, promise.placement, reason, quick=is_quick, displaced=promise.displaced)
+            state.start(job, promise.placement, reason, quick=is_quick, displaced=promise.displaced)
 
 
-def _serve_funded_jobs(board: Board, turns: Turns, jobs: Iterable[Job]) -> list[Job]:
+def _serve_funded_jobs(state: PoolState, turns: Turns, jobs: Iterable[Job]) -> list[Job]:
     """Gives each funded job its turn. Returns the jobs that can only run as spare."""
     spare_jobs = [job for job in jobs if not job.funded]
-    waits, reasons = Waits(board, turns.patient), board.decisions.waits
-    max_slice_s = board.settings.max_slice_s
-    for job in Line(board, [job for job in jobs if job.funded]):
-        project = board.shares[job.project]
-        if promise := board.promises.get(job.id):
+    waits, reasons = Waits(state, turns.patient), state.decisions.waits
+    for job in QueueOrder(state, [job for job in jobs if job.funded]):
+        project = state.shares[job.project]
+        if promise := state.promises.get(job.id):
             # An earmarked job waits for its own GPUs, or its victims would have yielded for nothing.
             if not promise.earmarked:
                 turns.take_turn(job)
         elif not is_funded(job, project):
             spare_jobs.append(job)
             continue
-        elif job.slice_s > max_slice_s and not board.long_slices.have_room_for(job.gpus, project):
-            reasons[job.id] = LONG_SLICE_CAP
+        elif state.is_capped(job):
+            reasons[job.id] = waits.capped(job)
             continue
         else:
             turns.take_turn(job)
-        if job.id not in board.holders:
+        if job.id not in state.holders:
             reasons[job.id] = waits.reason_for(job)
     return spare_jobs
 
 
-def _serve_spare_jobs(board: Board, jobs: Iterable[Job]) -> None:
+def _serve_spare_jobs(state: PoolState, jobs: Iterable[Job]) -> None:
     """Spare jobs take what is left, and preempt nobody."""
     no_room = set()
-    for job in Line(board, jobs):
-        if job.gpus <= board.free_gpus and not board.is_cut_short:
+    for job in QueueOrder(state, jobs):
+        if job.gpus <= state.free_gpus and not state.is_cut_short:
             kind = job.gpus, job.grace_s, needs_of(job)
-            if kind not in no_room and _start_as_spare(board, job):
+            if kind not in no_room and _start_as_spare(state, job):
                 continue
             no_room.add(kind)
-        board.decisions.waits[job.id] = NO_SPARE_GPUS if board.shapes.of(job) else NO_NODES
+        state.decisions.waits[job.id] = NO_SPARE_GPUS if state.shapes.of(job) else NO_NODES
 
 
-def _start_as_spare(board: Board, job: Job) -> bool:
-    # It must outlast the next pass, or it would start only to be given notice.
-    free_by = board.free_by(board.now + board.settings.handover_s + 1, board.grace_s(job, funded=False))
-    placement = place(board, Ask(job, board.now, free_by, quick_reserve.may_take_kept(board, job)))
+def _start_as_spare(state: PoolState, job: Job) -> bool:
+    # A spare run must be able to stay past the next pass, or it would start only to be given notice.
+    free_by = state.free_by(state.now + state.settings.handover_s + 1, state.grace_s(job, funded=False))
+    placement = place(state, Ask(job, state.now, free_by, quick_reserve.may_take_kept(state, job)))
     if placement:
-        board.start(job, placement, Reason(Why.SPARE), funded=False)
-        quick_reserve.top_up(board)
+        state.start(job, placement, Reason(Why.SPARE), funded=False)
+        quick_reserve.top_up(state)
     return placement is not None
 
 
-def _next_change(board: Board, foreseen: Iterable[int]) -> int | None:
-    now = board.now
-    is_wanted = board.decisions.waits or any(node.spec.draining for node in board.nodes.values())
-    if not (is_wanted or board.closing):
+def _protect_again(state: PoolState) -> None:
+    """Restores protection to uninterrupted runs whose GPUs no other job wants.
+
+    This step comes last, so that every job with a claim on such a run has had its turn.
+    """
+    for holder in state.holders.values():
+        if (until := holder.run.protection_due_until) and holder.open:
+            job, free_by = holder.job, state.free_by(until, holder.grace_s)
+            is_unwanted = all(
+                node.in_service and not node.promises and node.held_for is None and free_by <= node.closes_at
+                for node in state.nodes_of(holder.run.placement)
+            )
+            if is_unwanted and state.cap.allows(job.gpus, until - state.now, holder.project):
+                state.cap.add(job.gpus, holder.project)
+                state.decisions.protected_again.append(job.id)
+
+
+def _next_change(state: PoolState, foreseen: Iterable[int]) -> int | None:
+    now = state.now
+    is_wanted = state.decisions.waits or any(node.spec.draining for node in state.nodes.values())
+    if not (is_wanted or state.closing):
         return None
-    times = [now + RECHECK_S, *foreseen, *maintenance.changes(board)]
-    times += [holder.run.slice_ends_at for holder in board.holders.values() if not holder.open]
-    for holder in board.leaving:
-        kill_at = holder.free_by - board.settings.handover_s
-        times += kill_at, kill_at + board.settings.stuck_after_s
-    for promise in board.promises.values():
-        times += promises.next_notice_at(board, promise), promise.at + 1
+    times = [now + RECHECK_S, *foreseen, *maintenance.changes(state)]
+    times += [holder.run.slice_ends_at for holder in state.holders.values() if not holder.open]
+    for holder in state.leaving:
+        kill_at = holder.free_by - state.settings.handover_s
+        times += kill_at, kill_at + state.settings.stuck_after_s
+    for promise in state.promises.values():
+        times += promises.next_notice_at(state, promise), promise.at + 1
     return min(time for time in times if time > now)

@@ -1,12 +1,13 @@
-"""The pool on paper. A pass makes its moves here, and each move is written into the decisions."""
+"""A working copy of the pool. A pass starts, preempts and reserves here, and that fills the decisions."""
 
 from collections.abc import Iterable
 
 from .decisions import Decisions, Preemption, Reason, Start
-from .limits import LongSlices, slice_cost
 from .nodes import ALWAYS, NEVER, Ask, Holder, NodeState, Promise
-from .shapes import Shapes
-from .shares import Share, build_tree
+from .ordering.balance import slice_cost
+from .ordering.protection_cap import ProtectionCap
+from .ordering.shares import Share, build_tree
+from .placement.shapes import Shapes
 from .snapshot import AccountId, Job, JobId, NodeId, Placement, Run, Snapshot
 
 # Finding victims means looking at much of the pool. A pass does it for this many jobs, and then asks
@@ -14,7 +15,7 @@ from .snapshot import AccountId, Job, JobId, NodeId, Placement, Run, Snapshot
 ROOMS_PER_PASS = 4
 
 
-class Board:
+class PoolState:
     def __init__(self, snapshot: Snapshot) -> None:
         self.now = snapshot.now
         self.settings = snapshot.settings
@@ -25,7 +26,7 @@ class Board:
         self.closing = [node for node in self.nodes.values() if node.closes_at != NEVER]
         self.shapes = Shapes(self.nodes.values())
         self.pool_gpus = sum([spec.gpus for spec in snapshot.nodes])
-        self.long_slices = LongSlices(self.settings, self.pool_gpus)
+        self.cap = ProtectionCap(snapshot, self.shares)
         self.promises: dict[JobId, Promise] = {}
         self.holders: dict[JobId, Holder] = {}
         # The same holders by kind. The funded ones are listed under every account of their lineage.
@@ -33,7 +34,7 @@ class Board:
         self.spare: list[Holder] = []
         self.leaving: list[Holder] = []
         self.parked: list[Holder] = []  # these are among the funded too
-        # Counts the moves, so that whatever was worked out before the last one can be dropped.
+        # Counts starts, notices and reservations, so that caches can tell when they are stale.
         self.moves = 0
         self.is_cut_short = False
         self._rooms_made = 0
@@ -43,7 +44,7 @@ class Board:
         # Free GPUs that a quick job could not use: a promise is about to, or they lack CPUs or memory.
         self.unfit_for_quick = 0
 
-        self._seat(snapshot.runs)
+        self._add_holders(snapshot.runs)
         self._count_running_slices()
         # The nodes in service that have a free GPU, unless they are earmarked in full.
         self.roomy = {node.id: node for node in self.nodes.values() if node.free > 0 and node.in_service}
@@ -65,7 +66,7 @@ class Board:
         return Ask(job, start, self.free_by(start + job.slice_s, job.grace_s), may_take_kept)
 
     def length_that_matters(self, job: Job) -> int:
-        """With no promise or maintenance ahead, a job fits wherever a shorter one like it does."""
+        """The job's length for cache keys: 0 if no promise or maintenance is ahead to make it matter."""
         return job.slice_s + job.grace_s if self.promises or self.closing else 0
 
     def free_after_notice(self, holder: Holder) -> int:
@@ -73,10 +74,18 @@ class Board:
         return holder.free_by if holder.leaving else self.now + holder.grace_s + self.settings.handover_s
 
     def is_long(self, holder: Holder) -> bool:
-        """Whether a long slice protects the run now, from its start or through an extension."""
+        """Whether the run's protection counts towards the cap, from its start or through an extension."""
         left = holder.run.slice_ends_at - self.now
         longest = self.settings.max_slice_s
         return left > longest or (left > 0 and holder.job.slice_s > longest)
+
+    def long_protection_until(self, job: Job) -> int:
+        """When the job's long protection would end if it started now. For an ordinary slice, returns now."""
+        return self.now + job.slice_s if job.funded and job.slice_s > self.settings.max_slice_s else self.now
+
+    def is_capped(self, job: Job) -> bool:
+        """Whether its project has too many GPUs under long protection for it to start."""
+        return not self.cap.allows(job.gpus, job.slice_s, self.shares[job.project])
 
     # Moves
 
@@ -93,11 +102,11 @@ class Board:
         self.release(job)
         slice_ends_at = self.now + job.slice_s if funded else self.now
         self._take_off_offer(placement)
-        self._seat([Run(job, placement, self.now, slice_ends_at, funded, quick, None, displaced)])
+        self._add_holders([Run(job, placement, self.now, slice_ends_at, funded, quick, None, displaced)])
         self.holders[job.id].open = False
         if funded:
             self._set_aside(job, 1)
-            self.shares[job.project].add_slice(job)
+            self._count_slice(job, 1)
         self._offer(placement)
         self.decisions.starts.append(Start(job.id, placement, funded, reason, quick, displaced))
         self.moves += 1
@@ -112,7 +121,7 @@ class Board:
         self.moves += 1
 
     def withdraw(self, notice: Preemption) -> None:
-        """Takes back a notice of this pass, and any gap that was kept for the run."""
+        """Takes back a notice of this pass, and any GPUs that were reserved for the run to move to."""
         holder = self.holders[notice.job]
         holder.open, holder.leaving = True, False
         holder.free_by = self.free_by(self.now, holder.grace_s)
@@ -142,7 +151,7 @@ class Board:
         self._offer(placement)
         self._set_aside(job, 1)
         if earmarked:
-            self.shares[job.project].add_slice(job)
+            self._count_slice(job, 1)
         self.moves += 1
         return promise
 
@@ -153,7 +162,7 @@ class Board:
             self._offer(promise.placement)
             self._set_aside(job, -1)
             if promise.earmarked:
-                self.shares[job.project].remove_slice(job)
+                self._count_slice(job, -1)
 
     def count_room_made(self) -> None:
         self._rooms_made += 1
@@ -179,17 +188,27 @@ class Board:
         project = self.shares[job.project]
         project.balance -= times * slice_cost(job)
         if job.slice_s > self.settings.max_slice_s:
-            self.long_slices.add(times * job.gpus, project)
+            self.cap.add(times * job.gpus, project)
+
+    def _count_slice(self, job: Job, times: int) -> None:
+        project, gpus = self.shares[job.project], times * job.gpus
+        use = gpus * self._counted_ahead(job.slice_s)
+        project.add(gpus, use)
+        project.add_use_of(job.user, use)
+
+    def _counted_ahead(self, protected_s: int) -> int:
+        """The seconds of a slice that count in standing ahead of use. Capped, as most jobs end early."""
+        return min(protected_s, self.settings.max_slice_s)
 
     # Setting up
 
     def nodes_of(self, placement: Iterable[NodeId]) -> list[NodeState]:
         return [self.nodes[node_id] for node_id in placement if node_id in self.nodes]
 
-    def _seat(self, runs: Iterable[Run]) -> None:
+    def _add_holders(self, runs: Iterable[Run]) -> None:
         # The planner's hottest loop, hence the local names.
-        now, nodes, shares, funded = self.now, self.nodes, self.shares, self.funded
-        margin = self.free_by(0, 0)
+        now, nodes, shares = self.now, self.nodes, self.shares
+        margin, long_until = self.free_by(0, 0), now + self.settings.max_slice_s
         for run in runs:
             job = run.job
             project = shares[job.project]
@@ -202,20 +221,26 @@ class Board:
                 if node := nodes.get(node_id):
                     node.holders[holder] = gpus
                     node.free -= gpus
+                    if run.slice_ends_at > long_until and run.slice_ends_at > node.protected_until:
+                        node.protected_until = run.slice_ends_at
                     if job.cpus_per_gpu or job.memory_mb_per_gpu:
                         node.is_uneven = True
                 if not node or not node.spec.reachable:
                     holder.open, holder.free_by = False, NEVER
 
-            if run.kill_at is not None:
-                self._see_leaving(holder, run.kill_at)
-            elif run.funded:
-                for share in project.lineage:
-                    funded[share].append(holder)
-                if run.parked:
-                    self.parked.append(holder)
-            else:
-                self.spare.append(holder)
+            self._file(holder)
+
+    def _file(self, holder: Holder) -> None:
+        run = holder.run
+        if run.kill_at is not None:
+            self._see_leaving(holder, run.kill_at)
+        elif run.funded:
+            for share in holder.project.lineage:
+                self.funded[share].append(holder)
+            if run.parked:
+                self.parked.append(holder)
+        else:
+            self.spare.append(holder)
 
     def _see_leaving(self, holder: Holder, kill_at: int) -> None:
         holder.open, holder.leaving = False, True
@@ -232,10 +257,10 @@ class Board:
                 account.add(sum([holder.job.gpus for holder in own]), to_come)
 
     def _count_rest_of_slice(self, holder: Holder) -> int:
-        job, left = holder.job, holder.run.slice_ends_at - self.now
+        job, left = holder.job, self._counted_ahead(holder.run.slice_ends_at - self.now)
         if left <= 0:
             return 0
         holder.project.add_use_of(job.user, job.gpus * left)
         if self.is_long(holder):
-            self.long_slices.add(job.gpus, holder.project)
+            self.cap.add(job.gpus, holder.project)
         return job.gpus * left

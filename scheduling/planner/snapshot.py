@@ -28,18 +28,36 @@ class Settings:
     # While new runs come and go, a job waits up to this long for GPUs to come free before it preempts.
     # Within its share it waits a quarter of it.
     patience_s: int = 220
+    # A gang within its share that would wait longer preempts one-node runs: see preemption/own_share.py.
+    gang_wait_s: int = HOUR
     quick_max_gpus: int = 2
     quick_max_slice_s: int = 900
     # The part of the pool kept free for quick jobs, rounded down to whole GPUs.
     quick_reserve_percent: float = 0.5
-    # A slice above this is a long slice, and all long slices together hold a capped part of the pool.
+    # Longer protection than this is capped: see ordering/protection_cap.py.
     max_slice_s: int = 8 * HOUR
-    long_slice_percent: float = 25.0
+    # How long an uninterrupted job is protected if it names no time limit.
+    default_limit_s: int = 3 * DAY
+    # The longest time limit that a job may ask for, or None for no maximum.
+    max_limit_s: int | None = None
+    # How much of an uninterrupted job's protection the budget must cover at its start.
+    covered_s: int = HOUR
+    # The part of an idle account's weight that other projects' long protection must leave available.
+    kept_for_absent_percent: float = 25.0
     spare_max_grace_s: int = 60
     # What a promise allows for the dispatcher to see that GPUs are free and to hand them over.
     handover_s: int = 30
     # A run still there this long after its grace is stuck, and its GPUs are no longer waited for.
     stuck_after_s: int = 120
+
+    def protection_s(self, *, limit_s: int | None, lost_run_s: int = 0) -> int:
+        """How long an uninterrupted job is protected: its time limit, or else the default.
+
+        A job that lost a run needs longer than that run, so its default is at least twice as long.
+        """
+        seconds = limit_s or max(self.default_limit_s, 2 * lost_run_s)
+        # A limit that was accepted stands, even if the pool's longest has since been lowered.
+        return seconds if limit_s and not lost_run_s else min(seconds, self.max_limit_s or seconds)
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,6 +103,7 @@ class Job:
     project: AccountId
     user: UserId
     gpus: int
+    # How long a funded run of it is protected: its slice or, if it is uninterrupted, its time limit.
     slice_s: int
     grace_s: int
     # Its place in the queue, which a preemption keeps.
@@ -103,6 +122,14 @@ class Job:
     excluded_nodes: frozenset[NodeId] = frozenset()
     # When it came back to the queue after its last run. None for a job that has never run.
     requeued_at: int | None = None
+    # How much of `slice_s` the budget must cover at its start. None for all of it.
+    covered_s: int | None = None
+    # False until the job is seen to save a checkpoint. Until then, preempting it loses its whole run.
+    saves: bool = True
+    # How long its next or present run may last. Only forecasts use it.
+    limit_s: int | None = None
+    # A workload can mark a job as quick although its time limit is longer than a quick job's slice.
+    marked_quick: bool = False
 
     @property
     def waiting_since(self) -> int:
@@ -128,6 +155,8 @@ class Run:
     displaced: frozenset[AccountId] = frozenset()
     # All of its GPUs have been idle for long.
     parked: bool = False
+    # For an uninterrupted run that may have its lost protection back: when that protection would end.
+    protection_due_until: int | None = None
 
 
 @dataclass(frozen=True, slots=True)

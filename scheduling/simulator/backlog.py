@@ -3,7 +3,7 @@
 from bisect import insort
 from collections.abc import Collection, Iterable, Iterator
 
-from scheduling.planner.shapes import needs_of
+from scheduling.planner.placement.shapes import needs_of
 from scheduling.planner.snapshot import Job, JobId
 
 
@@ -43,5 +43,6 @@ def _kind(job: Job) -> tuple:
     return (
         (job.project, job.user, job.priority),
         (job.gpus, job.slice_s, job.grace_s, job.funded, job.requeued_at is None),
+        (job.covered_s, job.marked_quick),
         needs_of(job),
     )

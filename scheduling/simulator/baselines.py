@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Callable
 
-from scheduling.planner.board import Board
 from scheduling.planner.decisions import Decisions, Reason, Why
-from scheduling.planner.placement import place
+from scheduling.planner.placement.packing import place
+from scheduling.planner.pool_state import PoolState
 from scheduling.planner.snapshot import AccountId, Job, Snapshot
 
 
@@ -25,7 +25,7 @@ def quota(snapshot: Snapshot) -> Decisions:
 def _start_oldest_first(snapshot: Snapshot, is_allowed: Callable[[Job, int], bool]) -> Decisions:
     if not snapshot.waiting:
         return Decisions()
-    board = Board(snapshot)
+    board = PoolState(snapshot)
     held: Counter[AccountId] = Counter()
     for run in snapshot.runs:
         held[run.job.project] += run.job.gpus

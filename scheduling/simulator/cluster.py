@@ -4,9 +4,11 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from scheduling.planner.decisions import Decisions
+from scheduling.planner.ordering.balance import slice_cost
 from scheduling.planner.snapshot import AccountId, Job, JobId, Run, Snapshot
 
 from .backlog import Backlog
+from .forecasting.changes import Change
 from .usage import Usage
 
 Policy = Callable[[Snapshot], Decisions]
@@ -24,6 +26,7 @@ class Cluster:
         self.waiting = {job.id: job for job in first.waiting}
         self._backlog = Backlog(first.waiting)
         self._first = first
+        self._nodes = first.nodes
         self._reservations = first.reservations
         self._replacements = {replacement.job: replacement for replacement in first.replacements}
         self._usage = Usage(first.accounts, first.now, first.settings.standing_window_s)
@@ -60,7 +63,7 @@ class Cluster:
             now=self.now,
             settings=self._first.settings,
             accounts=self._usage.accounts(self.now, self._free_balances()),
-            nodes=self._first.nodes,
+            nodes=self._nodes,
             runs=list(self.runs.values()),
             waiting=waiting,
             reservations=self._reservations,
@@ -71,6 +74,9 @@ class Cluster:
     def apply(self, decisions: Decisions) -> None:
         for notice in decisions.preemptions:
             self.runs[notice.job] = replace(self.runs[notice.job], kill_at=notice.kill_at)
+        for run in map(self.runs.__getitem__, decisions.protected_again):
+            until = run.protection_due_until or run.slice_ends_at
+            self.runs[run.job.id] = replace(run, slice_ends_at=until, protection_due_until=None)
         for start in decisions.starts:
             job = self.waiting.pop(start.job)
             self._backlog.remove(job)
@@ -90,13 +96,38 @@ class Cluster:
         self._reservations = decisions.reservations
 
     def advance(self, time: int) -> None:
-        """Moves the clock. A run past its slice turns spare if its project has by then run out."""
+        """Moves the clock. A run that has used what it set aside turns spare if its project has run out."""
         self.now = time
         if spent := {project for project, balance in self._free_balances().items() if balance <= 0}:
             for run in list(self.runs.values()):
-                if run.funded and run.job.project in spent and run.slice_ends_at <= time and not run.kill_at:
+                if run.funded and run.job.project in spent and covered_until(run) <= time and not run.kill_at:
                     self._meter(run, -run.job.gpus)
-                    self.runs[run.job.id] = replace(run, funded=False)
+                    self.runs[run.job.id] = replace(
+                        run, funded=False, slice_ends_at=min(run.slice_ends_at, time)
+                    )
+
+    def change(self, change: Change) -> None:
+        if changed := {node.id: node for node in change.nodes}:
+            self._nodes = [changed.get(node.id, node) for node in self._nodes]
+        for account, weight in change.weights.items():
+            self._usage.reweigh(account, weight)
+        for project in change.funding.keys() & self._funds.keys():
+            funding, charged = change.funding[project], self._usage.charged(project, self.now)
+            left = max(self._funds[project] - charged, 0)
+            self._funds[project] = charged + min(left + funding.begun, funding.at_most)
+            self._fund_again(project)
+        self.advance(self.now)
+
+    def _fund_again(self, project: AccountId) -> None:
+        """As in the portal, a run that had turned spare is charged again, and gets no slice."""
+        balance = self._free_balances()[project]
+        for run in list(self.runs.values()):
+            job = run.job
+            is_unfunded = job.project == project and job.funded and not (run.funded or run.kill_at)
+            if is_unfunded and slice_cost(job) <= balance:
+                balance -= slice_cost(job)
+                self.runs[job.id] = replace(run, funded=True)
+                self._meter(self.runs[job.id], job.gpus)
 
     def submit(self, job: Job) -> None:
         self.waiting[job.id] = job
@@ -125,5 +156,11 @@ class Cluster:
         for run in self.runs.values() if amounts else ():
             job = run.job
             if run.funded and job.project in amounts:
-                amounts[job.project] += job.gpus * (max(run.slice_ends_at - self.now, 0) + job.grace_s)
+                amounts[job.project] += job.gpus * (max(covered_until(run) - self.now, 0) + job.grace_s)
         return amounts
+
+
+def covered_until(run: Run) -> int:
+    """Until when the hours that the run has set aside pay for it."""
+    covered_s = run.job.covered_s
+    return min(run.slice_ends_at, run.started_at + covered_s) if covered_s else run.slice_ends_at

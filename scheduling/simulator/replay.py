@@ -1,7 +1,8 @@
 """Replays a workload through a policy, event by event. The policy never learns how long a job takes."""
 
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from heapq import heappop, heappush
 from typing import Literal
 
@@ -10,7 +11,7 @@ from scheduling.planner.snapshot import Account, AccountId, Job, JobId, Node, Ru
 
 from . import baselines
 from .cluster import Cluster, Policy
-from .workload import SimulatedRun, Workload
+from .workload import SimulatedRun, Workload, WorkloadJob
 
 # A preempted run holds its GPUs this long after its notice, and makes no progress.
 GRACE_S = 60
@@ -37,11 +38,12 @@ class _Replay:
     def __init__(self, workload: Workload, policy: Policy, settings: Settings) -> None:
         self._workload = workload
         self._policy = policy
+        self._settings = settings
         account_ids, accounts = _accounts(workload)
         size = workload.gpus_per_node
         nodes = [Node(id=index, cluster=0, gpus=size, installed_gpus=size) for index in range(workload.nodes)]
         self._cluster = Cluster(Snapshot(0, settings, accounts, nodes, runs=(), waiting=()))
-        self._arrivals = deque(sorted(_jobs(workload, account_ids), key=lambda job: job.queued_at))
+        self._arrivals = deque(sorted(_jobs(workload, account_ids, settings), key=lambda job: job.queued_at))
         self._work_left = [job.duration_s for job in workload.jobs]
         # When each run ends and how. The heap may also hold ends that a notice has since replaced.
         self._ends: dict[JobId, tuple[int, Literal["done", "preempted"]]] = {}
@@ -91,7 +93,17 @@ class _Replay:
             time, job_id = heappop(heap)
             if not self._is_replaced(time, job_id):
                 _, outcome = self._ends.pop(job_id)
-                self._record(self._cluster.end(job_id, requeue=outcome == "preempted"), outcome)
+                run = self._cluster.end(job_id, requeue=False)
+                self._record(run, outcome)
+                if outcome == "preempted":
+                    self._requeue(run)
+
+    def _requeue(self, run: Run) -> None:
+        job, now = run.job, self._cluster.now
+        if job.funded and not job.saves:
+            protected_s = self._settings.protection_s(limit_s=job.limit_s, lost_run_s=now - run.started_at)
+            job = replace(job, slice_s=protected_s)
+        self._cluster.submit(replace(job, requeued_at=now))
 
     def _decide(self) -> int | None:
         cluster = self._cluster
@@ -105,8 +117,9 @@ class _Replay:
         for notice in decisions.preemptions:
             done_at, _ = self._ends[notice.job]
             if done_at > notice.kill_at:
-                # A run told to stop while it is still reloading has got nothing done.
-                self._work_left[notice.job] = min(self._work_left[notice.job], done_at - cluster.now)
+                if self._workload.jobs[notice.job].saves:
+                    # A run told to stop while it is still reloading has got nothing done.
+                    self._work_left[notice.job] = min(self._work_left[notice.job], done_at - cluster.now)
                 self._end_at(notice.kill_at, notice.job, "preempted")
         return decisions.wake_at
 
@@ -125,6 +138,9 @@ class _Replay:
 def _accounts(workload: Workload) -> tuple[dict[str, AccountId], list[Account]]:
     """The tree that the projects' paths spell out. A project without a budget has weight 0."""
     projects = dict.fromkeys((job.account for job in workload.jobs), 0.0) | dict(workload.weights)
+    # As in a live pool, weights that add up to more than there is shrink in proportion.
+    if (granted := sum(projects.values())) > (gpus := workload.nodes * workload.gpus_per_node):
+        projects = {project: weight * gpus / granted for project, weight in projects.items()}
     weights: dict[str, float] = {}
     for project, weight in sorted(projects.items()):
         parts = project.split("/")
@@ -142,10 +158,10 @@ def _accounts(workload: Workload) -> tuple[dict[str, AccountId], list[Account]]:
     return {project: ids[leaf] for project, leaf in leaves.items()}, accounts
 
 
-def _jobs(workload: Workload, account_ids: Mapping[str, AccountId]) -> list[Job]:
+def _jobs(workload: Workload, account_ids: Mapping[str, AccountId], settings: Settings) -> Iterator[Job]:
     user_ids: dict[str, int] = {}
-    return [
-        Job(
+    for index, job in enumerate(workload.jobs):
+        planned = Job(
             id=index,
             project=account_ids[job.account],
             user=user_ids.setdefault(job.user, len(user_ids)),
@@ -155,6 +171,15 @@ def _jobs(workload: Workload, account_ids: Mapping[str, AccountId]) -> list[Job]
             queued_at=job.submit_s,
             funded=job.slice_s > 0,
             priority=job.priority,
+            saves=job.saves,
         )
-        for index, job in enumerate(workload.jobs)
-    ]
+        yield _uninterrupted(planned, job, settings) if job.is_uninterrupted else planned
+
+
+def _uninterrupted(planned: Job, job: WorkloadJob, settings: Settings) -> Job:
+    return replace(
+        planned,
+        slice_s=settings.protection_s(limit_s=job.allowed_s),
+        limit_s=job.allowed_s,
+        marked_quick=job.slice_s <= settings.quick_max_slice_s,
+    )

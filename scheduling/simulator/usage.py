@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from scheduling.planner.snapshot import Account, AccountId, UserId
 
@@ -48,6 +48,9 @@ class Usage:
         self._echoes.append((time + self._window_s, meters, -gpus))
         if project in self._charged:
             self._charged[project].bend(time, gpus)
+
+    def reweigh(self, account: AccountId, weight: float) -> None:
+        self._accounts[account] = replace(self._accounts[account], weight=weight)
 
     def charged(self, project: AccountId, now: int) -> int:
         meter = self._charged[project]

@@ -17,6 +17,20 @@ class WorkloadJob:
     # 0 for a spare job.
     slice_s: int
     priority: int = 0
+    limit_s: int | None = None
+    # A job that never saves is uninterrupted, unless it is spare. Its slice only tells whether it is quick.
+    saves: bool = True
+    # If not, `saves` is only what is assumed for now: see futures.py.
+    saves_is_known: bool = True
+
+    @property
+    def is_uninterrupted(self) -> bool:
+        return bool(self.slice_s) and not self.saves
+
+    @property
+    def allowed_s(self) -> int | None:
+        """Its limit, raised to its duration if that is longer. No job times out in a replay."""
+        return self.limit_s and max(self.limit_s, self.duration_s)
 
 
 @dataclass(frozen=True, slots=True)

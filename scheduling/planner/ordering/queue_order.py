@@ -6,23 +6,24 @@ from heapq import heappop, heappush
 from math import inf
 from operator import attrgetter
 
-from .board import Board
+from scheduling.planner.pool_state import PoolState
+from scheduling.planner.snapshot import AccountId, Job, UserId
+
 from .shares import Share
-from .snapshot import AccountId, Job, UserId
 
 # One member's jobs of one priority in one project, oldest first.
 Lane = deque[Job]
 
 
-class Line:
-    """Yields each job once. The order follows the board, so a start moves its account back.
+class QueueOrder:
+    """Yields each job once, in turn. The order is live: starting a job can move its account back.
 
     Each account keeps a heap of its children, and each project a heap of its lanes. An entry ends with
     the job that would come next from there.
     """
 
-    def __init__(self, board: Board, jobs: Iterable[Job]) -> None:
-        self._board = board
+    def __init__(self, state: PoolState, jobs: Iterable[Job]) -> None:
+        self._state = state
         self._top: list[tuple] = []
         self._heaps: dict[Share, list[tuple]] = {}
 
@@ -34,28 +35,28 @@ class Line:
             else:
                 lanes[key] = deque([job])
         for lane in lanes.values():
-            self._queue_lane(board.shares[lane[0].project], lane)
+            self._queue_lane(state.shares[lane[0].project], lane)
 
         waiting = {share: None for project in self._heaps for share in project.lineage}
         for share in sorted(waiting, key=lambda share: -len(share.lineage)):
             self._queue_account(share)
 
     def __iter__(self) -> Iterator[Job]:
-        board = self._board
+        state = self._state
         while self._top:
             job = self._top[0][-1]
-            project = board.shares[job.project]
+            project = state.shares[job.project]
             heappop(self._top)
             for share in project.lineage[:-1]:
                 heappop(self._heaps[share])
 
-            # The project keeps the turn until a move, or a larger job, may have cost it its place.
+            # Keep yielding this project's jobs until the state changes or a larger job may lower its rank.
             headrooms = [share.weight - share.held for share in project.lineage]
             largest = min([room for room in headrooms if room >= job.gpus], default=inf)
-            moves, lanes = board.moves, self._heaps[project]
-            while lanes and lanes[0][-1].gpus <= largest and board.moves == moves:
+            moves, lanes = state.moves, self._heaps[project]
+            while lanes and lanes[0][-1].gpus <= largest and state.moves == moves:
                 lane = heappop(lanes)[-2]
-                while lane and lane[0].gpus <= largest and board.moves == moves:
+                while lane and lane[0].gpus <= largest and state.moves == moves:
                     yield lane.popleft()
                 if lane:
                     self._queue_lane(project, lane)
@@ -72,5 +73,5 @@ class Line:
         if heap := self._heaps[share]:
             job = heap[0][-1]
             entry = share.rank(job.gpus), job.queued_at, job.id, job
-            above = self._heaps.setdefault(share.lineage[-2], []) if len(share.lineage) > 1 else self._top
+            above = self._heaps.setdefault(share.parent, []) if share.parent else self._top
             heappush(above, entry)

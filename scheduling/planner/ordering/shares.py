@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from math import inf
 
-from .decisions import Figures
-from .snapshot import Account, AccountId, Job, UserId
+from scheduling.planner.decisions import ShareFigures
+from scheduling.planner.snapshot import Account, AccountId, UserId
 
 
 class Share:
@@ -25,7 +25,7 @@ class Share:
 
     def __init__(self, account: Account, window_s: int) -> None:
         self.id = account.id
-        # A weight that was scaled may be a hair under the whole number of GPUs that it stands for.
+        # Round off float error: a scaled weight can fall just below the whole number that it stands for.
         self.weight = round(account.weight, 9)
         self.entitled = account.entitled or account.weight * window_s
         self.balance = inf if account.free_balance is None else account.free_balance
@@ -39,6 +39,10 @@ class Share:
         # The children of its parent, itself included.
         self.siblings: list[Share] = []
 
+    @property
+    def parent(self) -> "Share | None":
+        return self.lineage[-2] if len(self.lineage) > 1 else None
+
     def _standing(self) -> float:
         return self.use / self.entitled if self.weight > 0 else inf
 
@@ -49,18 +53,18 @@ class Share:
         return all(share.is_within(asking) for share in self.lineage)
 
     def is_short(self, asking: int) -> bool:
-        """Whether it asks for GPUs that its weight covers, in full or, if it has saved, in part."""
+        """Whether the weight covers the GPUs asked for: all of them or, at a standing up to 1, some."""
         return self.held + asking <= self.weight or (self.standing <= 1 and self.held < self.weight)
 
     def surplus_for(self, rival: "Share", asking: int) -> float:
-        """How many of its GPUs are open to a sibling's ordinary claims. None, if this is 0 or less.
+        """How many of this account's GPUs are open to the rival's ordinary claims (0 or less: none).
 
-        Above a standing of 1 it has no share, but it gives up its weight only to one that is short.
+        Normally those above its weight. All of them if its standing is above 1 and the rival is short.
         """
         return inf if self.standing > 1 and rival.is_short(asking) else self.held - self.weight
 
     def rank(self, asking: int) -> tuple[bool, bool, float]:
-        """Lowest goes first among siblings: within the share, then short, then by standing."""
+        """The sort key among siblings: within the share first, then short, then the lowest standing."""
         return not self.is_within(asking), not self.is_short(asking), self.standing
 
     def use_of(self, member: UserId) -> int:
@@ -76,16 +80,8 @@ class Share:
     def add_use_of(self, member: UserId, use: int) -> None:
         self.use_by_member[member] = self.use_of(member) + use
 
-    def add_slice(self, job: Job) -> None:
-        self.add(job.gpus, job.gpus * job.slice_s)
-        self.add_use_of(job.user, job.gpus * job.slice_s)
-
-    def remove_slice(self, job: Job) -> None:
-        self.add(-job.gpus, -job.gpus * job.slice_s)
-        self.add_use_of(job.user, -job.gpus * job.slice_s)
-
-    def figures(self, asking: int = 0) -> Figures:
-        return Figures(self.id, self.weight, self.held + asking, self.standing, self.is_within(asking))
+    def figures(self, asking: int = 0) -> ShareFigures:
+        return ShareFigures(self.id, self.weight, self.held + asking, self.standing, self.is_within(asking))
 
 
 def build_tree(accounts: Iterable[Account], window_s: int) -> dict[AccountId, Share]:

@@ -2,105 +2,106 @@
 
 from collections import Counter
 
-from . import last_resort
-from .board import Board
-from .claims import Claims
-from .decisions import Reason, Why
-from .nodes import NEVER, Ask
-from .patience import Patience
-from .placement import place
-from .promises import earliest_room, ready_at, take
+from scheduling.planner.decisions import Reason, Why
+from scheduling.planner.nodes import NEVER, Ask
+from scheduling.planner.placement.packing import place
+from scheduling.planner.placement.shapes import needs_of
+from scheduling.planner.pool_state import PoolState
+from scheduling.planner.preemption import no_other_room, own_share
+from scheduling.planner.preemption.claim_index import Reach, Targets
+from scheduling.planner.preemption.claims import Claims, is_overdue
+from scheduling.planner.preemption.patience import Patience
+from scheduling.planner.preemption.repacking import keep_new_places, movable_runs, new_places_for
+from scheduling.planner.preemption.victims import Room, cheapest_room_now
+from scheduling.planner.reservations.promises import earliest_room, ready_at, take
+from scheduling.planner.snapshot import AccountId, Job, JobId, Placement
+
 from .quick_reserve import keep_gpus_free, may_take_kept, top_up
-from .repacking import keep_seats, movable_runs, seats_for
-from .shapes import needs_of
 from .shares import Share
-from .snapshot import AccountId, Job, JobId, Placement
-from .targets import Reach, Targets
-from .victims import Room, cheapest_room_now
 
 
 class Turns:
-    def __init__(self, board: Board) -> None:
-        self._board = board
-        self._targets = Targets(board)
-        self._patience = Patience(board)
-        # The jobs that hold back from preempting, and until when.
+    def __init__(self, state: PoolState) -> None:
+        self._state = state
+        self._targets = Targets(state)
+        self._patience = Patience(state)
+        # The jobs that wait for GPUs to come free before they preempt, and until when.
         self.patient: dict[JobId, int] = {}
         self._promised: Counter[AccountId] = Counter()
-        for promise in board.promises.values():
+        for promise in state.promises.values():
             if not promise.earmarked:
                 self._promised[promise.job.project] += promise.job.gpus
-        # Kinds of job that have been tried in vain. Jobs of one kind get one answer.
+        # Kinds of job that found no room in this pass, so that similar jobs skip the search.
         self._no_free_gpus: set[tuple] = set()
         self._no_repacking: set[tuple] = set()
-        # With the shortest time that was asked for, since a longer job fits no better.
+        # Maps each kind to the shortest length that found no room, since a longer job fits no better.
         self._no_room: dict[tuple, int] = {}
         self._in_the_way: dict[tuple[AccountId, int, int], tuple[list[Share], int]] = {}
 
     def take_turn(self, job: Job) -> None:
         room = None
-        if job.gpus <= self._board.free_gpus:
+        if job.gpus <= self._state.free_gpus:
             if self._start(job):
                 return
             room = self._room_by_repacking(job)
-        if not self._board.is_cut_short and (room := room or self._room_by_claims(job)):
+        if not self._state.is_cut_short and (room := room or self._room_by_claims(job)):
             self._take(job, room)
 
     def _start(self, job: Job) -> bool:
-        board = self._board
-        kind = job.gpus, board.length_that_matters(job), needs_of(job)
-        if kind in self._no_free_gpus and job.id not in board.promises:
+        state = self._state
+        kind = job.gpus, state.length_that_matters(job), needs_of(job)
+        if kind in self._no_free_gpus and job.id not in state.promises:
             return False
-        ask = board.ask(job, board.now, may_take_kept=may_take_kept(board, job))
-        placement = place(board, ask)
+        ask = state.ask(job, state.now, may_take_kept=may_take_kept(state, job))
+        placement = place(state, ask)
         if placement is None:
             self._no_free_gpus.add(kind)
             return False
 
         self._forget_promise(job)
-        board.start(job, placement, _reason_to_start(board, ask, placement))
-        top_up(board)
+        state.start(job, placement, _reason_to_start(state, ask, placement))
+        top_up(state)
         return True
 
     def _take(self, job: Job, room: Room) -> None:
-        board = self._board
+        state = self._state
         self._forget_promise(job)
-        seats = seats_for(board, job, room) or {}
-        take(board, job, room)
-        keep_seats(board, seats)
-        if not board.promises[job.id].earmarked:
+        new_places = new_places_for(state, job, room) or {}
+        take(state, job, room)
+        keep_new_places(state, new_places)
+        if not state.promises[job.id].earmarked:
             self._promised[job.project] += job.gpus
-        self._targets = Targets(board)
-        keep_gpus_free(board)
+        self._targets = Targets(state)
+        keep_gpus_free(state)
 
     def _forget_promise(self, job: Job) -> None:
-        """The job is about to give up its reservation for something sooner, which frees those GPUs."""
-        if job.id in self._board.promises:
+        """Stops counting the promise that the job gives up. That frees GPUs, so failed searches reset."""
+        if job.id in self._state.promises:
             self._promised[job.project] -= job.gpus
             self._no_free_gpus.clear()
             self._no_room.clear()
 
     def _room_by_repacking(self, job: Job) -> Room | None:
-        """There are enough free GPUs, but they are scattered."""
+        """Room made by moving small runs, for when enough GPUs are free but they are scattered."""
         kind = job.gpus, needs_of(job)
-        if self._board.is_cut_short or kind in self._no_repacking:
+        if self._state.is_cut_short or kind in self._no_repacking:
             return None
-        room = cheapest_room_now(self._board, job, movable_runs(self._board, job))
+        room = cheapest_room_now(self._state, job, movable_runs(self._state, job))
         if room and self._is_worth_taking(job, room):
             return room
         self._no_repacking.add(kind)
         return None
 
     def _room_by_claims(self, job: Job) -> Room | None:
-        board = self._board
-        has_promise = job.id in board.promises
+        state = self._state
+        has_promise = job.id in state.promises
         kind = job.project, job.user, job.priority, job.gpus, needs_of(job)
-        seconds = board.length_that_matters(job)
+        seconds = state.length_that_matters(job)
         if seconds >= self._no_room.get(kind, NEVER) and not has_promise:
             return None
 
         reach = self._targets.index_for(job).reach(job)
-        missing = max(job.gpus - board.free_gpus, 1)
+        missing = max(job.gpus - state.free_gpus, 1)
         if reach.now >= missing:
             if not has_promise and (until := self._patience.ends_at(job)):
                 self.patient[job.id] = until
@@ -108,60 +109,78 @@ class Turns:
             if room := self._room_now(job):
                 return room
         if has_promise:
-            return None
+            return self._sooner_for_gang(job, state.promises[job.id].at)
         if self._may_be_promised(job) and (room := self._room_later(job, reach, missing)):
-            return room
+            return self._sooner_for_gang(job, max(victim.free_by for victim in room.victims)) or room
         self._no_room[kind] = seconds
         return None
 
     def _room_now(self, job: Job) -> Room | None:
-        board = self._board
+        state = self._state
         claims = self._targets.index_for(job).claims(job, only_open=True)
-        movable = movable_runs(board, job)
+        movable = movable_runs(state, job)
         for choice in (claims | movable, claims) if movable else (claims,):
-            room = cheapest_room_now(board, job, choice, may_take_kept=may_take_kept(board, job))
+            room = cheapest_room_now(state, job, choice, may_take_kept=may_take_kept(state, job))
             if room and self._is_worth_taking(job, room):
                 return room
         return None
 
+    def _sooner_for_gang(self, job: Job, promised_at: int) -> Room | None:
+        state = self._state
+        room = own_share.room_for_gang(state, job, promised_at, may_take_kept=may_take_kept(state, job))
+        return room if room and ready_at(state, room) < promised_at else None
+
     def _is_worth_taking(self, job: Job, room: Room) -> bool:
-        promise = self._board.promises.get(job.id)
-        is_sooner = promise is None or ready_at(self._board, room) < promise.at
-        return is_sooner and seats_for(self._board, job, room) is not None
+        promise = self._state.promises.get(job.id)
+        is_sooner = promise is None or ready_at(self._state, room) < promise.at
+        return is_sooner and new_places_for(self._state, job, room) is not None
 
     def _may_be_promised(self, job: Job) -> bool:
-        """A promise outlives the claim behind it, so beyond its share a project gets one at a time."""
+        """Whether the job may get a promise.
+
+        A promise stands even if its claim lapses, so a project beyond its share gets one at a time.
+        """
         promised = self._promised[job.project]
-        return not promised or self._board.shares[job.project].is_within(promised + job.gpus)
+        return not promised or self._state.shares[job.project].is_within(promised + job.gpus)
 
     def _room_later(self, job: Job, reach: Reach, missing: int) -> Room | None:
         """The room that the ends of slices will make or, as a last resort, room in others' shares."""
-        board, index = self._board, self._targets.index_for(job)
+        state, index = self._state, self._targets.index_for(job)
         if reach.later >= missing and (room := self._earliest(job, index.claims(job, only_open=False))):
             return room
+        if room := self._room_in_others_shares(job, reach, missing):
+            return room
+        if own_share.is_within(state, job) and (reach.later >= missing or is_overdue(state, job)):
+            return own_share.room_among_all_runs(state, job, may_take_kept=may_take_kept(state, job))
+        return None
 
+    def _room_in_others_shares(self, job: Job, reach: Reach, missing: int) -> Room | None:
+        state = self._state
         accounts, held = self._accounts_in_the_way(job)
         if not accounts or reach.later + held < missing:
             return None
-        if last_resort.other_room_exists(board, job):
+        if no_other_room.other_room_exists(state, job):
             return None
-        return self._earliest(job, last_resort.widest_claims(board, job, accounts))
+        claims = no_other_room.widest_claims(state, job, accounts)
+        return self._earliest(job, no_other_room.sparing_projects_shares(claims)) or self._earliest(
+            job, claims
+        )
 
     def _accounts_in_the_way(self, job: Job) -> tuple[list[Share], int]:
-        board = self._board
-        key = job.project, job.gpus, board.moves
+        state = self._state
+        key = job.project, job.gpus, state.moves
         if key not in self._in_the_way:
-            accounts = last_resort.accounts_in_the_way(board, job)
+            accounts = no_other_room.accounts_in_the_way(state, job)
             self._in_the_way[key] = accounts, sum(account.held for account in accounts)
         return self._in_the_way[key]
 
     def _earliest(self, job: Job, claims: Claims) -> Room | None:
-        return earliest_room(self._board, job, claims, may_take_kept=may_take_kept(self._board, job))
+        return earliest_room(self._state, job, claims, may_take_kept=may_take_kept(self._state, job))
 
 
-def _reason_to_start(board: Board, ask: Ask, placement: Placement) -> Reason:
-    for node in board.nodes_of(placement):
+def _reason_to_start(state: PoolState, ask: Ask, placement: Placement) -> Reason:
+    for node in state.nodes_of(placement):
         for promise in node.promises.values():
             if promise.job is not ask.job and ask.free_by <= promise.at:
                 return Reason(Why.BACKFILL, other_job=promise.job.id, at=promise.at)
-    return Reason(Why.FREE_GPUS, own=board.shares[ask.job.project].figures(ask.job.gpus))
+    return Reason(Why.FREE_GPUS, own=state.shares[ask.job.project].figures(ask.job.gpus))

@@ -2,26 +2,27 @@
 
 from collections.abc import Container, Iterable, Mapping
 
-from .board import Board
-from .nodes import Ask, Holder, NodeState
+from scheduling.planner.nodes import Ask, Holder, NodeState
+from scheduling.planner.pool_state import PoolState
+from scheduling.planner.snapshot import Job, NodeId, Placement
+
 from .resources import whole_size
 from .shapes import Shape, fewest_switches, suits
-from .snapshot import Job, Placement
 
 
-def place(board: Board, ask: Ask) -> Placement | None:
+def place(state: PoolState, ask: Ask) -> Placement | None:
     """A placement on which the job can start now, if there is one."""
     job = ask.job
-    if job.gpus > board.free_gpus:
+    if job.gpus > state.free_gpus:
         return None
     options = []
-    for shape in board.shapes.of(job):
-        nodes = [node for node in board.roomy.values() if node.free >= shape.part]
+    for shape in state.shapes.of(job):
+        nodes = [node for node in state.roomy.values() if node.free >= shape.part]
         rooms = rooms_in(shape, nodes, ask)
         if rooms and shape.fits(job, rooms):
             group = next(group for groups in fewest_switches(shape, job, rooms) for group in groups)
-            options.append(lay_out(shape, job, group))
-    return min(options, key=lambda placement: _looseness(board, placement), default=None)
+            options.append(lay_out(state, shape, job, group))
+    return min(options, key=lambda placement: _looseness(state, placement), default=None)
 
 
 def rooms_in(
@@ -38,13 +39,17 @@ def rooms_in(
     }
 
 
-def lay_out(shape: Shape, job: Job, rooms: Mapping[NodeState, int]) -> Placement:
-    """Chooses among nodes on which the shape is known to fit."""
-    tightest_first = sorted(
-        (node for node, room in rooms.items() if room >= shape.part),
-        # Reserved nodes come first: a job that fits there leaves the others to jobs that do not.
-        key=lambda node: (not node.promises, max(rooms[node], node.free), node.id),
-    )
+def lay_out(state: PoolState, shape: Shape, job: Job, rooms: Mapping[NodeState, int]) -> Placement:
+    """Picks the nodes for a shape that is known to fit in `rooms`, and returns the GPUs on each."""
+    protected_until = state.long_protection_until(job)
+
+    def preference(node: NodeState) -> tuple[bool, int, int, NodeId]:
+        # Promised nodes come first, which leaves the others to jobs too long to run before a promise. A run
+        # under long protection cannot be moved later, so it prefers nodes protected for as long.
+        outstays_s = max(protected_until - node.protected_until, 0)
+        return not node.promises, outstays_s, max(rooms[node], node.free), node.id
+
+    tightest_first = sorted((node for node, room in rooms.items() if room >= shape.part), key=preference)
     placement = {}
     for size, count in shape.whole.items():
         whole = [node for node in tightest_first if rooms[node] == size == whole_size(node.spec, job)]
@@ -53,6 +58,6 @@ def lay_out(shape: Shape, job: Job, rooms: Mapping[NodeState, int]) -> Placement
     return placement | dict.fromkeys(others[: shape.nodes - len(placement)], shape.part)
 
 
-def _looseness(board: Board, placement: Placement) -> tuple[int, int, int]:
-    nodes = board.nodes_of(placement)
+def _looseness(state: PoolState, placement: Placement) -> tuple[int, int, int]:
+    nodes = state.nodes_of(placement)
     return len(nodes), len({node.spec.switch for node in nodes}), sum(node.free for node in nodes)

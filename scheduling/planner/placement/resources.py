@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from .snapshot import Job, Node
+from scheduling.planner.snapshot import Job, Node
 
 # A job, and the GPUs that it has on one node.
 Load = tuple[Job, int]
@@ -26,7 +26,7 @@ def whole_size(node: Node, job: Job) -> int:
 
 
 def gpus_left(node: Node, loads: Iterable[Load], job: Job | None = None) -> int:
-    """How many GPUs the job can use beside these loads. Without a job, one that names no needs."""
+    """How many GPUs the job can use beside these loads. With no job, assumes the node's proportion."""
     gpus, cpus, memory_mb = node.gpus, node.cpus, node.memory_mb
     needs = usual_cpus, usual_memory_mb = _proportion(node)
     # This is `needs_per_gpu` for each load, without a call in a hot loop.
@@ -38,7 +38,7 @@ def gpus_left(node: Node, loads: Iterable[Load], job: Job | None = None) -> int:
 
 
 def gpus_in_place_of(node: Node, load: Load, job: Job) -> int:
-    """How many GPUs the job can use with no more than the load gives up."""
+    """How many GPUs the job could use with only the GPUs, CPUs and memory that the load frees."""
     other, held = load
     cpus, memory_mb = needs_per_gpu(other, node)
     return _usable(needs_per_gpu(job, node), held, held * cpus, held * memory_mb)

@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from .nodes import NodeState
-from .resources import whole_size
-from .snapshot import Job, Node
+from scheduling.planner.nodes import NodeState
+from scheduling.planner.snapshot import Job, Node
 
-# All that placement asks of a node, whatever the number of GPUs.
+from .resources import whole_size
+
+# What a job requires of a node, apart from its number of GPUs. Used as a cache key.
 Needs = tuple[int, int, int, frozenset[str], frozenset[int]]
 
 
@@ -18,6 +19,12 @@ def needs_of(job: Job) -> Needs:
 
 def suits(node: Node, job: Job) -> bool:
     return job.labels <= node.labels and node.id not in job.excluded_nodes
+
+
+def is_laid_out_for(job: Job, gpus_by_node: Sequence[tuple[Node, int]]) -> bool:
+    if job.gpus_per_node:
+        return all(gpus == job.gpus_per_node for _, gpus in gpus_by_node)
+    return sum(gpus < whole_size(node, job) for node, gpus in gpus_by_node) <= 1
 
 
 def largest_job(nodes: Iterable[Node], job: Job) -> int:
@@ -130,7 +137,7 @@ def _over_fewest_nodes(job: Job, cluster: int, sizes: Sequence[tuple[int, bool]]
 def fewest_switches(
     shape: Shape, job: Job, rooms: Mapping[NodeState, int]
 ) -> Iterator[Iterable[Mapping[NodeState, int]]]:
-    """The sets of nodes to look in, in rounds. A later round spans more switch groups."""
+    """Yields rounds of node sets to try: single switch groups, then the largest joined, then all nodes."""
     groups: dict[str, dict[NodeState, int]] = {}
     if shape.nodes > 1:
         for node, room in rooms.items():

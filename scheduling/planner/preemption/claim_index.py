@@ -1,6 +1,6 @@
 """Finds the runs that a job has a claim on, without looking at every run for every job.
 
-`claims.py` has the last word on each run. This index only narrows down which ones to ask it about.
+`claims.py` decides whether a run yields. This index only narrows down which runs to ask it about.
 """
 
 from bisect import bisect_left
@@ -8,17 +8,18 @@ from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from itertools import accumulate
 
-from .board import Board
+from scheduling.planner.nodes import ALWAYS, NEVER, Holder
+from scheduling.planner.ordering.shares import Share
+from scheduling.planner.placement.shapes import needs_of, suits
+from scheduling.planner.pool_state import PoolState
+from scheduling.planner.snapshot import AccountId, Job, NodeId
+
 from .claims import Claims, claims_on, is_overdue, member_gap, standing_gap
-from .nodes import ALWAYS, NEVER, Holder
-from .shapes import needs_of, suits
-from .shares import Share
-from .snapshot import AccountId, Job, NodeId
 
 
 @dataclass(slots=True)
 class Reach:
-    """A number of GPUs that runs hold: those past their slice, and those at any stage."""
+    """GPUs that runs hold: `now` counts runs past their slices, and `later` those inside a slice too."""
 
     now: int
     later: int
@@ -35,13 +36,13 @@ def _reach(holders: Iterable[Holder], booked: Container[Holder]) -> Reach:
 
 
 class Ranking:
-    """Siblings that have GPUs to lose, heaviest first, with running totals of their GPUs."""
+    """Sibling accounts with GPUs to lose, highest standing first, with running totals of their GPUs."""
 
-    def __init__(self, board: Board, shares: Iterable[Share], booked: Container[Holder]) -> None:
-        self._gap = standing_gap(board.settings)
+    def __init__(self, state: PoolState, shares: Iterable[Share], booked: Container[Holder]) -> None:
+        self._gap = standing_gap(state.settings)
         self.shares = sorted(shares, key=lambda share: -share.standing)
         self._keys = [-share.standing for share in self.shares]
-        reaches = [_reach(board.funded[share], booked) for share in self.shares]
+        reaches = [_reach(state.funded[share], booked) for share in self.shares]
         self.now = list(accumulate([reach.now for reach in reaches], initial=0))
         self.later = list(accumulate([reach.later for reach in reaches], initial=0))
 
@@ -53,28 +54,28 @@ class Ranking:
 
 
 class Index:
-    """The runs that have a GPU outside the booked nodes."""
+    """Looks up the runs that a job may preempt, ignoring runs that lie wholly on `booked_nodes`."""
 
-    def __init__(self, board: Board, booked_nodes: set[NodeId]) -> None:
-        self._board = board
+    def __init__(self, state: PoolState, booked_nodes: set[NodeId]) -> None:
+        self._state = state
         self._booked = {
             holder
-            for node in board.nodes_of(booked_nodes)
+            for node in state.nodes_of(booked_nodes)
             for holder in node.holders
             if booked_nodes.issuperset(holder.run.placement)
         }
-        leaving = [holder.job.gpus for holder in board.leaving if holder not in self._booked]
-        self._for_anyone = _reach(board.spare + board.parked, self._booked).later + sum(leaving)
+        leaving = [holder.job.gpus for holder in state.leaving if holder not in self._booked]
+        self._for_anyone = _reach(state.spare + state.parked, self._booked).later + sum(leaving)
         self._rankings: dict[tuple[AccountId, bool], Ranking] = {}
         self._colleagues: dict[tuple, tuple[list[Holder], Reach]] = {}
         self._useful: dict[tuple, tuple[Claims, set[Holder]]] = {}
 
     def reach(self, job: Job) -> Reach:
-        """At most this many held GPUs can be had for the job."""
+        """An upper bound on the held GPUs that the job could get, to skip searches that cannot succeed."""
         _, colleagues = self._likely_in_project(job)
         now = self._for_anyone + colleagues.now
         later = self._for_anyone + colleagues.later
-        for share in self._board.shares[job.project].lineage:
+        for share in self._state.shares[job.project].lineage:
             ranking = self._ranking(share, job.gpus)
             count = ranking.yielding_to(share, job.gpus)
             now += ranking.now[count]
@@ -83,26 +84,26 @@ class Index:
 
     def claims(self, job: Job, *, only_open: bool) -> Claims:
         """The job's claims on runs, leaving out nodes where they could not add up to enough."""
-        board = self._board
-        key = job.project, job.gpus, needs_of(job), only_open, board.moves
+        state = self._state
+        key = job.project, job.gpus, needs_of(job), only_open, state.moves
         if key not in self._useful:
-            project = board.shares[job.project]
+            project = state.shares[job.project]
             holders = self._on_useful_nodes(job, self._likely(job, only_open))
             # Only a colleague's funded run yields to one member's job and not to another's.
             others = [h for h in holders if h.project is not project or h.leaving or not h.run.funded]
-            self._useful[key] = claims_on(board, others, job), set(holders)
+            self._useful[key] = claims_on(state, others, job), set(holders)
         on_others, useful = self._useful[key]
         colleagues, _ = self._likely_in_project(job)
-        return on_others | claims_on(board, filter(useful.__contains__, colleagues), job)
+        return on_others | claims_on(state, filter(useful.__contains__, colleagues), job)
 
     def _likely(self, job: Job, only_open: bool) -> list[Holder]:
-        board = self._board
-        project = board.shares[job.project]
-        holders = board.leaving + board.spare + board.parked + board.funded[project]
+        state = self._state
+        project = state.shares[job.project]
+        holders = state.leaving + state.spare + state.parked + state.funded[project]
         for share in project.lineage:
             ranking = self._ranking(share, job.gpus)
             for rival in ranking.shares[: ranking.yielding_to(share, job.gpus)]:
-                holders += board.funded[rival]
+                holders += state.funded[rival]
         return [
             holder
             for holder in dict.fromkeys(holders)
@@ -112,8 +113,8 @@ class Index:
         ]
 
     def _on_useful_nodes(self, job: Job, holders: list[Holder]) -> list[Holder]:
-        nodes = self._board.nodes
-        least = min((shape.part for shape in self._board.shapes.of(job)), default=NEVER)
+        nodes = self._state.nodes
+        least = min((shape.part for shape in self._state.shapes.of(job)), default=NEVER)
         freed: dict[NodeId, int] = {}
         for holder in holders:
             for node_id, gpus in holder.run.placement.items():
@@ -129,21 +130,22 @@ class Index:
         key = own.siblings[0].id, own.is_short(gpus)
         if key not in self._rankings:
             exposed = [other for other in own.siblings if other.held and other.surplus_for(own, gpus) > 0]
-            self._rankings[key] = Ranking(self._board, exposed, self._booked)
+            self._rankings[key] = Ranking(self._state, exposed, self._booked)
         return self._rankings[key]
 
     def _likely_in_project(self, job: Job) -> tuple[list[Holder], Reach]:
-        # Jobs come oldest first, so what holds for the first of a kind covers the others.
-        board = self._board
-        was_overtaken = job.gpus > 1 and is_overdue(board, job)
+        # Jobs come oldest first, so the list cached for the first of a kind includes all that later ones
+        # need.
+        state = self._state
+        was_overtaken = job.gpus > 1 and is_overdue(state, job)
         key = job.project, job.user, job.priority, job.gpus if was_overtaken else 0
         if key not in self._colleagues:
-            project = board.shares[job.project]
-            most = project.use_of(job.user) + member_gap(board.settings, project)
+            project = state.shares[job.project]
+            most = project.use_of(job.user) + member_gap(state.settings, project)
             overtaken_after = job.queued_at if was_overtaken else NEVER
             likely = [
                 holder
-                for holder in board.funded[project]
+                for holder in state.funded[project]
                 if (other := holder.job).priority <= job.priority
                 and (
                     other.priority < job.priority
@@ -156,19 +158,22 @@ class Index:
 
 
 class Targets:
-    """Good for as long as nobody is preempted. A run started meanwhile may be missed until the next pass."""
+    """The indexes of runs that jobs may preempt. Build it again after any preemption.
 
-    def __init__(self, board: Board) -> None:
-        self._board = board
-        reserved = {node for promise in board.promises.values() for node in board.nodes_of(promise.placement)}
+    A run that starts after it is built may be missed until the next pass.
+    """
+
+    def __init__(self, state: PoolState) -> None:
+        self._state = state
+        reserved = {node for promise in state.promises.values() for node in state.nodes_of(promise.placement)}
         booked = {node: time for node in reserved if (time := node.booked_from()) != NEVER}
         self._last_gap_ends = max(booked.values(), default=ALWAYS)
-        self._all_but_earmarked = Index(board, {node.id for node, time in booked.items() if time == ALWAYS})
-        self._unbooked = Index(board, {node.id for node in booked})
+        self._all_but_earmarked = Index(state, {node.id for node, time in booked.items() if time == ALWAYS})
+        self._unbooked = Index(state, {node.id for node in booked})
 
     def index_for(self, job: Job) -> Index:
-        """Most jobs are too long for any gap before a promise, and need not look at the promised nodes."""
-        board = self._board
-        if board.now + job.slice_s < self._last_gap_ends or job.id in board.promises:
+        """The index to search. A job too long to run before any promise skips the fully promised nodes."""
+        state = self._state
+        if state.now + job.slice_s < self._last_gap_ends or job.id in state.promises:
             return self._all_but_earmarked
         return self._unbooked

@@ -4,21 +4,21 @@ Each job takes no more victims than it needs at its turn. But the next job may f
 node than it uses, and then the two together can do with fewer.
 """
 
-from .board import Board
-from .nodes import Holder, NodeState
+from scheduling.planner.nodes import Holder, NodeState
+from scheduling.planner.pool_state import PoolState
 
 
-def spare_needless_victims(board: Board) -> None:
-    notices = [notice for notice in board.decisions.preemptions if notice.reason.other_job is not None]
-    for notice in sorted(notices, key=lambda notice: -board.holders[notice.job].job.gpus):
-        victim = board.holders[notice.job]
-        nodes = board.nodes_of(victim.run.placement)
+def spare_needless_victims(state: PoolState) -> None:
+    notices = [notice for notice in state.decisions.preemptions if notice.reason.other_job is not None]
+    for notice in sorted(notices, key=lambda notice: -state.holders[notice.job].job.gpus):
+        victim = state.holders[notice.job]
+        nodes = state.nodes_of(victim.run.placement)
         is_shared = any(job_id != notice.reason.other_job for node in nodes for job_id in node.promises)
         if is_shared and all(_can_stay(victim, node) for node in nodes):
-            board.withdraw(notice)
+            state.withdraw(notice)
 
 
 def _can_stay(victim: Holder, node: NodeState) -> bool:
-    """Whether the node holds it beside every promise, once those that leave no later than it have left."""
+    """Whether the victim fits on the node beside every promise, once runs that leave no later are gone."""
     gone = {holder for holder in node.holders if holder.leaving and holder.free_by <= victim.free_by}
     return node.holds_every_promise(gone - {victim})

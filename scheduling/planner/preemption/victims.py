@@ -5,14 +5,19 @@ from dataclasses import dataclass
 from heapq import heapify, heappop, heappush
 from math import inf
 
-from .board import Board
+from scheduling.planner.nodes import Ask, Holder, NodeState
+from scheduling.planner.ordering.shares import Share
+from scheduling.planner.placement.packing import lay_out, rooms_in
+from scheduling.planner.placement.resources import whole_size
+from scheduling.planner.placement.shapes import Shape, Tally, fewest_switches
+from scheduling.planner.pool_state import PoolState
+from scheduling.planner.snapshot import Job, Placement
+
 from .claims import Claim
-from .nodes import Ask, Holder, NodeState
-from .placement import lay_out, rooms_in
-from .resources import whole_size
-from .shapes import Shape, Tally, fewest_switches
-from .shares import Share
-from .snapshot import Job, Placement
+
+# Added to a node's price if a small job under long protection would be the first such run there, since it
+# keeps large jobs off the node for days. It is about the price of preempting a dozen small runs.
+PINNING_PRICE = 3000.0
 
 
 @dataclass(slots=True)
@@ -24,62 +29,63 @@ class Room:
 
 
 def cheapest_room_now(
-    board: Board, job: Job, claims: Mapping[Holder, Claim], *, may_take_kept: bool = False
+    state: PoolState, job: Job, claims: Mapping[Holder, Claim], *, may_take_kept: bool = False
 ) -> Room | None:
     """The cheapest room that notices given now would make."""
     if not claims:
         return None
-    start = max(board.now + board.settings.handover_s, *map(board.free_after_notice, claims))
-    room = cheapest_room(board, board.ask(job, start, may_take_kept=may_take_kept), claims)
+    start = max(state.now + state.settings.handover_s, *map(state.free_after_notice, claims))
+    room = cheapest_room(state, state.ask(job, start, may_take_kept=may_take_kept), claims)
     return room if room and room.victims else None
 
 
-def cheapest_room(board: Board, ask: Ask, claims: Mapping[Holder, Claim]) -> Room | None:
+def cheapest_room(state: PoolState, ask: Ask, claims: Mapping[Holder, Claim]) -> Room | None:
     found: list[Room] = []
-    for shape, rooms in _most_room(board, ask, claims):
+    for shape, rooms in _most_room(state, ask, claims):
         for groups in fewest_switches(shape, ask.job, rooms):
-            tried = [_Search(board, ask, shape, claims, group).run() for group in groups]
+            tried = [_Search(state, ask, shape, claims, group).run() for group in groups]
             if any(tried):
                 found += filter(None, tried)
                 break
     return min(found, key=lambda room: room.price, default=None)
 
 
-def might_fit(board: Board, ask: Ask, claims: Mapping[Holder, Claim]) -> bool:
+def might_fit(state: PoolState, ask: Ask, claims: Mapping[Holder, Claim]) -> bool:
     """Whether the job would fit if every claimed run left."""
-    return any(_most_room(board, ask, claims))
+    return any(_most_room(state, ask, claims))
 
 
 def _most_room(
-    board: Board, ask: Ask, claims: Mapping[Holder, Claim]
+    state: PoolState, ask: Ask, claims: Mapping[Holder, Claim]
 ) -> Iterator[tuple[Shape, dict[NodeState, int]]]:
     """Each cluster in which the job would fit if every claimed run left, with the room on its nodes."""
-    nodes = dict(board.roomy)
+    nodes = dict(state.roomy)
     for holder in claims:
         for node_id in holder.run.placement:
-            nodes[node_id] = board.nodes[node_id]
-    for shape in board.shapes.of(ask.job):
+            nodes[node_id] = state.nodes[node_id]
+    for shape in state.shapes.of(ask.job):
         rooms = rooms_in(shape, nodes.values(), ask, claims)
         if shape.fits(ask.job, rooms):
             yield shape, rooms
 
 
 class _Search:
-    """Evicts on paper, the cheapest node first, and then puts back whoever was not needed."""
+    """Picks victims, the cheapest node first, and then drops those that turn out not to be needed."""
 
     def __init__(
         self,
-        board: Board,
+        state: PoolState,
         ask: Ask,
         shape: Shape,
         claims: Mapping[Holder, Claim],
         most_room: Mapping[NodeState, int],
     ) -> None:
-        self._board = board
+        self._state = state
         self._ask = ask
         self._shape = shape
         self._claims = claims
         self._most_room = most_room
+        self._is_long = state.long_protection_until(ask.job) > state.now
         self._cleared: set[NodeState] = set()
         self._victims: dict[Holder, None] = {}
         # For each rival: the GPUs taken from it, and its largest victim.
@@ -99,7 +105,9 @@ class _Search:
 
         rooms = self._put_back_unneeded()
         victims = {holder: self._claims[holder] for holder in self._victims}
-        return Room(lay_out(shape, job, rooms), victims, sum(claim.price for claim in victims.values()))
+        return Room(
+            lay_out(self._state, shape, job, rooms), victims, sum(claim.price for claim in victims.values())
+        )
 
     def _clear(self, nodes: Iterable[NodeState], gpus: int, count: int, still_needed: int) -> bool:
         """Makes room for `gpus` on each of `count` of the nodes."""
@@ -120,14 +128,14 @@ class _Search:
             self._cleared.add(node)
             count -= 1
             still_needed -= 1
-            # A gang leaves all of its nodes, which makes the others cheaper.
+            # A victim on several nodes frees GPUs on all of them, so price its other nodes again.
             for victim in victims if count else ():
                 for other in filter(None, map(left.get, victim.run.placement)):
                     heappush(heap, (self._quote(other, gpus, still_needed)[0], other.id))
         return count == 0
 
     def _quote(self, node: NodeState, gpus: int, still_needed: int) -> tuple[float, list[Holder]]:
-        """The further victims that make room on a node, and the part of their price that it bears."""
+        """The price of making room on a node, and the extra victims. A gang's price is split by node."""
         claims = self._claims
         victims = [holder for holder in node.holders if holder in claims and holder not in self._victims]
         if victims and gpus < node.spec.gpus:
@@ -138,7 +146,8 @@ class _Search:
                     gone.add(holder)
             victims = [holder for holder in victims if holder in gone]
 
-        price = 0.0
+        pins_node = self._is_long and gpus < node.spec.gpus and node.protected_until <= self._state.now
+        price = PINNING_PRICE if pins_node else 0.0
         for holder in victims:
             price += claims[holder].price / min(len(holder.run.placement), still_needed)
         return price, victims
@@ -167,7 +176,7 @@ class _Search:
             tally.count(node, room)
 
         def recount(holder: Holder) -> None:
-            for node in self._board.nodes_of(holder.run.placement):
+            for node in self._state.nodes_of(holder.run.placement):
                 if node in rooms:
                     tally.count(node, rooms[node], times=-1)
                     rooms[node] = node.room(ask, victims)

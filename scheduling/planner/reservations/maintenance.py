@@ -1,48 +1,48 @@
-"""Maintenance windows. That no slice is granted across one follows from `NodeState.room`."""
+"""Maintenance windows. `NodeState.room` is what stops a slice from running into one."""
 
 from collections.abc import Iterable, Iterator
 
-from .board import Board
-from .decisions import Reason, Why
-from .nodes import NodeState
-from .shapes import largest_job, suits
-from .snapshot import Job, NodeId, Reservation
+from scheduling.planner.decisions import Reason, Why
+from scheduling.planner.nodes import NodeState
+from scheduling.planner.placement.shapes import largest_job, suits
+from scheduling.planner.pool_state import PoolState
+from scheduling.planner.snapshot import Job, NodeId, Reservation
 
 
-def empty_in_time(board: Board) -> None:
-    """Runs past their slices go on for as long as they can, and have their notice at the last moment."""
-    for node in board.closing:
+def empty_in_time(state: PoolState) -> None:
+    """Gives notice to runs past their slices, at the last moment that empties the node for maintenance."""
+    for node in state.closing:
         for holder in node.holders:
             if holder.open and holder.free_by >= node.closes_at:
-                board.preempt(holder, _reason(node))
+                state.preempt(holder, _reason(node))
 
 
-def crossed_by(board: Board, nodes: Iterable[NodeId], free_by: int) -> Reason | None:
-    return next((_reason(node) for node in board.nodes_of(nodes) if free_by > node.closes_at), None)
+def crossed_by(state: PoolState, nodes: Iterable[NodeId], free_by: int) -> Reason | None:
+    return next((_reason(node) for node in state.nodes_of(nodes) if free_by > node.closes_at), None)
 
 
-def in_the_way(board: Board, job: Job, reservation: Reservation) -> Reason | None:
-    start = max(reservation.promised_at, board.now)
-    return crossed_by(board, reservation.placement, board.ask(job, start).free_by)
+def in_the_way(state: PoolState, job: Job, reservation: Reservation) -> Reason | None:
+    start = max(reservation.promised_at, state.now)
+    return crossed_by(state, reservation.placement, state.ask(job, start).free_by)
 
 
-def keeps_waiting(board: Board, job: Job) -> Reason | None:
+def keeps_waiting(state: PoolState, job: Job) -> Reason | None:
     """The window that the job must wait out, if it is too large for the nodes that stay open long enough."""
-    free_by = board.ask(job, board.now).free_by
-    closing = [node for node in board.closing if free_by > node.closes_at and suits(node.spec, job)]
+    free_by = state.ask(job, state.now).free_by
+    closing = [node for node in state.closing if free_by > node.closes_at and suits(node.spec, job)]
     if not closing:
         return None
-    staying = [node.spec for node in board.nodes.values() if node.in_service and free_by <= node.closes_at]
+    staying = [node.spec for node in state.nodes.values() if node.in_service and free_by <= node.closes_at]
     if largest_job(staying, job) >= job.gpus:
         return None
     return _reason(min(closing, key=lambda node: node.closes_at))
 
 
-def changes(board: Board) -> Iterator[int]:
+def changes(state: PoolState) -> Iterator[int]:
     """When a notice falls due, or a window opens or closes."""
-    for node in board.closing:
+    for node in state.closing:
         yield from (time for window in node.spec.maintenance for time in window)
-        yield from (node.closes_at - board.free_by(0, holder.grace_s) for holder in node.holders)
+        yield from (node.closes_at - state.free_by(0, holder.grace_s) for holder in node.holders)
 
 
 def _reason(node: NodeState) -> Reason:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from ..workload import SimulatedRun, Workload
 from . import waits
-from .accounts import Delivery, account_histories, delivered_pct
+from .accounts import AccountDelivery, account_histories, delivered_pct
 from .arithmetic import Steps, percent, percentile
-from .history import job_histories, overhead_s
+from .history import job_histories, overhead_s, thrown_away_s
 from .rules import broken_rules
 
 
@@ -18,6 +18,9 @@ class Figures:
     broken_rules: int
     occupancy_pct: float | None
     overhead_pct: float | None
+    thrown_away_pct: float | None
+    goodput_pct: float | None
+    most_restarts: int
     delivered_pct: float | None
     worst_account_pct: float | None
     delivered_daily_pct: float | None
@@ -38,9 +41,10 @@ class Result:
     # One sentence for each broken rule.
     faults: Sequence[str]
     # Parents included, in the order of the tree.
-    deliveries: Sequence[Delivery]
+    deliveries: Sequence[AccountDelivery]
     waits_by_size: Sequence[waits.SizeWaits]
     demand_to_supply: float
+    everybody_saves: bool
 
 
 def measure(workload: Workload, runs: Sequence[SimulatedRun]) -> Result:
@@ -53,16 +57,21 @@ def measure(workload: Workload, runs: Sequence[SimulatedRun]) -> Result:
     faults = list(broken_rules(workload, jobs))
 
     demand = Steps(history.demand for history in jobs)
+    fillable = demand.capped(capacity).total(0, until)
     held = sum(run.job.gpus * (run.end_s - run.start_s) for run in runs)
-    lost = sum(run.job.gpus * overhead_s(run, history) for history in jobs for run in history.runs)
+    overhead = sum(run.job.gpus * overhead_s(run, history) for history in jobs for run in history.runs)
+    thrown_away = sum(run.job.gpus * thrown_away_s(run, history) for history in jobs for run in history.runs)
     first_waits = [history.first_wait_s for history in funded]
     large_waits = waits.large_waits(funded, accounts)
     long_large_waits = [wait for wait in large_waits if wait.length_s > waits.LONG_WAIT_S]
 
     figures = Figures(
         broken_rules=len(faults),
-        occupancy_pct=percent(held, demand.capped(capacity).total(0, until)),
-        overhead_pct=percent(lost, held),
+        occupancy_pct=percent(held, fillable),
+        overhead_pct=percent(overhead, held),
+        thrown_away_pct=percent(thrown_away, held),
+        goodput_pct=percent(held - overhead - thrown_away, fillable),
+        most_restarts=max((history.restarts for history in jobs), default=0),
         delivered_pct=delivered_pct([project.delivery(until) for project in projects]),
         worst_account_pct=min((each.pct for each in deliveries if each.pct is not None), default=None),
         delivered_daily_pct=delivered_pct(
@@ -80,4 +89,5 @@ def measure(workload: Workload, runs: Sequence[SimulatedRun]) -> Result:
         jobs_done=sum(run.outcome == "done" for run in runs),
     )
     demand_to_supply = demand.total(0, until) / (capacity * until)
-    return Result(runs, figures, faults, deliveries, waits.by_size(funded), demand_to_supply)
+    everybody_saves = all(history.job.saves for history in jobs)
+    return Result(runs, figures, faults, deliveries, waits.by_size(funded), demand_to_supply, everybody_saves)

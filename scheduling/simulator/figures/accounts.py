@@ -8,8 +8,8 @@ from scheduling.planner.snapshot import DAY, Settings
 
 from ..paths import lineage
 from ..workload import Workload
-from .arithmetic import Steps, percent
-from .history import JobHistory
+from .arithmetic import Span, Steps, percent
+from .history import JobHistory, thrown_away_s
 
 WINDOW_S = Settings().standing_window_s
 # The planner adds running slices to past use, so an account just short of a standing of 1 may be beyond it.
@@ -17,12 +17,13 @@ SAFE_STANDING = 0.9
 
 
 @dataclass(frozen=True, slots=True)
-class Delivery:
+class AccountDelivery:
     """In GPU-seconds. Owed is, moment by moment, the lesser of the weight and the funded demand."""
 
     account: str
     weight: float
     owed: float
+    # Funded use, less the work that was thrown away.
     delivered: float
 
     @property
@@ -30,7 +31,7 @@ class Delivery:
         return delivered_pct([self])
 
 
-def delivered_pct(deliveries: Iterable[Delivery]) -> float | None:
+def delivered_pct(deliveries: Iterable[AccountDelivery]) -> float | None:
     """What one got beyond its due does not make up for what another lacks."""
     met = owed = 0.0
     for delivery in deliveries:
@@ -50,11 +51,16 @@ class AccountHistory:
         self._demand = Steps(history.demand for history in jobs)
         self._owed = self._demand.capped(weight)
         self._held = Steps(span for history in jobs for span in history.holdings)
+        self._kept = Steps(
+            Span(run.start_s, run.end_s - thrown_away_s(run, history), run.job.gpus)
+            for history in jobs
+            for run in history.runs
+        )
 
-    def delivery(self, until_s: int) -> Delivery:
+    def delivery(self, until_s: int) -> AccountDelivery:
         return self._delivery(self._owed, 0, until_s)
 
-    def daily_deliveries(self, until_s: int) -> Iterator[Delivery]:
+    def daily_deliveries(self, until_s: int) -> Iterator[AccountDelivery]:
         # A job larger than the weight has to be saved up for, so no single day owes it.
         owed = Steps((each.demand for each in self._jobs if each.job.gpus <= self.weight), cap=self.weight)
         for start in range(0, until_s, DAY):
@@ -67,8 +73,8 @@ class AccountHistory:
             and self._held.total(time - WINDOW_S, time) < SAFE_STANDING * self.weight * WINDOW_S
         )
 
-    def _delivery(self, owed: Steps, start: int, end: int) -> Delivery:
-        return Delivery(self.path, self.weight, owed.total(start, end), self._held.total(start, end))
+    def _delivery(self, owed: Steps, start: int, end: int) -> AccountDelivery:
+        return AccountDelivery(self.path, self.weight, owed.total(start, end), self._kept.total(start, end))
 
 
 def account_histories(workload: Workload, funded: Iterable[JobHistory]) -> dict[str, AccountHistory]:

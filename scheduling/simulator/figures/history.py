@@ -5,9 +5,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from scheduling.planner.snapshot import Settings
+
 from ..replay import GRACE_S, RELOAD_S
 from ..workload import SimulatedRun, Workload, WorkloadJob
 from .arithmetic import Span
+
+_SETTINGS = Settings()
 
 
 class Wait(NamedTuple):
@@ -35,6 +39,11 @@ class JobHistory:
     @property
     def holdings(self) -> list[Span]:
         return [Span(run.start_s, run.end_s, self.job.gpus) for run in self.runs]
+
+    @property
+    def restarts(self) -> int:
+        """How often it was sent back to its beginning."""
+        return 0 if self.job.saves else sum(run.outcome == "preempted" for run in self.runs)
 
     @property
     def first_wait_s(self) -> int:
@@ -67,3 +76,21 @@ def overhead_s(run: SimulatedRun, history: JobHistory) -> int:
     reload_s = 0 if run is history.runs[0] else RELOAD_S
     grace_s = GRACE_S if run.outcome == "preempted" else 0
     return min(reload_s + grace_s, run.end_s - run.start_s)
+
+
+def thrown_away_s(run: SimulatedRun, history: JobHistory) -> int:
+    """The work of a run that its preemption undid."""
+    if run.job.saves or run.outcome != "preempted":
+        return 0
+    return run.end_s - run.start_s - overhead_s(run, history)
+
+
+def protections_s(history: JobHistory) -> Iterator[int]:
+    """For how long each run may get no notice, under the settings of a new pool."""
+    job, lost_run_s = history.job, 0
+    for run in history.runs:
+        if job.is_uninterrupted:
+            yield _SETTINGS.protection_s(limit_s=job.allowed_s, lost_run_s=lost_run_s)
+        else:
+            yield job.slice_s
+        lost_run_s = run.end_s - run.start_s

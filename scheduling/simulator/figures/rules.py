@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from ..replay import GRACE_S
 from ..workload import SimulatedRun, Workload
 from .arithmetic import Span, Steps
-from .history import JobHistory, overhead_s
+from .history import JobHistory, overhead_s, protections_s, thrown_away_s
 
 # A preemption has served somebody if a run starts on one of its nodes this soon after it.
 HANDOVER_S = 120
@@ -39,13 +39,13 @@ def _faults_in_runs(history: JobHistory, workload: Workload) -> Iterator[str]:
     job, size = history.job, workload.gpus_per_node
     fewest_nodes = [min(size, left) for left in range(job.gpus, 0, -size)] if history.runs else []
     queued_s = job.submit_s
-    for run in history.runs:
+    for run, protected_s in zip(history.runs, protections_s(history), strict=True):
         if run.start_s < queued_s or run.end_s < run.start_s or run.end_s > workload.until_s:
             yield "runs at a time when it cannot"
         if sorted(run.placement.values(), reverse=True) != fewest_nodes:
             yield "is not placed whole on the fewest nodes"
-        if run.outcome == "preempted" and run.end_s - GRACE_S < run.start_s + job.slice_s:
-            yield "gets its notice inside its slice"
+        if run.outcome == "preempted" and run.end_s - GRACE_S < run.start_s + protected_s:
+            yield f"gets its notice inside its {'protection' if job.is_uninterrupted else 'slice'}"
         if run.promised_s is not None and run.start_s > run.promised_s:
             yield "starts after its promise"
         if run.outcome != "preempted" and run is not history.runs[-1]:
@@ -56,7 +56,10 @@ def _faults_in_runs(history: JobHistory, workload: Workload) -> Iterator[str]:
 
 
 def _faults_in_work(history: JobHistory) -> Iterator[str]:
-    worked_s = sum(run.end_s - run.start_s - overhead_s(run, history) for run in history.runs)
+    worked_s = sum(
+        run.end_s - run.start_s - overhead_s(run, history) - thrown_away_s(run, history)
+        for run in history.runs
+    )
     if history.is_done and worked_s != history.job.duration_s:
         yield f"is done after {worked_s} s of work, of {history.job.duration_s} s"
     if not history.is_done and worked_s > history.job.duration_s + GRACE_S:

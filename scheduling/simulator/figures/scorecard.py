@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from gpuportal.core.durations import format_duration
+from gpuportal.core.lib.durations import format_duration
 
 from . import Result
 
@@ -23,6 +23,8 @@ class Figure:
     meaning: str
     at_least: float | None = None
     at_most: float | None = None
+    # If set, the goal holds only for a replay whose `everybody_saves` is this.
+    if_everybody_saves: bool | None = None
 
     @property
     def goal(self) -> str:
@@ -36,6 +38,8 @@ class Figure:
         value = getattr(result.figures, self.key)
         if value is None:
             return Score("no cases", None)
+        if self.if_everybody_saves not in (None, result.everybody_saves):
+            return Score(self._written(value), None)
         if self.at_least is not None:
             return Score(self._written(value), value >= self.at_least)
         return Score(self._written(value), None if self.at_most is None else value <= self.at_most)
@@ -52,15 +56,23 @@ FIGURES = (
     Figure(
         "broken_rules",
         "Broken rules",
-        "Times that a node was overbooked, a gang split, a slice or promise broken, work lost, "
-        "or a run preempted for nobody.",
+        "Times that a node was overbooked, a gang split, a slice, protection or promise broken, "
+        "work miscounted, or a run preempted for nobody.",
         at_most=0,
     ),
     Figure(
         "occupancy_pct",
         "Occupancy",
-        "GPU time that jobs held, out of all that they could have filled.",
+        "GPU time that jobs held, out of all that they could have filled. Judged if every job saves.",
         at_least=99,
+        if_everybody_saves=True,
+    ),
+    Figure(
+        "goodput_pct",
+        "Goodput",
+        "GPU time whose work was kept, out of all that jobs could have filled. Judged if some never save.",
+        at_least=98,
+        if_everybody_saves=False,
     ),
     Figure(
         "overhead_pct",
@@ -69,9 +81,22 @@ FIGURES = (
         at_most=0.5,
     ),
     Figure(
+        "thrown_away_pct",
+        "Thrown away",
+        "The part of held time whose work a preemption undid, because the job never saves.",
+        at_most=0.1,
+    ),
+    Figure(
+        "most_restarts",
+        "Most restarts from nothing",
+        "The most times that one job was sent back to its beginning.",
+        at_most=1,
+    ),
+    Figure(
         "delivered_pct",
         "Owed hours delivered",
-        "Over all projects. Extra hours for one do not make up for another's loss.",
+        "Over all projects, without work that was thrown away. "
+        "Extra hours for one do not make up for another's loss.",
         at_least=99.9,
     ),
     Figure(

@@ -1,15 +1,14 @@
-"""Reads a workload's folder: jobs.csv, budgets.csv and cluster.json. docs/simulator.md has the format."""
+"""Reads a workload's folder: jobs.csv, budgets.csv and cluster.json. See docs/guides/simulator.md."""
 
 import json
 from collections.abc import Iterable
 from math import isclose
 from pathlib import Path
 
-from gpuportal.tables import InputError, Row, quoted, read_file, read_table
+from gpuportal.core.lib.tables import InputError, Row, quoted, read_file, read_table
 from scheduling.planner.snapshot import DAY, HOUR
-
-from .paths import lineage
-from .workload import Workload, WorkloadJob
+from scheduling.simulator.paths import lineage
+from scheduling.simulator.workload import Workload, WorkloadJob
 
 MOST_MEGABYTES = 64
 MOST_JOBS = 500_000
@@ -23,6 +22,8 @@ CLUSTER_LIMITS = {"nodes": 10_000, "gpus_per_node": 128, "until_s": 366 * DAY}
 
 FILES = ("jobs.csv", "budgets.csv", "cluster.json")
 JOB_COLUMNS = ("job", "submit_s", "duration_s", "gpus", "account", "user", "slice_s")
+OPTIONAL_JOB_COLUMNS = ("priority", "limit_s", "saves")
+SAVES = ("notice", "never", "unknown")
 BUDGET_COLUMNS = ("account", "gpus")
 NAMES_OF_A_TOTAL = ("total", "totals", "grand total", "sum", "all")
 
@@ -54,13 +55,20 @@ def cautions(workload: Workload) -> list[str]:
             (job.name for job in jobs if job.gpus > capacity),
         ),
         _listed(
+            "Jobs that work for longer than their limit_s are given the time that they need",
+            (job.name for job in jobs if job.limit_s and job.limit_s < job.duration_s),
+        ),
+        _listed(
             "Jobs submitted at or after until_s are left out",
             (job.name for job in jobs if job.submit_s >= workload.until_s),
         ),
     ]
     # Weights that were rounded may add up to a little over.
     if (total := sum(workload.weights.values())) >= capacity + 1:
-        found.append(f"The weights add up to {total:,.0f} GPUs, but the cluster has {capacity:,}.")
+        found.append(
+            f"The weights add up to {total:,.0f} GPUs, but the cluster has {capacity:,}, "
+            "so each shrinks in proportion."
+        )
     return [caution for caution in found if caution]
 
 
@@ -150,7 +158,9 @@ def _read_weights(path: Path, tree: _Tree) -> dict[str, float]:
 def _read_jobs(path: Path, tree: _Tree) -> list[WorkloadJob]:
     jobs = []
     lines: dict[str, int] = {}
-    for row in read_table(_text(path), str(path), JOB_COLUMNS, optional=["priority"], most_rows=MOST_JOBS):
+    rows = read_table(_text(path), str(path), JOB_COLUMNS, optional=OPTIONAL_JOB_COLUMNS, most_rows=MOST_JOBS)
+    for row in rows:
+        saves = _saves(row)
         job = WorkloadJob(
             name=row.text("job"),
             submit_s=row.whole_number("submit_s", least=0, most=LONGEST_TIME_S),
@@ -160,6 +170,9 @@ def _read_jobs(path: Path, tree: _Tree) -> list[WorkloadJob]:
             user=row.text("user"),
             slice_s=row.whole_number("slice_s", least=0, most=LONGEST_SLICE_S),
             priority=_priority(row),
+            limit_s=_limit_s(row),
+            saves=saves != "never",
+            saves_is_known=saves != "unknown",
         )
         _refuse_repeat(row, "job", job.name, lines)
         jobs.append(job)
@@ -170,6 +183,17 @@ def _priority(row: Row) -> int:
     return (
         row.whole_number("priority", least=-MOST_PRIORITY, most=MOST_PRIORITY) if row.has("priority") else 0
     )
+
+
+def _limit_s(row: Row) -> int | None:
+    return (row.has("limit_s") and row.whole_number("limit_s", least=0, most=LONGEST_TIME_S)) or None
+
+
+def _saves(row: Row) -> str:
+    written = row.text("saves") if row.has("saves") else "notice"
+    if written.casefold() not in SAVES:
+        raise row.error(f"saves is {quoted(written)}. Write notice, never or unknown.")
+    return written.casefold()
 
 
 def _refuse_repeat(row: Row, column: str, name: str, lines: dict[str, int]) -> None:

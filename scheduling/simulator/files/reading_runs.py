@@ -7,10 +7,10 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from gpuportal.tables import Row, quoted, read_file, read_table
+from gpuportal.core.lib.tables import Row, quoted, read_file, read_table
+from scheduling.simulator.workload import SimulatedRun, Workload, WorkloadJob
 
 from .reading import MOST_MEGABYTES
-from .workload import SimulatedRun, Workload, WorkloadJob
 from .writing import RUN_COLUMNS
 
 MOST_RUNS = 1_000_000

@@ -2,11 +2,12 @@
 
 import csv
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+from scheduling.simulator.workload import SimulatedRun, Workload, WorkloadJob
+
 from .reading import BUDGET_COLUMNS, CLUSTER_LIMITS, JOB_COLUMNS
-from .workload import SimulatedRun, Workload
 
 RUN_COLUMNS = ("job", "start_s", "end_s", "nodes", "outcome", "promised_s")
 
@@ -21,15 +22,24 @@ def write_runs(runs: Iterable[SimulatedRun], path: Path) -> None:
 
 def write_workload(workload: Workload, folder: Path) -> None:
     """Without priorities."""
-    folder.mkdir(parents=True, exist_ok=True)
-    jobs = (
-        (job.name, job.submit_s, job.duration_s, job.gpus, job.account, job.user, job.slice_s)
-        for job in workload.jobs
-    )
-    _write_table(folder / "jobs.csv", JOB_COLUMNS, jobs)
-    _write_table(folder / "budgets.csv", BUDGET_COLUMNS, workload.weights.items())
     cluster = {key: getattr(workload, key) for key in CLUSTER_LIMITS}
+    write_workload_files(workload.jobs, workload.weights, cluster, folder)
+
+
+def write_workload_files(
+    jobs: Iterable[WorkloadJob], weights: Mapping[str, float], cluster: Mapping[str, int], folder: Path
+) -> None:
+    """Holds one job at a time."""
+    folder.mkdir(parents=True, exist_ok=True)
+    _write_table(folder / "jobs.csv", (*JOB_COLUMNS, "limit_s", "saves"), map(_job_row, jobs))
+    _write_table(folder / "budgets.csv", BUDGET_COLUMNS, weights.items())
     (folder / "cluster.json").write_text(json.dumps(cluster) + "\n")
+
+
+def _job_row(job: WorkloadJob) -> Sequence[object]:
+    saves = ("notice" if job.saves else "never") if job.saves_is_known else "unknown"
+    needed = job.name, job.submit_s, job.duration_s, job.gpus, job.account, job.user, job.slice_s
+    return *needed, job.limit_s, saves
 
 
 def _write_table(path: Path, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

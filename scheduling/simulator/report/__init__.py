@@ -9,20 +9,23 @@ from typing import Any
 from django.template.loader import render_to_string
 from plotly.offline import get_plotlyjs
 
-from gpuportal.core.durations import format_duration
+from gpuportal.core.lib.durations import format_duration
 from scheduling.planner.snapshot import HOUR
+from scheduling.simulator.files.reading import cautions
 
 from ..figures import Result
-from ..figures.accounts import Delivery
+from ..figures.accounts import AccountDelivery
 from ..figures.scorecard import FIGURES, scorecard
 from ..figures.waits import SizeWaits
-from ..reading import cautions
-from ..summary import describe
+from ..futures import EVERYBODY_SAVES, NOBODY_SAVES
+from ..summary import describe, explain_futures
 from ..workload import Workload
 from .timeline import Timeline
 
 POLICY_MEANINGS = {
     "fairshare": "The portal's planner: shares, slices, promises and preemption.",
+    NOBODY_SAVES: "The portal's planner, with scripts that never checkpoint. Each runs uninterrupted.",
+    EVERYBODY_SAVES: "The portal's planner, with scripts that checkpoint on a notice. They take turns.",
     "fifo": "Whatever fits starts, oldest first, and runs to its end.",
     "quota": "Like fifo, but no project goes beyond its weight, except with a single job.",
 }
@@ -39,6 +42,7 @@ def render_report(name: str, workload: Workload, results: Mapping[str, Result]) 
     context = {
         "name": name,
         "description": describe(workload),
+        "futures": explain_futures(workload, results),
         "cautions": cautions(workload),
         "policies": [_policy(policy, result) for policy, result in results.items()],
         "scorecard": scorecard(results),
@@ -68,7 +72,7 @@ def _policy(policy: str, result: Result) -> Entry:
     }
 
 
-def _delivery(delivery: Delivery) -> Entry:
+def _delivery(delivery: AccountDelivery) -> Entry:
     return asdict(delivery) | {
         "owed": delivery.owed / HOUR,
         "delivered": delivery.delivered / HOUR,

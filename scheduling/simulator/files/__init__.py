@@ -1,0 +1,1 @@
+"""Reading and writing a workload's folder, and its runs.csv."""
