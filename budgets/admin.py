@@ -1,6 +1,6 @@
 from django.contrib import admin
 
-from gpuportal.core.admin_base import ReadOnlyAdmin, ReasonActionForm, service_action
+from gpuportal.core.web.admin_base import ReadOnlyAdmin, ReasonActionForm, service_action
 
 from . import models
 from .services import accounts, allocations, decisions, moving, outcomes
@@ -94,6 +94,13 @@ class RevisionAdmin(ReadOnlyAdmin):
     list_display = ["pool", "day"]
     list_filter = ["pool"]
     search_fields = ["pool__name"]
+
+
+@admin.register(models.FixedDays)
+class FixedDaysAdmin(ReadOnlyAdmin):
+    list_display = ["until", "zone"]
+    list_filter = ["zone"]
+    search_fields = ["zone"]
 
 
 @admin.register(models.GroupRule)

@@ -4,21 +4,31 @@ import django_filters
 from django.db.models import Q, QuerySet
 
 from gpuportal.core import clock
+from gpuportal.core.web.filters import UsernameFilter
 
 from .models import Account, Allocation, LedgerEntry, Request
+from .selectors.default_project import default_project
 
 
 class AccountFilter(django_filters.FilterSet):
-    member = django_filters.CharFilter("memberships__user__username")
+    member = UsernameFilter("memberships__user__username")
+    my_default = django_filters.BooleanFilter(
+        method="filter_default", help_text="The project that is meant when you name none, if there is one."
+    )
 
     class Meta:
         model = Account
         fields = ["parent", "path", "is_project"]
 
+    def filter_default(self, accounts: QuerySet[Account], name: str, wanted: bool) -> QuerySet[Account]:
+        project = default_project(self.request.user)
+        is_default = Q(pk=project.pk if project else None)
+        return accounts.filter(is_default if wanted else ~is_default)
+
 
 class RequestFilter(django_filters.FilterSet):
     pool = django_filters.CharFilter("pool__name")
-    requester = django_filters.CharFilter("requester__username")
+    requester = UsernameFilter("requester__username")
     state = django_filters.ChoiceFilter(choices=Request.State.choices, empty_label="Any state")
     search = django_filters.CharFilter(method="filter_search", label="Search")
 
@@ -34,7 +44,7 @@ class RequestFilter(django_filters.FilterSet):
 class AllocationFilter(django_filters.FilterSet):
     pool = django_filters.CharFilter("pool__name")
     search = django_filters.CharFilter("account__path", "icontains", label="Search")
-    member = django_filters.CharFilter("account__memberships__user__username")
+    member = UsernameFilter("account__memberships__user__username")
     ended = django_filters.BooleanFilter(method="filter_ended")
 
     class Meta:

@@ -7,14 +7,14 @@ from django.db import transaction
 from django.utils import formats, timezone
 
 from gpuportal.core import clock
-from gpuportal.core.amounts import format_hours
+from gpuportal.core.lib.amounts import format_hours
 from gpuportal.core.models import Notification, SiteSettings, User
-from gpuportal.core.notifications import announce, notify, tell
+from gpuportal.core.services.notifications import announce, notify, tell
 
-from . import roles
-from .balances import Balance, balances
+from . import permissions
 from .locking import lock_root
 from .models import Allocation, Request
+from .selectors.balances import Balance, balances
 
 NEARLY_SPENT = 0.8
 ENDING_SOON = timedelta(days=7)
@@ -53,7 +53,7 @@ def _remind_of_use(balance: Balance) -> None:
         return
     # The amount is in the key, so that it is told afresh after a top-up.
     key = f"{kind} {allocation.pk} {allocation.granted}"
-    notify(roles.people_in(allocation.account), kind, text, link=allocation.get_absolute_url(), key=key)
+    notify(permissions.people_in(allocation.account), kind, text, link=allocation.get_absolute_url(), key=key)
 
 
 def _remind_of_endings(ending: list[Balance]) -> None:
@@ -65,7 +65,7 @@ def _remind_of_endings(ending: list[Balance]) -> None:
             announce(
                 _ending_text(balance), link=balance.allocation.get_absolute_url(), key=_ending_key(balance)
             )
-        for person in roles.people_in(balance.allocation.account):
+        for person in permissions.people_in(balance.allocation.account):
             if (person.pk, _ending_key(balance)) not in told:
                 untold[person].append(balance)
 
@@ -91,7 +91,7 @@ def _ending_text(balance: Balance) -> str:
 
 def _remind_of_overdue_requests() -> None:
     limit = clock.now() - timedelta(days=SiteSettings.load().overdue_days)
-    managers = roles.Managers()
+    managers = permissions.Managers()
     for request in Request.objects.filter(state=Request.State.PENDING, sent_at__lte=limit):
         assert request.sent_at is not None
         since = formats.date_format(timezone.localdate(request.sent_at))

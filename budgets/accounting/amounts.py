@@ -1,12 +1,12 @@
-"""An amount can be given in three ways, and each follows from the others."""
+"""Converts an amount between GPU-hours, GPUs and a percentage of the parent's weight."""
 
 from dataclasses import dataclass
 from decimal import Decimal
 
-from gpuportal.core.durations import HOUR
 from gpuportal.core.errors import Refused
+from gpuportal.core.lib.durations import HOUR
 
-from .room import Room
+from .capacity import Room
 
 UNITS = ("gpu_hours", "gpus", "percent")
 

@@ -3,19 +3,22 @@
 from dataclasses import dataclass
 
 from django.db.models import QuerySet
-from django.utils import formats, timezone
+from django.utils import formats
 
+from budgets.models import Account, Allocation, Pool, Rate
 from gpuportal.core import clock
-from gpuportal.core.amounts import format_gpus, format_hours
 from gpuportal.core.clock import from_seconds, to_seconds
 from gpuportal.core.errors import Refused
+from gpuportal.core.lib.amounts import format_gpu_hours, format_gpus, format_most_hours, rounded_down
+from gpuportal.core.lib.durations import HOUR
 
-from .models import Account, Allocation, Pool, Rate
+from . import midnights
+from .linked_periods import linked_periods
 from .periods import Period
 from .timeline import Span, Timeline
 from .weights import effective_weight, hours_of, weight_of
 
-# Weights are quotients, so those that fill a parent exactly may add up to a hair more.
+# Weights are floats, so those that fill a parent exactly may add up to slightly more than it has.
 WEIGHT_TOLERANCE = 1e-6
 SECONDS_TOLERANCE = 1
 
@@ -43,7 +46,11 @@ class Room:
     @property
     def most_gpu_seconds(self) -> int:
         """The largest grant over the period that would fit."""
-        return max(0, min(int(self.free_weight * self.period.seconds), self.ungranted_seconds))
+        return max(0, min(int(round(self.free_weight * self.period.seconds, 1)), self.ungranted_seconds))
+
+    @property
+    def most_hours(self) -> float:
+        return rounded_down(self.most_gpu_seconds / HOUR)
 
     @property
     def offered_weight(self) -> float:
@@ -53,22 +60,26 @@ class Room:
     def missing_weight(self, gpu_seconds: int) -> float:
         """The weight, over what remains of the period, that the parent lacks for a grant."""
         by_weight = self.period.weight_of(gpu_seconds) - self.tightest.level
-        by_hours = (gpu_seconds - self.ungranted_seconds) / (self.end - self.start)
+        by_hours = (gpu_seconds - self.ungranted_seconds) / self.period.seconds
         return max(0.0, by_weight, by_hours)
+
+    def hours_with(self, weight: float) -> int:
+        """The GPU-seconds of a grant of this weight, over the whole period even if part of it has passed."""
+        return round(weight * self.period.seconds)
 
     def shortfall(self, gpu_seconds: int) -> str:
         """Why a grant over the period does not fit, or nothing if it does."""
         weight = self.period.weight_of(gpu_seconds)
         if weight > self.free_weight + WEIGHT_TOLERANCE:
-            day = formats.date_format(timezone.localdate(from_seconds(self.tightest.start)))
+            day = formats.date_format(midnights.day_at(from_seconds(self.tightest.start)))
             return (
                 f"That is a weight of {format_gpus(weight)}, and {self.parent} has "
                 f"{format_gpus(self.free_weight)} left on {day}. "
-                f"At most {format_hours(self.most_gpu_seconds)} GPU-hours fit in this period."
+                f"At most {format_most_hours(self.most_gpu_seconds)} GPU-hours fit in this period."
             )
         if gpu_seconds > self.ungranted_seconds + SECONDS_TOLERANCE:
             return (
-                f"{self.parent} has only {format_hours(self.most_gpu_seconds)} GPU-hours left to grant. "
+                f"{self.parent} has only {format_most_hours(self.most_gpu_seconds)} GPU-hours left to grant. "
                 "The weight would fit, but hours that are spent, or were meant for time that has passed, "
                 "do not come back."
             )
@@ -95,6 +106,9 @@ def room_in(parent: Account, pool: Pool, period: Period) -> Room:
         received_rates = _touching(received, first, last)
         offered, hours = weight_of(received_rates), hours_of(received_rates)
     ungranted = round((hours - hours_of(given_rates)).area(first, last))
+    for linked in linked_periods(parent, pool, joined_by=period):
+        if linked.starts_at <= period.starts_at < linked.ends_at:
+            ungranted = min(ungranted, round(linked.ungranted))
     return Room(parent, period, start, end, offered, granted, ungranted)
 
 
@@ -109,21 +123,21 @@ def require_children_fit(parent: Account, pool: Pool) -> None:
     offered = Timeline([Span(start, end, pool.gpus)]) if parent.is_root else weight_of(received)
     tightest = (offered - granted).lowest(start, end)
     if tightest.level < -WEIGHT_TOLERANCE:
-        day = formats.date_format(timezone.localdate(from_seconds(tightest.start)))
+        day = formats.date_format(midnights.day_at(from_seconds(tightest.start)))
         raise Refused(
             f"The accounts in {parent} would have {format_gpus(-tightest.level)} more weight in {pool} "
-            f"than it has, on {day}. Cut their allocations first."
+            f"than it has, on {day}. Grant it more, or cut their allocations."
         )
 
 
 def require_hours_fit(parent: Account, pool: Pool, period: Period, *, grants: int = 1) -> None:
-    """The same for hours. Each of the `grants` just made may have been rounded up to a whole second."""
+    """Refuse a written change that grants more hours than the parent has. Allow a second for each grant."""
     if (lacking := -room_in(parent, pool, period).ungranted_seconds) > grants * SECONDS_TOLERANCE:
-        raise Refused(f"{parent} lacks {format_hours(lacking)} GPU-hours in {pool} for that.")
+        raise Refused(f"{parent} lacks {format_gpu_hours(lacking)} in {pool} for that.")
 
 
 def overcommitment(pool: Pool, in_service: int) -> str:
-    """Says so if the pool has shrunk below what was granted."""
+    """A warning if the pool has fewer GPUs in service than the weight that was granted. Otherwise ""."""
     now = clock.now()
     top_level = Allocation.objects.active(now).filter(pool=pool, account__parent__parent=None)
     granted = effective_weight(top_level.prefetch_related("rates")).at(to_seconds(now))
@@ -138,12 +152,15 @@ def overcommitment(pool: Pool, in_service: int) -> str:
 
 
 def kept_fraction(granted: float, available: int) -> float:
-    """With no GPU at all there is nothing to share, and weights are left to show what was decided."""
+    """The fraction of their weights that accounts keep when the pool has too few GPUs.
+
+    With no GPUs at all it is 1, so that weights still show what was granted.
+    """
     return available / granted if 0 < available < granted - WEIGHT_TOLERANCE else 1
 
 
 def _rates_around(parent: Account, pool: Pool) -> tuple[QuerySet[Rate], QuerySet[Rate]]:
-    """Those that the account received and those that it gave, also to accounts that have since moved away."""
+    """The rates that the account received, and those that it gave, even to children that have since moved."""
     rates = Rate.objects.filter(allocation__pool=pool)
     return rates.filter(allocation__account=parent), rates.filter(parent=parent)
 

@@ -1,29 +1,38 @@
 """Loads projects' allocations and funded runs in the form that metering works on."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from django.db.models import Q
 
+from budgets.models import Account, Allocation, FundedInterval, Pool
 from gpuportal.core.clock import to_seconds
 
-from .metering import Fund, Holder, free_balance, paying_order
-from .models import Account, Allocation, FundedInterval, Pool
+from .metering import Fund, FundedRun, free_balance, meter, paying_order
 
 
 @dataclass
-class Purse:
-    """One project's money in one pool at the moment `at`, and the runs that draw on it."""
+class ProjectFunds:
+    """One project's allocations in one pool at the moment `at`, and the runs that they pay for."""
 
     at: int
     funds: list[Fund] = field(default_factory=list)
-    holders: list[Holder] = field(default_factory=list)
+    holders: list[FundedRun] = field(default_factory=list)
     intervals: dict[int, FundedInterval] = field(default_factory=dict)  # by run
 
     @property
     def free_balance(self) -> int:
         return max(0, free_balance(self.funds, self.holders, self.at))
+
+    def lasts_s(self, *, within_s: int, more_gpus: int = 0) -> int | None:
+        """Seconds that the funds last for the running GPUs plus `more_gpus`. None if `within_s` or more."""
+        gpus = more_gpus + sum(holder.gpus for holder in self.holders)
+        if not self.funds or not gpus:
+            return 0 if gpus else None
+        funds = [replace(fund) for fund in self.funds]
+        switches = meter(funds, [FundedRun(0, gpus, funds[0], self.at, 0)], self.at, self.at + within_s - 1)
+        return next((switch.at - self.at for switch in switches if switch.allocation_id is None), None)
 
     def payer_for(self, gpus: int) -> Fund:
         """The fund that a new run starts on. The caller has checked the free balance."""
@@ -31,16 +40,16 @@ class Purse:
         return next((fund for fund in active if fund.left >= gpus), active[0])
 
 
-def load_purses(pool: Pool, at: datetime, *, project: Account | None = None) -> dict[int, Purse]:
-    """Purses by project, in two queries. A project without allocations gets an empty one."""
+def load_funds(pool: Pool, at: datetime, *, project: Account | None = None) -> dict[int, ProjectFunds]:
+    """Each project's funds by its id, in two queries. A project without allocations gets empty funds."""
     allocations = Allocation.objects.filter(pool=pool, account__is_project=True)
     if project:
         allocations = allocations.filter(account=project)
     intervals = list(FundedInterval.objects.filter(ends_at=None, allocation__in=allocations))
     paying = {interval.allocation_id for interval in intervals}
 
-    purses: dict[int, Purse] = defaultdict(lambda: Purse(to_seconds(at)))
-    funds: dict[int, tuple[Purse, Fund]] = {}
+    funds_by_project: dict[int, ProjectFunds] = defaultdict(lambda: ProjectFunds(to_seconds(at)))
+    funds: dict[int, tuple[ProjectFunds, Fund]] = {}
     for allocation in allocations.filter(Q(ends_at__gt=at) | Q(pk__in=paying)):
         fund = Fund(
             allocation.pk,
@@ -49,13 +58,15 @@ def load_purses(pool: Pool, at: datetime, *, project: Account | None = None) -> 
             left=allocation.granted - allocation.charged,
             spent_at=to_seconds(allocation.spent_at) if allocation.spent_at else None,
         )
-        purses[allocation.account_id].funds.append(fund)
-        funds[allocation.pk] = purses[allocation.account_id], fund
+        funds_by_project[allocation.account_id].funds.append(fund)
+        funds[allocation.pk] = funds_by_project[allocation.account_id], fund
 
     for interval in intervals:
-        purse, fund = funds[interval.allocation_id]
+        project_funds, fund = funds[interval.allocation_id]
         fund.left -= interval.cost_until(at)
         slice_ends_at = to_seconds(interval.slice_ends_at)
-        purse.holders.append(Holder(interval.run_id, interval.gpus, fund, slice_ends_at, interval.grace_s))
-        purse.intervals[interval.run_id] = interval
-    return purses
+        project_funds.holders.append(
+            FundedRun(interval.run_id, interval.gpus, fund, slice_ends_at, interval.grace_s)
+        )
+        project_funds.intervals[interval.run_id] = interval
+    return funds_by_project

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from django.db.models import F
 
-from .models import Allocation, FundedInterval, LedgerEntry
+from budgets.models import Allocation, FundedInterval, LedgerEntry
 
 USE = (LedgerEntry.Kind.CHARGE, LedgerEntry.Kind.REFUND)
 

@@ -25,7 +25,7 @@ class Fund:
 
 
 @dataclass(eq=False)
-class Holder:
+class FundedRun:
     """A funded run."""
 
     run_id: int
@@ -51,7 +51,7 @@ class Switch:
     allocation_id: int | None
 
 
-def free_balance(funds: Iterable[Fund], holders: Iterable[Holder], now: int) -> int:
+def free_balance(funds: Iterable[Fund], holders: Iterable[FundedRun], now: int) -> int:
     """What is left once running slices are paid for. Only a cut can make it negative."""
     left = sum(fund.left for fund in funds if fund.is_active(now))
     return left - sum(holder.set_aside(now) for holder in holders)
@@ -62,7 +62,7 @@ def paying_order(funds: Iterable[Fund]) -> list[Fund]:
     return sorted(funds, key=lambda fund: (fund.ends_at, fund.allocation_id))
 
 
-def meter(funds: Sequence[Fund], holders: Sequence[Holder], since: int, until: int) -> list[Switch]:
+def meter(funds: Sequence[Fund], holders: Sequence[FundedRun], since: int, until: int) -> list[Switch]:
     """Draw the funds down from `since` to `until`, and return every change of payer on the way."""
     funds = paying_order(funds)
     switches: list[Switch] = []
@@ -78,14 +78,14 @@ def meter(funds: Sequence[Fund], holders: Sequence[Holder], since: int, until: i
             holder.fund.left -= holder.gpus * (next_change - now)
         now = next_change
         for holder in holders:
-            # Less than one more second's worth is as good as nothing.
+            # An allocation that cannot pay for one more second of this run counts as spent.
             if holder.fund.left < holder.gpus and holder.fund.spent_at is None:
                 holder.fund.spent_at = now
 
 
 def _choose_payers(
-    funds: Sequence[Fund], holders: Sequence[Holder], now: int, switches: list[Switch]
-) -> list[Holder]:
+    funds: Sequence[Fund], holders: Sequence[FundedRun], now: int, switches: list[Switch]
+) -> list[FundedRun]:
     """Find a fund for the next second of each run, and return the runs that stay funded."""
     free = free_balance(funds, holders, now)
     drawn: Counter[Fund] = Counter()
@@ -94,8 +94,8 @@ def _choose_payers(
         able = [fund for fund in funds if fund.left - drawn[fund] >= holder.gpus]
         payer = next((fund for fund in able if fund.is_active(now)), None)
         if holder.in_slice(now):
-            # A slice is a contract. One that outlives its allocation is still paid from what was set
-            # aside there, and only moves on if the next can pay for all slices. After a cut it overdraws.
+            # A run inside its slice stays funded, and overdraws after a cut. If its allocation has ended,
+            # that still pays from what was set aside, unless the active ones can pay for all running slices.
             if payer is None or (free < 0 and not holder.fund.is_active(now)):
                 payer = holder.fund
         elif payer is None or free < holder.gpus:
@@ -112,7 +112,7 @@ def _choose_payers(
     return funded
 
 
-def _moments_of_change(funds: Sequence[Fund], holders: Sequence[Holder], now: int) -> list[int]:
+def _moments_of_change(funds: Sequence[Fund], holders: Sequence[FundedRun], now: int) -> list[int]:
     """Later moments at which `_choose_payers` may choose differently."""
     moments = [moment for fund in funds for moment in (fund.starts_at, fund.ends_at)]
     moments += [holder.slice_ends_at for holder in holders]

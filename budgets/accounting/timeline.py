@@ -43,7 +43,7 @@ class Timeline:
             yield Span(step_start, step_end, self.at(step_start))
 
     def area(self, start: int, end: int) -> float:
-        """GPU-seconds."""
+        """The GPU-seconds between `start` and `end`."""
         return sum(step.level * (step.end - step.start) for step in self.steps(start, end))
 
     def total_area(self) -> float:

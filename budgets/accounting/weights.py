@@ -1,11 +1,11 @@
-"""Allocations as weights over time. Prefetch `rates` for all of these."""
+"""Allocations as weights over time. Prefetch `rates` on the allocations that you pass in."""
 
 from collections import defaultdict
 from collections.abc import Iterable
 
+from budgets.models import Allocation, Rate
 from gpuportal.core.clock import to_seconds
 
-from .models import Allocation, Rate
 from .timeline import Span, Timeline
 
 
@@ -29,12 +29,12 @@ def granted_weight(allocations: Iterable[Allocation]) -> Timeline:
 
 
 def own_weight(allocations: Iterable[Allocation]) -> Timeline:
-    """As if nothing were lent or borrowed."""
+    """The allocations' weight over time, as if nothing were lent or borrowed."""
     return weight_of(rate for each in allocations for rate in each.rates.all() if rate.kind != Rate.Kind.LOAN)
 
 
 def loans_of(allocation: Allocation) -> dict[int, Timeline]:
-    """By the other allocation: positive where this one borrows from it, and negative where it lends."""
+    """The allocation's loans, by the other allocation's id: positive if borrowed, and negative if lent."""
     loans: dict[int, list[Rate]] = defaultdict(list)
     for rate in allocation.rates.all():
         if rate.counterpart_id:
@@ -43,7 +43,7 @@ def loans_of(allocation: Allocation) -> dict[int, Timeline]:
 
 
 def unlent_weight(allocation: Allocation) -> Timeline:
-    """What it can part with: its own, less what it has lent. Borrowed weight cannot be passed on."""
+    """The allocation's own weight less what it has lent. Borrowed weight cannot be passed on."""
     loans = [line for line in loans_of(allocation).values() if line.times]
     lent = Timeline(
         step for line in loans for step in line.steps(line.times[0], line.times[-1]) if step.level < 0
@@ -52,7 +52,7 @@ def unlent_weight(allocation: Allocation) -> Timeline:
 
 
 def effective_weight(allocations: Iterable[Allocation]) -> Timeline:
-    """What counts for the scheduler: from when it was granted, and not while it is spent."""
+    """The weight that the scheduler uses: from when it was granted, and not while its hours are spent."""
     return Timeline(
         Span(
             to_seconds(max(rate.starts_at, rate.made_at)),

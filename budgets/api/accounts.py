@@ -24,10 +24,11 @@ class MembershipSerializer(serializers.ModelSerializer):
 
 class AccountSerializer(serializers.ModelSerializer):
     members = MembershipSerializer(source="memberships", many=True)
+    former_paths = serializers.ListField(child=serializers.CharField(), help_text="These still name it.")
 
     class Meta:
         model = Account
-        fields = ["id", "name", "path", "parent", "is_project", "archived_at", "members"]
+        fields = ["id", "name", "path", "parent", "is_project", "archived_at", "members", "former_paths"]
 
 
 class AccountInput(Input):
@@ -39,6 +40,13 @@ class AccountInput(Input):
 class MoveInput(Input):
     parent = AccountField()  # type: ignore[assignment]
     with_budget = serializers.BooleanField(required=False, help_text="Grant the new parent what it brings.")
+    leave_savings = serializers.BooleanField(
+        required=False, help_text="First hand back its hours beyond its weight times the time left."
+    )
+
+
+class RenameInput(Input):
+    name = serializers.CharField()
 
 
 class LeaverInput(Input):
@@ -71,6 +79,14 @@ class AccountViewSet(viewsets.ReadOnlyModelViewSet):
         )
         return self.retrieve(request)
 
+    @extend_schema(request=RenameInput)
+    @action(detail=True, methods=["post"])
+    def rename(self, request: ApiRequest, pk: str) -> Response:
+        accounts.rename_account(
+            actor=request.user, account=self.get_object(), **parsed(RenameInput, request.data)
+        )
+        return self.retrieve(request)
+
     @extend_schema(request=None)
     @action(detail=True, methods=["post"])
     def archive(self, request: ApiRequest, pk: str) -> Response:
@@ -80,7 +96,7 @@ class AccountViewSet(viewsets.ReadOnlyModelViewSet):
     @extend_schema(request=None)
     @action(detail=True, methods=["post"], url_path="make-default")
     def make_default(self, request: ApiRequest, pk: str) -> Response:
-        """Choose the project of what you submit to Slurm without `--account`."""
+        """Choose the project that is meant when you name none."""
         accounts.choose_default_project(actor=request.user, project=self.get_object())
         return self.retrieve(request)
 

@@ -5,10 +5,11 @@ from typing import Any
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
+from budgets.accounting.periods import Period
 from budgets.models import Account, Allocation, Pool
-from budgets.periods import Period
 from gpuportal.core.api.inputs import Input
 from gpuportal.core.models import User
+from gpuportal.core.services.usernames import stored_spelling
 
 
 @extend_schema_field({"oneOf": [{"type": "integer"}, {"type": "string"}], "example": "vision/depth"})
@@ -19,9 +20,7 @@ class AccountField(serializers.Field):
         if isinstance(data, int) and not isinstance(data, bool):
             account = Account.objects.filter(pk=data).first()
         else:
-            account = Account.objects.filter(
-                path__iexact=serializers.CharField().run_validation(data)
-            ).first()
+            account = Account.at_path(serializers.CharField().run_validation(data))
         if account is None:
             raise serializers.ValidationError(
                 "There is no such account. Give its id, or its path, such as vision/depth."
@@ -47,6 +46,9 @@ class PersonField(_NamedField):
     def __init__(self, **options: Any) -> None:
         super().__init__(slug_field="username", queryset=User.objects.filter(is_active=True), **options)
 
+    def to_internal_value(self, data: Any) -> Any:
+        return super().to_internal_value(stored_spelling(serializers.CharField().run_validation(data)))
+
 
 class AllocationField(serializers.PrimaryKeyRelatedField):
     def __init__(self, **options: Any) -> None:
@@ -60,3 +62,12 @@ class PeriodInput(Input):
     def validate(self, values: dict[str, Any]) -> dict[str, Any]:
         values["period"] = Period(values.pop("first_day"), values.pop("last_day"))
         return values
+
+
+def with_period(whole: Period, values: dict[str, Any]) -> dict[str, Any]:
+    """A day that is left out is that of `whole`, from today on."""
+    usual = whole.from_today()
+    values["period"] = Period(
+        values.pop("first_day", usual.first_day), values.pop("last_day", usual.last_day)
+    )
+    return values

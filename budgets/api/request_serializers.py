@@ -3,11 +3,11 @@
 from datetime import timedelta
 from typing import Any
 
-from django.utils import timezone
 from rest_framework import serializers
 
+from budgets.accounting import midnights
+from budgets.accounting.periods import Period
 from budgets.models import Remark, Request
-from budgets.periods import Period
 from gpuportal.core.api.inputs import Input
 
 from .fields import AccountField, AllocationField, PoolField
@@ -59,7 +59,7 @@ class AskedInput(Input):
 class RequestInput(AskedInput):
     account = AccountField(help_text="With `new_project`, the account that it is to be made in.")
     pool = PoolField()
-    first_day = serializers.DateField(default=timezone.localdate, help_text="Today by default.")
+    first_day = serializers.DateField(default=midnights.today, help_text="Today by default.")
     last_day = serializers.DateField(required=False)
     days = serializers.IntegerField(required=False, min_value=1, help_text="Instead of last_day.")
     new_project = serializers.CharField(required=False)
@@ -89,7 +89,7 @@ class DaysInput(Input):
 
 
 class EditInput(AskedInput, DaysInput, VersionInput):
-    pass
+    new_project = serializers.CharField(required=False, help_text="Another name for the proposed project.")
 
 
 class AnswerInput(VersionInput):

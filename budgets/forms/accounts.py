@@ -8,6 +8,9 @@ from django.utils.safestring import SafeString
 
 from budgets.models import Account, Membership
 from gpuportal.core.models import User
+from gpuportal.core.services.usernames import stored_spelling
+
+from .fields import ChangeForm
 
 
 def groups() -> Any:
@@ -27,18 +30,32 @@ class AccountForm(forms.Form):
     )
 
 
-class MoveForm(forms.Form):
+class RenameForm(forms.Form):
+    name = forms.CharField(max_length=Account.LONGEST_NAME)
+
+
+class MoveForm(ChangeForm):
     parent = forms.ModelChoiceField(
         groups(),
         label="New parent",
-        empty_label=None,
-        help_text="Its allocations move with it, and must fit there.",
+        empty_label="Choose a group",
+        help_text="Its weight and its unspent hours move with it, and must fit there.",
     )
     with_budget = forms.BooleanField(
         label="Grant the new parent what this account brings",
         required=False,
         help_text="For a move into a group beside it, when the old parent has nothing else left to grant.",
     )
+    leave_savings = forms.BooleanField(
+        label="Leave saved hours behind",
+        required=False,
+        help_text="What it has beyond its weight times the time left goes back to the old parent.",
+    )
+
+    def __init__(self, *args: Any, account: Account, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        elsewhere = groups().exclude(pk=account.parent_id).exclude(lineage__startswith=account.lineage)
+        self.fields["parent"].queryset = elsewhere  # type: ignore[attr-defined]
 
 
 class PersonInput(forms.TextInput):
@@ -54,8 +71,13 @@ class PersonInput(forms.TextInput):
         return format_html('{}<datalist id="people">{}</datalist>', box, options)
 
 
+class PersonField(forms.ModelChoiceField):
+    def to_python(self, value: Any) -> Any:
+        return super().to_python(value and stored_spelling(value))
+
+
 class MemberForm(forms.Form):
-    user = forms.ModelChoiceField(
+    user = PersonField(
         User.objects.filter(is_active=True),
         to_field_name="username",
         label="Person",

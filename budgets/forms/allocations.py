@@ -6,7 +6,7 @@ from django import forms
 
 from budgets.models import Account, Outcome, Pool
 
-from .fields import PeriodForm, choose_if_only_one, number_field, text_field
+from .fields import ChangeForm, PeriodForm, choose_if_only_one, number_field, text_field
 
 
 class GrantForm(PeriodForm):
@@ -16,21 +16,21 @@ class GrantForm(PeriodForm):
     field_order = ["pool"]
 
 
-class CutForm(forms.Form):
+class CutForm(ChangeForm):
     weight = forms.FloatField(
         label="New weight, in GPUs", min_value=0, help_text="0 ends the allocation now."
     )
     reason = text_field()
 
 
-class HandBackForm(forms.Form):
+class HandBackForm(ChangeForm):
     gpu_hours = number_field(
         "GPU-hours", required=False, help_text="Leave it empty for all that can be moved."
     )
     reason = text_field(required=False)
 
 
-class ToSiblingForm(forms.Form):
+class ToSiblingForm(ChangeForm):
     to = forms.ModelChoiceField(Account.objects.none(), empty_label="Choose an account")
     field_order = ["to"]
 
@@ -49,6 +49,16 @@ class LoanForm(ToSiblingForm, PeriodForm):
     reason = text_field(required=False)
 
 
+class RecallForm(ToSiblingForm, PeriodForm):
+    reason = text_field(required=False)
+
+    def __init__(self, *args: Any, borrowers: list[int], **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.fields["to"].label = "Lent to"
+        if borrowers:
+            choose_if_only_one(self.fields["to"], Account.objects.filter(pk__in=borrowers).order_by("name"))
+
+
 class OutcomeForm(forms.Form):
     kind = forms.ChoiceField(choices=Outcome.Kind.choices)
     title = forms.CharField(max_length=300)
@@ -59,7 +69,7 @@ class RolloverForm(PeriodForm):
     """The period, and a field for each row that is filled in. An empty row keeps its proportion."""
 
     pool = forms.ModelChoiceField(Pool.objects.all(), empty_label=None)
-    sheet = forms.FileField(label="CSV file", required=False)
+    sheet = forms.FileField(label="CSV or Excel file", required=False)
 
     def __init__(self, data: Any, *args: Any, **kwargs: Any) -> None:
         super().__init__(data, *args, **kwargs)

@@ -7,11 +7,11 @@ from typing import Any
 
 from django import forms
 from django.db.models import QuerySet
-from django.utils import timezone
 
-from budgets.periods import Period
+from budgets.accounting import midnights
+from budgets.accounting.periods import Period
 from gpuportal import limits
-from gpuportal.core.forms import DayField
+from gpuportal.core.web.forms import DayField
 
 USUAL_DAYS = 30
 
@@ -37,11 +37,17 @@ def as_typed(number: float) -> str:
     return f"{number:.4f}".rstrip("0").rstrip(".")
 
 
-class PeriodForm(forms.Form):
-    first_day = DayField(initial=timezone.localdate)
-    last_day = DayField(initial=lambda: timezone.localdate() + timedelta(days=USUAL_DAYS - 1))
+class ChangeForm(forms.Form):
+    def arguments(self) -> dict[str, Any]:
+        """What was typed, as its service takes it."""
+        return dict(self.cleaned_data)
+
+
+class PeriodForm(ChangeForm):
+    first_day = DayField(initial=midnights.today)
+    last_day = DayField(initial=lambda: midnights.today() + timedelta(days=USUAL_DAYS - 1))
 
     def arguments(self) -> dict[str, Any]:
-        arguments = dict(self.cleaned_data)
+        arguments = super().arguments()
         arguments["period"] = Period(arguments.pop("first_day"), arguments.pop("last_day"))
         return arguments

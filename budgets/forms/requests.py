@@ -4,14 +4,13 @@ from typing import Any
 
 from django import forms
 
-from budgets import roles
-from budgets.amounts import UNITS, Amount, amount_from
+from budgets import permissions
+from budgets.accounting.amounts import UNITS, Amount, amount_from
+from budgets.accounting.capacity import Room, room_in
+from budgets.accounting.periods import Period
 from budgets.models import Account, Allocation, Pool, Request
-from budgets.periods import Period
-from budgets.room import Room, room_in
 from budgets.services.checks import check_period, checked_amount
 from gpuportal.core.errors import Refused
-from gpuportal.core.forms import SubmissionKeyField
 from gpuportal.core.models import User
 
 from .accounts import groups
@@ -35,7 +34,6 @@ class AskForm(PeriodForm):
         required=False, help_text="What the hours are for. Everyone in the lab can read this."
     )
     version = forms.IntegerField(required=False, widget=forms.HiddenInput)
-    submission_key = SubmissionKeyField()
 
     def __init__(self, *args: Any, user: User, subject: Request, proposing: bool, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -45,9 +43,10 @@ class AskForm(PeriodForm):
         else:
             del self.fields["new_project"]
         if subject.account_id:
-            self._fix(account=subject.account, pool=subject.pool, new_project=subject.new_project)
+            self._fix(account=subject.account, pool=subject.pool)
+            self.initial["new_project"] = subject.new_project
         else:
-            accounts = groups() if proposing else roles.own_accounts(user).exclude(parent=None)
+            accounts = groups() if proposing else permissions.own_accounts(user).exclude(parent=None)
             choose_if_only_one(self.fields["account"], accounts)
 
     def clean(self) -> None:
@@ -79,8 +78,7 @@ class AskForm(PeriodForm):
     def _fix(self, *, account: Account, **others: object) -> None:
         self.fields["account"].queryset = Account.objects.filter(pk=account.pk)  # type: ignore[attr-defined]
         for name, value in {"account": account, **others}.items():
-            if name in self.fields:
-                self.initial[name], self.fields[name].disabled = value, True
+            self.initial[name], self.fields[name].disabled = value, True
 
 
 class FiguresForm(PeriodForm):

@@ -56,6 +56,8 @@ class Account(models.Model):
     path = models.TextField(blank=True, editable=False)
     # Ids from the root down to this account: "/1/4/9/".
     lineage = models.CharField(max_length=400, blank=True, editable=False, db_index=True)
+    # Its paths before it, or an account above it, was renamed or moved. Scripts that use them keep working.
+    former_paths = models.JSONField(default=list, blank=True, editable=False)
 
     class Meta:
         constraints = [
@@ -69,6 +71,14 @@ class Account(models.Model):
 
     def get_absolute_url(self) -> str:
         return reverse("account", args=[self.pk])
+
+    @classmethod
+    def at_path(cls, path: str) -> "Account | None":
+        """In any letter case: the account that has this path or, if none does, the newest that once had."""
+        if account := cls.objects.filter(path__iexact=path).first():
+            return account
+        moved = cls.objects.exclude(former_paths=[]).order_by("-id")
+        return next((each for each in moved if path.casefold() in map(str.casefold, each.former_paths)), None)
 
     @property
     def is_root(self) -> bool:

@@ -7,7 +7,7 @@ from django.db import models
 from django.db.models import F, Q
 from django.urls import reverse
 
-from budgets.periods import Period
+from budgets.accounting.periods import Period
 from gpuportal.core import clock
 from gpuportal.core.models import AppendOnly, User
 
@@ -62,6 +62,11 @@ class Allocation(models.Model):
         if now < self.starts_at:
             return "upcoming"
         return "spent" if self.spent_at else "active"
+
+    @property
+    def has_lapsed(self) -> bool:
+        """It ran to its last day, and was not ended early by a cut."""
+        return self.state == "ended" and not self.rates.filter(ends_at__gt=self.ends_at).exists()
 
 
 class Rate(AppendOnly):
@@ -120,6 +125,8 @@ class FundedInterval(models.Model):
     gpus = models.PositiveIntegerField()
     starts_at = models.DateTimeField()
     ends_at = models.DateTimeField(null=True, blank=True, db_index=True)
+    # A refund moves `ends_at` back, and this keeps where it was: the time between was funded, and is free.
+    refunded_until = models.DateTimeField(null=True, blank=True)
     # Until the slice ends the run stays funded, and the rest of slice and grace is set aside.
     slice_ends_at = models.DateTimeField()
     grace_s = models.PositiveIntegerField()
@@ -135,6 +142,14 @@ class FundedInterval(models.Model):
 
     def cost_until(self, moment: datetime) -> int:
         return self.gpus * max(0, clock.seconds_between(self.starts_at, moment))
+
+    @property
+    def refunded(self) -> int:
+        return (
+            self.cost_until(self.refunded_until) - self.cost_until(self.ends_at)
+            if self.ends_at and self.refunded_until
+            else 0
+        )
 
 
 class LedgerEntry(AppendOnly):

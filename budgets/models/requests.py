@@ -4,7 +4,7 @@ from django.db import models
 from django.db.models import F, Q
 from django.urls import reverse
 
-from budgets.periods import Period
+from budgets.accounting.periods import Period
 from gpuportal.core import clock
 from gpuportal.core.models import AppendOnly, User
 
@@ -56,7 +56,6 @@ class Request(models.Model):
     state = models.CharField(max_length=20, choices=State, default=State.DRAFT, db_index=True)
     # Goes up with every change, so that a decision made on an outdated page can be refused.
     version = models.PositiveIntegerField(default=1)
-    submission_key = models.CharField(max_length=100, blank=True)
     created_at = models.DateTimeField(default=clock.now)
     # When it last went to its deciders.
     sent_at = models.DateTimeField(null=True, blank=True)
@@ -74,11 +73,6 @@ class Request(models.Model):
     class Meta:
         constraints = [
             models.CheckConstraint(condition=Q(first_day__lte=F("last_day")), name="request_has_days"),
-            models.UniqueConstraint(
-                fields=["requester", "submission_key"],
-                condition=~Q(submission_key=""),
-                name="one_request_per_submission",
-            ),
         ]
 
     def __str__(self) -> str:
@@ -108,6 +102,12 @@ class Request(models.Model):
     @property
     def is_proposal(self) -> bool:
         return bool(self.new_project) and self.state != self.State.APPROVED
+
+    @property
+    def reopens(self) -> bool:
+        """An extension that was asked in time keeps the unspent hours, however late it is decided."""
+        basis = self.based_on
+        return bool(self.kind == self.Kind.EXTENSION and self.sent_at and basis and basis.has_lapsed)
 
     @property
     def parent(self) -> Account:

@@ -8,20 +8,20 @@ from dataclasses import dataclass, field
 
 from django.utils import formats, timezone
 
-from budgets import roles
-from budgets.balances import Balance, balances
+from budgets import permissions
+from budgets.accounting.capacity import WEIGHT_TOLERANCE, kept_fraction
+from budgets.accounting.periods import Period
+from budgets.accounting.timeline import Span, Timeline
+from budgets.accounting.weights import own_weight
 from budgets.models import Account, Allocation, Pool
-from budgets.periods import Period
-from budgets.projections import projections
-from budgets.room import WEIGHT_TOLERANCE, kept_fraction
-from budgets.timeline import Span, Timeline
-from budgets.weights import own_weight
+from budgets.selectors.balances import Balance, balances
+from budgets.selectors.projections import projections
 from gpuportal.core import clock
-from gpuportal.core.amounts import format_gpus
 from gpuportal.core.clock import from_seconds, to_seconds
+from gpuportal.core.lib.amounts import format_gpus
 from gpuportal.core.models import User
 
-from .calendar import turning_point
+from .calendar import WEEK, turning_point, usual_level
 
 # Weights are shown and exported with this many decimals.
 DECIMALS = 2
@@ -35,15 +35,19 @@ class Row:
     # A manager decides for children only. Rows further down keep the proportions that their managers chose.
     may_change: bool
     weight_now: float
+    # What it has for most of the time that is left, which a change for a day or two does not alter.
+    usual_weight: float
     # GPU-seconds that will be unspent, at the present pace, in allocations that end before the period.
     lapsing: int
     # Its other allocations in the period. The plan only fills up to `weight`.
     continuing: Timeline
     # Made by an earlier plan for this very period.
     replaced: list[Allocation]
-    # What it starts from: its weight now, or what an earlier plan gave it.
+    # What it starts from: its usual weight, or what an earlier plan gave it.
     basis: float
     weight: float = 0.0
+    # What it gets if no weight is given for it.
+    in_proportion: float = 0.0
     is_changed: bool = False
     # Whether a weight was given for it that cannot be used.
     is_refused: bool = False
@@ -135,7 +139,7 @@ class _Drawing:
         now = clock.now()
         self.pool, self.period = pool, period
         self.start, self.end = to_seconds(period.starts_at), to_seconds(period.ends_at)
-        self.managed = set(roles.managed_groups(actor).values_list("pk", flat=True))
+        self.managed = set(permissions.managed_groups(actor).values_list("pk", flat=True))
         self.children: dict[int | None, list[Account]] = defaultdict(list)
         for each in Account.objects.filter(lineage__startswith=account.lineage, archived_at=None).order_by(
             "name"
@@ -145,9 +149,10 @@ class _Drawing:
         # If the last period is already over, its last moment stands for "now".
         turn = turning_point(account, pool)
         self.basis_at = to_seconds(turn) - 1 if turn and turn <= now else to_seconds(now)
+        self.turn = to_seconds(turn) if turn else None
 
         in_subtree = Allocation.objects.filter(pool=pool, account__lineage__startswith=account.lineage)
-        found = balances(in_subtree.filter(ends_at__gt=from_seconds(self.basis_at)))
+        found = balances(in_subtree.filter(ends_at__gt=from_seconds(self.basis_at) - WEEK))
         self.projections = projections(found)
         self.balances: dict[int, list[Balance]] = defaultdict(list)
         for balance in found:
@@ -158,23 +163,34 @@ class _Drawing:
         planned = [each for each in allocations if each.is_planned and each.state == "upcoming"]
         replaced = [each for each in planned if each.period == self.period]
         others = own_weight(each for each in allocations if each not in replaced)
-        weight_now = own_weight(allocations).at(self.basis_at)
+        usual_weight = self.usual_weight(allocations)
         return Row(
             account,
             depth,
             may_change=account.parent_id in self.managed,
-            weight_now=weight_now,
+            weight_now=own_weight(allocations).at(self.basis_at),
+            usual_weight=usual_weight,
             lapsing=sum(
                 self.projections[each.pk].lapsing
                 for each in allocations
-                if each.ends_at <= self.period.starts_at
+                if self.basis_at < to_seconds(each.ends_at) <= self.start
             ),
             continuing=Timeline(step for step in others.steps(self.start, self.end) if step.level),
             replaced=replaced,
-            basis=(others + own_weight(replaced)).lowest(self.start, self.end).level
+            basis=usual_level(others + own_weight(replaced), self.start, self.end)
             if replaced
-            else weight_now,
+            else usual_weight,
         )
+
+    def usual_weight(self, allocations: list[Allocation]) -> float:
+        """Over what is left of its present budget, and at least over the last week of that."""
+        begun = [each for each in allocations if to_seconds(each.starts_at) <= self.basis_at]
+        end = max((to_seconds(each.ends_at) for each in begun), default=0)
+        if end <= self.basis_at:
+            return 0.0
+        end = min(end, self.turn or end)
+        start = min(self.basis_at, end - int(WEEK.total_seconds()))
+        return usual_level(own_weight(begun), start, end)
 
     def all_of(self, row: Row) -> Timeline:
         return row.continuing + own_weight(row.replaced)
@@ -184,16 +200,16 @@ class _Drawing:
         if any(row.replaced for row in rows):
             # An earlier plan stands for all of these siblings, also those that it left with nothing.
             for row in rows:
-                row.basis = self.all_of(row).lowest(self.start, self.end).level
+                row.basis = usual_level(self.all_of(row), self.start, self.end)
         elif parent.replaced:
-            parent.basis = parent.weight_now
+            parent.basis = parent.usual_weight
         return rows
 
     def fill(self, rows: list[Row], scale: float, weights: Mapping[int, float]) -> Iterator[Row]:
         for row in rows:
             # A plan takes nothing away from allocations that it did not make, such as a renewal.
             has_anyway = row.continuing.lowest(self.start, self.end).level
-            row.weight = max(row.basis * scale, has_anyway)
+            row.weight = row.in_proportion = max(row.basis * scale, has_anyway)
             if row.account.pk in weights:
                 self._change(row, weights[row.account.pk])
                 if row.weight < has_anyway - WEIGHT_TOLERANCE:
@@ -202,6 +218,11 @@ class _Drawing:
             steps = row.continuing.steps(self.start, self.end)
             missing = (step._replace(level=row.weight - step.level) for step in steps)
             row.to_grant = [step for step in missing if step.level > WEIGHT_TOLERANCE]
+            if row.replaced and abs(row.weight - row.basis) < WEIGHT_TOLERANCE:
+                # It stays as it was planned, with any day that has been changed since.
+                row.to_grant = [
+                    step for step in own_weight(row.replaced).steps(self.start, self.end) if step.level
+                ]
             yield row
 
             children = self.rows_below(row)

@@ -7,13 +7,13 @@ from datetime import datetime
 
 from django.db.models import QuerySet
 
+from budgets.accounting.weights import effective_weight
+from budgets.models import Allocation
 from gpuportal.core import clock
 from gpuportal.core.clock import to_seconds
 
-from .models import Allocation
-from .use import overlapping, use_between, use_by_projects
-from .use_below import use_below_parents
-from .weights import effective_weight
+from .usage import overlapping, use_between, use_by_projects
+from .usage_below import use_below_parents
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from gpuportal.core import clock
-from gpuportal.core.durations import DAY
+from gpuportal.core.lib.durations import DAY
 
 from .balances import Balance, use_against
 

@@ -4,13 +4,13 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
+from budgets.accounting.capacity import kept_fraction
+from budgets.accounting.timeline import Timeline
+from budgets.accounting.weights import effective_weight
+from budgets.models import Allocation, Pool, ids_in
 from gpuportal.core.clock import to_seconds
 
-from .models import Allocation, Pool, ids_in
-from .room import kept_fraction
-from .timeline import Timeline
-from .use import overlapping, use_between
-from .weights import effective_weight
+from .usage import overlapping, use_between
 
 
 @dataclass

@@ -1,15 +1,16 @@
 """An allocation's statement, and who used it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from django.db.models import Sum
 
+from budgets.models import Allocation, LedgerEntry
 from gpuportal.core import clock
 from gpuportal.core.models import User
 
 from .balances import Balance
-from .models import Allocation, LedgerEntry
-from .use import intervals_against, use_between
+from .usage import intervals_against, use_between
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,20 @@ def statement(balance: Balance) -> list[Line]:
     elif running := balance.used - allocation.charged:
         lines.append(Line("Running now", -running))
     return lines
+
+
+def statement_rows(balance: Balance) -> Iterator[tuple[object, ...]]:
+    """Every entry, and the use that has none yet. The amounts add up to what is left."""
+    allocation, not_entered = balance.allocation, balance.left
+    entries = allocation.entries.order_by("id")
+    for row in entries.values_list(
+        "at", "kind", "gpu_seconds", "actor__username", "run_id", "note"
+    ).iterator():
+        not_entered -= row[2]
+        yield row
+    if not_entered:
+        note = "Runs that have not ended." if allocation.account.is_project else "Charged to its projects."
+        yield clock.now(), "use", not_entered, None, None, note
 
 
 def use_by_member(allocation: Allocation) -> list[tuple[User, int]]:

@@ -7,12 +7,11 @@ from datetime import datetime, timedelta
 from django.db.models import F, Q, QuerySet, Sum, Value
 from django.db.models.functions import Coalesce, Greatest, Least
 
+from budgets.models import Account, Allocation, FundedInterval, Pool
 from gpuportal.core import clock
 from gpuportal.core.clock import from_seconds, to_seconds
 from gpuportal.core.database import Seconds
 from gpuportal.core.models import AuditEvent
-
-from .models import Account, Allocation, FundedInterval, Pool
 
 
 def overlaps(start: datetime, end: datetime) -> Q:

@@ -4,11 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
 
+from budgets.accounting.weights import weight_of
+from budgets.models import Allocation, Rate, ids_in
 from gpuportal.core.clock import to_seconds
 
-from .models import Allocation, Rate, ids_in
-from .use import moved_since, overlapping, payers_below, use_between, use_by_projects
-from .weights import weight_of
+from .usage import moved_since, overlapping, payers_below, use_between, use_by_projects
 
 Bounds = tuple[datetime, datetime]
 

@@ -1,25 +1,28 @@
 """A manager grants hours, and takes them back."""
 
 import math
+from collections.abc import Iterable
+from datetime import datetime
 from decimal import Decimal
 
 from django.db import transaction
 
-from budgets import roles
+from budgets import permissions
+from budgets.accounting.capacity import WEIGHT_TOLERANCE, require_children_fit, require_hours_fit, room_in
+from budgets.accounting.periods import Period
+from budgets.accounting.timeline import Span, Timeline
+from budgets.accounting.weights import granted_weight, loans_of, unlent_weight
 from budgets.locking import lock_pool
 from budgets.models import Account, Allocation, Pool, Rate
-from budgets.periods import Period
-from budgets.room import require_children_fit, room_in
-from budgets.timeline import Span, Timeline
 from gpuportal.core import audit
-from gpuportal.core.amounts import format_gpus
 from gpuportal.core.clock import to_seconds
 from gpuportal.core.errors import Refused, require
-from gpuportal.core.models import Notification, User
-from gpuportal.core.notifications import notify
+from gpuportal.core.lib.amounts import format_gpus
+from gpuportal.core.models import User
 
-from . import adjusting
+from . import adjusting, moving
 from .checks import check_fundable, check_period, checked_amount, checked_text
+from .notifying import tell_account
 
 
 @transaction.atomic
@@ -30,10 +33,12 @@ def grant(
     pool = lock_pool(pool.pk)
     account.refresh_from_db()
     check_fundable(account)
-    require(roles.may_fund(actor, account), f"Only a manager of {account.parent} can grant to {account}.")
+    require(
+        permissions.may_fund(actor, account), f"Only a manager of {account.parent} can grant to {account}."
+    )
     check_period(period)
     gpu_seconds, reason = checked_amount(gpu_hours, pool, period), checked_text(reason, "reason")
-    if roles.is_member(actor, account):
+    if permissions.is_member(actor, account):
         reason = f"{reason} (Granted directly by someone who is in {account}.)".strip()
     allocation = allocate(actor, account, pool, period, gpu_seconds, note=reason)
     weight = format_gpus(period.weight_of(gpu_seconds))
@@ -51,7 +56,7 @@ def allocate(
     note: str,
     into: Allocation | None = None,
 ) -> Allocation:
-    """Grant if the parent has room, as a new allocation or `into` one, which is prolonged if need be.
+    """Grant if the parent has room, as a new allocation or `into` one, which is prolonged or reopened.
 
     The caller holds the pool's lock and has checked roles.
     """
@@ -60,30 +65,39 @@ def allocate(
         raise Refused(shortfall, field="gpu_hours")
 
     if into:
-        allocation, _ = adjusting.settled(into)
+        allocation, now = adjusting.settled(into, may_have_ended=True)
         allocation.ends_at = max(allocation.ends_at, period.ends_at)
         allocation.save(update_fields=["ends_at"])
+        moving.catch_up_with_moves(allocation, now)
     else:
         allocation = adjusting.open_allocation(account, pool, period.starts_at, period.ends_at)
     weight = period.weight_of(gpu_seconds)
     span = Span(to_seconds(period.starts_at), to_seconds(period.ends_at), weight)
     adjusting.give(allocation, [span], gpu_seconds, Rate.Kind.GRANT, actor, note)
+    if into:
+        require_hours_fit(account.parent, pool, period)
     audit.record("allocation.grant", allocation, actor=actor, gpu_seconds=gpu_seconds, weight=weight)
     return allocation
 
 
 @transaction.atomic
 def cut_allocation(*, actor: User, allocation: Allocation, weight: float, reason: str) -> Allocation:
-    """Lower an allocation's weight from now on, and its hours with it. A weight of 0 ends it.
+    """Lower an allocation's weight to `weight` from now on, and its hours with it. A weight of 0 ends it.
 
-    The parent gets back the lesser of what is unspent and the weight taken times the time left.
+    That is the weight that its page shows: with what it has borrowed, and without what it has lent.
     """
+    allocation, now = adjusting.settled(allocation)
     account = allocation.account
-    require(roles.may_fund(actor, account), f"Only a manager of {account.parent} can cut this allocation.")
+    require(
+        permissions.may_fund(actor, account), f"Only a manager of {account.parent} can cut this allocation."
+    )
     reason = checked_text(reason, "reason", needed_because="Say why, so that the account's people know.")
     if not math.isfinite(weight) or weight < 0:
         raise Refused("A weight is 0 or more.", field="weight")
-    allocation = lower_to(weight, allocation, actor, reason)
+    if weight:
+        _lower(allocation, weight, now, actor, reason)
+    else:
+        _end(allocation, now, adjusting.unspent(allocation), actor, reason)
     require_children_fit(account, allocation.pool)
     what = (
         f"cut the allocation of {account} to {format_gpus(weight)}"
@@ -94,33 +108,58 @@ def cut_allocation(*, actor: User, allocation: Allocation, weight: float, reason
     return allocation
 
 
-def lower_to(weight: float, allocation: Allocation, actor: User, reason: str) -> Allocation:
-    """The cut itself. The caller has checked roles, and checks afterwards that the children still fit."""
+def end_replaced(allocation: Allocation, actor: User, reason: str) -> None:
+    """End an allocation that has not begun, with all its hours. The caller checks that children fit."""
     allocation, now = adjusting.settled(allocation)
+    _end(allocation, now, allocation.granted, actor, reason)
+
+
+def _end(allocation: Allocation, now: datetime, unspent: int, actor: User, reason: str) -> None:
+    adjusting.end_loans(allocation, now, actor, f"The allocation of {allocation.account} was ended.")
     ahead = adjusting.weight_ahead(allocation, now)
-    taken = [step._replace(level=step.level - weight) for step in ahead if step.level > weight]
-    if weight and not taken:
-        most = max((step.level for step in ahead), default=0)
+    returned = min(unspent, round(Timeline(ahead).total_area()))
+    adjusting.take(allocation, ahead, returned, Rate.Kind.CUT, actor, reason)
+    allocation.starts_at, allocation.ends_at = min(allocation.starts_at, now), now
+    allocation.save(update_fields=["starts_at", "ends_at"])
+    audit.record("allocation.cut", allocation, actor=actor, weight=0, gpu_seconds=returned, reason=reason)
+
+
+def _lower(allocation: Allocation, weight: float, now: datetime, actor: User, reason: str) -> None:
+    """Cut to `weight`: first the allocation's own weight, then what it borrowed. What it lent stays lent."""
+    bounds = to_seconds(now), to_seconds(allocation.ends_at)
+    if (
+        most := max(step.level for step in granted_weight([allocation]).steps(*bounds))
+    ) <= weight + WEIGHT_TOLERANCE:
         raise Refused(f"A cut lowers the weight, which is {format_gpus(most)} now.", field="weight")
 
-    returned = min(adjusting.unspent(allocation), round(Timeline(taken).total_area()))
+    def too_much() -> list[Span]:
+        return [
+            step._replace(level=step.level - weight) for step in granted_weight([allocation]).steps(*bounds)
+        ]
+
+    taken = _lesser(too_much(), unlent_weight(allocation))
+    area, unspent = Timeline(taken).total_area(), adjusting.unspent(allocation)
+    if taken and allocation.account.is_project:
+        # Cut a project's hours in proportion. Otherwise one that spent fast could lose all, and its weight
+        # too.
+        unspent = int(unspent * area / Timeline(adjusting.weight_ahead(allocation, now)).total_area() + 1e-3)
+    returned = min(unspent, round(area))
     adjusting.take(allocation, taken, returned, Rate.Kind.CUT, actor, reason)
-    if weight == 0:
-        adjusting.end_loans(allocation, now)
-        allocation.starts_at, allocation.ends_at = min(allocation.starts_at, now), now
-        allocation.save(update_fields=["starts_at", "ends_at"])
+
+    loans = loans_of(allocation)
+    for lender in Allocation.objects.filter(pk__in=loans).order_by("id"):
+        returning = _lesser(too_much(), loans[lender.pk])
+        adjusting.undo_loan(lender, allocation, adjusting.opposite(returning), actor, reason)
     audit.record(
         "allocation.cut", allocation, actor=actor, weight=weight, gpu_seconds=returned, reason=reason
     )
-    return allocation
 
 
-def tell_account(
-    allocation: Allocation, actor: User, what: str, reason: str, *, but: User | None = None
-) -> None:
-    notify(
-        (person for person in roles.people_in(allocation.account) if person not in (actor, but)),
-        Notification.Kind.BUDGET_CHANGED,
-        f"{actor} {what}. {reason}".strip(),
-        link=allocation.get_absolute_url(),
+def _lesser(spans: Iterable[Span], limit: Timeline) -> list[Span]:
+    """The lower of `spans` and `limit` at each moment, leaving out steps where that is zero or less."""
+    steps = (
+        step._replace(level=min(span.level, step.level))
+        for span in spans
+        for step in limit.steps(span.start, span.end)
     )
+    return [step for step in steps if step.level > WEIGHT_TOLERANCE / 100]

@@ -3,15 +3,19 @@
 from collections.abc import Mapping
 from datetime import datetime, timedelta
 
-from budgets import ledger
-from budgets.metering import Switch, meter
-from budgets.models import Account, Allocation, FundedInterval, LedgerEntry, Pool, Revision
-from budgets.purses import Purse, load_purses
+from django.db.models import F
+
+from budgets.accounting import ledger
+from budgets.accounting.funds import ProjectFunds, load_funds
+from budgets.accounting.metering import Switch, meter
+from budgets.accounting.weights import effective_weight
+from budgets.models import Account, Allocation, FundedInterval, LedgerEntry, Pool, Rate, Revision
+from budgets.selectors.balances import balance_of
 from gpuportal.core.clock import from_seconds, seconds_between, to_seconds
 
 
 def start_charging(
-    purse: Purse,
+    project_funds: ProjectFunds,
     *,
     project: Account,
     run_id: int,
@@ -20,28 +24,33 @@ def start_charging(
     slice_ends_at: datetime,
     grace_s: int,
 ) -> None:
-    """Fund a run from the purse's moment on, which must be the moment that the pool is settled to."""
+    """Start charging a run at `project_funds.at`, which must be the moment that the pool is settled to."""
     FundedInterval.objects.create(
-        allocation_id=purse.payer_for(gpus).allocation_id,
+        allocation_id=project_funds.payer_for(gpus).allocation_id,
         run_id=run_id,
         user_id=user_id,
         lineage=project.lineage,
         gpus=gpus,
-        starts_at=from_seconds(purse.at),
+        starts_at=from_seconds(project_funds.at),
         slice_ends_at=slice_ends_at,
         grace_s=grace_s,
     )
 
 
 def extend_set_aside(run_id: int, *, slice_ends_at: datetime) -> bool:
-    """Return False if the run is not being charged any more."""
+    """Move the end of the slice that hours are set aside for. Return False if the run is not charged."""
     return bool(
         FundedInterval.objects.filter(run_id=run_id, ends_at=None).update(slice_ends_at=slice_ends_at)
     )
 
 
-def begin_later(run_id: int, *, at: datetime, slice_ends_at: datetime) -> None:
-    """The engine gave the run its GPUs a little after the dispatcher asked, and only holding is paid for."""
+def shorten_set_aside(run_id: int, *, slice_ends_at: datetime) -> None:
+    intervals = FundedInterval.objects.filter(run_id=run_id, ends_at=None, slice_ends_at__gt=slice_ends_at)
+    intervals.update(slice_ends_at=slice_ends_at)
+
+
+def begin_later(run_id: int, *, at: datetime, by: timedelta) -> None:
+    """Start the run's charge at `at`, when the engine really gave it GPUs. Refund what was charged before."""
     for interval in FundedInterval.objects.filter(run_id=run_id):
         starts_at = max(interval.starts_at, min(at, interval.ends_at or at))
         if interval.ends_at:
@@ -49,7 +58,7 @@ def begin_later(run_id: int, *, at: datetime, slice_ends_at: datetime) -> None:
             entry.kind, entry.note = LedgerEntry.Kind.REFUND, "The run had not started yet."
             entry.gpu_seconds = interval.cost_until(starts_at)
             ledger.post([entry])
-        interval.starts_at, interval.slice_ends_at = starts_at, slice_ends_at
+        interval.starts_at, interval.slice_ends_at = starts_at, interval.slice_ends_at + by
         interval.save(update_fields=["starts_at", "slice_ends_at"])
 
 
@@ -60,10 +69,10 @@ def charge_afterwards(
 
     Running slices keep what was set aside for them.
     """
-    purse = load_purses(pool, pool.settled_at, project=project)[project.pk]
-    left = {fund.allocation_id: fund.left for fund in purse.funds}
-    for holder in purse.holders:
-        left[holder.fund.allocation_id] -= holder.set_aside(purse.at)
+    project_funds = load_funds(pool, pool.settled_at, project=project)[project.pk]
+    left = {fund.allocation_id: fund.left for fund in project_funds.funds}
+    for holder in project_funds.holders:
+        left[holder.fund.allocation_id] -= holder.set_aside(project_funds.at)
 
     charged, unpaid = 0, [(since, until)]
     allocations = project.allocations.filter(pool=pool, starts_at__lt=until, ends_at__gt=since)
@@ -104,9 +113,9 @@ def settle(pool: Pool, until: datetime, *, ended: Mapping[int, datetime] | None 
         if ended_at <= since:
             _stop_charging_late(run_id, ended_at)
 
-    for purse in load_purses(pool, since).values():
-        if purse.holders:
-            _settle_project(purse, until, ended)
+    for project_funds in load_funds(pool, since).values():
+        if project_funds.holders:
+            _settle_project(project_funds, until, ended)
     pool.settled_at = until
     pool.save(update_fields=["settled_at"])
     return until
@@ -115,22 +124,34 @@ def settle(pool: Pool, until: datetime, *, ended: Mapping[int, datetime] | None 
 def refund(run_id: int, *, since: datetime, note: str) -> int:
     """Give back what an ended run was charged for its time after `since`, and return how much.
 
-    That time no longer counts as use either.
+    That time no longer counts as use, but stays on record as refunded: it was never spare.
     """
-    refunds = []
-    for interval in FundedInterval.objects.filter(run_id=run_id, ends_at__gt=since):
-        entry = ledger.charge_for(interval)
-        entry.kind, entry.note = LedgerEntry.Kind.REFUND, note
-        entry.gpu_seconds = -entry.gpu_seconds - interval.cost_until(since)
-        refunds.append(entry)
-        interval.ends_at = max(interval.starts_at, since)
-        interval.save(update_fields=["ends_at"])
-    ledger.post(refunds)
-    revived = [entry.allocation_id for entry in refunds if entry.gpu_seconds]
-    for pool_id, spent_at in Allocation.objects.filter(pk__in=revived).values_list("pool", "spent_at"):
-        Revision.note(pool_id, min(since, spent_at or since))
-    Allocation.objects.filter(pk__in=revived).update(spent_at=None)
-    return sum(entry.gpu_seconds for entry in refunds)
+    charged = FundedInterval.objects.filter(run_id=run_id, ends_at__gt=since)
+    charged.filter(refunded_until=None).update(refunded_until=F("ends_at"))
+    return _uncharge(run_id, since, note)
+
+
+def revive(allocation_id: int, at: datetime) -> None:
+    """A spent allocation has hours again. It gives weight from `at`, and not for the time in between."""
+    allocation = Allocation.objects.select_related("account").get(pk=allocation_id)
+    spent_at, allocation.spent_at = allocation.spent_at, None
+    if spent_at is None:
+        return
+    allocation.save(update_fields=["spent_at"])
+    assert allocation.account.parent_id  # the root has no allocations
+    Rate.objects.bulk_create(
+        Rate(
+            allocation=allocation,
+            kind=Rate.Kind.SPENT,
+            starts_at=from_seconds(step.start),
+            ends_at=from_seconds(step.end),
+            weight=-step.level,
+            parent_id=allocation.account.parent_id,
+            made_at=spent_at,
+        )
+        for step in effective_weight([allocation]).steps(to_seconds(spent_at), to_seconds(at))
+        if step.level
+    )
 
 
 def restart_intervals_under(account: Account, pool: Pool) -> None:
@@ -144,15 +165,15 @@ def restart_intervals_under(account: Account, pool: Pool) -> None:
         _continue(interval, interval.allocation_id, pool.settled_at)
 
 
-def _settle_project(purse: Purse, until: datetime, ended: Mapping[int, datetime]) -> None:
-    for holder in purse.holders:
+def _settle_project(project_funds: ProjectFunds, until: datetime, ended: Mapping[int, datetime]) -> None:
+    for holder in project_funds.holders:
         if holder.run_id in ended:
             holder.ended_at = to_seconds(min(ended[holder.run_id], until))
-    unspent = [fund for fund in purse.funds if fund.spent_at is None]
+    unspent = [fund for fund in project_funds.funds if fund.spent_at is None]
 
-    for switch in meter(purse.funds, purse.holders, purse.at, to_seconds(until)):
-        _switch_payer(purse.intervals[switch.run_id], switch)
-    for run_id, interval in purse.intervals.items():
+    for switch in meter(project_funds.funds, project_funds.holders, project_funds.at, to_seconds(until)):
+        _switch_payer(project_funds.intervals[switch.run_id], switch)
+    for run_id, interval in project_funds.intervals.items():
         if run_id in ended and interval.ends_at is None:
             _close(interval, min(ended[run_id], until))
     for fund in unspent:
@@ -170,7 +191,27 @@ def _stop_charging_late(run_id: int, ended_at: datetime) -> None:
     """The run ended in time that is already settled, because its backend was slow or out of reach."""
     for interval in FundedInterval.objects.filter(run_id=run_id, ends_at=None):
         _close(interval, ended_at)
-    refund(run_id, since=ended_at, note="The run had already ended.")
+    _uncharge(run_id, ended_at, "The run had already ended.")
+
+
+def _uncharge(run_id: int, since: datetime, note: str) -> int:
+    """Cut the run's intervals back to `since`, and return the GPU-seconds that this gives back."""
+    refunds = []
+    for interval in FundedInterval.objects.filter(run_id=run_id, ends_at__gt=since):
+        entry = ledger.charge_for(interval)
+        entry.kind, entry.note = LedgerEntry.Kind.REFUND, note
+        entry.gpu_seconds = -entry.gpu_seconds - interval.cost_until(since)
+        refunds.append(entry)
+        interval.ends_at = max(interval.starts_at, since)
+        interval.save(update_fields=["ends_at"])
+    ledger.post(refunds)
+    payers = Allocation.objects.filter(pk__in=[entry.allocation_id for entry in refunds if entry.gpu_seconds])
+    for payer in payers.select_related("pool", "account"):
+        Revision.note(payer.pool_id, since)
+        # An allocation that a cut has overdrawn may still have no hours after the refund.
+        if payer.spent_at and balance_of(payer).left > 0:
+            revive(payer.pk, payer.pool.settled_at)
+    return sum(entry.gpu_seconds for entry in refunds)
 
 
 def _close(interval: FundedInterval, at: datetime) -> None:

@@ -4,12 +4,13 @@ from decimal import Decimal
 
 from django.utils import timezone
 
+from budgets.accounting import midnights
+from budgets.accounting.periods import Period
 from budgets.models import Account, Pool
-from budgets.periods import Period
 from gpuportal import limits
-from gpuportal.core.amounts import format_gpus, format_hours
-from gpuportal.core.durations import HOUR
 from gpuportal.core.errors import Refused
+from gpuportal.core.lib.amounts import format_gpu_hours, format_gpus
+from gpuportal.core.lib.durations import HOUR
 
 FURTHEST_YEARS = 10
 
@@ -22,7 +23,7 @@ def checked_amount(gpu_hours: Decimal | float, pool: Pool, period: Period) -> in
     whole_pool = pool.gpus * period.seconds
     if hours > Decimal(whole_pool) / HOUR:
         raise Refused(
-            f"All of {pool}, with {format_gpus(pool.gpus)}, gives {format_hours(whole_pool)} GPU-hours "
+            f"All of {pool}, with {format_gpus(pool.gpus)}, gives {format_gpu_hours(whole_pool)} "
             "in this period.",
             field="gpu_hours",
         )
@@ -30,7 +31,8 @@ def checked_amount(gpu_hours: Decimal | float, pool: Pool, period: Period) -> in
 
 
 def check_period(period: Period, *, may_have_begun: bool = False) -> None:
-    today = timezone.localdate()
+    # The calendar's date and the budgets' date differ for part of the day after a change of time zone.
+    today = min(timezone.localdate(), midnights.today())
     if period.last_day < period.first_day:
         raise Refused("The period ends before it starts.", field="last_day")
     if period.is_over:
@@ -46,6 +48,14 @@ def check_fundable(account: Account) -> None:
         raise Refused(f"{account} is the root: it has all that each pool offers.", field="account")
     if account.archived_at:
         raise Refused(f"{account} is archived.", field="account")
+
+
+def checked_sibling(account: Account, other: Account) -> Account:
+    other = Account.objects.get(pk=other.pk)
+    if other == account or other.parent_id != account.parent_id:
+        raise Refused(f"Choose another account in {account.parent}.", field="to")
+    check_fundable(other)
+    return other
 
 
 def checked_text(text: str, field: str, *, needed_because: str = "") -> str:

@@ -5,24 +5,24 @@ from decimal import Decimal
 
 from django.db import transaction
 
-from budgets import roles
+from budgets import permissions
+from budgets.accounting.capacity import Room, room_in
+from budgets.accounting.periods import Period
 from budgets.locking import lock_tree
 from budgets.models import Account, Allocation, Remark, Request
-from budgets.periods import Period
-from budgets.room import Room, room_in
-from budgets.timeline import Span
 from gpuportal import limits
 from gpuportal.core import audit
-from gpuportal.core.amounts import format_hours
-from gpuportal.core.durations import HOUR
 from gpuportal.core.errors import Conflict, Refused, require
+from gpuportal.core.lib.amounts import format_gpu_hours, format_hours
+from gpuportal.core.lib.durations import HOUR
 from gpuportal.core.models import Notification, User
-from gpuportal.core.notifications import notify
+from gpuportal.core.services.notifications import notify
 
 from . import accounts, requests
-from .allocations import allocate, tell_account
+from .allocations import allocate
 from .checks import check_fundable, check_period, checked_amount, checked_text
 from .moving import take_for_request
+from .notifying import tell_account, tell_of_step
 
 
 @transaction.atomic
@@ -63,7 +63,7 @@ def approve_request(
     request.approved_first_day, request.approved_last_day = period.first_day, period.last_day
     request.approved_gpu_seconds = gpu_seconds
 
-    step = f"approved {format_hours(gpu_seconds)} GPU-hours for {request.account}, {period}"
+    step = f"approved {format_gpu_hours(gpu_seconds)} for {request.account}, {period}"
     _answer(request, Request.State.APPROVED, actor, step, reason)
     tell_account(request.allocation, actor, step, reason, but=request.requester)
     if waiting := request.passed_up_from:
@@ -81,7 +81,7 @@ def refuse_request(*, actor: User, request: Request, reason: str, version: int |
 
 @transaction.atomic
 def ask_for_changes(*, actor: User, request: Request, reason: str, version: int | None = None) -> Request:
-    """Send it back to its requester, who edits it and sends it again."""
+    """Send a request back to its requester, who edits it and sends it again."""
     request = _to_decide(actor, request, version)
     reason = checked_text(reason, "reason", needed_because="Say what should change.")
     _answer(
@@ -150,7 +150,7 @@ def checked_figures(
 
 
 def require_decider(actor: User, request: Request) -> None:
-    deciders = roles.deciders_of(request)
+    deciders = permissions.deciders_of(request)
     if actor == request.requester:
         require(actor in deciders.people, "Nobody decides their own request.")
     require(actor in deciders.people, f"This request is for a manager of {deciders.account} to decide.")
@@ -167,8 +167,7 @@ def _make_room(actor: User, request: Request, room: Room, gpu_seconds: int, sibl
     if not is_sibling or sibling.pool_id != request.pool_id:
         raise Refused(f"Take it from another account in {request.parent}.", field="take_from")
     if room.shortfall(gpu_seconds):
-        taken = Span(room.start, room.end, room.missing_weight(gpu_seconds))
-        take_for_request(actor, sibling, taken, f"To make room for {request.path}, {room.period}.")
+        take_for_request(actor, request, sibling, room, room.missing_weight(gpu_seconds))
 
 
 def _found_project(actor: User, request: Request) -> Account:
@@ -180,14 +179,16 @@ def _found_project(actor: User, request: Request) -> Account:
 
 
 def _allocation_to_add_to(request: Request) -> Allocation | None:
-    """If it ended while the request waited, its hours have lapsed, and the grant is a new allocation."""
+    """The allocation that the approval adds to. None means a new one, as when a cut has ended the old one."""
     basis = request.based_on
-    return basis if basis and request.kind != Request.Kind.RENEWAL and basis.state != "ended" else None
+    if basis is None or request.kind == Request.Kind.RENEWAL:
+        return None
+    return basis if basis.state != "ended" or request.reopens else None
 
 
 def _answer(request: Request, state: Request.State, actor: User, step: str, reason: str) -> None:
     requests.take_step(request, state, actor, step, reason)
-    _tell_requester(request, actor, step, reason)
+    tell_of_step(request, actor, step, reason)
 
 
 def _tell_requester(request: Request, actor: User, step: str, reason: str) -> None:

@@ -70,7 +70,7 @@ def _apply_marks(person: User, rules: Sequence[GroupRule]) -> dict[str, object]:
     gained = {mark for mark in wanted if not getattr(person, mark)}
     lost = set(person.marks_from_groups) - wanted
     if not User.objects.filter(is_superuser=True, is_active=True).exclude(pk=person.pk).exists():
-        lost.discard("is_superuser")  # the portal needs one
+        lost.discard("is_superuser")  # never remove the last administrator
     for mark in gained | lost:
         setattr(person, mark, mark in gained)
     person.marks_from_groups = sorted({*person.marks_from_groups, *gained} - lost)

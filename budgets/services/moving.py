@@ -1,28 +1,28 @@
-"""Moving the unused part of an allocation: back to the parent, or to a sibling for good or on loan."""
+"""Moving the unused part of an allocation: back to the parent, or to a sibling, or with its account."""
 
-import math
 from datetime import datetime
 from decimal import Decimal
 
 from django.db import transaction
+from django.db.models import Q
 
-from budgets import roles
-from budgets.balances import balance_of
-from budgets.models import Account, Allocation, Rate
-from budgets.periods import Period
-from budgets.room import WEIGHT_TOLERANCE, require_children_fit, require_hours_fit
-from budgets.timeline import Span, Timeline
-from budgets.weights import unlent_weight
-from gpuportal.core import audit
-from gpuportal.core.amounts import format_gpus, format_hours
+from budgets import permissions
+from budgets.accounting.capacity import SECONDS_TOLERANCE, Room, require_children_fit, room_in
+from budgets.accounting.timeline import Span, Timeline
+from budgets.models import Account, Allocation, Pool, Rate, Request
+from budgets.selectors.balances import balance_of, balances
+from budgets.selectors.siblings import siblings_that_can_give
+from budgets.selectors.usage import payers_below
+from gpuportal.core import audit, clock
 from gpuportal.core.clock import to_seconds
-from gpuportal.core.durations import HOUR
 from gpuportal.core.errors import Refused, require
+from gpuportal.core.lib.amounts import format_gpu_hours, format_gpus, format_hours, format_most_hours
+from gpuportal.core.lib.durations import HOUR
 from gpuportal.core.models import User
 
-from . import adjusting
-from .allocations import tell_account
-from .checks import check_fundable, check_period, checked_text
+from . import adjusting, charging
+from .checks import checked_sibling, checked_text
+from .notifying import tell_account, tell_both_sides
 
 Hours = Decimal | float
 
@@ -34,13 +34,13 @@ def hand_back(
     """Return hours to the parent, with the weight that goes with them. By default, all that can be."""
     allocation, now = adjusting.settled(allocation)
     account, reason = allocation.account, checked_text(reason, "reason")
-    require(roles.may_give_up(actor, account), f"Only those who run {account} can hand back its hours.")
+    require(permissions.may_give_up(actor, account), f"Only those who run {account} can hand back its hours.")
     gpu_seconds, spans = _part_to_move(allocation, gpu_hours, now)
 
     adjusting.take(allocation, spans, gpu_seconds, Rate.Kind.HAND_BACK, actor, reason)
     require_children_fit(account, allocation.pool)
     audit.record("allocation.hand_back", allocation, actor=actor, gpu_seconds=gpu_seconds, reason=reason)
-    tell_account(allocation, actor, f"handed back {format_hours(gpu_seconds)} GPU-hours of {account}", reason)
+    tell_account(allocation, actor, f"handed back {format_gpu_hours(gpu_seconds)} of {account}", reason)
     return allocation
 
 
@@ -51,8 +51,10 @@ def transfer(
     """Move hours and their weight to a sibling, from now on. Return the sibling's new allocation."""
     source, now = adjusting.settled(allocation)
     account = source.account
-    require(roles.may_fund(actor, account), f"Only a manager of {account.parent} can transfer its hours.")
-    to = _checked_sibling(account, to)
+    require(
+        permissions.may_fund(actor, account), f"Only a manager of {account.parent} can transfer its hours."
+    )
+    to = checked_sibling(account, to)
     reason = checked_text(reason, "reason", needed_because="Say why, so that both accounts' people know.")
     gpu_seconds, spans = _part_to_move(source, gpu_hours, now)
 
@@ -64,121 +66,125 @@ def transfer(
     audit.record(
         "allocation.transfer", source, actor=actor, to=target.pk, gpu_seconds=gpu_seconds, reason=reason
     )
-    for side in (source, target):
-        tell_account(
-            side, actor, f"moved {format_hours(gpu_seconds)} GPU-hours from {account} to {to}", reason
-        )
+    tell_both_sides(
+        source, target, actor, f"moved {format_gpu_hours(gpu_seconds)} from {account} to {to}", reason
+    )
     return target
 
 
-@transaction.atomic
-def lend(
-    *, actor: User, allocation: Allocation, to: Account, weight: float, period: Period, reason: str = ""
-) -> Allocation:
-    """Lend weight to a sibling for some days. No hours move: the sibling spends its own, sooner.
-
-    A loan is a pair of dated rates, so nothing has to run for it to come back.
-    Return the allocation that borrows.
-    """
-    lender, now = adjusting.settled(allocation)
-    account, reason = lender.account, checked_text(reason, "reason")
-    require(roles.may_give_up(actor, account), f"Only those who run {account} can lend its weight.")
-    to = _checked_sibling(account, to)
-    check_period(period)
-    if not math.isfinite(weight) or weight <= 0:
-        raise Refused("Lend more than 0 GPUs.", field="weight")
-    loan = Span(to_seconds(max(period.starts_at, now)), to_seconds(period.ends_at), weight)
-    lendable = 0.0 if lender.spent_at else unlent_weight(lender).lowest(loan.start, loan.end).level
-    if weight > lendable + WEIGHT_TOLERANCE:
+def take_for_request(
+    actor: User, request: Request, allocation: Allocation, room: Room, weight: float
+) -> None:
+    """Cut a sibling by the weight and hours that the asker gains from it. The caller has checked roles."""
+    allocation, _ = adjusting.settled(allocation)
+    gpu_seconds, note = room.hours_with(weight), f"To make room for {request.path}, {room.period}."
+    if allocation not in (each.allocation for each in siblings_that_can_give(request, room, weight)):
         raise Refused(
-            f"This allocation has {format_gpus(lendable)} to lend on all of those days.", field="weight"
-        )
-    covering = to.allocations.filter(
-        pool=lender.pool,
-        spent_at=None,
-        starts_at__lte=max(period.starts_at, now),
-        ends_at__gte=period.ends_at,
-    )
-    borrower = covering.order_by("ends_at").last()
-    if borrower is None:
-        raise Refused(
-            f"{to} has no allocation with hours on all of those days. Transfer some instead.", field="to"
-        )
-
-    lent = adjusting.opposite([loan])
-    adjusting.add_rates(lender, lent, Rate.Kind.LOAN, counterpart=borrower, note=f"To {to}. {reason}")
-    adjusting.add_rates(
-        borrower, [loan], Rate.Kind.LOAN, counterpart=lender, note=f"From {account}. {reason}"
-    )
-    require_children_fit(account, lender.pool)
-    audit.record("allocation.lend", lender, actor=actor, to=borrower.pk, weight=weight, period=str(period))
-    for side in (lender, borrower):
-        tell_account(side, actor, f"lent {format_gpus(weight)} of {account} to {to}, {period}", reason)
-    return borrower
-
-
-def take_for_request(actor: User, allocation: Allocation, taken: Span, note: str) -> None:
-    """Make room in a parent by cutting one of its children for a while. The caller has checked roles."""
-    allocation, now = adjusting.settled(allocation)
-    gpu_seconds = math.ceil(taken.level * (taken.end - taken.start))
-    free = adjusting.free_hours(allocation, now)
-    can_give = unlent_weight(allocation).lowest(taken.start, taken.end).level
-    if taken.level > can_give + WEIGHT_TOLERANCE or gpu_seconds > free + 1:
-        raise Refused(
-            f"That takes {format_gpus(taken.level)} and {format_hours(gpu_seconds)} unspent GPU-hours, "
+            f"That takes {format_gpus(weight)} and {format_hours(gpu_seconds)} unspent GPU-hours, "
             f"and {allocation.account} does not have them throughout the period.",
             field="take_from",
         )
-    adjusting.take(allocation, [taken], min(gpu_seconds, free), Rate.Kind.CUT, actor, note)
-    require_children_fit(allocation.account, allocation.pool)
+    gpu_seconds = min(gpu_seconds, allocation.granted - allocation.charged)  # it may lack one, by rounding
+    adjusting.take(allocation, [Span(room.start, room.end, weight)], gpu_seconds, Rate.Kind.CUT, actor, note)
     audit.record("allocation.cut", allocation, actor=actor, gpu_seconds=gpu_seconds, reason=note)
-    tell_account(
-        allocation, actor, f"took {format_hours(gpu_seconds)} GPU-hours from {allocation.account}", note
-    )
+    tell_account(allocation, actor, f"took {format_gpu_hours(gpu_seconds)} from {allocation.account}", note)
 
 
-def rehome(actor: User, allocation: Allocation, old_parent: Account, *, fund_new_parent: bool) -> None:
-    """Its account has just been moved. What lies ahead of it now counts against the new parent.
+def leave_savings(actor: User, allocation: Allocation) -> None:
+    """Hand back the hours above the allocation's weight times its time left. The caller checks roles."""
+    allocation, now = adjusting.settled(allocation)
+    on_pace = int(Timeline(adjusting.weight_ahead(allocation, now)).total_area())
+    saved = min(balance_of(allocation).left - on_pace, adjusting.free_hours(allocation, now))
+    if saved > 0:
+        reason, spans = "Left behind in a move.", [_time_left(allocation, now)]
+        adjusting.take(allocation, spans, saved, Rate.Kind.HAND_BACK, actor, reason)
+        audit.record("allocation.hand_back", allocation, actor=actor, gpu_seconds=saved, reason=reason)
+        what = f"handed back {format_gpu_hours(saved)} of {allocation.account}"
+        tell_account(allocation, actor, what, reason)
 
-    What it has spent stays with the old one. The caller holds the tree's lock and has checked roles.
+
+def rehome(actor: User, account: Account, old_parent: Account, pool: Pool, *, fund_new_parent: bool) -> None:
+    """After a move, count the account's future weight and unspent hours against its new parent.
+
+    What it has spent stays with the old parent. The caller holds the tree's lock and has checked roles.
     """
+    now = charging.settle(pool, clock.now())
+    own = balances(account.allocations.filter(pool=pool, ends_at__gt=now).order_by("ends_at", "id"))
+    hours = [max(0, balance.left) for balance in own]
+    # A group's projects may have saved hours from an allocation of the group that has ended.
+    if (
+        not account.is_project
+        and (saved := _unspent_below(account, pool, now) - sum(hours)) > SECONDS_TOLERANCE
+    ):
+        if not own:
+            raise Refused(
+                f"The projects in {account} have {format_gpu_hours(saved)} in {pool} from a budget "
+                "that has ended. End their allocations first."
+            )
+        hours[-1] += saved
+    for balance, gpu_seconds in zip(own, hours, strict=True):
+        _rehome_one(actor, balance.allocation, gpu_seconds, old_parent, fund_new_parent=fund_new_parent)
+
+
+def _unspent_below(group: Account, pool: Pool, now: datetime) -> int:
+    extending = Request.objects.filter(kind=Request.Kind.EXTENSION, state__in=Request.OPEN)
+    spendable = Q(ends_at__gt=now) | Q(pk__in=extending.values("based_on"))
+    return sum(max(0, each.left) for each in balances(payers_below([group.pk]).filter(spendable, pool=pool)))
+
+
+def _rehome_one(
+    actor: User, allocation: Allocation, hours: int, old_parent: Account, *, fund_new_parent: bool
+) -> None:
     allocation, now = adjusting.settled(allocation)
     parent, pool = allocation.account.parent, allocation.pool
     assert parent is not None
-    ahead = adjusting.weight_ahead(allocation, now)
-    hours = max(0, min(balance_of(allocation).left, round(Timeline(ahead).total_area())))
-    leaving = adjusting.opposite(ahead)
-    adjusting.add_rates(allocation, leaving, Rate.Kind.MOVE, gpu_seconds=-hours, parent_id=old_parent.pk)
-    adjusting.add_rates(allocation, ahead, Rate.Kind.MOVE, gpu_seconds=hours)
-    if fund_new_parent and ahead:
+    ahead = adjusting.weight_ahead(allocation, now) or [_time_left(allocation, now)]
+    _book_to_new_parent(allocation, ahead, hours, old_parent.pk)
+    if fund_new_parent and (hours or ahead[0].level):
         cover = adjusting.open_allocation(parent, pool, max(now, allocation.starts_at), allocation.ends_at)
-        adjusting.give(
-            cover, ahead, hours, Rate.Kind.GRANT, actor, f"For {allocation.account}, which moved in."
-        )
+        note = f"For {allocation.account}, which moved in."
+        adjusting.give(cover, ahead, hours, Rate.Kind.GRANT, actor, note)
+        audit.record("allocation.grant", cover, actor=actor, gpu_seconds=hours, weight=ahead[0].level)
+        tell_account(cover, actor, f"granted {parent} {format_gpu_hours(hours)}, {cover.period}", note)
     require_children_fit(parent, pool)
-    require_hours_fit(parent, pool, allocation.period)
+    if (lacking := -room_in(parent, pool, allocation.period).ungranted_seconds) > SECONDS_TOLERANCE:
+        raise Refused(
+            f"{allocation.account} brings {format_hours(hours)} unspent GPU-hours in {pool}, and {parent} "
+            f"lacks {format_hours(lacking)} of them. Grant it more, or leave saved hours behind."
+        )
+
+
+def catch_up_with_moves(allocation: Allocation, now: datetime) -> None:
+    """Move a reopened allocation's unspent hours to the new parent, if its account moved after it ended."""
+    last = allocation.rates.exclude(kind=Rate.Kind.SPENT).latest("id")
+    if last.parent_id != allocation.account.parent_id:
+        hours = max(0, balance_of(allocation).left)
+        _book_to_new_parent(allocation, [_time_left(allocation, now)], hours, last.parent_id)
+
+
+def _book_to_new_parent(allocation: Allocation, spans: list[Span], hours: int, old_parent_id: int) -> None:
+    leaving = adjusting.opposite(spans)
+    adjusting.add_rates(allocation, leaving, Rate.Kind.MOVE, gpu_seconds=-hours, parent_id=old_parent_id)
+    adjusting.add_rates(allocation, spans, Rate.Kind.MOVE, gpu_seconds=hours)
+
+
+def _time_left(allocation: Allocation, now: datetime) -> Span:
+    """A span of zero weight over the allocation's remaining time, to record hours that have no weight."""
+    return Span(to_seconds(max(now, allocation.starts_at)), to_seconds(allocation.ends_at), 0)
 
 
 def _part_to_move(allocation: Allocation, gpu_hours: Hours | None, now: datetime) -> tuple[int, list[Span]]:
-    """An amount, and the same fraction of the weight on each of the days that are left."""
+    """Check the amount to move. Return its GPU-seconds, and that fraction of the remaining weight."""
     most = adjusting.movable(allocation, now)
     if most == 0:
         raise Refused("Nothing of this allocation is left to move.")
     hours = most / HOUR if gpu_hours is None else float(gpu_hours)
     if not 0 < hours <= most / HOUR:
         raise Refused(
-            f"From 0 to {math.floor(100 * most / HOUR) / 100:,g} GPU-hours can be moved: the lesser of what "
+            f"From 0 to {format_most_hours(most)} GPU-hours can be moved: the lesser of what "
             "is unspent and the weight times the time left.",
             field="gpu_hours",
         )
     gpu_seconds, ahead = max(1, round(hours * HOUR)), adjusting.weight_ahead(allocation, now)
     fraction = min(1, gpu_seconds / Timeline(ahead).total_area())
     return gpu_seconds, [step._replace(level=step.level * fraction) for step in ahead]
-
-
-def _checked_sibling(account: Account, other: Account) -> Account:
-    other = Account.objects.get(pk=other.pk)
-    if other == account or other.parent_id != account.parent_id:
-        raise Refused(f"Choose another account in {account.parent}.", field="to")
-    check_fundable(other)
-    return other

@@ -1,8 +1,8 @@
-"""What an account reports to have come of its hours."""
+"""Recording the outcomes that an account reports for an allocation."""
 
 from django.db import transaction
 
-from budgets import roles
+from budgets import permissions
 from budgets.models import Allocation, Outcome
 from gpuportal.core import audit
 from gpuportal.core.changes import save_valid
@@ -29,5 +29,6 @@ def remove_outcome(*, actor: User, outcome: Outcome) -> None:
 def _require_involved(actor: User, allocation: Allocation) -> None:
     account = allocation.account
     require(
-        roles.is_involved(actor, account), f"Only the people and managers of {account} report its outcomes."
+        permissions.is_involved(actor, account),
+        f"Only the people and managers of {account} report its outcomes.",
     )

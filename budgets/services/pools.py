@@ -1,4 +1,4 @@
-"""Pools, as far as budgets know them."""
+"""Creating and resizing pools. Their scheduling settings are in scheduling/services/pools.py."""
 
 from django.db import transaction
 
@@ -22,7 +22,7 @@ def create_pool(*, actor: User, name: str, gpus: int) -> Pool:
 
 @transaction.atomic
 def resize_pool(*, actor: User, pool: Pool, gpus: int) -> Pool:
-    """Shrinking below what was granted is allowed, since hardware does not ask. See `shares`."""
+    """Set a pool's GPUs. It may shrink below what was granted: `kept_fraction` then scales all weights."""
     require(actor.is_superuser, "Only an administrator can change a pool.")
     pool = lock_pool(pool.pk)
     if differences := assign(pool, {"gpus": gpus}, allowed=["gpus"]):

@@ -5,21 +5,20 @@ from decimal import Decimal
 
 from django.db import transaction
 
-from budgets import roles
+from budgets import permissions
+from budgets.accounting.periods import Period
 from budgets.locking import lock_pool
 from budgets.models import Account, Allocation, Pool, Remark, Request
-from budgets.periods import Period
 from gpuportal.core import audit, clock
-from gpuportal.core.amounts import format_hours
-from gpuportal.core.durations import HOUR
 from gpuportal.core.errors import Conflict, Refused, require
+from gpuportal.core.lib.amounts import format_gpu_hours
+from gpuportal.core.lib.durations import HOUR
 from gpuportal.core.models import Notification, User
-from gpuportal.core.notifications import notify
+from gpuportal.core.services.notifications import notify
 
 from .accounts import require_place_in
 from .checks import check_fundable, check_period, checked_amount, checked_text
-
-LONGEST_KEY = 100
+from .notifying import ask_deciders, tell_of_step
 
 
 @transaction.atomic
@@ -35,27 +34,17 @@ def submit_request(
     based_on: Allocation | None = None,
     new_project: str = "",
     draft: bool = False,
-    submission_key: str = "",
 ) -> Request:
-    """Ask the parent account, or save a `draft`. Repeating a `submission_key` returns what it first made.
+    """Ask the parent account, or save a `draft`.
 
     Anyone can propose a `new_project`. `account` is then the one that it is to be made in.
     """
     pool = lock_pool(pool.pk)
     account.refresh_from_db()
-    require(bool(new_project) or roles.is_member(actor, account), f"Only people in {account} can ask for it.")
-    if len(submission_key) > LONGEST_KEY:
-        raise Refused(f"An idempotency key has at most {LONGEST_KEY} characters.")
-    if submission_key and (earlier := actor.requests.filter(submission_key=submission_key).first()):
-        again = account, pool, period, checked_amount(gpu_hours, pool, period)
-        if (
-            earlier.version == 1
-            and (earlier.account, earlier.pool, earlier.period, earlier.gpu_seconds) != again
-        ):
-            raise Conflict(
-                f"That idempotency key was used for request {earlier.pk}, which is a different one."
-            )
-        return earlier
+    require(
+        bool(new_project) or permissions.is_member(actor, account),
+        f"Only people in {account} can ask for it.",
+    )
 
     request = Request(
         kind=kind,
@@ -64,7 +53,6 @@ def submit_request(
         new_project=new_project,
         pool=pool,
         requester=actor,
-        submission_key=submission_key,
     )
     _check_subject(request)
     set_figures(request, period, gpu_hours, purpose)
@@ -82,6 +70,7 @@ def edit_request(
     period: Period | None = None,
     gpu_hours: Decimal | float | None = None,
     purpose: str | None = None,
+    new_project: str | None = None,
     draft: bool = False,
     version: int | None = None,
 ) -> Request:
@@ -91,6 +80,12 @@ def edit_request(
     was_draft = request.state == Request.State.DRAFT
     if draft and not was_draft:
         raise Refused("This request has been sent, so it cannot become a draft again.")
+    if new_project is not None:
+        if not request.new_project:
+            raise Refused(
+                "This request proposes no project, so it has no name to change.", field="new_project"
+            )
+        request.new_project = checked_text(new_project, "new_project", needed_because="Give it a name.")
     _check_subject(request)
     set_figures(
         request,
@@ -111,11 +106,13 @@ def withdraw_request(*, actor: User, request: Request) -> Request:
     require(actor == request.requester, "Only the person who asked can withdraw a request.")
     request = reread(request, None, *Request.OPEN)
     take_step(request, Request.State.WITHDRAWN, actor, "withdrew it")
+    if request.sent_at:
+        tell_of_step(request, actor, f"withdrew the request for {request.path}", "")
     return request
 
 
 def may_comment(user: User, request: Request) -> bool:
-    return user == request.requester or roles.is_involved(user, request.account)
+    return user == request.requester or permissions.is_involved(user, request.account)
 
 
 @transaction.atomic
@@ -125,14 +122,14 @@ def comment(*, actor: User, request: Request, text: str) -> Remark:
     remark = Remark.objects.create(request=request, author=actor, text=text)
     audit.record("request.comment", request, actor=actor)
     if request.sent_at:
-        others = {request.requester, *roles.deciders_of(request).people} - {actor}
+        others = {request.requester, *permissions.deciders_of(request).people} - {actor}
         summary = f"{actor} commented on the request for {request.path}: {text}"
         notify(others, Notification.Kind.REQUEST_COMMENT, summary, link=request.get_absolute_url())
     return remark
 
 
 def reread(request: Request, version: int | None, *states: Request.State) -> Request:
-    """Lock, then reread: the request in hand may be from a page opened long ago."""
+    """Lock the pool, reread the request and check its state and version, since the page may be stale."""
     lock_pool(request.pool_id)
     request = Request.objects.select_related("account__parent", "pool", "requester").get(pk=request.pk)
     if request.state not in states:
@@ -162,16 +159,11 @@ def send(request: Request, step: str) -> None:
     request.state, request.sent_at = Request.State.PENDING, clock.now()
     request.decided_by, request.decided_at, request.decision_reason = None, None, ""
     request.save()
-    figures = f"{format_hours(request.gpu_seconds)} GPU-hours of {request.pool}"
+    figures = f"{format_gpu_hours(request.gpu_seconds)} of {request.pool}"
     Remark.objects.create(
         request=request, author=request.requester, step=f"{step} {figures}, {request.period}"
     )
-    notify(
-        set(roles.deciders_of(request).people) - {request.requester},
-        Notification.Kind.REQUEST_WAITING,
-        f"{request.requester} asks for {figures} for {request.path}.",
-        link=request.get_absolute_url(),
-    )
+    ask_deciders(request)
 
 
 def take_step(request: Request, state: Request.State, actor: User, step: str, reason: str = "") -> None:
@@ -188,6 +180,9 @@ def take_step(request: Request, state: Request.State, actor: User, step: str, re
             author=actor,
             step=f"changed the request that this is for, which is now {state.label.lower()}",
         )
+    if (waiting := request.passed_up_from) and state != Request.State.APPROVED:
+        step = f"changed the request that was passed up for this, which is now {state.label.lower()}"
+        Remark.objects.create(request=waiting, author=actor, step=step, text=reason)
     audit.record(f"request.{state}", request, actor=actor, reason=reason, decided_own_request=own)
 
 
@@ -219,7 +214,7 @@ def _check_subject(request: Request) -> None:
         request.new_project or (basis.account_id, basis.pool_id) != (request.account_id, request.pool_id)
     ):
         raise Refused(f"{basis} is that of {basis.account} in {basis.pool}.", field="based_on")
-    if basis and request.kind != Request.Kind.RENEWAL and basis.state == "ended":
+    if basis and request.kind != Request.Kind.RENEWAL and basis.state == "ended" and not request.reopens:
         raise Refused("That allocation has ended. Ask for a renewal instead.", field="based_on")
 
     if not request.new_project:

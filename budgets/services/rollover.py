@@ -4,24 +4,25 @@ from collections.abc import Mapping
 
 from django.db import transaction
 
-from budgets import roles
+from budgets import permissions
+from budgets.accounting.capacity import require_children_fit, require_hours_fit
+from budgets.accounting.periods import Period
 from budgets.locking import lock_pool
 from budgets.models import Account, Allocation, Pool, Rate
-from budgets.periods import Period
 from budgets.rollover.table import Row, Table, draw_up
-from budgets.room import require_children_fit, require_hours_fit
 from gpuportal.core import audit
-from gpuportal.core.amounts import format_gpus
 from gpuportal.core.errors import Conflict, Refused, require
+from gpuportal.core.lib.amounts import format_gpus
 from gpuportal.core.models import User
 
 from . import adjusting
-from .allocations import lower_to, tell_account
+from .allocations import end_replaced
 from .checks import check_period
+from .notifying import tell_account
 
 
 def require_planner(actor: User, account: Account) -> None:
-    is_allowed = not account.is_project and roles.manages(actor, account)
+    is_allowed = not account.is_project and permissions.manages(actor, account)
     require(is_allowed, f"Only a manager of {account} can plan the budgets of the accounts in it.")
 
 
@@ -54,7 +55,7 @@ def apply_rollover(
     changed = [row for row in table.rows if not row.is_as_planned_before]
     for row in changed:
         for earlier in row.replaced:
-            lower_to(0, earlier, actor, "Replaced by a new plan for this period.")
+            end_replaced(earlier, actor, "Replaced by a new plan for this period.")
             if not row.gpu_seconds:
                 tell_account(earlier, actor, f"planned nothing for {row.account}, {period}", "")
     granted = [_grant(actor, row, table) for row in changed if row.gpu_seconds]

@@ -1,20 +1,24 @@
 """An account's page, and changing the tree."""
 
+from functools import partial
+
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
-from budgets import roles
-from budgets.balances import balances
-from budgets.briefing import OUTCOMES_SHOWN
-from budgets.forms.accounts import AccountForm, MemberForm, MoveForm
+from budgets import permissions
+from budgets.forms.accounts import AccountForm, MemberForm, MoveForm, RenameForm
 from budgets.models import Account, Outcome
+from budgets.selectors.balances import balances
+from budgets.selectors.request_context import OUTCOMES_SHOWN
 from budgets.services import accounts
 from gpuportal.core import clock
 from gpuportal.core.errors import require
 from gpuportal.core.models import User
-from gpuportal.core.pages import PageRequest, posted, refusal_as_message, refusal_on, render_form
+from gpuportal.core.web.pages import PageRequest, posted, refusal_as_message, refusal_on, render_form
+
+from .previewing import change_page
 
 
 def account_page(request: PageRequest, pk: int) -> HttpResponse:
@@ -35,15 +39,14 @@ def account_page(request: PageRequest, pk: int) -> HttpResponse:
         "balances": balances(
             account.allocations.filter(ends_at__gt=clock.now()).order_by("pool", "starts_at")
         ),
-        "long_slices": account.long_slices.select_related("pool"),
         "form": form,
-        "is_member": roles.is_member(request.user, account),
+        "is_member": permissions.is_member(request.user, account),
         "may_make_default": _may_make_default(request.user, account),
-        "may_organise": roles.may_organise(request.user, account),
-        "may_move": account.parent and roles.may_organise(request.user, account.parent),
-        "may_plan": not account.is_project and roles.manages(request.user, account),
+        "may_organise": permissions.may_organise(request.user, account),
+        "may_move": account.parent and permissions.may_organise(request.user, account.parent),
+        "may_plan": not account.is_project and permissions.manages(request.user, account),
         "outcomes": Outcome.objects.filter(allocation__account=account).order_by("-id")[:OUTCOMES_SHOWN],
-        "may_fund": roles.may_fund(request.user, account),
+        "may_fund": permissions.may_fund(request.user, account),
     }
     return render(request, "budgets/account.html", context)
 
@@ -59,11 +62,27 @@ def add_account(request: PageRequest, pk: int) -> HttpResponse:
 
 def move(request: PageRequest, pk: int) -> HttpResponse:
     account = _organised(request, pk)
-    form = MoveForm(posted(request), initial={"parent": account.parent})
+    return change_page(
+        request,
+        MoveForm(posted(request), account=account),
+        partial(accounts.move_account, account=account),
+        pool=None,
+        title=f"Move {account}",
+        lead="Its past use stays where it was, and its old path keeps working.",
+        button="Move",
+        done="Moved.",
+        back=account,
+    )
+
+
+def rename(request: PageRequest, pk: int) -> HttpResponse:
+    account = _organised(request, pk)
+    form = RenameForm(posted(request), initial={"name": account.name})
     if form.is_valid():
         with refusal_on(form):
-            return redirect(accounts.move_account(actor=request.user, account=account, **form.cleaned_data))
-    return render_form(request, form, title=f"Move {account}", button="Move", back=account)
+            return redirect(accounts.rename_account(actor=request.user, account=account, **form.cleaned_data))
+    lead = "Its old name keeps working in scripts, in the terminal and with sbatch --account."
+    return render_form(request, form, title=f"Rename {account}", button="Rename", lead=lead, back=account)
 
 
 @require_POST
@@ -78,7 +97,7 @@ def archive(request: PageRequest, pk: int) -> HttpResponse:
 def make_default(request: PageRequest, pk: int) -> HttpResponse:
     project = get_object_or_404(Account, pk=pk)
     accounts.choose_default_project(actor=request.user, project=project)
-    messages.success(request, f"What you submit to Slurm without --account now goes to {project}.")
+    messages.success(request, f"Your jobs and requests now go to {project}, unless you name another.")
     return redirect(project)
 
 
@@ -94,10 +113,10 @@ def remove_member(request: PageRequest, pk: int, user_id: int) -> HttpResponse:
 def _may_make_default(user: User, account: Account) -> bool:
     """With one project there is nothing to choose."""
     is_another = user.memberships.filter(account=account, account__is_project=True, is_default=False).exists()
-    return is_another and roles.own_projects(user).count() > 1
+    return is_another and permissions.own_projects(user).count() > 1
 
 
 def _organised(request: PageRequest, pk: int) -> Account:
     account = get_object_or_404(Account, pk=pk)
-    require(roles.may_organise(request.user, account), f"Only a manager of {account} can do that.")
+    require(permissions.may_organise(request.user, account), f"Only a manager of {account} can do that.")
     return account

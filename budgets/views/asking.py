@@ -6,41 +6,51 @@ from django.contrib import messages
 from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 
-from budgets import roles
-from budgets.balances import balances
-from budgets.follow_ups import suggest
+from budgets import permissions
 from budgets.forms.fields import as_typed
 from budgets.forms.requests import AskForm
 from budgets.models import Allocation, Pool, Request
-from budgets.projections import RECENT
+from budgets.selectors.balances import balances
+from budgets.selectors.default_project import default_project
+from budgets.selectors.follow_ups import suggest
+from budgets.selectors.projections import RECENT
+from budgets.selectors.usage import recent_use
 from budgets.services import requests
-from budgets.use import recent_use
 from gpuportal.core import clock
-from gpuportal.core.durations import HOUR
 from gpuportal.core.errors import require
-from gpuportal.core.forms import key_of_submission
-from gpuportal.core.pages import PageRequest, posted, refusal_on
+from gpuportal.core.lib.durations import HOUR
+from gpuportal.core.web.pages import PageRequest, posted, refusal_on
+
+from .choosing import usual_pool
 
 
 def ask(request: PageRequest) -> HttpResponse:
     if not Pool.objects.exists():
         return render(request, "no_pool.html", {"title": "Ask for GPU-hours"})
-    if not roles.own_accounts(request.user).exclude(parent=None).exists():
+    if not permissions.own_accounts(request.user).exclude(parent=None).exists():
         return redirect("propose-project")
-    return _page(request, Request(), "Ask for GPU-hours", initial=request.GET.dict())
+    return _page(request, Request(), "Ask for GPU-hours", initial=_suggestions(request))
 
 
 def propose_project(request: PageRequest) -> HttpResponse:
     if not Pool.objects.exists():
         return render(request, "no_pool.html", {"title": "Propose a project"})
-    return _page(request, Request(), "Propose a new project", initial=request.GET.dict(), proposing=True)
+    return _page(
+        request,
+        Request(),
+        "Propose a new project",
+        initial={"pool": usual_pool(request)} | request.GET.dict(),
+        proposing=True,
+    )
 
 
 def follow_up(request: PageRequest, pk: int, kind: str) -> HttpResponse:
     if kind not in Request.Kind.values or kind == Request.Kind.NEW:
         raise Http404
     basis = get_object_or_404(Allocation, pk=pk)
-    require(roles.is_member(request.user, basis.account), f"Only people in {basis.account} can ask for it.")
+    require(
+        permissions.is_member(request.user, basis.account), f"Only people in {basis.account} can ask for it."
+    )
     subject = Request(kind=kind, based_on=basis, account=basis.account, pool=basis.pool)
     usual = suggest(kind, basis)
     initial = vars(usual.period) | {"gpu_hours": as_typed(usual.gpu_hours), "purpose": usual.purpose}
@@ -56,6 +66,11 @@ def edit(request: PageRequest, pk: int) -> HttpResponse:
     initial["gpu_hours"] = as_typed(subject.gpu_seconds / HOUR)
     title = f"Edit your request for {subject.path}"
     return _page(request, subject, title, initial=initial, proposing=subject.is_proposal)
+
+
+def _suggestions(request: PageRequest) -> dict[str, Any]:
+    usual = {"account": default_project(request.user), "pool": usual_pool(request)}
+    return {name: value for name, value in usual.items() if value} | request.GET.dict()
 
 
 def _page(
@@ -82,7 +97,11 @@ def _save(request: PageRequest, form: AskForm) -> Request:
     figures["draft"] = "draft" in request.POST
     if subject.pk:
         return requests.edit_request(
-            actor=request.user, request=subject, version=values["version"], **figures
+            actor=request.user,
+            request=subject,
+            version=values["version"],
+            new_project=values.get("new_project"),
+            **figures,
         )
     return requests.submit_request(
         actor=request.user,
@@ -91,7 +110,6 @@ def _save(request: PageRequest, form: AskForm) -> Request:
         new_project=values.get("new_project", ""),
         kind=subject.kind,
         based_on=subject.based_on,
-        submission_key=key_of_submission(request),
         **figures,
     )
 
@@ -109,7 +127,7 @@ def _preview(request: PageRequest, form: AskForm) -> HttpResponse:
     values = getattr(form, "cleaned_data", {})
     account, pool = values.get("account"), values.get("pool")
     if account:
-        context["deciders"] = roles.Managers().deciding(form.parent, request.user)
+        context["deciders"] = permissions.Managers().deciding(form.parent, request.user)
     if account and pool and not form.proposing:
         context["recent_gpus"] = recent_use(account, pool, RECENT) / RECENT.total_seconds()
         context["current"] = balances(

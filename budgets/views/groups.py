@@ -9,7 +9,7 @@ from django.views.decorators.http import require_POST
 
 from budgets.models import Account, GroupRule
 from budgets.services import groups
-from gpuportal.core.pages import PageRequest, page_of, posted, refusal_on
+from gpuportal.core.web.pages import PageRequest, page_of, posted, refusal_on
 
 
 class GroupRuleForm(forms.Form):

@@ -3,7 +3,7 @@
 from typing import Any
 
 from django.contrib import messages
-from django.http import HttpResponse
+from django.http import HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect, render
 
 from budgets.forms.allocations import RolloverForm
@@ -13,13 +13,14 @@ from budgets.rollover import sheets
 from budgets.rollover.calendar import next_period
 from budgets.rollover.table import Table
 from budgets.services.rollover import apply_rollover, preview_rollover, require_planner
-from gpuportal.core.exports import csv_response
-from gpuportal.core.pages import PageRequest, posted, refusal_on
+from gpuportal.core.lib.plurals import counted
+from gpuportal.core.web.exports import csv_response
+from gpuportal.core.web.pages import PageRequest, posted, refusal_on
 
 from .choosing import chosen_pool
 
 
-def rollover(request: PageRequest, pk: int) -> HttpResponse:
+def rollover(request: PageRequest, pk: int) -> HttpResponseBase:
     account, pool = get_object_or_404(Account, pk=pk), chosen_pool(request)
     require_planner(request.user, account)
     if pool is None:
@@ -39,7 +40,7 @@ def rollover(request: PageRequest, pk: int) -> HttpResponse:
 
 def _act(
     request: PageRequest, account: Account, form: RolloverForm, context: dict[str, Any]
-) -> HttpResponse | None:
+) -> HttpResponseBase | None:
     """Put the table in the context, and do what the pressed button asks."""
     typed = form.arguments()
     plan = {"actor": request.user, "account": account, "pool": typed["pool"], "period": typed["period"]}
@@ -47,21 +48,23 @@ def _act(
     table = preview_rollover(**plan, weights=weights)
 
     imported = None
-    if "import" in request.POST and (sheet := typed.get("sheet")):
+    # A file that was chosen is meant, whichever button is pressed. Only an export leaves the page as it is.
+    if sheet := "export" not in request.POST and typed.get("sheet"):
         imported, context["sheet_errors"] = sheets.read_weights(sheet, sheet.name, table)
         if context["sheet_errors"]:
             imported = None
         else:
             table = preview_rollover(**plan, weights=imported)
-    elif "import" in request.POST:
+            context["imported_from"] = sheet.name
+    elif "import" in request.POST and "sheet" not in form.errors:
         form.add_error("sheet", "Choose a file to import.")
     context |= {"table": table, "rows": _with_fields(table, form, imported)}
 
     if "export" in request.POST:
         return csv_response(f"plan-{table.period.first_day}", sheets.HEADER, sheets.rows_of(table))
-    if "apply" in request.POST and not form.errors and not table.errors:
+    if "apply" in request.POST and not sheet and not form.errors and not table.errors:
         granted = apply_rollover(**plan, weights=weights, fingerprint=request.POST.get("fingerprint", ""))
-        messages.success(request, f"Applied: {len(granted)} new allocations for {table.period}.")
+        messages.success(request, f"Applied: {counted(len(granted), 'new allocation')} for {table.period}.")
         return redirect(account)
     return None
 

@@ -1,0 +1,1 @@
+"""What pages, the API and the planner read about budgets. Nothing here stores a change."""
