@@ -1,4 +1,4 @@
-# The portal on PostgreSQL and Redis, for Kubernetes clusters or virtual GPUs. See docs/install.md.
+# The portal on PostgreSQL and Redis, for Kubernetes clusters or virtual GPUs. See docs/guides/install.md.
 name: gpuportal
 
 x-portal: &portal
@@ -9,6 +9,8 @@ x-portal: &portal
   environment:
     DATABASE_URL: postgres://gpuportal:${POSTGRES_PASSWORD:?Set it in deploy/.env}@postgres:5432/gpuportal
     REDIS_URL: redis://redis:6379/0
+    # Docker keeps both volumes on one disk.
+    GPUPORTAL_DATABASE_DISK: /var/lib/gpuportal
   volumes: [data:/var/lib/gpuportal]
   depends_on:
     migrate: {condition: service_completed_successfully}

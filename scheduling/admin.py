@@ -1,9 +1,10 @@
 from django.contrib import admin
 
-from gpuportal.core.admin_base import ReadOnlyAdmin, ReasonActionForm, service_action
+from gpuportal.core.web.admin_base import ReadOnlyAdmin, ReasonActionForm, service_action
 
 from . import models
-from .services import jobs, nodes
+from .services import jobs
+from .services.repairs import nodes
 
 
 @admin.register(models.Job)
@@ -11,7 +12,9 @@ class JobAdmin(ReadOnlyAdmin):
     list_display = ["__str__", "owner", "project", "pool", "gpus", "state", "submitted_at"]
     list_filter = ["state", "funded", "pool"]
     search_fields = ["=id", "name", "owner__username", "project__path"]
-    exclude = ["environment"]  # its values are never shown again
+    # The job's own page shows its command to those who may see it.
+    exclude = ["command", "engine_error", "encrypted_variables", "encrypted_log_masks"]
+    unlisted = ["encrypted_variables", "encrypted_log_masks"]
     actions = [
         service_action("Hold", jobs.hold_job, "job"),
         service_action("Release", jobs.release_job, "job"),
@@ -24,6 +27,7 @@ class RunAdmin(ReadOnlyAdmin):
     list_display = ["__str__", "cluster", "started_at", "ended_at", "funded", "outcome", "exit_code"]
     list_filter = ["outcome", "funded", "cluster"]
     search_fields = ["key", "job__name", "job__owner__username"]
+    exclude = ["save_token", "engine_error"]
 
 
 @admin.register(models.Holding)
@@ -88,11 +92,11 @@ class ReservationAdmin(ReadOnlyAdmin):
     search_fields = ["job__name", "job__owner__username"]
 
 
-@admin.register(models.LongSlices)
-class LongSlicesAdmin(ReadOnlyAdmin):
-    list_display = ["project", "pool", "slice_s"]
-    list_filter = ["pool"]
-    search_fields = ["project__path"]
+@admin.register(models.JobEvent)
+class JobEventAdmin(ReadOnlyAdmin):
+    list_display = ["job", "at", "kind", "new_state", "actor"]
+    list_filter = ["kind"]
+    search_fields = ["=job__id", "job__name", "job__owner__username"]
 
 
 @admin.register(models.PoolSettings, models.Dispatcher, models.Plan, models.Forecast, models.Estimate)
@@ -122,8 +126,31 @@ class ReplacementAdmin(ReadOnlyAdmin):
     search_fields = ["job__name"]
 
 
+@admin.register(models.Trouble)
+class TroubleAdmin(ReadOnlyAdmin):
+    list_display = ["key", "since", "last_at", "text"]
+    list_filter = ["last_at"]
+    search_fields = ["key", "text"]
+
+
 @admin.register(models.Sweep)
 class SweepAdmin(ReadOnlyAdmin):
     list_display = ["__str__", "owner"]
     list_filter = [("owner", admin.RelatedOnlyFieldListFilter)]
     search_fields = ["owner__username"]
+    exclude = unlisted = ["encrypted_variables"]
+
+
+@admin.register(models.Secret)
+class SecretAdmin(ReadOnlyAdmin):
+    list_display = ["name", "owner", "stored_at"]
+    list_filter = ["stored_at"]
+    search_fields = ["name", "owner__username"]
+    exclude = ["encrypted_value", "size_bytes"]
+
+
+@admin.register(models.JobFiles)
+class JobFilesAdmin(ReadOnlyAdmin):
+    list_display = ["job", "size_bytes", "ended_at", "deleted_at", "logs_removed_at", "problem"]
+    list_filter = ["cluster", ("deleted_at", admin.EmptyFieldListFilter)]
+    search_fields = ["=job__id", "job__owner__username"]

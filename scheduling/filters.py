@@ -1,23 +1,41 @@
 """Filters that the pages and the API share."""
 
 import re
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime, time
 
 import django_filters
 from django.db.models import Q, QuerySet
+from django.utils import timezone
 
 from budgets.models import Account
 from gpuportal.core.models import User
+from gpuportal.core.web.filters import UsernameFilter
+from gpuportal.core.web.forms import DayField
 
 from .models import Cluster, Gpu, Job, Maintenance, Node, OutsideRun
+
+
+class DayFilter(django_filters.DateFilter):
+    """Compares a moment with a day in the portal's time zone. That day itself is always included."""
+
+    field_class = DayField
+
+    def filter(self, rows: QuerySet[Job], day: date | None) -> QuerySet[Job]:
+        if day is None:
+            return rows
+        day = min(max(day, date(1970, 1, 1)), date(9998, 1, 1))  # as far as every database goes
+        moment = datetime.combine(day, time.min if self.lookup_expr == "gte" else time.max)
+        return super().filter(rows, timezone.make_aware(moment))
 
 
 class JobFilter(django_filters.FilterSet):
     pool = django_filters.CharFilter("pool__name")
     cluster = django_filters.CharFilter("cluster__name")
-    owner = django_filters.CharFilter("owner__username")
-    project_path = django_filters.CharFilter("project__path", "iexact")
+    owner = UsernameFilter("owner__username")
+    project_path = django_filters.CharFilter(method="filter_project_path")
     state = django_filters.MultipleChoiceFilter(choices=Job.State.choices, distinct=False)
+    ended_from = DayFilter("ended_at", "gte", help_text="Ended on this day or later, such as 2027-03-01.")
+    ended_to = DayFilter("ended_at", "lte", help_text="Ended on this day or earlier.")
     search = django_filters.CharFilter(
         method="filter_search", help_text="A job's number, or part of its name, its owner's or its project's."
     )
@@ -25,6 +43,9 @@ class JobFilter(django_filters.FilterSet):
     class Meta:
         model = Job
         fields = ["project", "sweep", "submission_id"]
+
+    def filter_project_path(self, jobs: QuerySet[Job], _name: str, path: str) -> QuerySet[Job]:
+        return jobs.filter(project=Account.at_path(path))
 
     def filter_search(self, jobs: QuerySet[Job], _name: str, text: str) -> QuerySet[Job]:
         owners = User.objects.filter(Q(username__icontains=text) | Q(full_name__icontains=text))

@@ -1,15 +1,19 @@
 """Celery tasks. Each can be lost, repeated or run twice at once without harm."""
 
+from celery.signals import celeryd_after_setup
 from django.conf import settings
 
 from budgets.models import Pool
 from gpuportal.celery import app
 from gpuportal.core.background import for_each
 
-from . import estimates, health, stalls
 from .dispatcher import dispatch
+from .forecasts import estimates
+from .jobs import running_out
 from .models import Job
-from .services import books
+from .monitoring import health, stalls, watchdog
+from .retention import expiry, tidying
+from .services import reconciliation
 
 
 @app.task(name="scheduling.dispatch_all")
@@ -41,6 +45,28 @@ def look_for_stalled_logs() -> None:
     stalls.look_for_stalled_logs()
 
 
+@app.task(name="scheduling.warn_of_running_out")
+def warn_of_running_out() -> None:
+    for_each(Pool.objects.all(), running_out.warn_of_running_out)
+
+
 @app.task(name="scheduling.verify_books")
 def verify_books() -> None:
-    books.verify_once_a_day()
+    reconciliation.verify_once_a_day()
+
+
+@celeryd_after_setup.connect
+def start_watchdog(**_: object) -> None:
+    if settings.CELERY_TASK_DEFAULT_QUEUE in app.amqp.queues.consume_from:
+        watchdog.start()
+
+
+@app.task(name="scheduling.tidy_files")
+def tidy_files() -> None:
+    tidying.tidy_files()
+
+
+@app.task(name="scheduling.apply_retention")
+def apply_retention() -> None:
+    expiry.erase_old_variables()
+    expiry.warn_of_deletions()

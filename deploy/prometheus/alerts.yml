@@ -1,4 +1,4 @@
-# Examples: set the thresholds to suit your lab. docs/reports.md lists the metrics.
+# Examples: set the thresholds to suit your lab. docs/guides/reports.md lists the metrics.
 groups:
   - name: gpuportal
     rules:
@@ -27,6 +27,12 @@ groups:
         for: 15m
         labels: {severity: page}
         annotations: {summary: "{{ $value | humanizePercentage }} of {{ $labels.pool }} is out of service."}
+
+      - alert: GpuPortalGpusAwaitRepair
+        expr: gpuportal_gpus_faulty > 0
+        for: 24h
+        labels: {severity: ticket}
+        annotations: {summary: "{{ $labels.pool }} has had faulty GPUs for a day."}
 
       - alert: GpuPortalLeftPaused
         expr: gpuportal_paused == 1

@@ -1,4 +1,4 @@
--- GPU Portal's gate. Put it beside slurm.conf on the controller, and set JobSubmitPlugins=lua.
+-- GPU Portal's gate. Put it and batch_wrapper.sh beside slurm.conf on the controller, and set JobSubmitPlugins=lua.
 -- A GPU job for a governed partition arrives held, and only the portal can release it.
 
 local GOVERNED = { governed = true }
@@ -6,6 +6,11 @@ local GOVERNED = { governed = true }
 local DEFAULT_PARTITION = "gpu"
 -- root, and the Unix user that the portal runs as.
 local PORTAL_UIDS = { [0] = true }
+-- The same as the option jobs_dir of the portal's clusters.
+local JOBS_DIR = "~/.gpuportal/jobs"
+
+local WRAPPER = string.match(debug.getinfo(1, "S").source, "^@(.-)[^/]*$") .. "batch_wrapper.sh"
+local SCRIPT_FOLLOWS = "\n# gpuportal: the script as it was submitted follows\n"
 
 local function governed_among(partitions)
     for name in string.gmatch(partitions or "", "[^,]+") do
@@ -41,9 +46,51 @@ local function wants_gpus(job)
     return gpus_by_tasks(job) or is_exclusive(job) -- which takes a node's GPUs without asking for them
 end
 
--- What the portal needs to know, and Slurm does not show later.
-local function notes_on(job)
+local function read_wrapper()
+    local file = io.open(WRAPPER)
+    if file == nil then return nil end
+    local text = file:read("*a")
+    file:close()
+    return text
+end
+
+-- The comments below the first line, in which Slurm looks for #SBATCH and #BB.
+local function directives_of(script)
+    local lines = {}
+    for line in string.gmatch(string.match(script, "\n(.*)") or "", "[^\n]+") do
+        if not string.find(line .. "#", "^%s*#") then break end
+        table.insert(lines, line .. "\n")
+    end
+    return table.concat(lines)
+end
+
+-- Returns whether the job has a script that is now wrapped.
+local function wrap(job)
+    local script, wrapper = job.script, read_wrapper()
+    if not (script and wrapper) or string.find(script, "^[^\n]*\n# gpuportal: no wrapper\n") then return false end
+    -- `scontrol write batch_script` gives a script that is wrapped already.
+    local _, last = string.find(script, SCRIPT_FOLLOWS, 1, true)
+    if last and string.find(script, "^#!/bin/bash %-p\n") then script = string.sub(script, last + 1) end
+    -- The wrapper counts runs by this, and Slurm would leave the count of the job that submitted this one.
+    if job.environment.SLURM_RESTART_COUNT then job.environment.SLURM_RESTART_COUNT = "0" end
+    -- With -p, bash passes on the owner's exported functions and BASH_ENV without heeding them.
+    job.script = "#!/bin/bash -p\n" .. directives_of(script)
+        .. "gpuportal_jobs_dir='" .. string.gsub(JOBS_DIR, "/$", "") .. "'\n"
+        .. "gpuportal_is_array=" .. (job.array_inx and "yes" or "") .. "\n"
+        .. wrapper .. SCRIPT_FOLLOWS .. script
+    return true
+end
+
+-- The job from inside which this one was submitted.
+local function parent_of(job)
+    return job.script and string.match(job.environment.SLURM_JOB_ID or "", "^%d+$")
+end
+
+-- What the portal and the wrapper need to know, and Slurm does not show later.
+local function notes_on(job, is_wrapped)
     return "gpuportal"
+        .. (is_wrapped and " wrapped" or "")
+        .. (parent_of(job) and " from=" .. parent_of(job) or "")
         .. (job.priority == 0 and " hold" or "")
         .. (is_exclusive(job) and " exclusive" or "")
         .. (gpus_by_tasks(job) and string.format(" gpus=%d", gpus_by_tasks(job)) or "")
@@ -61,11 +108,12 @@ function slurm_job_submit(job, partitions, uid)
     local partition = governed_among(asked)
     if partition == nil then return slurm.SUCCESS end
     if job.comment == "gpuportal-check" then -- the portal's connection check
-        return refuse("gpuportal-check: governs %s;%s", partition, PORTAL_UIDS[uid] and " trusted" or "")
+        local wrapping = read_wrapper() and "jobs_dir=" .. JOBS_DIR or "no wrapper"
+        return refuse("gpuportal-check: governs %s;%s %s;", partition, PORTAL_UIDS[uid] and " trusted;" or "", wrapping)
     end
     if not wants_gpus(job) then return slurm.SUCCESS end
 
-    job.admin_comment = notes_on(job)
+    job.admin_comment = notes_on(job, wrap(job))
     if not is_gated(partition) then return slurm.SUCCESS end
     if asked ~= partition then
         return refuse("GPU Portal governs the partition %s, so a job cannot list it with others.", partition)

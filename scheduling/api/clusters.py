@@ -9,11 +9,12 @@ from rest_framework.response import Response
 
 from gpuportal.core.api.authentication import ApiRequest
 from gpuportal.core.api.inputs import DictField, Input, parsed
+from scheduling.backends import registry
 from scheduling.backends.protocol import Severity
 from scheduling.filters import ClusterFilter, OutsideRunFilter
 from scheduling.forms.clusters import MOST_DAYS
 from scheduling.models import Cluster, OutsideRun
-from scheduling.outside_use import USUAL_DAYS, outside_use
+from scheduling.selectors.outside_use import USUAL_DAYS, outside_use
 from scheduling.services import clusters
 
 OPTIONS_HELP = "The backend's own. The manual's page on each backend lists them."
@@ -22,6 +23,9 @@ OPTIONS_HELP = "The backend's own. The manual's page on each backend lists them.
 class ClusterSerializer(serializers.ModelSerializer):
     pool = serializers.CharField(source="pool.name")
     governed = serializers.BooleanField(source="is_governed", help_text="False while it is only watched.")
+    on_portal_host = serializers.BooleanField(
+        source="kind.is_on_portal_host", help_text="Whether its jobs run on the portal's own machine."
+    )
     options = serializers.SerializerMethodField(help_text="For administrators only.")
 
     class Meta:
@@ -30,6 +34,7 @@ class ClusterSerializer(serializers.ModelSerializer):
             "name",
             "pool",
             "backend",
+            "on_portal_host",
             "governed",
             "governed_since",
             "handed_back",
@@ -43,8 +48,13 @@ class ClusterSerializer(serializers.ModelSerializer):
         return cluster.options if self.context["request"].user.is_superuser else None
 
 
+class BackendField(serializers.ChoiceField):
+    def __init__(self) -> None:
+        super().__init__(registry.choices())
+
+
 class ConnectionInput(Input):
-    backend = serializers.ChoiceField(Cluster.Backend.choices)
+    backend = BackendField()
     options = DictField(default=dict, help_text=OPTIONS_HELP)
     governed = serializers.BooleanField(default=False, help_text="False to watch it, and change nothing.")
 

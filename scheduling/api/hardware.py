@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
-from typing import Any
+from functools import cached_property
+from typing import Any, cast
 
 from django.utils import timezone
 from drf_spectacular.utils import extend_schema
@@ -15,15 +16,20 @@ from gpuportal.core.api.authentication import ApiRequest
 from gpuportal.core.api.inputs import Input, parsed
 from scheduling.filters import GpuFilter, NodeFilter
 from scheduling.gpu_map.moments import Moment
-from scheduling.gpu_map.rows import read_rows
+from scheduling.gpu_map.rows import NodeRow, read_rows
 from scheduling.models import Gpu, Node
-from scheduling.services import nodes
+from scheduling.services.repairs import nodes
 
 
 class NodeSerializer(serializers.ModelSerializer):
     cluster = serializers.CharField(source="cluster.name")
     pool = serializers.CharField(source="cluster.pool.name")
     virtual = serializers.BooleanField(source="cluster.is_virtual")
+    faults = serializers.ListField(
+        source="fault_sentences",
+        child=serializers.CharField(),
+        help_text="One for each GPU that awaits repair.",
+    )
 
     class Meta:
         model = Node
@@ -40,24 +46,40 @@ class NodeSerializer(serializers.ModelSerializer):
                 "memory_mb",
             ),
             *("labels", "switch", "reachable", "closed_because", "drained_at", "drain_reason", "emptied_at"),
+            "faults",
         ]
 
 
 class NodeDetailSerializer(NodeSerializer):
     empty_by = serializers.SerializerMethodField(help_text="For a draining node that still has runs.")
+    drain_waits_for = serializers.SerializerMethodField(
+        help_text="What a drain waits for that has no date, such as a pause. `empty_by` is then null."
+    )
 
     class Meta(NodeSerializer.Meta):
-        fields = [*NodeSerializer.Meta.fields, "empty_by"]
+        fields = [*NodeSerializer.Meta.fields, "empty_by", "drain_waits_for"]
 
     def get_empty_by(self, node: Node) -> datetime | None:
-        if not node.is_draining:
-            return None
-        (row,) = read_rows(Node.objects.filter(pk=node.pk), Moment.of(None), few=True)
-        return row.empty_by and timezone.localtime(row.empty_by)
+        return timezone.localtime(self._row.empty_by) if node.is_draining and self._row.empty_by else None
+
+    def get_drain_waits_for(self, node: Node) -> str:
+        return self._row.drain_waits_for if node.is_draining else ""
+
+    @cached_property
+    def _row(self) -> NodeRow:
+        return read_rows([cast(Node, self.instance)], Moment.of(None), few=True)[0]
 
 
 class DrainInput(Input):
     reason = serializers.CharField()
+
+
+class ResumeInput(Input):
+    repaired = serializers.BooleanField(
+        required=False,
+        help_text="Whether its faulty GPUs are given out again. "
+        "Needed if it has a fault that is not the reason for its drain.",
+    )
 
 
 class NodeViewSet(viewsets.ReadOnlyModelViewSet):
@@ -75,10 +97,13 @@ class NodeViewSet(viewsets.ReadOnlyModelViewSet):
         nodes.drain_node(actor=request.user, node=self.get_object(), **parsed(DrainInput, request.data))
         return self.retrieve(request)
 
-    @extend_schema(request=None)
+    @extend_schema(request=ResumeInput)
     @action(detail=True, methods=["post"])
     def resume(self, request: ApiRequest, pk: str) -> Response:
-        return Response(NodeSerializer(nodes.resume_node(actor=request.user, node=self.get_object())).data)
+        node = nodes.resume_node(
+            actor=request.user, node=self.get_object(), **parsed(ResumeInput, request.data)
+        )
+        return Response(NodeSerializer(node).data)
 
 
 class HolderSerializer(serializers.Serializer):
@@ -88,6 +113,9 @@ class HolderSerializer(serializers.Serializer):
     email = serializers.CharField(source="person.email", allow_null=True)
     project_path = serializers.CharField(source="project.path", allow_null=True)
     funded = serializers.BooleanField()
+    refunded = serializers.BooleanField(
+        source="is_refunded", help_text="This moment's charge was given back."
+    )
     phase = serializers.CharField(help_text="in_slice, past_slice, spare, stopping or outside.")
     slice_ends_at = serializers.DateTimeField(allow_null=True)
 
@@ -106,6 +134,7 @@ class GpuSerializer(serializers.Serializer):
     model = serializers.CharField(source="gpu.model")
     virtual = serializers.BooleanField(source="gpu.virtual")
     healthy = serializers.BooleanField(allow_null=True, help_text="Null at a past moment.")
+    fault = serializers.CharField(help_text="What went wrong, if the portal saw it. Empty at a past moment.")
     node_condition = serializers.CharField(
         source="row.condition.word", help_text="Empty if nothing is wrong."
     )
@@ -136,14 +165,15 @@ class GpuViewSet(viewsets.GenericViewSet):
 
 def _with_holders(gpus: Sequence[Gpu], moment: Moment) -> Iterator[dict[str, Any]]:
     rows = read_rows(Node.objects.filter(pk__in={gpu.node_id for gpu in gpus}), moment, few=True)
-    places = {seat.gpu_id: (row, seat) for row in rows for seat in row.seats}
+    places = {slot.gpu_id: (row, slot) for row in rows for slot in row.slots}
     for gpu in gpus:
-        row, seat = places[gpu.pk]
-        unplaced = row.unplaced if seat.is_pencilled else []
+        row, slot = places[gpu.pk]
+        unplaced = row.unplaced if slot.is_pencilled else []
         yield {
             "gpu": gpu,
             "row": row,
             "healthy": gpu.healthy if moment.is_now else None,
-            "holder": None if seat.is_pencilled else seat.hold,
+            "fault": row.node.fault_of(gpu.index) if moment.is_now else "",
+            "holder": None if slot.is_pencilled else slot.hold,
             "unplaced": [{"holder": hold, "gpus": count} for hold, count in unplaced],
         }

@@ -1,44 +1,62 @@
 """What the job routes accept."""
 
+from collections.abc import Sequence
+from typing import Any
+
 from rest_framework import serializers
 
 from budgets.api.fields import AccountField, PoolField
-from gpuportal import limits
-from gpuportal.core.api.inputs import DictField, DurationField, Input, ListField
-from scheduling.models import Cluster, Job, Node
+from budgets.selectors.default_project import require_default_project
+from gpuportal import job_spec, limits
+from gpuportal.core.api.authentication import ApiRequest
+from gpuportal.core.api.inputs import DictField, DurationField, Input, ListField, parsed
+from gpuportal.job_spec import Type
+from scheduling.models import Cluster, Node
 
 
-class VariationInput(Input):
-    name = serializers.CharField(required=False, allow_blank=True)
-    command = serializers.CharField(required=False, help_text="A line for sh.")
-    environment = DictField(
-        child=serializers.CharField(allow_blank=True, trim_whitespace=False), required=False
-    )
+def _api_field(field: job_spec.Field) -> serializers.Field:
+    """The model checks bounds, so that every way in gives the same refusal."""
+    shared: dict[str, Any] = {"required": False, "help_text": field.help or None}
+    match field.type:
+        case Type.TEXT | Type.SCRIPT:
+            return serializers.CharField(allow_blank=True, **shared)
+        case Type.WHOLE_NUMBER:
+            return serializers.IntegerField(**shared)
+        case Type.NUMBER:
+            return serializers.FloatField(**shared)
+        case Type.DURATION:
+            return DurationField(source=field.attribute, allow_null=field.is_optional, **shared)
+        case Type.SWITCH:
+            return serializers.BooleanField(**shared)
+        case Type.CHOICE:
+            return serializers.ChoiceField(list((field.choices or {}).items()), **shared)
+        case Type.NAMES:
+            return ListField(
+                child=serializers.CharField(max_length=field.longest or limits.TEXT_CHARACTERS), **shared
+            )
+        case Type.VARIABLES:
+            return DictField(child=serializers.CharField(allow_blank=True, trim_whitespace=False), **shared)
+        case Type.CLUSTER:
+            return serializers.SlugRelatedField("name", queryset=Cluster.objects.all(), **shared)
 
 
-class JobInput(VariationInput):
-    project = AccountField()
+class _FromSpec(Input):
+    job_fields: Sequence[job_spec.Field]
+
+    def get_fields(self) -> dict[str, serializers.Field]:
+        return super().get_fields() | {field.name: _api_field(field) for field in self.job_fields}
+
+
+class VariationInput(_FromSpec):
+    job_fields = [field for field in job_spec.FIELDS if field.varies]
+
+
+class JobInput(_FromSpec):
+    """Saying that it is `resumable` also makes an exit with 0 after a notice a preemption."""
+
+    job_fields = job_spec.FIELDS
+    project = AccountField(required=False, help_text="By default, your default project or your only one.")
     pool = PoolField()
-    cluster = serializers.SlugRelatedField(
-        "name", queryset=Cluster.objects.all(), required=False, help_text="Any that suits, by default."
-    )
-    image = serializers.CharField(required=False, allow_blank=True, help_text="For Kubernetes.")
-    gpus = serializers.IntegerField()
-    gpus_per_node = serializers.IntegerField(required=False, min_value=0)
-    slice = DurationField(source="slice_s")
-    grace = DurationField(source="grace_s", required=False)
-    funded = serializers.BooleanField(required=False, help_text="False for a spare job. True by default.")
-    resumable = serializers.BooleanField(required=False, help_text="True by default.")
-    priority = serializers.IntegerField(required=False)
-    cpus_per_gpu = serializers.IntegerField(required=False, min_value=0)
-    memory_gb_per_gpu = serializers.FloatField(required=False, min_value=0)
-    labels = ListField(child=serializers.CharField(max_length=253), required=False)
-    excluded_nodes = ListField(child=serializers.CharField(max_length=253), required=False)
-    built_in = serializers.CharField(required=False, help_text="In the demo, instead of a command.")
-    working_directory = serializers.CharField(required=False, allow_blank=True)
-    notice_signal = serializers.ChoiceField(Job.Signal.choices, required=False)
-    time_limit = DurationField(source="time_limit_s", required=False, allow_null=True)
-    retries = serializers.IntegerField(required=False, min_value=0)
 
 
 class SweepInput(JobInput):
@@ -49,10 +67,17 @@ class SweepInput(JobInput):
     )
 
 
-class JobChangeInput(Input):
-    priority = serializers.IntegerField(required=False)
-    slice = DurationField(source="slice_s", required=False)
-    funded = serializers.BooleanField(required=False)
+def terms_in(request: ApiRequest, kind: type[JobInput] = JobInput) -> dict[str, Any]:
+    terms = parsed(kind, request.data)
+    return terms if "project" in terms else terms | {"project": require_default_project(request.user)}
+
+
+class JobChangeInput(_FromSpec):
+    job_fields = [field for field in job_spec.FIELDS if field.is_changeable]
+
+
+class VariablesInput(Input):
+    environment = DictField(child=serializers.CharField(allow_blank=True, trim_whitespace=False))
 
 
 class ExtendInput(Input):

@@ -6,19 +6,37 @@ from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from gpuportal.core.api.inputs import DurationField
-from scheduling.models import Job
-from scheduling.reasons import stored_reason
-from scheduling.run_stories import RunStory
-from scheduling.waiting import Wait
+from gpuportal.job_spec import BY_NAME, FIELDS, Type
+from scheduling.explanations.run_history import RunSummary
+from scheduling.explanations.stored_reasons import stored_reason
+from scheduling.explanations.waiting import Wait
+from scheduling.jobs.running_out import budget_warning
+from scheduling.jobs.waiting_for import WaitKind
+from scheduling.models import Job, JobEvent
 
 
 class OutlookSerializer(serializers.Serializer):
-    starts_at = serializers.DateTimeField(allow_null=True, help_text="Null if not before `looked_until`.")
+    starts_at = serializers.DateTimeField(
+        allow_null=True, help_text="The earliest that is likely. Null if not before `looked_until`."
+    )
+    latest_at = serializers.DateTimeField(
+        allow_null=True,
+        help_text="The latest that slices, protections and time limits allow, unless jobs that arrive later "
+        "go first. Null if nothing bounds the wait.",
+    )
     looked_until = serializers.DateTimeField()
+    no_date_because = serializers.CharField(help_text="Such as that the pool is paused. Otherwise empty.")
+
+
+class WaitsForSerializer(serializers.Serializer):
+    kind = serializers.ChoiceField([kind.value for kind in WaitKind])
+    subject = serializers.CharField(help_text="Such as the dependency, as Slurm writes it.")
+    until = serializers.DateTimeField(allow_null=True)
 
 
 class WaitSerializer(serializers.Serializer):
     sentence = serializers.CharField()
+    waits_for = WaitsForSerializer(allow_null=True, help_text="What keeps it out of the planner's line.")
     place = serializers.IntegerField(allow_null=True)
     reason = serializers.SerializerMethodField(help_text="The planner's own reason and figures.")
     promised_at = serializers.DateTimeField(allow_null=True)
@@ -33,27 +51,38 @@ class AlternativeSerializer(serializers.Serializer):
     outlook = OutlookSerializer(allow_null=True, help_text="Null until it is worked out: ask again shortly.")
 
 
-class JobSerializer(serializers.ModelSerializer):
-    """What everyone may see of a job. Needs `waits` in its context."""
+class _JobFields(serializers.ModelSerializer):
+    def build_unknown_field(self, field_name: str, model_class: Any) -> Any:
+        """The model has a duration under another name, in seconds."""
+        field = BY_NAME[field_name]
+        return DurationField, {"source": field.attribute, "allow_null": field.is_optional}
+
+
+class JobSerializer(_JobFields):
+    """What everyone may see of a job. Needs `waits` in its context, and `readable`."""
 
     owner = serializers.CharField(source="owner.username")
     pool = serializers.CharField(source="pool.name")
     cluster = serializers.CharField(source="cluster.name", allow_null=True)
     project_path = serializers.CharField(source="project.path")
-    slice = DurationField(source="slice_s")
-    grace = DurationField(source="grace_s")
-    time_limit = DurationField(source="time_limit_s", allow_null=True)
+    uninterrupted = serializers.BooleanField(source="protection.is_uninterrupted", help_text="Its next run.")
+    protected_for = DurationField(source="protection.seconds", help_text="Its next run, while it is funded.")
+    excluded_nodes = serializers.JSONField(source="all_excluded_nodes")
+    note = serializers.SerializerMethodField(help_text="With the engine's words, if you may see its command.")
     wait = serializers.SerializerMethodField()
 
     class Meta:
         model = Job
         fields = [
-            *("id", "name", "state", "owner", "project", "project_path", "pool", "cluster"),
+            *("id", "state", "owner", "project", "project_path", "pool"),
             *("sweep", "submission_id", "terms_note"),
-            *("gpus", "gpus_per_node", "cpus_per_gpu", "memory_gb_per_gpu", "labels", "excluded_nodes"),
-            *("slice", "grace", "notice_signal", "funded", "resumable", "priority", "time_limit", "retries"),
+            *(field.name for field in FIELDS if not field.is_private),
+            *("uninterrupted", "protected_for"),
             *("submitted_at", "ended_at", "exit_code", "note", "run_count", "wait"),
         ]
+
+    def get_note(self, job: Job) -> str:
+        return job.full_note if job.pk in self.context["readable"] else job.note
 
     @extend_schema_field(WaitSerializer(allow_null=True))
     def get_wait(self, job: Job) -> Any:
@@ -61,56 +90,104 @@ class JobSerializer(serializers.ModelSerializer):
         return WaitSerializer(wait).data if wait else None
 
 
-class ProgramSerializer(serializers.ModelSerializer):
-    environment_names = serializers.SerializerMethodField(help_text="The values are never shown again.")
+class SubmittedJobSerializer(JobSerializer):
+    warnings = serializers.SerializerMethodField(help_text="Such as that the budget will not last.")
+
+    class Meta(JobSerializer.Meta):
+        fields = [*JobSerializer.Meta.fields, "warnings"]
+
+    def get_warnings(self, job: Job) -> list[str]:
+        return list(filter(None, [budget_warning(job)]))
+
+
+class EventSerializer(serializers.Serializer):
+    at = serializers.DateTimeField(source="event.at")
+    kind = serializers.ChoiceField(JobEvent.Kind.values, source="event.kind")
+    old_state = serializers.CharField(source="event.old_state")
+    new_state = serializers.CharField(source="event.new_state")
+    run = serializers.IntegerField(source="event.run.number", allow_null=True)
+    stop = serializers.CharField(source="event.stop", help_text="For a notice: why the run is stopped.")
+    actor = serializers.CharField(
+        source="event.actor.username", allow_null=True, help_text="Null for the portal."
+    )
+    text = serializers.CharField()
+
+
+class ProgramSerializer(_JobFields):
+    environment_names = serializers.ListField(
+        child=serializers.CharField(), help_text="The values are never shown again."
+    )
+    secrets = serializers.ListField(child=serializers.CharField(), help_text="The names that it asks for.")
 
     class Meta:
         model = Job
-        fields = ["image", "command", "built_in", "working_directory", "environment_names"]
-
-    def get_environment_names(self, job: Job) -> list[str]:
-        return sorted(job.environment)
+        fields = [
+            *(field.name for field in FIELDS if field.is_private and field.type is not Type.VARIABLES),
+            "environment_names",
+        ]
 
 
 class RunSerializer(serializers.Serializer):
+    """Needs `may_read` in its context."""
+
     number = serializers.IntegerField(source="run.number")
     phase = serializers.CharField(source="run.phase")
     funded = serializers.BooleanField(source="run.funded")
     quick = serializers.BooleanField(source="run.quick")
+    uninterrupted = serializers.BooleanField(source="run.is_uninterrupted")
     nodes = serializers.SerializerMethodField(help_text="GPUs by node, rank 0 first.")
     virtual = serializers.BooleanField(source="run.cluster.is_virtual")
     cluster = serializers.CharField(source="run.cluster.name")
     engine_run = serializers.CharField(source="run.engine_run", help_text="What its engine calls it.")
     attach_command = serializers.CharField(help_text="For a shell inside a live run, as its owner.")
     started_at = serializers.DateTimeField(source="run.started_at")
-    slice_ends_at = serializers.DateTimeField(source="run.slice_ends_at")
+    slice_ends_at = serializers.DateTimeField(source="run.slice_ends_at", help_text="Or its protection.")
     kill_at = serializers.DateTimeField(source="run.kill_at", allow_null=True)
     ended_at = serializers.DateTimeField(source="run.ended_at", allow_null=True)
     exit_code = serializers.IntegerField(source="run.exit_code", allow_null=True)
+    exit_meaning = serializers.CharField(help_text="Such as the signal that killed it. Usually empty.")
     failed_rank = serializers.IntegerField(allow_null=True, help_text="In a gang, the first to fail.")
     charged_gpu_seconds = serializers.IntegerField(source="charged")
+    refunded_gpu_seconds = serializers.IntegerField(source="refunded", help_text="No part of the charge.")
     saved_at = serializers.DateTimeField(
         source="run.saved_at", allow_null=True, help_text="As the job reported."
+    )
+    folder_changed = serializers.BooleanField(
+        source="run.saved", allow_null=True, help_text="Its checkpoint folder. Null while that is unknown."
     )
     at_risk_gpu_seconds = serializers.IntegerField(
         source="run.at_risk", help_text="Since then, or its start."
     )
+    thrown_away = DurationField(source="run.thrown_away_s", help_text="The work that a preemption undid.")
     why_started = serializers.CharField()
-    why_stopped = serializers.CharField()
+    why_stopped = serializers.SerializerMethodField()
     start_reason = serializers.JSONField(source="run.start_reason", allow_null=True)
     stop_reason = serializers.JSONField(source="run.stop_reason", allow_null=True)
 
-    def get_nodes(self, story: RunStory) -> dict[str, int]:
-        return {node.name: gpus for node, gpus in story.nodes}
+    def get_why_stopped(self, summary: RunSummary) -> str:
+        return summary.why_stopped_in_full if self.context["may_read"] else summary.why_stopped
+
+    def get_nodes(self, summary: RunSummary) -> dict[str, int]:
+        return {node.name: gpus for node, gpus in summary.nodes}
 
 
-class QuoteSerializer(serializers.Serializer):
+class ChoiceSerializer(serializers.Serializer):
+    uninterrupted = serializers.BooleanField(source="draft.protection.is_uninterrupted")
+    protected_for = DurationField(source="draft.protection.seconds")
+    outlook = OutlookSerializer(allow_null=True, help_text="Null until it is worked out: ask again shortly.")
+
+
+class QuoteSerializer(ChoiceSerializer):
+    gpus = serializers.IntegerField(source="draft.gpus")
     funded = serializers.BooleanField(source="draft.funded")
-    slice_gpu_seconds = serializers.IntegerField(source="slice_cost")
-    set_aside_gpu_seconds = serializers.IntegerField(source="draft.set_aside", help_text="Slice and grace.")
+    slice_gpu_seconds = serializers.IntegerField(source="protected_cost", help_text="For `protected_for`.")
+    set_aside_gpu_seconds = serializers.IntegerField(
+        source="draft.set_aside", help_text="What the budget must cover at its start."
+    )
     free_gpu_seconds = serializers.IntegerField(source="free_balance")
     covered = serializers.BooleanField(source="is_covered", help_text="If false, it would run as spare.")
-    outlook = OutlookSerializer(allow_null=True, help_text="Null until it is worked out: ask again shortly.")
+    warning = serializers.CharField(help_text="If the budget will not last for an uninterrupted job.")
+    other_way = ChoiceSerializer(allow_null=True, help_text="Sliced if it is uninterrupted, and the reverse.")
 
 
 class LogSerializer(serializers.Serializer):

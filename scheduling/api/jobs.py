@@ -1,7 +1,10 @@
 """API routes for jobs."""
 
+from collections.abc import Sequence
+from typing import Any
+
 from django.shortcuts import get_object_or_404
-from drf_spectacular.utils import extend_schema
+from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import status, viewsets
 from rest_framework.decorators import action
 from rest_framework.response import Response
@@ -10,56 +13,75 @@ from gpuportal.core.api.authentication import ApiRequest
 from gpuportal.core.api.idempotency import NOT_KEPT
 from gpuportal.core.api.inputs import parsed
 from gpuportal.core.changes import check_valid
-from gpuportal.core.errors import Conflict, require
-from scheduling import estimates
-from scheduling.access import may_read, require_control
+from gpuportal.core.errors import Conflict
+from scheduling.explanations.run_history import summarise_runs
+from scheduling.explanations.waiting import unplanned_wait, waits_of
 from scheduling.filters import JobFilter
-from scheduling.logs import read_log
+from scheduling.forecasts import estimates
+from scheduling.forecasts.quotes import quote
+from scheduling.jobs.timeline import timeline_of
 from scheduling.models import Job, Run
-from scheduling.quotes import quote
-from scheduling.run_stories import stories_of
-from scheduling.services import faults, jobs, runs
+from scheduling.permissions import ids_of_readable, may_read, require_control, require_reader
+from scheduling.run_logs.reading import read_log
+from scheduling.services import jobs, runs
 from scheduling.services.job_checks import check_program
-from scheduling.waiting import unplanned_wait, waits_of
+from scheduling.services.repairs import faults
 
 from . import job_inputs as inputs
 from . import job_outputs as outputs
+from .ordering import paginator_for
 
 
-def _job_response(job: Job, status_code: int = status.HTTP_200_OK) -> Response:
-    return Response(outputs.JobSerializer(job, context={"waits": waits_of([job])}).data, status_code)
+def _context(request: ApiRequest, listed: Sequence[Job]) -> dict[str, Any]:
+    with_errors = [job for job in listed if job.engine_error]
+    return {"waits": waits_of(listed), "readable": ids_of_readable(request.user, with_errors)}
 
 
-def _run_response(run: Run) -> Response:
-    return Response(outputs.RunSerializer(stories_of([run])[0]).data)
+def _job_response(request: ApiRequest, job: Job) -> Response:
+    return Response(outputs.JobSerializer(job, context=_context(request, [job])).data)
+
+
+def _submitted(job: Job) -> Response:
+    context = {"waits": {job.pk: unplanned_wait(job)}, "readable": {job.pk}}
+    return Response(outputs.SubmittedJobSerializer(job, context=context).data, status.HTTP_201_CREATED)
+
+
+def _run_response(request: ApiRequest, run: Run) -> Response:
+    context = {"may_read": may_read(request.user, run.job)}
+    return Response(outputs.RunSerializer(summarise_runs([run])[0], context=context).data)
 
 
 class JobViewSet(viewsets.GenericViewSet):
-    queryset = Job.objects.select_related("owner", "project", "pool", "cluster")
+    queryset = Job.objects.select_related("owner", "project", "pool__settings", "cluster", "sweep")
     serializer_class = outputs.JobSerializer
     filterset_class = JobFilter
+    own_parameters = ["order"]
 
-    @extend_schema(responses=outputs.JobSerializer(many=True))
+    @extend_schema(
+        parameters=[OpenApiParameter("order", enum=["submitted", "ended"], default="submitted")],
+        responses=outputs.JobSerializer(many=True),
+    )
     def list(self, request: ApiRequest) -> Response:
-        page = self.paginate_queryset(self.filter_queryset(self.get_queryset())) or []
-        listed = outputs.JobSerializer(page, many=True, context={"waits": waits_of(page)})
-        return self.get_paginated_response(listed.data)
+        """The last submitted first. With `order=ended`, only those that have ended, the last to end first."""
+        paginator = paginator_for(request)
+        page = paginator.paginate_queryset(self.filter_queryset(self.get_queryset()), request, self) or []
+        listed = outputs.JobSerializer(page, many=True, context=_context(request, page))
+        return paginator.get_paginated_response(listed.data)
 
     def retrieve(self, request: ApiRequest, pk: str) -> Response:
-        return _job_response(self.get_object())
+        return _job_response(request, self.get_object())
 
-    @extend_schema(request=inputs.JobInput, responses={201: outputs.JobSerializer})
+    @extend_schema(request=inputs.JobInput, responses={201: outputs.SubmittedJobSerializer})
     def create(self, request: ApiRequest) -> Response:
-        options = parsed(inputs.JobInput, request.data)
+        options = inputs.terms_in(request)
         job = jobs.submit_job(actor=request.user, **options)
-        answer = outputs.JobSerializer(job, context={"waits": {job.pk: unplanned_wait(job)}})
-        return Response(answer.data, status.HTTP_201_CREATED)
+        return _submitted(job)
 
     @extend_schema(request=inputs.JobInput, responses=outputs.QuoteSerializer)
     @action(detail=False, methods=["post"])
     def quote(self, request: ApiRequest) -> Response:
         """What a job would cost and when it would start. It needs no command, and nothing is submitted."""
-        draft = jobs.draft_job(actor=request.user, **parsed(inputs.JobInput, request.data))
+        draft = jobs.draft_job(actor=request.user, **inputs.terms_in(request))
         if draft.command or draft.built_in:
             check_program(draft)
         check_valid(draft)
@@ -69,56 +91,74 @@ class JobViewSet(viewsets.GenericViewSet):
     def partial_update(self, request: ApiRequest, pk: str) -> Response:
         """Change a queued job. It keeps its place."""
         changes = parsed(inputs.JobChangeInput, request.data)
-        return _job_response(jobs.change_job(actor=request.user, job=self.get_object(), **changes))
+        return _job_response(request, jobs.change_job(actor=request.user, job=self.get_object(), **changes))
+
+    @extend_schema(request=inputs.VariablesInput)
+    @action(detail=True, methods=["post"])
+    def environment(self, request: ApiRequest, pk: str) -> Response:
+        """Give a queued job all of its variables anew. It keeps its place and its checkpoints."""
+        given = parsed(inputs.VariablesInput, request.data)
+        return _job_response(
+            request, jobs.replace_variables(actor=request.user, job=self.get_object(), **given)
+        )
 
     @extend_schema(request=None)
     @action(detail=True, methods=["post"])
     def hold(self, request: ApiRequest, pk: str) -> Response:
-        return _job_response(jobs.hold_job(actor=request.user, job=self.get_object()))
+        return _job_response(request, jobs.hold_job(actor=request.user, job=self.get_object()))
 
     @extend_schema(request=None)
     @action(detail=True, methods=["post"])
     def release(self, request: ApiRequest, pk: str) -> Response:
-        return _job_response(jobs.release_job(actor=request.user, job=self.get_object()))
+        return _job_response(request, jobs.release_job(actor=request.user, job=self.get_object()))
+
+    @extend_schema(request=None)
+    @action(detail=True, methods=["post"])
+    def finish(self, request: ApiRequest, pk: str) -> Response:
+        """Answer that a job which waits for an `answer` had finished. `release` answers that it had not."""
+        return _job_response(request, jobs.finish_job(actor=request.user, job=self.get_object()))
 
     @extend_schema(request=None)
     @action(detail=True, methods=["post"])
     def cancel(self, request: ApiRequest, pk: str) -> Response:
         """A queued job ends at once. A running one gets its notice and its grace."""
-        return _job_response(jobs.cancel_job(actor=request.user, job=self.get_object()))
+        return _job_response(request, jobs.cancel_job(actor=request.user, job=self.get_object()))
 
-    @extend_schema(request=None, responses={201: outputs.JobSerializer})
+    @extend_schema(request=None, responses={201: outputs.SubmittedJobSerializer})
     @action(detail=True, methods=["post"])
     def resubmit(self, request: ApiRequest, pk: str) -> Response:
-        job = jobs.resubmit_job(actor=request.user, job=self.get_object())
-        return _job_response(job, status.HTTP_201_CREATED)
+        return _submitted(jobs.resubmit_job(actor=request.user, job=self.get_object()))
 
     @extend_schema(request=inputs.ExtendInput, responses=outputs.RunSerializer)
     @action(detail=True, methods=["post"])
     def extend(self, request: ApiRequest, pk: str) -> Response:
-        """Extend the running slice. Answers 409 if a better claim or a drain is waiting."""
+        """Extend the running slice or protection. Answers 409 if a better claim or a drain is waiting."""
         by = parsed(inputs.ExtendInput, request.data)
-        return _run_response(runs.extend_slice(actor=request.user, job=self.get_object(), **by))
+        return _run_response(request, runs.extend_slice(actor=request.user, job=self.get_object(), **by))
 
     @extend_schema(request=None, responses=outputs.RunSerializer)
     @action(detail=True, methods=["post"])
     def drill(self, request: ApiRequest, pk: str) -> Response:
         """Preempt the job now, to prove that it resumes."""
-        return _run_response(runs.drill(actor=request.user, job=self.get_object()))
+        return _run_response(request, runs.drill(actor=request.user, job=self.get_object()))
 
     @extend_schema(request=inputs.EmergencyStopInput, responses=outputs.RunSerializer)
     @action(detail=True, methods=["post"], url_path="emergency-stop")
     def emergency_stop(self, request: ApiRequest, pk: str) -> Response:
         """For on-call. The run is stopped even inside its slice, which is refunded."""
         details = parsed(inputs.EmergencyStopInput, request.data)
-        return _run_response(runs.emergency_stop(actor=request.user, job=self.get_object(), **details))
+        return _run_response(
+            request, runs.emergency_stop(actor=request.user, job=self.get_object(), **details)
+        )
 
     @extend_schema(request=inputs.ReplaceNodeInput, responses=outputs.RunSerializer)
     @action(detail=True, methods=["post"], url_path="replace-node")
     def replace_node(self, request: ApiRequest, pk: str) -> Response:
         """For on-call. Drain one node of a gang, and restart the gang on the others and one more."""
         details = parsed(inputs.ReplaceNodeInput, request.data)
-        return _run_response(faults.replace_node(actor=request.user, job=self.get_object(), **details))
+        return _run_response(
+            request, faults.replace_node(actor=request.user, job=self.get_object(), **details)
+        )
 
     @extend_schema(responses=outputs.AlternativeSerializer(many=True))
     @action(detail=True, pagination_class=None, filterset_class=None)
@@ -133,18 +173,26 @@ class JobViewSet(viewsets.GenericViewSet):
     @extend_schema(responses=outputs.RunSerializer(many=True))
     @action(detail=True, filterset_class=None)
     def runs(self, request: ApiRequest, pk: str) -> Response:
-        page = self.paginate_queryset(self.get_object().runs.select_related("cluster", "job")) or []
-        return self.get_paginated_response(outputs.RunSerializer(stories_of(page), many=True).data)
+        job = self.get_object()
+        page = self.paginate_queryset(job.runs.select_related("cluster", "job")) or []
+        context = {"may_read": may_read(request.user, job)}
+        return self.get_paginated_response(
+            outputs.RunSerializer(summarise_runs(page), many=True, context=context).data
+        )
+
+    @extend_schema(responses=outputs.EventSerializer(many=True))
+    @action(detail=True, filterset_class=None)
+    def events(self, request: ApiRequest, pk: str) -> Response:
+        """The job's timeline since its submission, newest first."""
+        page = self.paginate_queryset(self.get_object().events.select_related("run", "actor")) or []
+        return self.get_paginated_response(outputs.EventSerializer(timeline_of(page), many=True).data)
 
     @extend_schema(responses=outputs.ProgramSerializer)
     @action(detail=True)
     def program(self, request: ApiRequest, pk: str) -> Response:
         """What the job runs."""
         job = self.get_object()
-        require(
-            may_read(request.user, job),
-            "A command is for its project's members and managers, and for on-call.",
-        )
+        require_reader(request.user, job)
         return Response(outputs.ProgramSerializer(job).data)
 
     @extend_schema(parameters=[inputs.LogQuery], responses=outputs.LogSerializer)

@@ -1,6 +1,8 @@
 """API routes for maintenance windows."""
 
-from drf_spectacular.utils import extend_schema
+from typing import Any
+
+from drf_spectacular.utils import extend_schema, extend_schema_field
 from rest_framework import serializers, status, viewsets
 from rest_framework.decorators import action
 from rest_framework.response import Response
@@ -10,23 +12,35 @@ from gpuportal.core.api.authentication import ApiRequest
 from gpuportal.core.api.inputs import Input, ListField, parsed
 from scheduling.filters import MaintenanceFilter
 from scheduling.models import Maintenance
-from scheduling.services import maintenance
+from scheduling.services.repairs import maintenance
+
+
+class CrossingSerializer(serializers.Serializer):
+    job = serializers.IntegerField(source="run.job_id")
+    gone_by = serializers.DateTimeField(help_text="When its grace will have ended.")
 
 
 class MaintenanceSerializer(serializers.ModelSerializer):
     pool = serializers.CharField(source="pool.name")
     nodes = serializers.ListField(source="nodes.all", child=serializers.CharField())
     planned_by = serializers.CharField(source="planned_by.username")
+    crossing = serializers.SerializerMethodField(help_text="Runs whose slice or grace lasts into it.")
 
     class Meta:
         model = Maintenance
-        fields = ["id", "pool", "nodes", "starts_at", "ends_at", "reason", "planned_by"]
+        fields = ["id", "pool", "nodes", "starts_at", "ends_at", "reason", "planned_by", "crossing"]
+
+    @extend_schema_field(CrossingSerializer(many=True))
+    def get_crossing(self, window: Maintenance) -> Any:
+        return [CrossingSerializer(each).data for each in maintenance.runs_crossing(window)]
 
 
 class MaintenanceInput(Input):
     pool = PoolField()
     nodes = ListField(
-        child=serializers.CharField(), required=False, help_text="Their names. The whole pool by default."
+        child=serializers.CharField(),
+        required=False,
+        help_text="Names, or ranges such as gpu[01-16]. Leave it out for the whole pool.",
     )
     starts_at = serializers.DateTimeField()
     ends_at = serializers.DateTimeField()
@@ -34,7 +48,11 @@ class MaintenanceInput(Input):
 
 
 class MaintenanceViewSet(viewsets.ReadOnlyModelViewSet):
-    queryset = Maintenance.objects.select_related("pool", "planned_by").prefetch_related("nodes")
+    queryset = (
+        Maintenance.objects.not_called_off()
+        .select_related("pool__settings", "planned_by")
+        .prefetch_related("nodes")
+    )
     serializer_class = MaintenanceSerializer
     filterset_class = MaintenanceFilter
 

@@ -1,4 +1,4 @@
-"""API routes for pools: their settings, their standings, and leave for long slices."""
+"""API routes for pools: their settings and their standings."""
 
 from typing import Any
 
@@ -7,13 +7,13 @@ from rest_framework import serializers, status, viewsets
 from rest_framework.decorators import action
 from rest_framework.response import Response
 
-from budgets.api.fields import AccountField
 from budgets.models import Pool
 from gpuportal.core.api.authentication import ApiRequest
 from gpuportal.core.api.inputs import DurationField, Input, parsed
 from scheduling.models import PoolSettings
-from scheduling.services import books, clusters, maintenance, pools
-from scheduling.standings import standings
+from scheduling.selectors.standings import standings
+from scheduling.services import clusters, pools, reconciliation
+from scheduling.services.repairs import maintenance
 
 
 class SettingsSerializer(Input, serializers.ModelSerializer):
@@ -25,8 +25,10 @@ class SettingsSerializer(Input, serializers.ModelSerializer):
         """As everywhere in the API, `min_slice_s` is `min_slice`, with units."""
         fields = super().get_fields()
         for name in [name for name in fields if name.endswith("_s")]:
-            help_text = fields.pop(name).label
-            fields[name.removesuffix("_s")] = DurationField(source=name, required=False, help_text=help_text)
+            plain = fields.pop(name)
+            fields[name.removesuffix("_s")] = DurationField(
+                source=name, required=False, allow_null=plain.allow_null, help_text=plain.label
+            )
         return fields
 
 
@@ -34,7 +36,7 @@ class PoolSerializer(serializers.ModelSerializer):
     settings = SettingsSerializer()
     paused_because = serializers.CharField(source="pause.reason", allow_null=True)
     usual_slice = DurationField(
-        source="settings.usual_slice_s", help_text="What the form and the command offer."
+        source="settings.usual_slice_s", help_text="What the form offers a job that is to be sliced."
     )
 
     class Meta:
@@ -59,11 +61,6 @@ class PoolChangeInput(Input):
 
 class PauseInput(Input):
     reason = serializers.CharField()
-
-
-class LongSlicesInput(Input):
-    project = AccountField()
-    slice = DurationField(source="slice_s", allow_null=True, help_text="Null takes the leave back.")
 
 
 class VerdictSerializer(serializers.Serializer):
@@ -119,18 +116,12 @@ class PoolViewSet(viewsets.ReadOnlyModelViewSet):
     @action(detail=True, methods=["post"])
     def verify(self, request: ApiRequest, name: str) -> Response:
         """Work out every balance afresh from runs and grants, and check rule 1."""
-        return Response({"differences": books.verify_books(actor=request.user, pool=self.get_object())})
+        return Response(
+            {"differences": reconciliation.verify_books(actor=request.user, pool=self.get_object())}
+        )
 
     @extend_schema(responses=StandingSerializer(many=True))
     @action(detail=True, pagination_class=None)
     def standings(self, request: ApiRequest, name: str) -> Response:
         """The whole tree, with the figures of the planner's last pass."""
         return Response(StandingSerializer(standings(self.get_object()), many=True).data)
-
-    @extend_schema(request=LongSlicesInput, responses={204: None})
-    @action(detail=True, methods=["post"], url_path="long-slices")
-    def long_slices(self, request: ApiRequest, name: str) -> Response:
-        pools.allow_long_slices(
-            actor=request.user, pool=self.get_object(), **parsed(LongSlicesInput, request.data)
-        )
-        return Response(status=status.HTTP_204_NO_CONTENT)

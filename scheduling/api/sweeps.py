@@ -7,11 +7,11 @@ from rest_framework.decorators import action
 from rest_framework.response import Response
 
 from gpuportal.core.api.authentication import ApiRequest
-from gpuportal.core.api.inputs import parsed
+from scheduling.jobs.running_out import budget_warning
 from scheduling.models import Sweep
 from scheduling.services import sweeps
 
-from .job_inputs import SweepInput
+from .job_inputs import SweepInput, terms_in
 
 
 class SweepSerializer(serializers.Serializer):
@@ -23,17 +23,24 @@ class SweepSerializer(serializers.Serializer):
         return dict(sweep.jobs.values_list("state").annotate(Count("id")))
 
 
+class SubmittedSweepSerializer(SweepSerializer):
+    warnings = serializers.SerializerMethodField(help_text="Such as that the budget will not last.")
+
+    def get_warnings(self, sweep: Sweep) -> list[str]:
+        return list(filter(None, [budget_warning(sweep.jobs.earliest("id"), copies=sweep.jobs.count())]))
+
+
 class SweepViewSet(mixins.RetrieveModelMixin, viewsets.GenericViewSet):
     """Many jobs in one call. `jobs/?sweep=ID` lists them."""
 
     queryset = Sweep.objects.select_related("owner")
     serializer_class = SweepSerializer
 
-    @extend_schema(request=SweepInput)
+    @extend_schema(request=SweepInput, responses={201: SubmittedSweepSerializer})
     def create(self, request: ApiRequest) -> Response:
         """Submit a job for each variation, or none of them."""
-        sweep = sweeps.submit_sweep(actor=request.user, **parsed(SweepInput, request.data))
-        return Response(SweepSerializer(sweep).data, status.HTTP_201_CREATED)
+        sweep = sweeps.submit_sweep(actor=request.user, **terms_in(request, SweepInput))
+        return Response(SubmittedSweepSerializer(sweep).data, status.HTTP_201_CREATED)
 
     @extend_schema(request=None)
     @action(detail=True, methods=["post"])

@@ -15,7 +15,8 @@ def as_chunk(output: bytes, *, offset: int, asked_start: int | None) -> LogChunk
     decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
     text = decoder.decode(output)
     unfinished, _ = decoder.getstate()
-    return LogChunk(text, start=offset, end=offset + len(output) - len(unfinished))
+    output = output.removesuffix(unfinished)
+    return LogChunk(text, start=offset, end=offset + len(output), output=output)
 
 
 def _continuation_bytes_leading(output: bytes) -> int:

@@ -75,6 +75,8 @@ class Notice:
     # A name such as "SIGTERM", or empty for the notice file alone.
     signal: str
     kill_at: datetime
+    # The job has saved before, or is known to watch the notice file. So only its done file makes a finish.
+    needs_done_file: bool = False
 
 
 # What a backend reports
@@ -140,8 +142,11 @@ class RunReport:
     exit_code: int | None = None
     # Whether the notice reached it before it ended. None if the backend cannot tell.
     noticed: bool | None = False
+    # Whether the notice's signal can have changed what the job did: a process caught it, or died of it.
+    # False if none was sent, or the job ignored it. None if the backend cannot tell.
+    felt_signal: bool | None = None
     wrote_done_file: bool = False
-    # Whether the job's checkpoint folder changed during the run. None if the backend cannot tell.
+    # Whether the job's checkpoint folder has changed during the run. None if the backend cannot tell.
     saved: bool | None = None
     # What went wrong, for a failed start or a lost run. For a run that is still starting, what it waits for.
     error: str = ""
@@ -182,6 +187,10 @@ class OutsideReport:
     # For a job of a governed queue that the engine started by itself, and how that run stands.
     submission: Submission | None = None
     run: RunReport | None = None
+    # When the engine will end it at its time limit. None if it has none, or has ended.
+    ends_by: datetime | None = None
+    # If it was started as one of the portal's runs: that run's key. After a restore the database may lack it.
+    run_key: str = ""
 
 
 @dataclass(frozen=True)
@@ -200,6 +209,17 @@ class LogChunk:
     # Byte offsets of this text in the log. Ask from `end` to get what follows.
     start: int
     end: int
+    # The bytes between them. The text cannot be cut at an offset, since it replaces what is not UTF-8.
+    output: bytes = field(default=b"", compare=False, repr=False)
+
+
+@dataclass(frozen=True)
+class FilesReport:
+    """What came of measuring or removing something that an ended job has left."""
+
+    size_bytes: int = 0
+    # Why it failed, for the job's owner.
+    problem: str = ""
 
 
 class Severity(StrEnum):
@@ -250,3 +270,16 @@ class Backend(Protocol):
 
     def attach_command(self, run: RunRef, *, rank: int, node: str) -> str:
         """What the owner types for a shell inside a live run, or nothing. Asks nothing of the cluster."""
+
+    # These three are for runs of ended jobs, all of one Unix account. They answer by run key. Each call
+    # takes a bounded time, and leaves out the runs that it is not through with: ask again for those. No link
+    # is followed.
+
+    def remove_logs(self, runs: Sequence[RunRef]) -> Mapping[str, FilesReport]:
+        """Remove all that is kept of these runs, but nothing that a job saved or its owner named."""
+
+    def measure_folders(self, runs: Sequence[RunRef], *, image: str = "") -> Mapping[str, FilesReport]:
+        """The size of each one's job's checkpoints and default working directory. `image` has a shell."""
+
+    def delete_folders(self, runs: Sequence[RunRef], *, image: str = "") -> Mapping[str, FilesReport]:
+        """Delete what `measure_folders` counts, and keep the logs."""

@@ -7,10 +7,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from .one_program import shell_line
 from .protocol import Notice, RunReport, RunState
 
 SCRIPT = Path(__file__).with_name("rank.sh").read_text()
 KILLED = 128 + signal.SIGKILL
+_ANSWERS = {"yes": True, "no": False}
+
+
+def command_arguments(command: str) -> list[str]:
+    """The script's first two."""
+    line, spares_shell = shell_line(command)
+    return [line, "yes" if spares_shell else "no"]
 
 
 def stop_order(notice: Notice) -> str:
@@ -26,6 +34,7 @@ class RankResult:
     # Only to tell which rank failed first.
     ended_at: float = math.inf
     noticed: bool = False
+    felt_signal: bool | None = None
     done: bool = False
     saved: bool | None = None
     # Why it could not start.
@@ -41,6 +50,7 @@ class RankResult:
                 exit_code=int(fields["exit_code"]) % 256,
                 ended_at=int(fields["ended_at"]),
                 noticed=fields["noticed"] == "yes",
+                felt_signal=_ANSWERS.get(fields.get("felt_signal", "")),
                 done=fields["done"] == "yes",
                 saved=fields["saved"] == "yes",
             )
@@ -61,11 +71,13 @@ def report_of_gang(by_node: Mapping[str, RankResult]) -> RunReport:
         key=lambda node: (by_node[node].ended_at, by_node[node].exit_code > 128),
     )
     saves = [result.saved for result in results if result.saved is not None]
+    felt = {result.felt_signal for result in results}
     return RunReport(
         RunState.EXITED,
         exit_code=by_node[failures[0]].exit_code if failures else 0,
         failed_node=failures[0] if failures else "",
         noticed=any(result.noticed for result in results),
+        felt_signal=True in felt or (None if None in felt else False),
         wrote_done_file=any(result.done for result in results),
         saved=any(saves) if saves else None,
     )

@@ -2,15 +2,16 @@
 # Runs one rank of a run under Slurm or Kubernetes: gives the notice, kills on time, and says how it ended.
 # It needs only a POSIX shell and the tools that BusyBox has too.
 #
-#   sh -c "$this" rank COMMAND DIRECTORY JOB_FOLDER RANK_FOLDER ORDER_FILE RESULT_FILE
+#   sh -c "$this" rank COMMAND SPARES_SHELL DIRECTORY JOB_FOLDER RANK_FOLDER ORDER_FILE RESULT_FILE
 #
+# SPARES_SHELL is yes if the command's shell only waits for one program, and gets no signal.
 # DIRECTORY may be empty. JOB_FOLDER lasts from run to run, and RANK_FOLDER is this rank's alone.
 # ORDER_FILE is empty until the portal writes "KILL_AT SIGNAL_NUMBER" to it. rank.py reads RESULT_FILE.
 #
 # The job inherits this shell's variables, so until it has started only names of our own are set.
-gpuportal_command=$1 gpuportal_directory=${2:-$3/work} gpuportal_job_folder=$3 gpuportal_folder=$4
-gpuportal_order=$5 gpuportal_result=$6 gpuportal_path=$PATH
-export GPUPORTAL_CHECKPOINT_DIR="$3/checkpoints" GPUPORTAL_NOTICE_FILE="$4/notice" GPUPORTAL_DONE_FILE="$4/done"
+gpuportal_command=$1 gpuportal_spares_shell=$2 gpuportal_directory=${3:-$4/work} gpuportal_job_folder=$4
+gpuportal_folder=$5 gpuportal_order=$6 gpuportal_result=$7 gpuportal_path=$PATH
+export GPUPORTAL_CHECKPOINT_DIR="$4/checkpoints" GPUPORTAL_NOTICE_FILE="$5/notice" GPUPORTAL_DONE_FILE="$5/done"
 PATH=$PATH:/usr/bin:/bin
 
 fail_to_start() {
@@ -23,10 +24,15 @@ children_of() {
     grep -ls "^PPid:[[:space:]]*$1\$" /proc/[0-9]*/status | cut -d/ -f3
 }
 
+# Prints 1 or 0 for whether a mask of a process has a signal, and nothing if the process has ended.
+in_mask() {
+    mask=$(sed -n -e '/^State:[[:space:]]*[ZX]/q' -e "s/^$1:.*\(........\)\$/\1/p" "/proc/$2/status")
+    [ -z "$mask" ] || echo $((0x$mask >> ($3 - 1) & 1))
+}
+
 handles_signal() {
     case $(cat "/proc/$1/comm") in sh | ash | bash | dash | ksh | zsh) return 1 ;; esac
-    caught=$(sed -n 's/^SigCgt:.*\(........\)$/\1/p' "/proc/$1/status")
-    [ $((0x${caught:-0} >> ($2 - 1) & 1)) = 1 ]
+    [ "$(in_mask SigCgt "$1" "$2")" = 1 ]
 }
 
 # A program with a handler answers for its own children: a data loader's workers would die of the signal,
@@ -45,15 +51,48 @@ await_order() {
     until [ -s "$gpuportal_order" ] && [ -s "$gpuportal_folder/pid" ]; do sleep 0.2; done
     read -r job <"$gpuportal_folder/pid"
     read -r kill_at signal <"$gpuportal_order"
+    receivers=
+    [ "$signal" = 0 ] || receivers=$(family "$job" "$signal")
+    [ "$gpuportal_spares_shell" = no ] || receivers=${receivers#"$job"}
+    # Before the file appears, or a job that is quick to leave would seem to have had no receiver.
+    for pid in $receivers; do
+        [ "$(in_mask SigIgn "$pid" "$signal")" = 0 ] && rm -f "$gpuportal_folder/unfelt" && break
+    done
     echo "$kill_at" >"$gpuportal_folder/notice.new" && mv "$gpuportal_folder/notice.new" "$GPUPORTAL_NOTICE_FILE"
-    # shellcheck disable=SC2046
-    [ "$signal" = 0 ] || kill "-$signal" $(family "$job" "$signal")
+    # shellcheck disable=SC2086
+    [ -z "$receivers" ] || kill "-$signal" $receivers
     while [ "$(date +%s)" -lt "$kill_at" ]; do
         sleep 0.2
         read -r repeated _ <"$gpuportal_order"
         [ "$repeated" -lt "$kill_at" ] && kill_at=$repeated
     done
     kill_job "$job"
+}
+
+# Calls GPUPORTAL_SAVED_URL with the method $1. The address is a secret, so it is kept out of `ps` if possible.
+call_portal() {
+    if [ -z "$GPUPORTAL_SAVED_URL" ]; then
+        return 1
+    elif command -v curl >/dev/null; then
+        echo "url = $GPUPORTAL_SAVED_URL" | curl -q -fsg -m 3 -X "$1" -K -
+    elif command -v python3 >/dev/null; then
+        python3 -I -c 'import os, sys, urllib.request as web
+print(web.urlopen(web.Request(os.environ["GPUPORTAL_SAVED_URL"], method=sys.argv[1]), timeout=3).read())' "$1"
+    else
+        # shellcheck disable=SC2046
+        timeout 3 wget -q -O - $([ "$1" = GET ] || echo --post-data=) "$GPUPORTAL_SAVED_URL"
+    fi
+}
+
+# For jobs that do not report their saves. It looks less and less often, and never for long.
+report_saves() {
+    pause=1 since=$gpuportal_folder/began
+    while sleep "$pause"; do
+        pause=$((pause < 15 ? pause * 2 : 30))
+        touch "$gpuportal_folder/looked"
+        [ -n "$(timeout 2 find "$GPUPORTAL_CHECKPOINT_DIR" -newer "$since" | head -n 1)" ] || continue
+        call_portal POST && since=$gpuportal_folder/reported && mv "$gpuportal_folder/looked" "$since"
+    done
 }
 
 yes_if() { if "$@"; then echo yes; else echo no; fi; }
@@ -68,10 +107,17 @@ fi
 # shellcheck disable=SC2088 # the tilde is text here
 case $gpuportal_directory in "~" | "~/"*) gpuportal_directory=$HOME${gpuportal_directory#"~"} ;; esac
 cd "$gpuportal_directory" || fail_to_start "The working directory cannot be entered."
+: >"$gpuportal_folder/unfelt" # removing a file works even on a full disk
 : >"$gpuportal_folder/began"
+sleep 0.02 # files are dated by a coarse clock, and the job's first must be newer
 
 await_order >/dev/null 2>&1 &
 gpuportal_watcher=$!
+gpuportal_reporter=
+if [ "$GPUPORTAL_NODE_RANK" = 0 ] && [ -n "$GPUPORTAL_SAVED_URL" ]; then
+    report_saves >/dev/null 2>&1 &
+    gpuportal_reporter=$!
+fi
 trap : TERM # outlive the engine's own SIGTERM, to write the result
 # In the foreground, because a shell's background jobs ignore SIGINT. What this shell says of its death
 # ("Killed") is kept out of the log.
@@ -86,13 +132,21 @@ noticed=$(yes_if [ -e "$GPUPORTAL_NOTICE_FILE" ])
 # The job's shell may have died of the notice, while its program is still saving.
 while [ "$noticed" = yes ] && kill -0 "-$job" && kill -0 "$gpuportal_watcher"; do sleep 0.1; done
 kill -9 "$gpuportal_watcher" "-$job"
+[ -z "$gpuportal_reporter" ] || kill_job "$gpuportal_reporter"
+
+saved=$(yes_if [ -n "$(find "$GPUPORTAL_CHECKPOINT_DIR" -newer "$gpuportal_folder/began" | head -n 1)" ])
+# Whether this was a finish then hangs on a save that it may have made elsewhere, and reported.
+if [ "$noticed $exit_code $saved" = "yes 0 no" ] && [ -e "$gpuportal_folder/unfelt" ]; then
+    call_portal GET | grep -q '"saved": *true' && saved=yes
+fi
 
 cat >"$gpuportal_result" <<RESULT
 exit_code=$exit_code
 ended_at=$(date +%s)
 noticed=$noticed
+felt_signal=$(yes_if [ ! -e "$gpuportal_folder/unfelt" ])
 done=$(yes_if [ -e "$GPUPORTAL_DONE_FILE" ])
-saved=$(yes_if [ -n "$(find "$GPUPORTAL_CHECKPOINT_DIR" -newer "$gpuportal_folder/began" | head -n 1)" ])
+saved=$saved
 RESULT
 # A failure makes the engine kill the other ranks, and after a notice they are owed their grace.
 [ "$noticed" = yes ] || exit "$exit_code"

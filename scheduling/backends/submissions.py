@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Protocol
 
+from scheduling.jobs.waiting_for import WaitsFor
+
 
 @dataclass(frozen=True)
 class Submission:
@@ -29,8 +31,6 @@ class Submission:
     # How the notice is given, in the backend's own words, and how long before the end it asked for that.
     signal: str = ""
     signal_lead_s: int | None = None
-    # How long the engine itself waits between its SIGTERM and its SIGKILL.
-    engine_grace_s: int = 0
     requeueable: bool = True
     # Somebody is waiting for it at a terminal.
     is_interactive: bool = False
@@ -42,7 +42,7 @@ class Submission:
     command: str = ""
     working_directory: str = ""
     # Why the engine would not start it now even if the portal said so, such as a dependency.
-    waits_for: str = ""
+    waits_for: WaitsFor | None = None
     # Why no portal could plan it, whoever owns it.
     problem: str = ""
     # The reason that the engine now shows for the portal's refusal of it.

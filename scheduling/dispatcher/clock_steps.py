@@ -1,7 +1,7 @@
-"""When the machine's clock is set, no time passes: no slice may end for it, and nobody may pay for it.
+"""Corrects stored times when the system clock is set, so that the jump ends no slice and costs nothing.
 
-A step shows as a change in when the machine seems to have booted. All that is under way is then dated anew,
-as if the clock had always been right.
+A step shows as a change in the machine's apparent boot time. The times of live runs, open jobs and
+reservations are then shifted by the same amount.
 """
 
 import time
@@ -15,14 +15,14 @@ from django.urls import reverse
 
 from budgets.models import FundedInterval, Pool, Revision
 from gpuportal.core import audit, clock
-from gpuportal.core.durations import format_duration
-from scheduling.alerts import alert
+from gpuportal.core.lib.durations import format_duration
 from scheduling.backends.local.supervisor.processes import boot_id
 from scheduling.models import Dispatcher, Job, Plan, Replacement, Reservation, Run
+from scheduling.monitoring.alerts import alert
 
-from .inventory import Sighting
+from .observing import ClusterReport
 
-# Less is lost in the rounding to whole seconds.
+# A smaller step cannot be told from the rounding of times to whole seconds.
 SMALLEST_STEP_S = 2
 
 
@@ -48,12 +48,12 @@ class ClockReading:
 @dataclass(frozen=True)
 class Step:
     by: timedelta
-    # The last cycle before it, by the old clock, and this one, by the new.
+    # The last cycle before the step, by the old clock, and this cycle, by the new one.
     last_cycle_at: datetime
     now: datetime
 
     def redate(self, moment: datetime | None) -> datetime | None:
-        """A moment since the last cycle is dated by either clock. Take it as it fits between the cycles."""
+        """Return a reported time by the new clock. One that is not between the two cycles is shifted."""
         if moment is None:
             return None
         slack = timedelta(seconds=SMALLEST_STEP_S)
@@ -61,11 +61,13 @@ class Step:
         return moment if earliest <= moment <= latest else moment + self.by
 
 
-def allow_for_step(pool: Pool, reading: ClockReading, sightings: list[Sighting]) -> list[Sighting]:
-    """Return the sightings, with their times by the clock as it is now."""
+def allow_for_step(
+    pool: Pool, reading: ClockReading, cluster_reports: list[ClusterReport]
+) -> list[ClusterReport]:
+    """If the clock was set, shift the pool's stored times. Return the reports with corrected times."""
     step = _step_since_last_cycle(pool, reading)
     if step is None:
-        return sightings
+        return cluster_reports
     for rows, fields in _under_way(pool, step):
         rows.update(**{name: F(name) + step.by for name in fields.split()})
     pool.settled_at = min(pool.settled_at + step.by, step.now)
@@ -73,11 +75,11 @@ def allow_for_step(pool: Pool, reading: ClockReading, sightings: list[Sighting])
     starts = Run.objects.live().filter(cluster__pool=pool).values_list("started_at", flat=True)
     Revision.note(pool.pk, min([step.now, *starts]) - max(step.by, timedelta()))
     _tell(pool, step)
-    return [_redated(sighting, step) for sighting in sightings]
+    return [_redated(cluster_report, step) for cluster_report in cluster_reports]
 
 
 def _step_since_last_cycle(pool: Pool, reading: ClockReading) -> Step | None:
-    """Only readings on one machine, between two of its restarts, can be compared."""
+    """Return the clock's step since the last cycle, or None. A reboot or a new machine hides any step."""
     last = Dispatcher.objects.get(pool=pool)
     is_comparable, moved_s = last.boot_id == boot_id(), reading.booted_at - last.booted_at
     if is_comparable and abs(moved_s) < SMALLEST_STEP_S:
@@ -86,7 +88,8 @@ def _step_since_last_cycle(pool: Pool, reading: ClockReading) -> Step | None:
     if not is_comparable:
         return None
     last_cycle_at = Plan.objects.values_list("made_at", flat=True).get(pool=pool)
-    # A clock that came up slow after a restart has been waited for, and must not be made up for twice.
+    # Shift by no more than the time since the last cycle. If the clock was slow after a reboot, the pool has
+    # already waited for it, so correcting it must not shift times again.
     by = min(timedelta(seconds=round(moved_s)), max(timedelta(), reading.now - last_cycle_at))
     return Step(by, last_cycle_at, reading.now) if by else None
 
@@ -104,14 +107,14 @@ def _under_way(pool: Pool, step: Step) -> Iterator[tuple[QuerySet[Any], str]]:
         yield jobs, "submitted_at"  # or every new job would be ahead of them in the queue
 
 
-def _redated(sighting: Sighting, step: Step) -> Sighting:
-    if sighting.observation is None:
-        return sighting
+def _redated(cluster_report: ClusterReport, step: Step) -> ClusterReport:
+    if cluster_report.observation is None:
+        return cluster_report
     runs = {
         key: replace(report, started_at=step.redate(report.started_at), ended_at=step.redate(report.ended_at))
-        for key, report in sighting.observation.runs.items()
+        for key, report in cluster_report.observation.runs.items()
     }
-    return replace(sighting, observation=replace(sighting.observation, runs=runs))
+    return replace(cluster_report, observation=replace(cluster_report.observation, runs=runs))
 
 
 def _tell(pool: Pool, step: Step) -> None:

@@ -6,20 +6,20 @@ from django.db import transaction
 
 from budgets.locking import lock_pool
 from gpuportal.core import clock
-from scheduling.alerts import tell_of_emptied_nodes
 from scheduling.backends.submissions import Submission
+from scheduling.intake.syncing import take_in
+from scheduling.monitoring.alerts import tell_of_emptied_nodes
 
 from .acting import act
 from .clock_steps import ClockReading, allow_for_step
-from .containing import contained
 from .deciding import decide
-from .history import record_history
-from .intake import take_in
-from .inventory import Sighting, observe, store_inventory
+from .error_isolation import isolating_errors
 from .lease import Lease
-from .outside import record_outside_work
+from .observing import ClusterReport, observe, store_inventory
 from .recording import record
-from .settling import settle_runs
+from .settling.runs import settle_runs
+from .taking_stock.history import record_history
+from .taking_stock.outside import record_outside_work
 
 MOST_ROUNDS = 5
 
@@ -39,39 +39,47 @@ def dispatch(pool_id: int) -> None:
 
 
 def _cycle(pool_id: int, lease: Lease) -> bool:
-    """Return whether work is left for another pass, which the planner does to keep each pass short."""
+    """Run one cycle. Return whether another is needed at once, as when the planner cut its pass short."""
     # Backends can be slow, so they are never called inside the transaction.
-    sightings = observe(pool_id)
+    cluster_reports = observe(pool_id)
 
     with transaction.atomic():
         pool = lock_pool(pool_id)
-        # A dispatcher that froze may have been replaced.
+        # If this worker stalled, another may have taken over the lease.
         if not lease.renew():
             return False
         reading = ClockReading.take()
-        sightings = allow_for_step(pool, reading, sightings)
-        # Before runs are settled, so that one that died with its GPU is not taken to have failed.
-        sightings = store_inventory(pool, sightings)
-        now = settle_runs(pool, sightings, reading.now)
-        refusals = {sighting.cluster: _take_stock(sighting, now) for sighting in sightings}
+        cluster_reports = allow_for_step(pool, reading, cluster_reports)
+        # Store faults before settling runs, so that a run that died with its GPU counts as lost, not failed.
+        cluster_reports = store_inventory(pool, cluster_reports)
+        now = settle_runs(pool, cluster_reports, reading.now)
+        refusals = {
+            cluster_report.cluster: _take_stock(cluster_report, now) for cluster_report in cluster_reports
+        }
         tell_of_emptied_nodes(pool)
-        record_history(pool, sightings, now)
+        record_history(pool, cluster_reports, now)
         decisions = decide(pool, now)
         if decisions:
             record(pool, decisions, now)
 
-    for sighting in sightings:
-        if sighting.observation and sighting.cluster.takes_orders:
-            act(sighting.cluster, sighting.observation, refusals[sighting.cluster], lease, reading)
+    for cluster_report in cluster_reports:
+        if cluster_report.observation and cluster_report.cluster.takes_orders:
+            act(
+                cluster_report.cluster,
+                cluster_report.observation,
+                refusals[cluster_report.cluster],
+                lease,
+                reading,
+            )
     return decisions is None or (decisions.wake_at is not None and decisions.wake_at <= clock.to_seconds(now))
 
 
-def _take_stock(sighting: Sighting, now: datetime) -> dict[Submission, str]:
-    """Store what a cluster has that the portal did not put there, and return the refusals to show in it."""
-    cluster, observation = sighting.cluster, sighting.observation
+def _take_stock(cluster_report: ClusterReport, now: datetime) -> dict[Submission, str]:
+    """Store the cluster's outside work and adopt its submissions. Return the refusals to show there."""
+    cluster, observation = cluster_report.cluster, cluster_report.observation
     if observation:
-        with contained(cluster, "take stock of"):
-            record_outside_work(sighting, observation.outside, now)
+        with isolating_errors(cluster, "take stock of"):
+            record_outside_work(cluster_report, observation.outside, now)
             if observation.intake and cluster.is_governed:
                 return take_in(cluster, observation.intake.submissions, now)
     return {}

@@ -6,19 +6,21 @@ from dataclasses import replace
 from datetime import datetime
 
 from budgets.models import Pool
+from scheduling.explanations.obstacles import name_obstacles
 from scheduling.models import Job
 from scheduling.planner import plan
 from scheduling.planner.decisions import Decisions
 from scheduling.planner.snapshot import Run, Snapshot
-from scheduling.snapshots import take_snapshot
+from scheduling.selectors.snapshots import take_snapshot
 
-from .containing import DATABASE_IS_AWAY, back_off, report_error
+from .error_isolation import DATABASE_IS_AWAY, back_off, report_error
 
 
 def decide(pool: Pool, now: datetime) -> Decisions | None:
-    """None if a job had to be taken out of the queue first. The next cycle then decides without it."""
+    """Plan the pool. Return None if a waiting job broke the planner: the next cycle plans without it."""
     try:
-        return plan(take_snapshot(pool, now))
+        snapshot = take_snapshot(pool, now)
+        decisions = plan(snapshot)
     except DATABASE_IS_AWAY:
         raise
     except Exception as error:
@@ -28,6 +30,7 @@ def decide(pool: Pool, now: datetime) -> Decisions | None:
         report_error(job, "plan", error)
         back_off(job, now)
         return None
+    return name_obstacles(pool, snapshot, decisions)
 
 
 def _waiting_job_at_fault(pool: Pool, now: datetime) -> Job | None:
@@ -38,7 +41,7 @@ def _waiting_job_at_fault(pool: Pool, now: datetime) -> Job | None:
 
 
 def _plan_around_runs_at_fault(snapshot: Snapshot) -> Decisions:
-    """Such a run goes on, and nothing starts on its nodes until it has ended."""
+    """Plan without the runs that make the planner raise. They keep running, and their nodes are skipped."""
     try:
         return plan(snapshot)
     except Exception as error:
@@ -51,7 +54,7 @@ def _plan_around_runs_at_fault(snapshot: Snapshot) -> Decisions:
 
 
 def _first_at_fault(suspects: int, snapshot_with_first: Callable[[int], Snapshot]) -> int | None:
-    """Let the suspects in by turn, and return the place of the one with which planning begins to fail."""
+    """Bisect for the index of the first suspect that makes planning fail. None if no suspect is to blame."""
 
     def fails(count: int) -> bool:
         try:

@@ -9,22 +9,23 @@ from django.db import InterfaceError, OperationalError, transaction
 from django.utils import timezone
 
 from gpuportal.core.models import Notification
-from gpuportal.core.notifications import tell
-from scheduling.alerts import alert
+from gpuportal.core.services.notifications import tell
+from scheduling.jobs.lifecycle import change_state
 from scheduling.models import Cluster, Job, Run
+from scheduling.monitoring.alerts import alert
 
 logger = logging.getLogger(__name__)
 
-# These are nobody's fault but the database's, and end the whole cycle.
+# These mean that the database is down, not that one job is at fault, so they end the whole cycle.
 DATABASE_IS_AWAY = (OperationalError, InterfaceError)
 BACKOFF = timedelta(minutes=10)
 
 
 @contextmanager
-def contained(
+def isolating_errors(
     subject: Job | Run | Cluster, step: str, *, instead: Callable[[], object] = lambda: None
 ) -> Iterator[None]:
-    """On an error, undo what the block stored, tell on-call, do something plainer instead, and carry on."""
+    """On an error, undo what the block stored, alert on-call, call `instead`, and carry on."""
     try:
         with transaction.atomic():
             yield
@@ -38,7 +39,7 @@ def contained(
 
 def report_error(subject: Job | Run | Cluster, step: str, error: Exception) -> None:
     logger.error("Cannot %s %s", step, subject, exc_info=error)
-    # Not the error's own words, which may quote a job's secrets.
+    # The alert names only the error's type, since its message may quote a job's secrets.
     kind = type(error).__name__
     text = f"The dispatcher could not {step} {subject}, and carries on without it. Its log has the {kind}."
     page = subject.job if isinstance(subject, Run) else subject
@@ -47,30 +48,30 @@ def report_error(subject: Job | Run | Cluster, step: str, error: Exception) -> N
 
 
 def back_off(job: Job, now: datetime) -> None:
-    """A waiting job is tried again later. Others may yield for each try, so there are only a few."""
+    """Retry the job later, or hold it after a few tries, since each try may preempt other runs."""
     job.failed_starts += 1
-    job.note = "The portal met an error in starting it. On-call has been told."
+    note = "The portal met an error in starting it. On-call has been told."
     if job.failed_starts < job.pool.settings.start_attempts:
-        job.not_before = now + BACKOFF
+        job.note, job.not_before = note, now + BACKOFF
         job.save(update_fields=["failed_starts", "note", "not_before"])
     else:
-        _put_on_hold(job)
+        _put_on_hold(job, note)
 
 
 def end_plainly(run: Run, ended_at: datetime) -> None:
-    """Free its GPUs. Only its owner can tell whether the job should run again."""
+    """The fallback if `end_run` raises: free the GPUs, and hold the job for its owner to decide."""
     run.ended_at, run.needs_clean_up = ended_at, True
     run.outcome, run.error = Run.Outcome.FAILED, "The portal met an error in ending it."
     run.save()
     run.holdings.update(released=True)
     run.job.refresh_from_db()
-    run.job.note = f"The portal met an error in ending run {run.number}. On-call has been told."
-    _put_on_hold(run.job)
+    _put_on_hold(run.job, f"The portal met an error in ending run {run.number}. On-call has been told.", run)
 
 
-def _put_on_hold(job: Job) -> None:
-    job.state, job.failed_starts = Job.State.HELD, 0
-    job.save(update_fields=["state", "failed_starts", "note"])
+def _put_on_hold(job: Job, note: str, run: Run | None = None) -> None:
+    change_state(job, Job.State.HELD, note=note, run=run)
+    job.failed_starts = 0
+    job.save(update_fields=["failed_starts"])
     text = f"{job} is on hold. {job.note}"
     tell(
         [job.owner],

@@ -23,7 +23,7 @@ class Lease:
     def take(cls, pool_id: int) -> Self | None:
         lease, now = cls(pool_id, uuid.uuid4().hex), clock.now()
         row = Dispatcher.objects.filter(pool=pool_id)
-        # One taken in the future means that the clock was set back.
+        # A lease dated in the future is free too: it means that the clock was set back.
         free = Q(holder="") | ~Q(taken_at__range=(now - LEASE, now + LEASE))
         if row.filter(free).update(holder=lease.holder, taken_at=now, woken=False):
             return lease
@@ -31,7 +31,7 @@ class Lease:
         return None
 
     def renew(self) -> bool:
-        """Return whether it is still held. Inside a transaction, nobody can take it until that ends."""
+        """Extend the lease, and return whether it is still ours. In a transaction, this locks it too."""
         return bool(self._row().update(taken_at=clock.now()))
 
     def release(self) -> bool:

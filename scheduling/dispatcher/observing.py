@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from budgets.models import Pool
 from gpuportal.core import clock
@@ -14,15 +14,19 @@ from gpuportal.core.changes import assign
 from scheduling.backends.protocol import BackendError, GpuReport, NodeReport, Observation, RunRef
 from scheduling.connections import backend_of
 from scheduling.models import Cluster, Gpu, Node, Run
-from scheduling.services.faults import report_fault
+from scheduling.monitoring import troubles
+from scheduling.services.repairs.faults import LOST, report_fault
 
-from .containing import contained
+from .error_isolation import isolating_errors
 
 logger = logging.getLogger(__name__)
 
+# Long enough for an engine's controller to restart.
+PATIENCE = timedelta(minutes=2)
+
 
 @dataclass(frozen=True)
-class Sighting:
+class ClusterReport:
     """What one cluster answered. No observation means that its state is unknown."""
 
     cluster: Cluster
@@ -34,44 +38,57 @@ class Sighting:
     error: str = ""
 
 
-def observe(pool_id: int) -> list[Sighting]:
+def observe(pool_id: int) -> list[ClusterReport]:
     refs: dict[int, list[RunRef]] = defaultdict(list)
     runs = Run.objects.live().filter(cluster__pool=pool_id).select_related("job")
     for run in runs.only("cluster", *Run.REF_FIELDS):
         refs[run.cluster_id].append(run.ref)
     clusters = list(Cluster.objects.filter(pool=pool_id))
-    # Side by side, so that clusters that do not answer cannot add up to more than the lease.
+    # Ask in parallel, so that the timeouts of silent clusters cannot add up to more than the lease.
     with ThreadPoolExecutor(max_workers=len(clusters) or 1) as threads:
         return list(threads.map(lambda cluster: _observe(cluster, refs[cluster.pk]), clusters))
 
 
-def store_inventory(pool: Pool, sightings: Sequence[Sighting]) -> list[Sighting]:
-    """Return the sightings. A cluster whose answer could not be stored counts as not having answered."""
+def store_inventory(pool: Pool, cluster_reports: Sequence[ClusterReport]) -> list[ClusterReport]:
+    """Store each cluster's nodes, and return the reports. One that cannot be stored counts as no answer."""
     # Read again under the pool's lock: governing may have been switched off while the cluster answered.
     governed_since = dict(pool.clusters.values_list("id", "governed_since"))
-    for sighting in sightings:
-        sighting.cluster.pool, sighting.cluster.governed_since = pool, governed_since[sighting.cluster.pk]
-    return [_store_or_give_up(sighting) for sighting in sightings]
+    for cluster_report in cluster_reports:
+        cluster_report.cluster.pool, cluster_report.cluster.governed_since = (
+            pool,
+            governed_since[cluster_report.cluster.pk],
+        )
+    return [_store_or_give_up(cluster_report) for cluster_report in cluster_reports]
 
 
-def _store_or_give_up(sighting: Sighting) -> Sighting:
-    with contained(sighting.cluster, "store the nodes of"):
-        return _store_sighting(sighting)
-    return _store_sighting(replace(sighting, observation=None, error="Its answer could not be stored."))
+def _store_or_give_up(cluster_report: ClusterReport) -> ClusterReport:
+    with isolating_errors(cluster_report.cluster, "store the nodes of"):
+        return _store_report(cluster_report)
+    return _store_report(replace(cluster_report, observation=None, error="Its answer could not be stored."))
 
 
-def _store_sighting(sighting: Sighting) -> Sighting:
-    cluster, observation = sighting.cluster, sighting.observation
-    cluster.error = sighting.error
+def _store_report(cluster_report: ClusterReport) -> ClusterReport:
+    cluster, observation = cluster_report.cluster, cluster_report.observation
+    _tell_if_unreadable(cluster, cluster_report.error)
+    cluster.error = cluster_report.error
     if observation:
-        cluster.observed_at = sighting.at
+        cluster.observed_at = cluster_report.at
         cluster.handed_back = bool(observation.intake and observation.intake.handed_back)
         newly_unhealthy = store_nodes(cluster, observation.nodes)
         # An engine only counts its healthy GPUs, so it cannot say which one is lost.
-        for gpu in newly_unhealthy if cluster.backend == Cluster.Backend.LOCAL else ():
-            report_fault(gpu=gpu, fault="It is lost.", at=clock.now())
+        for gpu in newly_unhealthy if cluster.kind.portal_picks_gpus else ():
+            report_fault(gpu=gpu, faults=[LOST], at=clock.now())
     cluster.save(update_fields=["error", "observed_at", "handed_back"])
-    return sighting
+    return cluster_report
+
+
+def _tell_if_unreadable(cluster: Cluster, error: str) -> None:
+    key = f"read-{cluster.pk}"
+    if error:
+        text = f"The cluster {cluster} cannot be read, so the portal starts, stops and sees nothing there."
+        troubles.note(key, text, link=cluster.get_absolute_url(), patience=PATIENCE)
+    elif cluster.error:
+        troubles.end({key: f"The cluster {cluster} can be read again."})
 
 
 def store_nodes(cluster: Cluster, reports: Sequence[NodeReport]) -> list[Gpu]:
@@ -83,6 +100,8 @@ def store_nodes(cluster: Cluster, reports: Sequence[NodeReport]) -> list[Gpu]:
     nodes = {node.name: node for node in cluster.nodes.all()}
     for report in reports:
         node = nodes.pop(report.name, None) or Node.objects.create(cluster=cluster, name=report.name)
+        gpus = _with_faults(node, report.gpus)
+        usable = sum(gpu.healthy and not gpu.outside_holder for gpu in gpus)
         reported = {
             "cpus": report.cpus,
             "memory_mb": report.memory_mb,
@@ -95,24 +114,36 @@ def store_nodes(cluster: Cluster, reports: Sequence[NodeReport]) -> list[Gpu]:
             "reachable": report.reachable,
             "closed_because": report.closed_because,
             "installed_gpus": len(report.gpus),
-            "usable_gpus": sum(gpu.healthy and not gpu.outside_holder for gpu in report.gpus),
-            "gpus_digest": hashlib.sha256(repr(report.gpus).encode()).hexdigest(),
+            "usable_gpus": 0 if node.is_closed_by_fault else usable,
+            "gpus_digest": hashlib.sha256(repr(gpus).encode()).hexdigest(),
         }
         if changed := assign(node, reported, allowed=reported):
             node.save(update_fields=changed)
         if "gpus_digest" in changed:
             if unhealthy := [gpu.index for gpu in report.gpus if not gpu.healthy]:
                 newly_unhealthy += node.gpus.filter(healthy=True, index__in=unhealthy)
-            _store_gpus(node, report.gpus)
+            _store_gpus(node, gpus)
     if vanished := [node.pk for node in nodes.values() if node.reachable]:
         Node.objects.filter(pk__in=vanished).update(reachable=False)
     return newly_unhealthy
 
 
-def _observe(cluster: Cluster, runs: Sequence[RunRef]) -> Sighting:
+def _with_faults(node: Node, gpus: Sequence[GpuReport]) -> Sequence[GpuReport]:
+    """Return the reported GPUs with the portal's known faults applied, since backends miss most faults."""
+    if not node.faults:
+        return gpus
+    faulty, unhealthy = set(map(int, node.faults)), {gpu.index for gpu in gpus if not gpu.healthy}
+    others = sorted(unhealthy - faulty)
+    if not node.cluster.kind.portal_picks_gpus:
+        # An engine only counts its unhealthy GPUs, and the faulty ones are taken to be among those.
+        others = others[len(faulty - unhealthy) :]
+    return [replace(gpu, healthy=gpu.index not in faulty and gpu.index not in others) for gpu in gpus]
+
+
+def _observe(cluster: Cluster, runs: Sequence[RunRef]) -> ClusterReport:
     since, at = cluster.observed_at, clock.now()
     try:
-        return Sighting(cluster, backend_of(cluster).observe(runs, since=since), since, at)
+        return ClusterReport(cluster, backend_of(cluster).observe(runs, since=since), since, at)
     except Exception as error:
         # One cluster's trouble, even a bug, must not stop the others.
         message = str(error) or type(error).__name__
@@ -120,7 +151,7 @@ def _observe(cluster: Cluster, runs: Sequence[RunRef]) -> Sighting:
             logger.warning(
                 "Cannot observe %s: %s", cluster, message, exc_info=not isinstance(error, BackendError)
             )
-        return Sighting(cluster, None, since, at, message)
+        return ClusterReport(cluster, None, since, at, message)
 
 
 def _store_gpus(node: Node, reports: Sequence[GpuReport]) -> None:

@@ -3,13 +3,13 @@
 from budgets.models import Pool
 from gpuportal.core.clock import from_seconds, to_seconds
 from gpuportal.core.models import Notification
-from gpuportal.core.notifications import notify
-from scheduling.explanations import Explainer
+from gpuportal.core.services.notifications import notify
+from scheduling.explanations.sentences import Explainer
 from scheduling.models import Job, Reservation
 from scheduling.planner.decisions import Decisions
-from scheduling.snapshots import planned_reservation, stored_placement
+from scheduling.selectors.snapshots import planned_reservation, stored_placement
 
-from .containing import contained
+from .error_isolation import isolating_errors
 
 
 def store_reservations(pool: Pool, decisions: Decisions) -> None:
@@ -41,6 +41,6 @@ def _tell_of_void_promises(before: list[Reservation], decisions: Decisions) -> N
         kept = promised_now.get(old.job_id, float("inf")) <= to_seconds(old.promised_at)
         if reason is None or kept or old.job.state != Job.State.WAITING:
             continue
-        with contained(old.job, "void the promise to"):
+        with isolating_errors(old.job, "void the promise to"):
             text = f"The start promised to {old.job} no longer holds. {Explainer([reason]).void(reason)}"
             notify([old.job.owner], Notification.Kind.PROMISE_VOIDED, text, link=old.job.get_absolute_url())

@@ -7,18 +7,22 @@ from functools import partial
 
 from django.db.models import Exists, OuterRef
 
+from budgets.accounting.funds import load_funds
 from budgets.models import Pool
-from budgets.purses import load_purses
 from gpuportal.core.clock import from_seconds
+from scheduling.explanations.stored_reasons import stored_figures, stored_reason
+from scheduling.jobs.change_protection import protect_until
+from scheduling.jobs.lifecycle import change_state, give_notice
+from scheduling.jobs.variables import review_variables
 from scheduling.models import Gpu, Holding, Job, Plan, Replacement, Reservation, Run
+from scheduling.models.keys import new_run_key
 from scheduling.planner import needs_per_gpu
 from scheduling.planner.decisions import Decisions, Preemption, Start
-from scheduling.reasons import stored_figures, stored_reason
-from scheduling.snapshots import planned_job, planned_node, stored_placement
+from scheduling.selectors.snapshots import planned_job, planned_node, stored_placement
 
-from .containing import back_off, contained
-from .funding import start_charging, tell_unfunded
+from .error_isolation import back_off, isolating_errors
 from .promises import store_reservations
+from .settling.funding import start_charging, tell_unfunded
 
 
 def record(pool: Pool, decisions: Decisions, now: datetime) -> None:
@@ -26,24 +30,31 @@ def record(pool: Pool, decisions: Decisions, now: datetime) -> None:
         _record_starts(pool, decisions.starts, now)
     if decisions.preemptions:
         _record_preemptions(decisions.preemptions, now)
+    if decisions.protected_again:
+        _protect_again(decisions.protected_again)
     store_reservations(pool, decisions)
     _store_plan(pool, decisions, now)
 
 
 def _record_starts(pool: Pool, starts: Sequence[Start], now: datetime) -> None:
-    jobs = Job.objects.select_related("project", "owner").in_bulk([start.job for start in starts])
+    jobs = Job.objects.select_related("project", "owner", "pool__settings").in_bulk(
+        [start.job for start in starts]
+    )
     promises = dict(Reservation.objects.filter(job__in=jobs).values_list("job", "promised_at"))
     free_gpus = _free_gpus({node_id for start in starts for node_id in start.placement})
-    purses = load_purses(pool, now)
+    funds_by_project = load_funds(pool, now)
     Replacement.objects.filter(job__in=jobs).delete()
 
     for start in starts:
         job = jobs[start.job]
-        with contained(job, "start", instead=partial(back_off, job, now)):
+        with isolating_errors(job, "start", instead=partial(back_off, job, now)):
+            if review_variables([job]):
+                continue
             gpus = [free_gpus[node].pop(0) for node, count in start.placement.items() for _ in range(count)]
             run = _create_run(job, start, gpus, now, promised_at=promises.get(job.pk))
             if run.funded:
-                start_charging(purses[job.project_id], run, slice_ends_at=run.slice_ends_at)
+                covered_until = now + timedelta(seconds=job.protection.covered_s)
+                start_charging(funds_by_project[job.project_id], run, slice_ends_at=covered_until)
             elif job.funded and not job.runs.filter(number=run.number - 1, funded=False).exists():
                 text = f"{job.project} has too few free hours in {pool}, so {job} started as spare."
                 tell_unfunded(job, text)
@@ -52,20 +63,22 @@ def _record_starts(pool: Pool, starts: Sequence[Start], now: datetime) -> None:
 def _create_run(
     job: Job, start: Start, gpus: Sequence[Gpu], now: datetime, *, promised_at: datetime | None
 ) -> Run:
-    job.state, job.run_count, job.not_before, job.note = Job.State.RUNNING, job.run_count + 1, None, ""
-    job.save(update_fields=["state", "run_count", "not_before", "note"])
-    needs = [needs_per_gpu(planned_job(job), planned_node(node)) for node in {gpu.node for gpu in gpus}]
+    job.run_count, job.not_before = job.run_count + 1, None
+    job.save(update_fields=["run_count", "not_before"])
+    planned, protection = planned_job(job, job.pool.settings.for_planner()), job.protection
+    needs = [needs_per_gpu(planned, planned_node(node)) for node in {gpu.node for gpu in gpus}]
     run = Run.objects.create(
         job=job,
         number=job.run_count,
-        key=f"{job.key}-{job.run_count}",
+        key=new_run_key(job.key),
         cluster_id=gpus[0].node.cluster_id,
         unix_account=job.owner.unix_account,
         placement=stored_placement(start.placement),
         cpus_per_gpu=min(cpus for cpus, _ in needs),
         memory_mb_per_gpu=min(memory_mb for _, memory_mb in needs),
         started_at=now,
-        slice_ends_at=now + timedelta(seconds=job.slice_s if start.funded else 0),
+        slice_ends_at=now + timedelta(seconds=protection.seconds if start.funded else 0),
+        protection_s=protection.seconds if protection.is_uninterrupted and job.funded else None,
         funded=start.funded,
         quick=start.quick,
         displaced=sorted(start.displaced),
@@ -73,11 +86,12 @@ def _create_run(
         start_reason=stored_reason(start.reason),
     )
     Holding.objects.bulk_create(Holding(run=run, gpu=gpu) for gpu in gpus)
+    change_state(job, Job.State.RUNNING, at=now, run=run)
     return run
 
 
 def _free_gpus(node_ids: set[int]) -> dict[int, list[Gpu]]:
-    """The planner counts GPUs on each node. Which ones they are is settled here."""
+    """Return each node's free, healthy GPUs. The planner only counts GPUs, so starts pick from these."""
     held = Holding.objects.filter(gpu=OuterRef("pk"), released=False)
     usable = Gpu.objects.filter(~Exists(held), node__in=node_ids, healthy=True, outside_holder="")
     by_node = defaultdict(list)
@@ -88,11 +102,18 @@ def _free_gpus(node_ids: set[int]) -> dict[int, list[Gpu]]:
 
 def _record_preemptions(preemptions: Sequence[Preemption], now: datetime) -> None:
     by_job = {preemption.job: preemption for preemption in preemptions}
-    for run in Run.objects.live().filter(job__in=by_job):
+    for run in Run.objects.live().filter(job__in=by_job).select_related("job"):
         preemption = by_job[run.job_id]
-        with contained(run, "preempt"):
+        with isolating_errors(run, "preempt"):
             run.stop_reason = stored_reason(preemption.reason)
-            run.give_notice(Run.Stop.PREEMPTION, now=now, kill_at=from_seconds(preemption.kill_at))
+            give_notice(run, Run.Stop.PREEMPTION, now=now, kill_at=from_seconds(preemption.kill_at))
+
+
+def _protect_again(job_ids: Sequence[int]) -> None:
+    for run in Run.objects.live().filter(job__in=job_ids).select_related("job"):
+        with isolating_errors(run, "protect"):
+            until = run.started_at + timedelta(seconds=run.protection_s or 0)
+            protect_until(run, until, why="It is funded and at work, and no other job wants its GPUs.")
 
 
 def _store_plan(pool: Pool, decisions: Decisions, now: datetime) -> None:

@@ -4,11 +4,11 @@ import math
 from collections.abc import Iterable
 
 from budgets.models import Account
-from gpuportal.core.amounts import format_gpus, format_hours, format_number
 from gpuportal.core.clock import format_moment, from_seconds
-
-from .models import Job, Node
-from .planner.decisions import Figures, Reason, Why
+from gpuportal.core.lib.amounts import format_gpus, format_hours, format_number
+from gpuportal.core.lib.durations import HOUR
+from scheduling.models import Job, Node
+from scheduling.planner.decisions import Reason, ShareFigures, Why
 
 # `Explainer._words` fills the placeholders. A kind of reason can read differently in each table.
 STARTS = {
@@ -32,6 +32,9 @@ PREEMPTIONS = {
     "than that of {own} ({own_figures}) by more than the gap.",
     Why.NO_OTHER_ROOM: "Preempted for {job}, for which no other room could ever be made: the standing of "
     "{other} ({other_figures} with that job) was lower than that of {own} ({own_figures}).",
+    Why.OWN_SHARE: "Preempted for {job}, which was within the share of {other} "
+    "({other_figures} with that job) and could have no other room in time. "
+    "This job keeps its claim on those beyond their share.",
     Why.PRIORITY: "Preempted for {job}, which has a higher priority in the same project.",
     Why.MEMBER_USE: "Preempted for {job} of the same project, whose owner had used {other_use} GPU-hours "
     "against {own_use}.",
@@ -50,11 +53,17 @@ WAITS = {
     Why.SLICES_RUNNING: "It is next, but the GPUs are held by runs inside their slices, "
     "such as {job} until {slice_end}.",
     Why.NO_CLAIM: "It is next for GPUs that come free, "
-    "but neither share nor standing lets it preempt {job}{no_claim}.",
+    "but neither its share nor a clear lead in standing lets it preempt {job}{no_claim}.",
     Why.NO_SPARE_GPUS: "It can only run as spare, and no GPUs are left over for it.",
-    Why.LONG_SLICE_CAP: "It asks for a long slice, and long slices already hold all the GPUs that they may.",
+    Why.PROTECTION_CAP: "It is uninterrupted, and {capped} With a slice, or a time limit no longer than a "
+    "slice, it would not wait for this.",
     Why.NO_NODES: "The nodes that are in service and suit it have too few usable GPUs.",
-    Why.MAINTENANCE: "Its slice would run into maintenance of the nodes that it needs: {node} from {at}.",
+    Why.OUTSIDE_WORK: "Work that the portal did not start is on the nodes that it needs. {outside_end}",
+    Why.HANDED_BACK: "{cluster} has been handed back to Slurm, so the portal starts nothing there until an "
+    "operator takes it back.",
+    Why.UNREACHABLE: "{cluster} cannot be reached, so nothing starts there until it answers again.",
+    Why.MAINTENANCE: "Its slice or time limit would run into maintenance of the nodes that it needs: "
+    "{node} from {at}.",
     Why.REPLACEMENT: "It has lost a node, and no other can be had yet. The rest are kept for it until {at}.",
     Why.PAUSED: "On-call has paused this pool, so nothing starts.",
 }
@@ -72,16 +81,23 @@ REFUSALS_TO_EXTEND = {
     Why.MAINTENANCE: "{node} has maintenance from {at}.",
     Why.PROMISE: "{job} is promised these GPUs by {at}.",
     Why.BETTER_CLAIM: "{job} is waiting with a better claim{claim}.",
-    Why.QUICK: "It holds GPUs that are kept for quick jobs.",
+    Why.QUICK: "It has its GPUs only because it is a quick job.",
     Why.OUT_OF_BUDGET: "The project's budget does not cover it.",
-    Why.LONG_SLICE_CAP: "Long slices already hold all the GPUs that they may.",
+    Why.PROTECTION_CAP: "That would be longer than a slice, and {capped}",
 }
+MOST_DECIMALS = 9
 CLAIM = ": {other} ({other_figures} with that job) went before {own} ({own_figures})"
+CAPPED = (
+    "{own} ({own_figures}) has {gpus} protected that way. More would be beyond its weight and its savings, "
+    "on GPUs that others are likely to ask for."
+)
+OUTSIDE_ENDS = "By its time limits, enough of it ends by {at}."
+OUTSIDE_GOES_ON = "The portal cannot tell when that will end."
 NO_CLAIM = ": {own} ({own_figures} with this job) against {other} ({other_figures})"
 
 
 class Explainer:
-    """Looks up every name that some reasons mention at once, so that a list costs three queries."""
+    """Turns reasons into sentences. It looks up all their names at once, so a list costs three queries."""
 
     def __init__(self, reasons: Iterable[Reason]) -> None:
         reasons = list(reasons)
@@ -89,7 +105,8 @@ class Explainer:
         jobs = Job.objects.select_related("owner").only("priority", "owner__username", "owner__full_name")
         self.jobs = jobs.in_bulk({reason.other_job for reason in reasons if reason.other_job})
         self.accounts = Account.objects.in_bulk({side.account for side in sides})
-        self.nodes = Node.objects.in_bulk({reason.node for reason in reasons if reason.node})
+        nodes = Node.objects.select_related("cluster")
+        self.nodes = nodes.in_bulk({reason.node for reason in reasons if reason.node})
 
     def start(self, reason: Reason) -> str:
         return self._say(STARTS, reason)
@@ -117,14 +134,15 @@ class Explainer:
         return sentences[reason.why].format_map(self._words(reason))
 
     def _words(self, reason: Reason) -> dict[str, object]:
-        job = self.jobs.get(reason.other_job)
+        job, node = self.jobs.get(reason.other_job), self.nodes.get(reason.node)
         words: dict[str, object] = {
             "job": f"{job.owner}’s job #{job.pk}" if job else "another job",
-            "node": self.nodes.get(reason.node),
+            "node": node,
+            "cluster": f"The cluster {node.cluster}" if node else "Its cluster",
+            "outside_end": OUTSIDE_ENDS.format(at=_moment(reason.at)) if reason.at else OUTSIDE_GOES_ON,
             "at": _moment(reason.at),
             "slice_end": _moment(reason.slice_ends_at),
-            "own_use": format_hours(reason.own_use or 0),
-            "other_use": format_hours(reason.other_use or 0),
+            **dict(zip(("own_use", "other_use"), _uses(reason), strict=True)),
             "last_slice": "",
             "claim": "",
             "no_claim": "",
@@ -133,7 +151,10 @@ class Explainer:
             words["last_slice"] = ", after the slice of {job} ends at {slice_end}".format_map(words)
         for side, figures in (("own", reason.own), ("other", reason.other)):
             if figures:
-                words[side], words[f"{side}_figures"] = self.accounts[figures.account], _figures(figures)
+                words[side] = self.accounts[figures.account]
+                words[f"{side}_figures"] = _figures(figures, decimals=_decimals(reason))
+        if reason.why is Why.PROTECTION_CAP:
+            words["capped"] = CAPPED.format_map(words | {"gpus": format_gpus(reason.gpus or 0)})
         if reason.own and reason.other and reason.own.account == reason.other.account:
             words["no_claim"] = " of the same project"
         elif reason.own and reason.other:
@@ -141,11 +162,30 @@ class Explainer:
         return words
 
 
-def _figures(figures: Figures) -> str:
+def _decimals(reason: Reason) -> int:
+    """The fewest decimals that tell the two standings apart from each other, and from the limit of 1."""
+    standings = {side.standing for side in (reason.own, reason.other) if side} | {1.0}
+    shows_all = (
+        n for n in range(2, MOST_DECIMALS) if len({f"{each:.{n}f}" for each in standings}) == len(standings)
+    )
+    return next(shows_all, MOST_DECIMALS)
+
+
+def _uses(reason: Reason) -> list[str]:
+    """Format two members' GPU-hours with enough decimals to differ. Four decimals show one second."""
+    uses = [reason.own_use or 0, reason.other_use or 0]
+    rounded = [
+        [format_hours(use) for use in uses],
+        *([f"{use / HOUR:,.{n}f}" for use in uses] for n in (2, 3, 4)),
+    ]
+    return next((pair for pair in rounded if pair[0] != pair[1]), rounded[0])
+
+
+def _figures(figures: ShareFigures, *, decimals: int) -> str:
     if math.isinf(figures.standing):
         return f"no weight, {format_gpus(figures.held)}"
     return (
-        f"standing {figures.standing:.2f}, weight {format_number(figures.weight)}, "
+        f"standing {figures.standing:.{decimals}f}, weight {format_number(figures.weight)}, "
         f"{format_gpus(figures.held)}"
     )
 

@@ -6,28 +6,76 @@ from datetime import datetime, timedelta
 
 from gpuportal.core import clock
 from gpuportal.core.clock import format_moment, from_seconds
+from gpuportal.core.lib.start_range import describe_range
+from scheduling.jobs.waiting_for import WaitKind, WaitsFor
+from scheduling.models import Forecast, Job, Plan, Reservation
+from scheduling.planner.decisions import Reason, Why
 
-from .explanations import Explainer
-from .models import Forecast, Job, Plan, Reservation
-from .planner.decisions import Reason
-from .reasons import loaded_reason
+from .sentences import Explainer
+from .stored_reasons import loaded_reason
 
 NOISE = timedelta(seconds=10)
+UNPLANNED_WAITS = {
+    WaitKind.DEPENDENCY: "It waits for its dependency {subject}.",
+    WaitKind.FAILED_DEPENDENCY: "Its dependency {subject} can never be met. Cancel it.",
+    WaitKind.BEGIN_TIME: "Its --begin time has not come, so it waits until {until}.",
+    WaitKind.ARRAY_LIMIT: "Its array runs {subject} at a time.",
+    WaitKind.ADMINISTRATOR: "An administrator holds it in Slurm.",
+    WaitKind.LAST_RUN: "Slurm has not finished with its last run.",
+    WaitKind.REQUEUE_DELAY: "Slurm makes a requeued job wait a little, until {until}.",
+    WaitKind.REQUEUE: "It is being put back in Slurm's queue.",
+    WaitKind.RELEASE: "It is on hold, and keeps its place until it is released. {note}",
+    WaitKind.ANSWER: "Did run {subject} finish the job? {note} It is on hold until its owner says.",
+    WaitKind.VARIABLES: (
+        "Its variables cannot be read, since the portal's secret key has changed. "
+        "Its owner can give them again, or an administrator can bring the old key back."
+    ),
+    WaitKind.SECRET: "It needs the secret {subject}. It goes on when its owner stores that again.",
+    WaitKind.BACKOFF: "It backs off until {until}. {note}",
+    WaitKind.DISPATCHER: "The dispatcher is about to look at it.",
+}
+# These waits end when somebody acts, so any date would be made up.
+NO_DATE_BECAUSE = {
+    Why.PAUSED: "the pool is paused",
+    Why.HANDED_BACK: "its partition is handed back to Slurm",
+    Why.UNREACHABLE: "its cluster cannot be reached",
+    Why.OUTSIDE_WORK: "outside work with no known end is in its way",
+    Why.NO_NODES: "too few of the GPUs that suit it are in service",
+}
 
 
 @dataclass(frozen=True)
 class Outlook:
-    """When a job should start. No time means that it had not started by `looked_until`."""
+    """When a job should start."""
 
+    # The earliest that is likely. None if it had not started by `looked_until`.
     starts_at: datetime | None
     looked_until: datetime
+    # The latest that slices, protections and time limits allow. None if nothing bounds the wait.
+    latest_at: datetime | None = None
+    # What it waits for, if that has no date.
+    obstacle: Why | None = None
 
     @property
     def is_immediate(self) -> bool:
         return self.starts_at is not None and self.starts_at <= clock.now()
 
+    @property
+    def no_date_because(self) -> str:
+        return NO_DATE_BECAUSE[self.obstacle] if self.obstacle else ""
+
+    @property
+    def range_in_words(self) -> str:
+        now = clock.now()
+        if self.starts_at is None:
+            return describe_range(clock.seconds_between(now, self.looked_until), None, at_once="later")
+        latest_s = clock.seconds_between(now, self.latest_at) if self.latest_at else None
+        return describe_range(clock.seconds_between(now, self.starts_at), latest_s, at_once="any moment")
+
     def is_clearly_before(self, other: "Outlook") -> bool:
-        """Two estimates are made moments apart, so a small lead means nothing."""
+        """Whether this start is well before the other. Estimates are noisy, so a small lead is ignored."""
+        if other.obstacle:
+            return self.starts_at is not None
         now, later = clock.now(), other.starts_at or other.looked_until
         return self.starts_at is not None and self.starts_at < later - (later - now) / 10 - NOISE
 
@@ -36,15 +84,17 @@ class Outlook:
 class Wait:
     job: Job
     sentence: str
-    # 1 for the first in line. None for a job that the planner has not been shown.
+    # 1 for the first in the queue. None for a job that is not in the planner's last plan.
     place: int | None = None
     reason: Reason | None = None
     promised_at: datetime | None = None
     outlook: Outlook | None = None
+    # For a job that is not in the planner's last plan: what it waits for, in place of `reason`.
+    waits_for: WaitsFor | None = None
 
 
 def waits_of(jobs: Sequence[Job]) -> dict[int, Wait]:
-    """By job, for those of the jobs that are queued, in a fixed number of queries."""
+    """The wait of each of these jobs that is queued, by job id, in a fixed number of queries."""
     queued = {job.pk: job for job in jobs if job.is_queued}
     waiting = {job.pk: job for job in queued.values() if job.state == Job.State.WAITING}
     pool_ids = {job.pool_id for job in waiting.values()}
@@ -62,42 +112,57 @@ def waits_of(jobs: Sequence[Job]) -> dict[int, Wait]:
     waits = {job.pk: unplanned_wait(job) for job in queued.values()}
     for job_id, (place, reason) in planned.items():
         job, promised_at = queued[job_id], promises.get(job_id)
-        outlook = _outlook(job, forecasts.get(job.pool_id), promised_at)
+        if has_no_date(reason):
+            outlook: Outlook | None = Outlook(None, clock.now(), obstacle=reason.why)
+        else:
+            outlook = _outlook(job, forecasts.get(job.pool_id), promised_at)
         waits[job_id] = Wait(job, explainer.wait(reason, job), place, reason, promised_at, outlook)
     return waits
 
 
 def unplanned_wait(job: Job) -> Wait:
-    """For a job that the planner has not been shown, such as one that is submitted this instant."""
-    return Wait(job, _why_not_planned(job))
+    """The wait of a job that is not in the last plan, such as one that is held or was just submitted."""
+    cause = _cause_of_unplanned_wait(job)
+    until = format_moment(cause.until) if cause.until else "later"
+    sentence = UNPLANNED_WAITS[cause.kind].format(subject=cause.subject, until=until, note=job.note)
+    return Wait(job, sentence.strip(), waits_for=cause)
 
 
-def in_line(job_ids: Sequence[int], pool_id: int) -> list[int]:
-    """Queued jobs in the planner's order. Those that it was not shown come last."""
+def has_no_date(reason: Reason) -> bool:
+    return reason.why in NO_DATE_BECAUSE and reason.at is None
+
+
+def in_queue_order(job_ids: Sequence[int], pool_id: int) -> list[int]:
+    """Sort job ids into the planner's queue order. Jobs that are not in the last plan come last."""
     queue = Plan.objects.values_list("queue", flat=True).get(pool=pool_id)
     places = {job_id: place for place, (job_id, _) in enumerate(queue)}
     return sorted(job_ids, key=lambda job_id: (places.get(job_id, len(places)), job_id))
 
 
-def _why_not_planned(job: Job) -> str:
-    if job.state == Job.State.HELD:
-        return f"It is on hold, and keeps its place until it is released. {job.note}".strip()
+def _cause_of_unplanned_wait(job: Job) -> WaitsFor:
+    if job.state == Job.State.HELD and not job.needs_answer:
+        return WaitsFor(WaitKind.RELEASE)
     if job.waits_for:
         return job.waits_for
     if job.not_before and job.not_before > clock.now():
-        return f"It backs off until {format_moment(job.not_before)}. {job.note}"
-    return "The dispatcher is about to look at it."
+        return WaitsFor(WaitKind.BACKOFF, until=job.not_before)
+    return WaitsFor(WaitKind.DISPATCHER)
 
 
 def _outlook(job: Job, forecast: Forecast | None, promised_at: datetime | None) -> Outlook | None:
-    # A forecast from before the job's last run was about that run.
+    # Ignore a forecast made before the job was last queued: it was about an earlier run.
     if (
         not forecast
         or str(job.pk) not in forecast.starts
         or forecast.made_at < (job.requeued_at or job.submitted_at)
     ):
         return None
-    seconds = forecast.starts[str(job.pk)]
-    # A promise may have been made since the forecast.
-    known = [at for at in (seconds and from_seconds(seconds), promised_at) if at]
-    return Outlook(min(known, default=None), forecast.looked_until)
+    starts_at, latest_at = (
+        _by_promise(times.get(str(job.pk)), promised_at) for times in (forecast.starts, forecast.latest)
+    )
+    return Outlook(starts_at, forecast.looked_until, latest_at)
+
+
+def _by_promise(seconds: int | None, promised_at: datetime | None) -> datetime | None:
+    """The earlier of the forecast time and the promised start, since the promise may be newer."""
+    return min((at for at in (seconds and from_seconds(seconds), promised_at) if at), default=None)

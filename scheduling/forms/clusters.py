@@ -1,8 +1,8 @@
-"""Forms for clusters. Each backend's own options are in ../cluster_options.py."""
+"""Forms for clusters. Those for a backend's own options are in cluster_options.py."""
 
 from django import forms
 
-from scheduling.outside_use import USUAL_DAYS
+from scheduling.selectors.outside_use import USUAL_DAYS
 
 MOST_DAYS = 366
 

@@ -5,7 +5,7 @@ from typing import Any
 from django import forms
 
 from budgets.models import Pool
-from gpuportal.core.forms import DurationField
+from gpuportal.core.web.forms import DurationField
 from scheduling.models import PoolSettings
 
 from .clusters import governed_field
@@ -39,13 +39,6 @@ class PoolSettingsForm(forms.ModelForm):
         super().__init__(*args, **kwargs)
         for name, field in self.fields.items():
             if name.endswith("_s"):
-                self.fields[name] = DurationField(label=field.label, help_text=field.help_text)
-
-
-class LongSlicesForm(forms.Form):
-    pool = forms.ModelChoiceField(Pool.objects.all(), empty_label=None)
-    slice_s = DurationField(
-        label="Longest slice",
-        required=False,
-        help_text="For work that cannot checkpoint. Leave it empty to go back to the pool's usual limit.",
-    )
+                self.fields[name] = DurationField(
+                    label=field.label, help_text=field.help_text, required=field.required
+                )

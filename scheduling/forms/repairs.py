@@ -4,7 +4,6 @@ from typing import Any
 
 from django import forms
 
-from scheduling.backends.slurm.fields import node_names
 from scheduling.models import Node, Run
 
 
@@ -22,6 +21,28 @@ class DrainForm(forms.Form):
     reason = forms.CharField(help_text="Everyone sees this beside the node.")
 
 
+class ResumeForm(forms.Form):
+    repaired = forms.TypedChoiceField(
+        label="Are its faulty GPUs repaired?",
+        choices=[
+            ("", "Choose"),
+            ("yes", "Yes: give them out again"),
+            ("no", "No: resume only its other GPUs"),
+        ],
+        coerce=lambda answer: answer == "yes",
+        error_messages={"required": "It has a faulty GPU, so say whether that is repaired."},
+    )
+    faults_seen = forms.IntegerField(widget=forms.HiddenInput, required=False)
+
+    def __init__(self, *args: Any, node: Node, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.fields["faults_seen"].initial = node.fault_count
+        if not node.faults:
+            del self.fields["repaired"]
+        elif node.is_closed_by_fault or not node.drained_at:
+            self.fields["repaired"].choices = self.fields["repaired"].choices[:2]  # type: ignore[attr-defined]
+
+
 class MaintenanceForm(ReasonForm):
     starts_at = MomentField(label="From")
     ends_at = MomentField(label="Until")
@@ -32,8 +53,8 @@ class MaintenanceForm(ReasonForm):
     )
     field_order = ["starts_at", "ends_at", "nodes"]
 
-    def clean_nodes(self) -> list[str]:
-        return node_names(",".join(self.cleaned_data["nodes"].split()))
+    def clean_nodes(self) -> list[str] | None:
+        return [self.cleaned_data["nodes"]] if self.cleaned_data["nodes"] else None
 
 
 class EmergencyStopForm(ReasonForm):

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
-from scheduling import health
 from scheduling.models import Cluster, Gpu, Holding, Maintenance, Node, NodeState
+from scheduling.models.hardware import IS_UP
+from scheduling.monitoring import health
 
 from .moments import Moment
 
@@ -25,6 +26,8 @@ SILENT = Condition("silent", is_stale=True, takes_work=False)
 UNREACHABLE = Condition("stale", is_stale=True, takes_work=False)
 DRAINING = Condition("draining", takes_work=False)
 MAINTENANCE = Condition("maintenance", takes_work=False)
+# See `Node.is_closed_by_fault`.
+FAULTY = Condition("faulty", takes_work=False)
 
 
 def conditions_of(nodes: Sequence[Node], moment: Moment) -> dict[int, Condition]:
@@ -45,9 +48,8 @@ def nodes_needing_a_look(clusters: QuerySet[Cluster], moment: Moment) -> QuerySe
     is_held = Exists(Holding.objects.filter(gpu=OuterRef("pk"), released=False))
     taken = Gpu.objects.filter(node__cluster__in=exclusive).exclude(outside_holder="").exclude(is_held)
     return Node.objects.filter(
-        Q(reachable=False)
+        ~IS_UP
         | Q(cluster__in=stale)
-        | ~Q(drained_at=None, closed_because="")
         | Q(pk__in=Maintenance.objects.at(moment.at).values("nodes"))
         | Q(pk__in=Gpu.objects.filter(healthy=False).values("node"))
         | Q(pk__in=taken.values("node")),
@@ -57,7 +59,7 @@ def nodes_needing_a_look(clusters: QuerySet[Cluster], moment: Moment) -> QuerySe
 
 def forbids_outside_work(cluster: Cluster) -> bool:
     """Engines share their nodes as a matter of course. On a governed machine, outside work is a trespass."""
-    return cluster.backend == Cluster.Backend.LOCAL and cluster.is_governed
+    return cluster.kind.is_on_portal_host and cluster.is_governed
 
 
 def is_unobserved(cluster: Cluster, moment: Moment) -> bool:
@@ -66,6 +68,8 @@ def is_unobserved(cluster: Cluster, moment: Moment) -> bool:
 
 
 def _past_condition(state: NodeState) -> Condition:
+    if state.cause == NodeState.Cause.FAULTY and state.out_of_service_gpus == state.installed_gpus:
+        return FAULTY
     if state.cause == NodeState.Cause.FAULTY:
         # The records say how many GPUs were, but not which.
         return Condition(f"{state.out_of_service_gpus} faulty")
@@ -80,6 +84,8 @@ def _present_condition(node: Node, in_maintenance: bool, moment: Moment) -> Cond
     if node.cluster.error:
         return UNREACHABLE
     last_known = MAINTENANCE if in_maintenance else DRAINING if node.is_draining else IN_SERVICE
+    if last_known is IN_SERVICE and node.is_closed_by_fault:
+        last_known = FAULTY
     if is_unobserved(node.cluster, moment):
         return replace(last_known, word=last_known.word or "stale", is_stale=True)
     return last_known

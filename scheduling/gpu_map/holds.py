@@ -11,7 +11,8 @@ from budgets.models import Account, FundedInterval
 from gpuportal.core import clock
 from gpuportal.core.errors import Refused
 from gpuportal.core.models import AuditEvent, User
-from scheduling.attribution import Directory
+from scheduling.intake.attribution import Directory
+from scheduling.jobs.change_protection import AUDIT_ACTIONS
 from scheduling.models import Job, OutsideRun, Run
 
 from .moments import Moment
@@ -32,8 +33,11 @@ class Hold:
 
     job_id: int | None = None
     funded: bool = False
+    # The charge for this moment was given back later.
+    is_refunded: bool = False
     slice_ends_at: datetime | None = None
     slice_left_s: int = 0
+    is_uninterrupted: bool = False
     # When a drain will have moved it off.
     gone_by: datetime | None = None
     is_parked: bool = False
@@ -72,17 +76,18 @@ def holds_of_runs(runs: QuerySet[Run], moment: Moment) -> dict[int, Hold]:
         runs.values_list(
             *("id", "job_id", "job__name", "job__owner", "job__project", "job__grace_s", "placement"),
             *("started_at", "slice_ends_at", "funded", "noticed_at", "kill_at", "parked_since"),
+            "protection_s",
             named=True,
         )
     )
     people = User.objects.in_bulk({row.job__owner for row in rows})
     projects = Account.objects.in_bulk({row.job__project for row in rows})
-    paid_for = None if moment.is_now else _paid_for([row.id for row in rows], moment.at)
+    refunded = {} if moment.is_now else _funded_runs([row.id for row in rows], moment.at)
     extended = {} if moment.is_now else _slice_ends_before_extension(runs, moment.at)
 
     holds = {}
     for row in rows:
-        funded = row.funded if paid_for is None else row.id in paid_for
+        funded = row.funded if moment.is_now else row.id in refunded
         slice_ends_at = extended.get(row.id, row.slice_ends_at)
         kill_at = row.kill_at if row.noticed_at and row.noticed_at <= moment.at else None
         left_s = clock.seconds_between(moment.at, slice_ends_at)
@@ -95,9 +100,11 @@ def holds_of_runs(runs: QuerySet[Run], moment: Moment) -> dict[int, Hold]:
             started_at=row.started_at,
             job_id=row.job_id,
             funded=funded,
+            is_refunded=refunded.get(row.id, False),
             slice_ends_at=slice_ends_at,
             slice_left_s=left_s,
-            gone_by=kill_at or slice_ends_at + timedelta(seconds=row.job__grace_s),
+            is_uninterrupted=row.protection_s is not None,
+            gone_by=kill_at or max(slice_ends_at, moment.at) + timedelta(seconds=row.job__grace_s),
             is_parked=bool(row.parked_since and row.parked_since <= moment.at),
             placement=dict(row.placement),
         )
@@ -133,17 +140,20 @@ def _phase(funded: bool, slice_left_s: int) -> str:
     return "in_slice" if slice_left_s > 0 else "past_slice"
 
 
-def _paid_for(run_ids: Collection[int], at: datetime) -> set[int]:
-    intervals = FundedInterval.objects.filter(run_id__in=run_ids, starts_at__lte=at)
-    return set(intervals.exclude(ends_at__lte=at).values_list("run_id", flat=True))
+def _funded_runs(run_ids: Collection[int], at: datetime) -> dict[int, bool]:
+    """Those that were funded at the moment, each with whether that was refunded later."""
+    intervals = FundedInterval.objects.filter(
+        Q(ends_at=None) | Q(ends_at__gt=at) | Q(refunded_until__gt=at), run_id__in=run_ids, starts_at__lte=at
+    )
+    return {run_id: bool(end and end <= at) for run_id, end in intervals.values_list("run_id", "ends_at")}
 
 
 def _slice_ends_before_extension(runs: QuerySet[Run], at: datetime) -> dict[int, datetime]:
-    """A run keeps only its last slice end. The first extension after the moment says what it was."""
+    """A run keeps only its last slice end. The first change after the moment says what it was."""
     extensions = AuditEvent.objects.filter(
         subject_type=Job._meta.label_lower,
         subject_id__in=runs.values("job_id"),
-        action="job.extend_slice",
+        action__in=AUDIT_ACTIONS,
         at__gt=at,
     )
     newest_first = extensions.order_by("-id").values_list("details", flat=True)

@@ -3,20 +3,24 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property
 
 from django.db.models import Exists, OuterRef, prefetch_related_objects
 
-from scheduling.models import Gpu, Holding, Node
+from gpuportal.core import clock
+from scheduling.models import Gpu, Holding, Node, Pause
 
 from .conditions import Condition, conditions_of, forbids_outside_work
 from .holds import Hold, holds_of_outside_work, holds_of_runs, outside_runs_at, runs_at
 from .moments import Moment
 
+# For a backend to kill a run, and report that.
+TIME_TO_DIE = timedelta(minutes=1)
+
 
 @dataclass(eq=False, slots=True)
-class Seat:
+class GpuSlot:
     """One GPU at the moment."""
 
     gpu_id: int
@@ -38,29 +42,49 @@ class Seat:
 class NodeRow:
     node: Node
     condition: Condition
-    seats: list[Seat]
+    slots: list[GpuSlot]
+    is_paused: bool = False
 
     @property
     def is_empty(self) -> bool:
-        return not any(seat.hold for seat in self.seats)
+        return not any(slot.hold for slot in self.slots)
 
     @property
     def empty_by(self) -> datetime | None:
-        """For a draining node: when its last slice and grace will have ended. None if it has no run."""
+        """For a draining node: when its last slice and grace will have ended, if that is known."""
+        if self.drain_waits_for:
+            return None
         return max(
-            (seat.hold.gone_by for seat in self.seats if seat.hold and seat.hold.gone_by), default=None
+            (slot.hold.gone_by for slot in self.slots if slot.hold and slot.hold.gone_by), default=None
         )
 
     @property
+    def drain_waits_for(self) -> str:
+        """For a draining node: whatever keeps it from emptying, and has no date."""
+        cluster, holds = self.node.cluster, {slot.hold for slot in self.slots if slot.hold}
+        is_notice_owed = any(not hold.is_outside and hold.phase != "stopping" for hold in holds)
+        overdue_at = clock.now() - TIME_TO_DIE
+        is_overdue = any(hold.gone_by and hold.gone_by < overdue_at for hold in holds)
+        causes = {
+            f"{cluster} to answer": holds and cluster.error,
+            "the node to answer": holds and not self.node.reachable,
+            f"{cluster} to be governed again": is_notice_owed and cluster.handed_back,
+            "dispatching to be resumed, since a pause gives no notices": is_notice_owed and self.is_paused,
+            "a run that has outlived its grace": is_overdue,
+            "outside work to end, which the portal does not stop": any(hold.is_outside for hold in holds),
+        }
+        return next((cause for cause, applies in causes.items() if applies), "")
+
+    @property
     def needs_a_look(self) -> bool:
-        if self.condition.word or any(seat.is_faulty for seat in self.seats):
+        if self.condition.word or any(slot.is_faulty for slot in self.slots):
             return True
-        return forbids_outside_work(self.node.cluster) and any(seat.state == "taken" for seat in self.seats)
+        return forbids_outside_work(self.node.cluster) and any(slot.state == "taken" for slot in self.slots)
 
     @property
     def unplaced(self) -> list[tuple[Hold, int]]:
         """Work whose GPUs here are not known by number, and how many it had."""
-        return list(Counter(seat.hold for seat in self.seats if seat.hold and seat.is_pencilled).items())
+        return list(Counter(slot.hold for slot in self.slots if slot.hold and slot.is_pencilled).items())
 
 
 def read_rows(nodes: Iterable[Node], moment: Moment, *, few: bool = False) -> list[NodeRow]:
@@ -73,7 +97,10 @@ def read_rows(nodes: Iterable[Node], moment: Moment, *, few: bool = False) -> li
     clusters = {node.cluster_id for node in listed}
     work = _Work(clusters, moment, only_on=listed if few else None)
     conditions = conditions_of(listed, moment)
-    rows = {node.pk: NodeRow(node, conditions[node.pk], []) for node in listed}
+    paused = set(Pause.objects.values_list("pool", flat=True)) if moment.is_now else set()
+    rows = {
+        node.pk: NodeRow(node, conditions[node.pk], [], node.cluster.pool_id in paused) for node in listed
+    }
 
     gpus = Gpu.objects.filter(node__in=listed) if few else Gpu.objects.filter(node__cluster__in=clusters)
     columns = gpus.order_by("index").values_list("id", "node", "index", "model", "healthy", "outside_holder")
@@ -83,7 +110,7 @@ def read_rows(nodes: Iterable[Node], moment: Moment, *, few: bool = False) -> li
             # A GPU's own row tells of the present alone.
             if moment.is_now and outside_holder and not hold:
                 hold = work.outside_work_named(outside_holder, row.node)
-            row.seats.append(Seat(gpu_id, index, model, moment.is_now and not healthy, hold))
+            row.slots.append(GpuSlot(gpu_id, index, model, moment.is_now and not healthy, hold))
 
     if not moment.is_now:
         for row in rows.values():
@@ -91,8 +118,8 @@ def read_rows(nodes: Iterable[Node], moment: Moment, *, few: bool = False) -> li
     return list(rows.values())
 
 
-def seats_of(rows: Sequence[NodeRow]) -> Iterator[Seat]:
-    return (seat for row in rows for seat in row.seats)
+def slots_of(rows: Sequence[NodeRow]) -> Iterator[GpuSlot]:
+    return (slot for row in rows for slot in row.slots)
 
 
 class _Work:
@@ -139,13 +166,13 @@ class _Work:
 
 
 def _pencil_in(row: NodeRow, claims: Sequence[tuple[Hold, int]]) -> None:
-    wanted = [hold for hold, count in claims for _ in range(min(count, len(row.seats)))]
+    wanted = [hold for hold, count in claims for _ in range(min(count, len(row.slots)))]
     if not wanted:
         return
-    unclaimed = [seat for seat in row.seats if not seat.hold]
+    unclaimed = [slot for slot in row.slots if not slot.hold]
     # Work that had all that was left of a node leaves no doubt.
     is_certain = len(claims) == 1 and len(wanted) >= len(unclaimed)
-    for seat in unclaimed:
-        seat.is_pencilled = not is_certain
-    for seat, hold in zip(unclaimed, wanted, strict=False):
-        seat.hold = hold
+    for slot in unclaimed:
+        slot.is_pencilled = not is_certain
+    for slot, hold in zip(unclaimed, wanted, strict=False):
+        slot.hold = hold

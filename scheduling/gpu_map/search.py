@@ -17,7 +17,7 @@ from scheduling.models import Gpu, Job, Node
 
 from .holds import Hold, holds_of_outside_work, outside_runs_at, runs_at
 from .moments import Moment
-from .rows import NodeRow, Seat
+from .rows import GpuSlot, NodeRow
 
 LONGEST_TEXT = 200
 HITS_PER_KIND = 6
@@ -82,12 +82,12 @@ class Search:
         ]
         return sorted(hits, key=lambda hit: not hit.is_exact)
 
-    def seats_in(self, rows: Sequence[NodeRow]) -> set[Seat]:
+    def slots_in(self, rows: Sequence[NodeRow]) -> set[GpuSlot]:
         """Those that it finds exactly, if there are any: n1 is then not also n10."""
         kinds = self.nodes, self.gpus, self.people, self.projects, self._running_jobs, self.outside
         found = [dict(kind.values_list("pk", "is_exact")) for kind in kinds]
         exact = [{pk for pk, is_exact in matches.items() if is_exact} for matches in found]
-        return _seats_matching(rows, *exact) or _seats_matching(rows, *map(set, found))
+        return _slots_matching(rows, *exact) or _slots_matching(rows, *map(set, found))
 
     def _matches(self, rows: QuerySet[Any], *fields: str, also: Q = NOTHING) -> QuerySet[Any]:
         exact = reduce(or_, (Q(**{f"{name}__iexact": self.text}) for name in fields), also)
@@ -169,7 +169,7 @@ def _by_pool(sums: Iterable[Any]) -> dict[Any, Counter[str]]:
     return held
 
 
-def _seats_matching(
+def _slots_matching(
     rows: Sequence[NodeRow],
     nodes: set[int],
     gpus: set[int],
@@ -177,7 +177,7 @@ def _seats_matching(
     accounts: set[int],
     jobs: set[int],
     outside: set[int],
-) -> set[Seat]:
+) -> set[GpuSlot]:
     def is_found(hold: Hold) -> bool:
         return (
             hold.job_id in jobs
@@ -187,8 +187,8 @@ def _seats_matching(
         )
 
     return {
-        seat
+        slot
         for row in rows
-        for seat in row.seats
-        if row.node.pk in nodes or seat.gpu_id in gpus or (seat.hold and is_found(seat.hold))
+        for slot in row.slots
+        if row.node.pk in nodes or slot.gpu_id in gpus or (slot.hold and is_found(slot.hold))
     }

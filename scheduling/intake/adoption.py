@@ -9,30 +9,33 @@ from gpuportal import limits
 from gpuportal.core import audit
 from gpuportal.core.errors import Refused
 from gpuportal.core.models import User
-from scheduling.attribution import Directory
+from gpuportal.job_spec import Signal
 from scheduling.backends.submissions import Submission
+from scheduling.intake.attribution import Directory
+from scheduling.intake.submission_terms import terms_of
+from scheduling.jobs.lifecycle import change_state
+from scheduling.jobs.running_out import warn_at_submission
 from scheduling.models import Cluster, Job
-from scheduling.snapshots import MB_PER_GB, Hardware
-from scheduling.submission_terms import terms_of
-
-from .job_checks import check_fit, check_times, count_queued
+from scheduling.selectors.snapshots import MB_PER_GB, Hardware
+from scheduling.services.job_checks import check_fit, check_times, count_queued
 
 LONGEST_LIMIT_S = 2**31 - 1
 
 
 class Adopter:
-    """Call it while the pool is locked. It reads nothing until it is given a submission."""
+    """Turns a cluster's submissions into jobs. Hold the pool's lock. It queries only when first used."""
 
     def __init__(self, cluster: Cluster, submissions: Collection[Submission]) -> None:
         self._cluster = cluster
         self._unix_accounts = {submission.unix_account for submission in submissions}
-        # An array's tasks differ only in their ids, and a refused one is looked at again in every cycle.
+        # Caches the checks: an array's tasks differ only in id, and refused ones come back in every cycle.
         self._drafts: dict[Submission, dict[str, object] | Refused] = {}
         self._queued: dict[User, int] = {}
+        self._warned: set[User] = set()
 
     def adopt(self, submission: Submission, now: datetime, *, has_started: bool = False) -> Job:
-        """Raises `Refused` with a reason for its owner."""
-        alike = replace(submission, id="", waits_for="")
+        """Create the job for a submission, or raise `Refused` with a reason for its owner."""
+        alike = replace(submission, id="", waits_for=None)
         if alike not in self._drafts:
             try:
                 self._drafts[alike] = self._checked_fields(submission, now)
@@ -41,15 +44,21 @@ class Adopter:
         fields = self._drafts[alike]
         if isinstance(fields, Refused):
             raise Refused(str(fields))
-        job = Job(submission_id=submission.id, waits_for=submission.waits_for, **fields)
+        job = Job(submission_id=submission.id, **fields)
+        job.waits_for = submission.waits_for
         if not has_started:
             self._count_in(job.owner)
         job.save()
+        if submission.on_hold:
+            change_state(job, Job.State.HELD, at=job.submitted_at, actor=job.owner)
+        if not has_started and job.owner not in self._warned:
+            self._warned.add(job.owner)
+            warn_at_submission(job)
         audit.record("job.adopt", job, actor=job.owner, cluster=self._cluster.name, id=submission.id)
         return job
 
     def _count_in(self, owner: User) -> None:
-        """What is refused waits on in its engine, and is adopted once the owner's queue is shorter."""
+        """Count a job against its owner's queue limit. One over it is refused until the queue is shorter."""
         if owner not in self._queued:
             self._queued[owner] = count_queued(owner)
         if self._queued[owner] >= limits.QUEUED_JOBS:
@@ -70,7 +79,7 @@ class Adopter:
         if submission.problem:
             raise Refused(submission.problem)
         settings = self._cluster.pool.settings
-        terms = terms_of(submission, settings, longest_slice_s=settings.longest_slice_for(project))
+        terms = terms_of(submission, settings)
         fields = {
             "name": submission.name[:100],
             "owner": owner,
@@ -79,10 +88,10 @@ class Adopter:
             "cluster": self._cluster,
             "in_engine": True,
             "submitted_at": min(submission.submitted_at, now),
-            "state": Job.State.HELD if submission.on_hold else Job.State.WAITING,
             "command": submission.command,
             "working_directory": submission.working_directory[:4096],
             "resumable": submission.requeueable,
+            "says_resumable": submission.requeueable and terms.notice_signal != Signal.NONE,
             "engine_limit_s": min(submission.time_limit_s or 0, LONGEST_LIMIT_S) or None,
             "slice_s": terms.slice_s,
             "grace_s": terms.grace_s,

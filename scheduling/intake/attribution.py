@@ -1,4 +1,4 @@
-"""Whose work it is, going by the Unix account and the account name that an engine knows it by."""
+"""Finds the person and project behind an engine's job, from its Unix account and account name."""
 
 from collections import defaultdict
 from collections.abc import Collection
@@ -42,11 +42,17 @@ class Directory:
                 raise Refused(f"Give --account, or choose a default project in the portal. Yours are {own}.")
             return default[0]
 
-        wanted = account.casefold()
-        named = [project for project in projects if project.path.casefold() == wanted]
-        named = named or [project for project in projects if project.path.casefold().endswith(f"/{wanted}")]
+        now = [(project.path, project) for project in projects]
+        once = [(path, project) for project in projects for path in project.former_paths]
+        named = _named(account, now) or _named(account, once)
         if not named:
             raise Refused(f"{person.username} is not in a project named {account[:60]}. Theirs are {own}.")
         if len(named) > 1:
             raise Refused(f"Several of your projects are named {account[:60]}. Give one of {own}.")
         return named[0]
+
+
+def _named(account: str, paths: list[tuple[str, Account]]) -> list[Account]:
+    wanted = account.casefold()
+    whole = {project for path, project in paths if path.casefold() == wanted}
+    return list(whole or {project for path, project in paths if path.casefold().endswith(f"/{wanted}")})

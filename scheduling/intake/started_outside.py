@@ -7,19 +7,20 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
-from budgets.purses import load_purses
+from budgets.accounting.funds import load_funds
 from budgets.services import charging
 from gpuportal.core.errors import Refused
 from scheduling.backends.protocol import OutsideReport, RunReport
-from scheduling.endings import end_run
+from scheduling.dispatcher.settling.gpu_assignment import assign_gpus
+from scheduling.intake.adoption import Adopter
+from scheduling.jobs.ending.endings import end_run
+from scheduling.jobs.lifecycle import change_state, give_notice
 from scheduling.models import Cluster, Job, Run
-from scheduling.services.adoption import Adopter
-
-from .seating import seat
+from scheduling.models.keys import new_run_key
 
 
 def adopt_runs(cluster: Cluster, reports: Sequence[OutsideReport], now: datetime) -> list[OutsideReport]:
-    """Return those that stay outside work."""
+    """Turn the runs that the engine started into the portal's. Return the reports that stay outside work."""
     adopter = Adopter(cluster, [report.submission for report in reports if report.submission])
     outside = []
     for report in sorted(reports, key=lambda report: report.started_at or now):
@@ -45,8 +46,8 @@ def _job_of(report: OutsideReport, cluster: Cluster, adopter: Adopter, now: date
 def _record(job: Job, cluster: Cluster, work: OutsideReport, report: RunReport, now: datetime) -> None:
     started_at = min(work.started_at or now, now)
     ended_at = work.ended_at and min(max(work.ended_at, started_at), now)
-    was_cancelled = not job.is_open
-    job.state, job.run_count, job.gpus, job.ended_at = Job.State.RUNNING, job.run_count + 1, work.gpus, None
+    was_cancelled, note, protection = not job.is_open, job.note, job.protection
+    job.run_count, job.gpus = job.run_count + 1, work.gpus
     job.save()
 
     node_ids = cluster.nodes.filter(name__in=work.nodes).order_by("id").values_list("id", flat=True)
@@ -54,25 +55,27 @@ def _record(job: Job, cluster: Cluster, work: OutsideReport, report: RunReport, 
     run = Run.objects.create(
         job=job,
         number=job.run_count,
-        key=f"{job.key}-{job.run_count}",
+        key=new_run_key(job.key),
         cluster=cluster,
         unix_account=work.owner,
         placement=[[node_id, each + (rank < left_over)] for rank, node_id in enumerate(node_ids)],
         started_at=started_at,
-        slice_ends_at=started_at + timedelta(seconds=job.slice_s if job.funded else 0),
+        slice_ends_at=started_at + timedelta(seconds=protection.seconds if job.funded else 0),
+        protection_s=protection.seconds if protection.is_uninterrupted and job.funded else None,
         funded=False,
         launched=True,
         engine_run=work.key,
         log_path=report.log_path,
     )
+    change_state(job, Job.State.RUNNING, at=started_at, note=note if was_cancelled else "", run=run)
     if job.funded:
         _charge(run, until=ended_at or now, goes_on=ended_at is None)
     if was_cancelled:
-        run.give_notice_now(Run.Stop.CANCEL)
+        give_notice(run, Run.Stop.CANCEL, note=note)
     if ended_at:
         end_run(run, report, ended_at, job.pool.settings)
     else:
-        seat(run, report.gpus, now)
+        assign_gpus(run, report.gpus, now)
 
 
 def _charge(run: Run, *, until: datetime, goes_on: bool) -> None:
@@ -85,11 +88,14 @@ def _charge(run: Run, *, until: datetime, goes_on: bool) -> None:
     }
     run.funded = charging.charge_afterwards(pool, since=run.started_at, until=until, **payment) > 0
     if goes_on:
-        purse = load_purses(pool, pool.settled_at, project=job.project)[job.project_id]
-        rest_of_slice_s = max(0, int((run.slice_ends_at - until).total_seconds()))
-        run.funded = purse.free_balance >= job.gpus * max(1, rest_of_slice_s + job.grace_s)
+        project_funds = load_funds(pool, pool.settled_at, project=job.project)[job.project_id]
+        covered_until = run.started_at + timedelta(seconds=job.protection.covered_s)
+        rest_of_slice_s = max(0, int((covered_until - until).total_seconds()))
+        run.funded = project_funds.free_balance >= job.gpus * max(1, rest_of_slice_s + job.grace_s)
         if run.funded:
-            charging.start_charging(purse, slice_ends_at=run.slice_ends_at, grace_s=job.grace_s, **payment)
+            charging.start_charging(
+                project_funds, slice_ends_at=covered_until, grace_s=job.grace_s, **payment
+            )
         else:
             run.slice_ends_at = run.started_at
     run.save(update_fields=["funded", "slice_ends_at"])

@@ -6,19 +6,21 @@ from datetime import datetime
 from gpuportal.core.changes import assign
 from gpuportal.core.errors import Refused
 from gpuportal.core.models import Notification, User
-from gpuportal.core.notifications import tell
+from gpuportal.core.services.notifications import tell
 from scheduling.backends.submissions import Submission
-from scheduling.endings import end_job
+from scheduling.intake.adoption import Adopter, size_of
+from scheduling.jobs.ending.endings import end_job
+from scheduling.jobs.lifecycle import change_state
+from scheduling.jobs.waiting_for import WaitKind, WaitsFor
 from scheduling.models import Cluster, Job, Run
-from scheduling.services.adoption import Adopter, size_of
-from scheduling.snapshots import UNPLANNED_FIELDS
+from scheduling.selectors.snapshots import UNPLANNED_FIELDS
 
-# What `$0` is called inside a job.
+# Slurm's name for a running script (`$0`), and so the default name of a job sent with `sbatch $0`.
 SPOOLED_SCRIPT = "slurm_script"
 
 
 def take_in(cluster: Cluster, submissions: Sequence[Submission], now: datetime) -> dict[Submission, str]:
-    """Return what the engine should now show as each refusal, where that has changed."""
+    """Sync jobs with the engine's queue. Return each refusal text that changed ("" clears one)."""
     jobs = {job.submission_id: job for job in cluster.jobs.filter(in_engine=True).defer(*UNPLANNED_FIELDS)}
     arrivals = []
     for submission in submissions:
@@ -45,29 +47,34 @@ def take_in(cluster: Cluster, submissions: Sequence[Submission], now: datetime) 
 def _follow(job: Job, submission: Submission) -> None:
     if not job.is_queued:
         return
-    news: dict[str, object] = {"waits_for": submission.waits_for}
-    # Its owner can change it while the engine schedules by itself, and must not get more than is planned.
-    if not (submission.problem or submission.is_running) and submission.gpus != job.gpus:
-        news |= size_of(submission)
-    if changed := assign(job, news, allowed=news):
-        job.save(update_fields=changed)
+    _set_waits_for(job, submission.waits_for)
+    # An owner can resize a job while the engine schedules alone. Copy that, or it would exceed its plan.
+    if not (submission.problem or submission.is_running):
+        size = size_of(submission)
+        job.save(update_fields=assign(job, size, allowed=size))
+
+
+def _set_waits_for(job: Job, cause: WaitsFor | None) -> None:
+    if job.waits_for != cause:
+        job.waits_for = cause
+        job.save(update_fields=Job.WAIT_FIELDS)
 
 
 def _part_with(
     cluster: Cluster, jobs: Sequence[Job], submissions: Sequence[Submission], now: datetime
 ) -> None:
-    """These are no longer in the engine's queue."""
+    """Update jobs that have left the engine's queue: resubmitted, about to be requeued, or cancelled."""
     just_ended = {run.job_id: run for run in cluster.runs.filter(needs_clean_up=True)}
     for job in jobs:
         run = just_ended.get(job.pk) if job.is_queued else None
         if run and (copy := _copy_of(job, run, submissions)):
-            job.in_engine, job.state, job.ended_at = False, Job.State.PREEMPTED, now
-            job.note = f"On its notice it submitted itself again, as {copy.id}, so it was not put back."
-            job.save(update_fields=["in_engine", "state", "ended_at", "note"])
+            note = f"On its notice it submitted itself again, as {copy.id}, so it was not put back."
+            change_state(job, Job.State.PREEMPTED, at=now, note=note, run=run)
+            job.in_engine = False
+            job.save(update_fields=["in_engine"])
         elif run:
             # It exited on its notice. The dispatcher is about to put it back.
-            job.waits_for = f"It is being put back in the queue of {cluster}."
-            job.save(update_fields=["waits_for"])
+            _set_waits_for(job, WaitsFor(WaitKind.REQUEUE))
         elif job.state != Job.State.RUNNING:
             job.in_engine = False
             job.save(update_fields=["in_engine"])
@@ -76,7 +83,7 @@ def _part_with(
 
 
 def _copy_of(job: Job, run: Run, submissions: Sequence[Submission]) -> Submission | None:
-    """Some scripts answer their signal with `sbatch $0`. Requeued as well, the work would run twice."""
+    """Find a copy that the job submitted on its notice (`sbatch $0`). A requeue too would run it twice."""
     if not (run.noticed_at and run.ended_at):
         return None
     for each in submissions:

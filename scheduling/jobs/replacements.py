@@ -1,12 +1,12 @@
-"""Keeping a gang's place while one of its nodes is replaced. See also planner/replacing.py."""
+"""Keeping a gang's place while one of its nodes is replaced. See also planner/reservations/replacing.py."""
 
 from datetime import timedelta
 
 from django.db.models import Q
 
 from gpuportal.core import clock
-
-from .models import Replacement, Run
+from scheduling.models import Replacement, Run
+from scheduling.models.hardware import IS_UP
 
 
 def why_not_replaceable(run: Run) -> str:
@@ -18,8 +18,11 @@ def why_not_replaceable(run: Run) -> str:
 
 
 def keep_healthy_nodes(run: Run) -> bool:
-    """From the end of the run, or of its grace. Return whether any are kept: only if another is out."""
-    is_healthy = Q(reachable=True, drained_at=None, closed_because="") & ~Q(name=run.failed_node)
+    """Keep a gang's healthy nodes for it if some, but not all, are out. Return whether any are kept.
+
+    They are kept for `replacement_s` from now or, if the run is still leaving, from the end of its grace.
+    """
+    is_healthy = IS_UP & Q(faults={}) & ~Q(name=run.failed_node)
     healthy = list(run.nodes().filter(is_healthy).values_list("id", flat=True))
     if len(healthy) in (0, len(run.placement)) or why_not_replaceable(run):
         return False

@@ -1,11 +1,14 @@
 from .dispatching import Dispatcher, Estimate, Forecast, Heartbeat, Plan, Reservation
+from .events import JobEvent
 from .hardware import Cluster, Gpu, Node
 from .history import Demand, NodeState
+from .job_files import JobFiles
 from .jobs import Job, Sweep
 from .outside import OutsideRun
-from .repairs import Maintenance, Pause, Replacement
+from .repairs import Maintenance, Pause, Replacement, Trouble
 from .runs import Holding, Run
-from .settings import LongSlices, PoolSettings
+from .secrets import Secret
+from .settings import PoolSettings
 
 __all__ = [
     "Cluster",
@@ -17,7 +20,8 @@ __all__ = [
     "Heartbeat",
     "Holding",
     "Job",
-    "LongSlices",
+    "JobEvent",
+    "JobFiles",
     "Maintenance",
     "Node",
     "NodeState",
@@ -28,5 +32,7 @@ __all__ = [
     "Replacement",
     "Reservation",
     "Run",
+    "Secret",
     "Sweep",
+    "Trouble",
 ]

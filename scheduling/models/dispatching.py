@@ -69,6 +69,8 @@ class Forecast(models.Model):
     made_at = models.DateTimeField()
     # Unix seconds by job id. Null for a job that did not start before `looked_until`.
     starts = models.JSONField(default=dict, blank=True)
+    # The latest starts, likewise. A job is left out if nothing bounds its wait.
+    latest = models.JSONField(default=dict, blank=True)
     looked_until = models.DateTimeField()
 
     def __str__(self) -> str:
@@ -85,7 +87,10 @@ class Estimate(models.Model):
     asked_at = models.DateTimeField(default=clock.now, db_index=True)
     answered_at = models.DateTimeField(null=True, blank=True)
     starts_at = models.DateTimeField(null=True, blank=True)
+    latest_at = models.DateTimeField(null=True, blank=True)
     looked_until = models.DateTimeField(null=True, blank=True)
+    # The planner's `Why`, if the job waits for something that has no date.
+    obstacle = models.CharField(max_length=30, blank=True)
 
     def __str__(self) -> str:
         return f"Estimate {self.pk}"

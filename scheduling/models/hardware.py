@@ -1,24 +1,27 @@
 """Clusters, and the nodes and GPUs that their backends last reported."""
 
+from django.apps import apps
 from django.db import models
 from django.urls import reverse
 
 from budgets.models import Pool
+from gpuportal.core import clock
 from gpuportal.core.models import User
+from scheduling.backends import registry
+from scheduling.backends.kind import BackendKind
+
+from .keys import new_key
 
 
 class Cluster(models.Model):
     """Nodes of a pool behind one backend."""
 
-    class Backend(models.TextChoices):
-        LOCAL = "local", "This machine"
-        SLURM = "slurm"
-        KUBERNETES = "kubernetes"
-
     pool = models.ForeignKey(Pool, models.PROTECT, related_name="clusters")
     name = models.SlugField(max_length=40, unique=True)
-    backend = models.CharField(max_length=20, choices=Backend, default=Backend.LOCAL)
-    # Arguments for the backend: see scheduling/cluster_options.py.
+    # Marks what the portal starts there, since other portals and clusters may use the same engine.
+    key = models.CharField(max_length=40, default=new_key, editable=False)
+    backend = models.CharField(max_length=20, choices=registry.choices)
+    # Arguments for the backend: its kind declares them.
     options = models.JSONField(default=dict, blank=True)
     # Null while the portal only watches it.
     governed_since = models.DateTimeField(null=True, blank=True)
@@ -52,12 +55,33 @@ class Cluster(models.Model):
         return "handed back" if self.handed_back else "governed"
 
     @property
-    def runs_images(self) -> bool:
-        return self.backend == self.Backend.KUBERNETES
+    def kind(self) -> BackendKind:
+        return registry.KINDS[self.backend]
+
+    @property
+    def submit_command(self) -> str:
+        """For submitting to its engine directly, if the portal governs such jobs."""
+        return self.kind.submit_command.format_map(self.options) if self.is_governed else ""
 
     @property
     def is_virtual(self) -> bool:
         return bool(self.options.get("virtual_nodes"))
+
+
+# It answers, and neither on-call nor its engine has drained it.
+IS_UP = models.Q(reachable=True, drained_at=None, closed_because="")
+
+
+class NodeQuerySet(models.QuerySet["Node"]):
+    def in_service(self) -> "NodeQuerySet":
+        """Those that take new work now, if their cluster does."""
+        in_maintenance = apps.get_model("scheduling", "Maintenance").objects.at(clock.now())
+        return self.filter(IS_UP).exclude(pk__in=self.model.objects.filter(maintenance__in=in_maintenance))
+
+    def closed_by_faults(self) -> "NodeQuerySet":
+        """See `Node.is_closed_by_fault`."""
+        faulty = self.exclude(faults={}).filter(cluster__governed_since__isnull=False)
+        return faulty.exclude(cluster__backend__in=registry.where_portal_picks_gpus())
 
 
 class Node(models.Model):
@@ -89,6 +113,10 @@ class Node(models.Model):
     emptied_at = models.DateTimeField(null=True, blank=True)
     # A fault from before this has been dealt with, however late it is reported.
     resumed_at = models.DateTimeField(null=True, blank=True)
+    # {"0": ["Xid 79, fell off the bus"]}: by GPU index, all that went wrong since it was last repaired.
+    faults = models.JSONField(default=dict, blank=True)
+
+    objects = NodeQuerySet.as_manager()
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["cluster", "name"], name="one_node_per_name")]
@@ -103,6 +131,25 @@ class Node(models.Model):
     def is_draining(self) -> bool:
         return bool(self.drained_at or self.closed_because)
 
+    @property
+    def is_closed_by_fault(self) -> bool:
+        """An engine picks a run's GPUs itself, so the only way to keep runs off one is to start none here."""
+        return bool(self.faults) and self.cluster.is_governed and not self.cluster.kind.portal_picks_gpus
+
+    @property
+    def fault_count(self) -> int:
+        return sum(map(len, self.faults.values()))
+
+    @property
+    def fault_sentences(self) -> list[str]:
+        return [self.describe_fault(index) for index in sorted(map(int, self.faults))]
+
+    def fault_of(self, index: int) -> str:
+        return "; ".join(self.faults.get(str(index), ()))
+
+    def describe_fault(self, index: int) -> str:
+        return f"GPU {index} of {self}: {self.fault_of(index)}."
+
 
 class Gpu(models.Model):
     node = models.ForeignKey(Node, models.PROTECT, related_name="gpus")
@@ -110,6 +157,7 @@ class Gpu(models.Model):
     uuid = models.CharField(max_length=100)
     model = models.CharField(max_length=100)
     virtual = models.BooleanField(default=False)
+    # Its backend reports it as working, and it is not among its node's faults.
     healthy = models.BooleanField(default=True)
     # Work on it that the portal did not start, or empty.
     outside_holder = models.TextField(blank=True)

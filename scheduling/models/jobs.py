@@ -1,31 +1,61 @@
 """What researchers submit."""
 
-from django.conf import settings
-from django.core.validators import MaxLengthValidator, MaxValueValidator, MinValueValidator, RegexValidator
+from collections.abc import Mapping
+from dataclasses import astuple
+from datetime import datetime
+
 from django.db import models
 from django.db.models import Q
 from django.urls import reverse
 
 from budgets.models import Account, Pool
-from gpuportal import limits
 from gpuportal.core import clock
+from gpuportal.core.encryption import CiphertextField, decrypt, encrypt
 from gpuportal.core.models import User
+from scheduling.jobs.protection import Protection, protection_of
+from scheduling.jobs.waiting_for import WaitKind, WaitsFor
 
+from . import job_columns as columns
 from .hardware import Cluster
+from .keys import new_key
 
-HIGHEST_PRIORITY = 1000
+
+class HasVariables(models.Model):
+    variable_names = models.JSONField(default=list, blank=True)
+    # Emptied some time after the end. The names stay.
+    encrypted_variables = CiphertextField(blank=True)
+
+    class Meta:
+        abstract = True
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """Raises Unreadable if their key is gone."""
+        return decrypt(self.encrypted_variables, empty={})
+
+    @variables.setter
+    def variables(self, variables: Mapping[str, str]) -> None:
+        self.variable_names, self.encrypted_variables = sorted(variables), encrypt(variables)
+
+    @property
+    def are_variables_erased(self) -> bool:
+        return bool(self.variable_names) and not self.encrypted_variables
 
 
-class Sweep(models.Model):
-    """Jobs that were submitted together, and differ only in name, command or variables."""
+class Sweep(HasVariables):
+    """Jobs that were submitted together, and differ only in name, command or variables.
+
+    It holds what would be large if each job had a copy.
+    """
 
     owner = models.ForeignKey(User, models.PROTECT, related_name="sweeps")
+    excluded_nodes = models.JSONField(default=list, blank=True)
 
     def __str__(self) -> str:
         return f"Sweep #{self.pk}"
 
 
-class Job(models.Model):
+class Job(HasVariables):
     class State(models.TextChoices):
         WAITING = "waiting"
         HELD = "held", "On hold"
@@ -35,68 +65,56 @@ class Job(models.Model):
         CANCELLED = "cancelled"
         PREEMPTED = "preempted"  # for good, because it is not resumable
 
-    class Signal(models.TextChoices):
-        TERM = "SIGTERM", "SIGTERM and the file"
-        INT = "SIGINT", "SIGINT and the file"
-        USR1 = "SIGUSR1", "SIGUSR1 and the file"
-        USR2 = "SIGUSR2", "SIGUSR2 and the file"
-        NONE = "none", "The file alone"
-
     QUEUED = (State.WAITING, State.HELD)
     OPEN = (*QUEUED, State.RUNNING)
+    WAIT_FIELDS = ("wait_kind", "wait_subject", "wait_until")
 
-    name = models.CharField(max_length=100, blank=True)
+    # Names it to a backend, and so names its checkpoint folder.
+    key = models.CharField(max_length=40, unique=True, default=new_key, editable=False)
+    name = columns.text("name")
     owner = models.ForeignKey(User, models.PROTECT, related_name="jobs")
     project = models.ForeignKey(Account, models.PROTECT, related_name="jobs")
     pool = models.ForeignKey(Pool, models.PROTECT, related_name="jobs")
-    # The one that it must run on: by choice, or because it has run there and its checkpoints are there.
+    asked_cluster = models.ForeignKey(Cluster, models.PROTECT, null=True, blank=True, related_name="+")
+    # The one that it must run on: as asked, or because it has run there and its checkpoints are there.
     cluster = models.ForeignKey(Cluster, models.PROTECT, null=True, blank=True, related_name="jobs")
     sweep = models.ForeignKey(Sweep, models.PROTECT, null=True, blank=True, related_name="jobs")
 
-    image = models.CharField(
-        max_length=500,
-        blank=True,
-        validators=[RegexValidator(r"\A[A-Za-z0-9][\w./:@+-]*\Z", "That is not the name of an image.")],
-    )
-    command = models.TextField(blank=True, validators=[MaxLengthValidator(limits.COMMAND_CHARACTERS)])
-    # Instead of a command: one of scheduling/built_in.py.
-    built_in = models.CharField(max_length=30, blank=True)
-    working_directory = models.CharField(max_length=4096, blank=True)
-    environment = models.JSONField(default=dict, blank=True)
+    # What its owner asked for: see job_spec.py.
+    image = columns.text("image")
+    command = columns.text("command")
+    built_in = columns.text("built_in")
+    working_directory = columns.text("working_directory")
+    # Its own variables come on top of its sweep's, unless its owner has since replaced them all.
+    has_sweeps_variables = models.BooleanField(default=False)
+    # The names of its owner's secrets that it asks for.
+    secrets = models.JSONField(default=list, blank=True)
+    # By which secret values are found in its logs: see run_logs/masks.py.
+    encrypted_log_masks = CiphertextField(blank=True)
 
-    gpus = models.PositiveIntegerField(
-        "GPUs", validators=[MinValueValidator(1), MaxValueValidator(1_000_000)]
-    )
-    # 0 lets the planner divide them over the fewest nodes.
-    gpus_per_node = models.PositiveSmallIntegerField(
-        "GPUs per node", default=0, validators=[MaxValueValidator(1024)]
-    )
-    # For these two, 0 means the node's own proportion.
-    cpus_per_gpu = models.PositiveSmallIntegerField(
-        "CPUs per GPU", default=0, validators=[MaxValueValidator(1024)]
-    )
-    memory_gb_per_gpu = models.FloatField(
-        default=0, validators=[MinValueValidator(0), MaxValueValidator(16_384)]
-    )
+    gpus = columns.whole_number("gpus")
+    gpus_per_node = columns.whole_number("gpus_per_node")
+    cpus_per_gpu = columns.whole_number("cpus_per_gpu")
+    memory_gb_per_gpu = columns.number("memory_gb_per_gpu")
     labels = models.JSONField(default=list, blank=True)
     excluded_nodes = models.JSONField(default=list, blank=True)
 
-    slice_s = models.PositiveIntegerField()
+    # None for an uninterrupted job: see jobs/protection.py.
+    slice_s = models.PositiveIntegerField(null=True, blank=True)
     grace_s = models.PositiveIntegerField()
     # A job that was submitted to the engine has whatever it asked the engine for.
-    notice_signal = models.CharField(max_length=20, choices=Signal, default=Signal.TERM)
-    resumable = models.BooleanField(default=True)
+    notice_signal = columns.text("notice_signal")
+    resumable = columns.switch("resumable")
+    # Its owner said so, and did not just take the default. An exit with 0 on a notice is then a preemption.
+    says_resumable = models.BooleanField(default=False)
     # What its owner asked for. Out of budget, a funded job still runs as spare.
-    funded = models.BooleanField(default=True)
-    priority = models.IntegerField(
-        default=0, validators=[MinValueValidator(-HIGHEST_PRIORITY), MaxValueValidator(HIGHEST_PRIORITY)]
-    )
+    funded = columns.switch("funded")
+    priority = columns.whole_number("priority")
     # Over all its runs together.
     time_limit_s = models.PositiveIntegerField(null=True, blank=True)
-    retries = models.PositiveSmallIntegerField(default=0, validators=[MaxValueValidator(100)])
+    retries = columns.whole_number("retries")
 
     state = models.CharField(max_length=20, choices=State, default=State.WAITING)
-    submission_key = models.CharField(max_length=100, blank=True)
     # Also its place in the queue, which it keeps for life.
     submitted_at = models.DateTimeField(default=clock.now, db_index=True)
     requeued_at = models.DateTimeField(null=True, blank=True)
@@ -104,9 +122,15 @@ class Job(models.Model):
     exit_code = models.IntegerField(null=True, blank=True)
     # Why it ended or backs off, when the state alone does not say.
     note = models.TextField(blank=True)
+    # What the engine said about that. It can quote the command or the image, so it is as private as they are.
+    engine_error = models.TextField(blank=True)
     run_count = models.PositiveIntegerField(default=0)
-    # How long its ended runs lasted.
+    # How much of its time limit its ended runs have used.
     ran_s = models.PositiveBigIntegerField(default=0)
+    # Whether any of its ended runs was seen to save.
+    has_saved = models.BooleanField(default=False)
+    # The length of a run that a preemption has thrown away since its last save. It is then uninterrupted.
+    lost_run_s = models.PositiveBigIntegerField(default=0)
     retries_used = models.PositiveSmallIntegerField(default=0)
     # Failed starts and lost runs in a row, the nodes that they happened on, and when to try again.
     failed_starts = models.PositiveSmallIntegerField(default=0)
@@ -116,24 +140,24 @@ class Job(models.Model):
     # For a job that was submitted to an engine directly: its id there, and whether it is still there.
     submission_id = models.CharField(max_length=40, blank=True)
     in_engine = models.BooleanField(default=False)
-    # Why the engine would not start it now, such as a dependency. The planner is not shown it meanwhile.
-    waits_for = models.TextField(blank=True)
+    # Why it cannot start now, such as a dependency: see `waits_for`. The planner is not shown it meanwhile.
+    wait_kind = models.CharField(max_length=20, blank=True)
+    wait_subject = models.TextField(blank=True)
+    wait_until = models.DateTimeField(null=True, blank=True)
     # How long the engine lets one run of it last.
     engine_limit_s = models.PositiveIntegerField(null=True, blank=True)
     # How its slice and grace came from what it asked the engine for.
     terms_note = models.TextField(blank=True)
 
     class Meta:
-        indexes = [models.Index(fields=["pool", "state"]), models.Index(fields=["owner", "state"])]
+        indexes = [
+            models.Index(fields=["pool", "state"]),
+            models.Index(fields=["owner", "state"]),
+            models.Index(fields=["pool", "ended_at", "id"]),
+        ]
         constraints = [
             models.UniqueConstraint(
                 fields=["cluster", "submission_id"], condition=Q(in_engine=True), name="one_job_per_engine_id"
-            ),
-            models.UniqueConstraint(
-                fields=["owner", "submission_key"],
-                condition=~Q(submission_key=""),
-                name="one_job_per_submission",
-                violation_error_message="This job was already submitted.",
             ),
         ]
 
@@ -143,10 +167,40 @@ class Job(models.Model):
     def get_absolute_url(self) -> str:
         return reverse("job", args=[self.pk])
 
+    @staticmethod
+    def could_start(now: datetime) -> Q:
+        """The jobs that the planner is shown: they wait for nothing but GPUs."""
+        return Q(Q(not_before=None) | Q(not_before__lte=now), state=Job.State.WAITING, wait_kind="")
+
     @property
-    def key(self) -> str:
-        """Names it to a backend, which more than one portal may use."""
-        return f"{settings.INSTALL_ID}-{self.pk}"
+    def environment(self) -> dict[str, str]:
+        """Its variables, without named secrets. Raises Unreadable if their key is gone."""
+        return {name: value for each in self._variable_sources for name, value in each.variables.items()}
+
+    @environment.setter
+    def environment(self, variables: Mapping[str, str]) -> None:
+        self.variables, self.has_sweeps_variables = variables, False
+
+    @property
+    def environment_names(self) -> list[str]:
+        return sorted({name for each in self._variable_sources for name in each.variable_names})
+
+    @property
+    def is_environment_erased(self) -> bool:
+        return any(each.are_variables_erased for each in self._variable_sources)
+
+    @property
+    def _variable_sources(self) -> list[HasVariables]:
+        return [self.sweep, self] if self.has_sweeps_variables and self.sweep else [self]
+
+    @property
+    def all_excluded_nodes(self) -> list[str]:
+        return [*self.excluded_nodes, *(self.sweep.excluded_nodes if self.sweep else [])]
+
+    @property
+    def full_note(self) -> str:
+        """Only for those who may see its command."""
+        return f"{self.note} {self.engine_error}".strip()
 
     @property
     def is_queued(self) -> bool:
@@ -157,15 +211,35 @@ class Job(models.Model):
         return self.state in self.OPEN
 
     @property
+    def needs_answer(self) -> bool:
+        """Whether it is on hold because the portal cannot tell if its last run finished it."""
+        return self.state == self.State.HELD and self.wait_kind == WaitKind.ANSWER
+
+    @property
+    def waits_for(self) -> WaitsFor | None:
+        return (
+            WaitsFor(WaitKind(self.wait_kind), self.wait_subject, self.wait_until) if self.wait_kind else None
+        )
+
+    @waits_for.setter
+    def waits_for(self, cause: WaitsFor | None) -> None:
+        self.wait_kind, self.wait_subject, self.wait_until = astuple(cause) if cause else ("", "", None)
+
+    @property
+    def protection(self) -> Protection:
+        """Of its next run."""
+        return protection_of(self, self.pool.settings.for_planner())
+
+    @property
     def set_aside(self) -> int:
         """The GPU-seconds that the budget must cover for a funded start."""
-        return self.gpus * (self.slice_s + self.grace_s)
+        return self.gpus * (self.protection.covered_s + self.grace_s)
 
     def can_run_on(self, cluster: Cluster) -> bool:
-        if self.built_in and cluster.backend != Cluster.Backend.LOCAL:
+        if self.built_in and not cluster.kind.is_on_portal_host:
             return False
         return (
             cluster.is_governed
             and self.cluster_id in (None, cluster.pk)
-            and bool(self.image) == cluster.runs_images
+            and bool(self.image) == cluster.kind.runs_images
         )

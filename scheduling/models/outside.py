@@ -34,6 +34,10 @@ class OutsideRun(models.Model):
     nodes = models.JSONField(default=list)
     started_at = models.DateTimeField()
     ended_at = models.DateTimeField(null=True, blank=True)
+    # When its engine will end it at its time limit, if it has one.
+    ends_by = models.DateTimeField(null=True, blank=True)
+    # For a run of the portal's own that the database lacks, as after a restore.
+    job_key = models.CharField(max_length=60, blank=True)
 
     objects = OutsideRunQuerySet.as_manager()
 

@@ -1,4 +1,4 @@
-"""What on-call has planned or set going."""
+"""What on-call has planned or set going, and what they are to look into."""
 
 from datetime import datetime
 
@@ -14,15 +14,18 @@ from .jobs import Job
 
 
 class MaintenanceQuerySet(models.QuerySet["Maintenance"]):
+    def not_called_off(self) -> "MaintenanceQuerySet":
+        return self.filter(called_off=False)
+
     def at(self, moment: datetime) -> "MaintenanceQuerySet":
-        return self.filter(starts_at__lte=moment, ends_at__gt=moment)
+        return self.not_called_off().filter(starts_at__lte=moment, ends_at__gt=moment)
 
     def not_over(self) -> "MaintenanceQuerySet":
-        return self.filter(ends_at__gt=clock.now()).order_by("starts_at")
+        return self.not_called_off().filter(ends_at__gt=clock.now()).order_by("starts_at")
 
 
 class Maintenance(models.Model):
-    """A window in which some nodes are out of service. One that is called off before it starts is deleted."""
+    """A window in which some nodes are out of service."""
 
     pool = models.ForeignKey(Pool, models.PROTECT, related_name="maintenance")
     nodes = models.ManyToManyField(Node, related_name="maintenance")
@@ -30,6 +33,8 @@ class Maintenance(models.Model):
     ends_at = models.DateTimeField(db_index=True)
     reason = models.TextField()
     planned_by = models.ForeignKey(User, models.PROTECT, related_name="+")
+    # It is then kept only for the history of its nodes.
+    called_off = models.BooleanField(default=False)
 
     objects = MaintenanceQuerySet.as_manager()
 
@@ -37,10 +42,14 @@ class Maintenance(models.Model):
         verbose_name_plural = "maintenance"
 
     def __str__(self) -> str:
-        return f"Maintenance in {self.pool} from {clock.format_moment(self.starts_at)}"
+        return f"Maintenance in {self.pool} from {self.span}"
 
     def get_absolute_url(self) -> str:
         return reverse("repairs", query={"pool": self.pool.name})
+
+    @property
+    def span(self) -> str:
+        return f"{clock.format_in_full(self.starts_at)} to {clock.format_in_full(self.ends_at)}"
 
     @property
     def has_begun(self) -> bool:
@@ -69,3 +78,18 @@ class Replacement(models.Model):
 
     def __str__(self) -> str:
         return f"Replacement for job #{self.job_id}"
+
+
+class Trouble(models.Model):
+    """Something that keeps going wrong, for as long as it does. See scheduling/monitoring/troubles.py."""
+
+    key = models.CharField(max_length=100, primary_key=True)
+    since = models.DateTimeField(default=clock.now)
+    last_at = models.DateTimeField(default=clock.now)
+    times = models.PositiveIntegerField(default=0)
+    # What on-call was told. Empty until they are.
+    text = models.TextField(blank=True)
+    link = models.CharField(max_length=200, blank=True)
+
+    def __str__(self) -> str:
+        return self.key

@@ -1,15 +1,15 @@
 """A job's runs, and the GPUs that each held."""
 
-from datetime import datetime, timedelta
-
 from django.db import models
 from django.db.models import Q
 
 from gpuportal.core import clock
 from scheduling.backends.protocol import RunRef
+from scheduling.jobs.protection import limit_left_s
 
 from .hardware import Cluster, Gpu, Node
 from .jobs import Job
+from .keys import new_token
 
 
 class RunQuerySet(models.QuerySet["Run"]):
@@ -31,6 +31,7 @@ class Run(models.Model):
         REPLACEMENT = "replacement"  # of one of its nodes
         EMERGENCY = "emergency"
         PARKED = "parked"
+        OWNER_GONE = "owner_gone"  # deactivated, or no longer in its project
 
     class Outcome(models.TextChoices):
         FINISHED = "finished"
@@ -41,11 +42,16 @@ class Run(models.Model):
         FAILED_TO_START = "failed_to_start", "Failed to start"
         LOST = "lost"
         REQUEUED = "requeued"  # through the engine, without the portal
+        UNCLEAR = "unclear", "May have finished"  # until its owner says
 
     job = models.ForeignKey(Job, models.PROTECT, related_name="runs")
     number = models.PositiveIntegerField()
-    # Stored, because a backend must still know the run if the install's id changes.
+    # Names it to its backend: its job's key, a dash, and a part of its own.
     key = models.CharField(max_length=60, unique=True)
+    # In the address at which it reports its saves.
+    save_token = models.CharField(
+        max_length=150, default=new_token, blank=True, db_index=True, editable=False
+    )
     cluster = models.ForeignKey(Cluster, models.PROTECT, related_name="runs")
     # Its files stay that account's, even if its owner is given another.
     unix_account = models.CharField(max_length=32, blank=True)
@@ -53,7 +59,10 @@ class Run(models.Model):
     placement = models.JSONField()
 
     started_at = models.DateTimeField(db_index=True)
+    # Until when it is protected, whether by a slice or as uninterrupted.
     slice_ends_at = models.DateTimeField()
+    # For an uninterrupted run: how long it is to be protected, so long as it is funded and not parked.
+    protection_s = models.PositiveBigIntegerField(null=True, blank=True)
     # Whether it is being charged now, or was when it ended.
     funded = models.BooleanField()
     quick = models.BooleanField(default=False)
@@ -77,7 +86,13 @@ class Run(models.Model):
     # Set by `metrics`, once all of its GPUs have been idle for long enough to flag it.
     parked_since = models.DateTimeField(null=True, blank=True)
 
+    # What its owner has been warned of: that it has saved nothing, and how long ahead that hours run out.
+    warned_unsaved = models.BooleanField(default=False)
+    warned_ahead_s = models.PositiveIntegerField(default=0)
+
     stop = models.CharField(max_length=20, choices=Stop, blank=True)
+    # Causes that came during its grace, such as a cancellation. They bear on what becomes of the job.
+    later_stops = models.JSONField(default=list, blank=True)
     stop_reason = models.JSONField(null=True, blank=True)
     noticed_at = models.DateTimeField(null=True, blank=True)
     kill_at = models.DateTimeField(null=True, blank=True)
@@ -86,7 +101,9 @@ class Run(models.Model):
     ended_at = models.DateTimeField(null=True, blank=True, db_index=True)
     outcome = models.CharField(max_length=20, choices=Outcome, blank=True)
     exit_code = models.IntegerField(null=True, blank=True)
+    # In the portal's own words, and in the engine's. Those are for people who may see the job's command.
     error = models.TextField(blank=True)
+    engine_error = models.TextField(blank=True)
     # The name of the node whose rank failed first, or whose hardware did.
     failed_node = models.CharField(max_length=253, blank=True)
     # A GPU of its own had a hardware fault, so a failure is not the job's doing.
@@ -95,6 +112,8 @@ class Run(models.Model):
     saved = models.BooleanField(null=True, blank=True)
     # When the job last reported that it had saved.
     saved_at = models.DateTimeField(null=True, blank=True)
+    # A preemption undid its work from this moment on.
+    thrown_away_since = models.DateTimeField(null=True, blank=True)
     # It has ended, and its backend has yet to be told that this is stored.
     needs_clean_up = models.BooleanField(default=False)
 
@@ -154,6 +173,29 @@ class Run(models.Model):
         return clock.seconds_between(self.started_at, self.ended_at or clock.now())
 
     @property
+    def is_uninterrupted(self) -> bool:
+        return self.protection_s is not None
+
+    @property
+    def protection_word(self) -> str:
+        """What people are told ends at `slice_ends_at`."""
+        return "protection" if self.is_uninterrupted else "slice"
+
+    @property
+    def ends_while_protected(self) -> bool:
+        limit_s = limit_left_s(self.job)
+        return limit_s is not None and limit_s <= clock.seconds_between(self.started_at, self.slice_ends_at)
+
+    @property
+    def stops(self) -> set[str]:
+        return {self.stop, *self.later_stops} - {""}
+
+    @property
+    def thrown_away_s(self) -> int:
+        since = self.thrown_away_since
+        return max(0, clock.seconds_between(since, self.ended_at)) if since and self.ended_at else 0
+
+    @property
     def unsaved_s(self) -> int:
         """How much of it would be lost if it ended now, as far as the job has said."""
         return 0 if self.ended_at else clock.seconds_between(self.saved_at or self.started_at, clock.now())
@@ -173,18 +215,6 @@ class Run(models.Model):
         if not self.funded:
             return "spare"
         return "in_slice" if clock.now() < self.slice_ends_at else "past_slice"
-
-    def give_notice(self, stop: "Run.Stop", *, now: datetime, kill_at: datetime) -> None:
-        """Store the intent to stop it. The dispatcher passes that to the backend."""
-        self.stop = stop
-        if self.kill_at is None:
-            self.noticed_at, self.kill_at = now, kill_at
-        self.save(update_fields=["stop", "stop_reason", "error", "failed_node", "noticed_at", "kill_at"])
-
-    def give_notice_now(self, stop: "Run.Stop") -> None:
-        """The same, with the grace that a preemption would give it."""
-        now, grace_s = clock.now(), self.job.pool.settings.grace_of(self.job.grace_s, funded=self.funded)
-        self.give_notice(stop, now=now, kill_at=now + timedelta(seconds=grace_s))
 
 
 class Holding(models.Model):

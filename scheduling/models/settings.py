@@ -6,8 +6,8 @@ from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 
-from budgets.models import Account, Pool
-from gpuportal.core.durations import DAY, HOUR
+from budgets.models import Pool
+from gpuportal.core.lib.durations import DAY, HOUR
 from scheduling.planner.snapshot import Settings
 
 _DEFAULTS = Settings()
@@ -20,13 +20,29 @@ class PoolSettings(models.Model):
 
     min_slice_s = models.PositiveIntegerField("shortest slice", default=300, validators=_AT_LEAST_ONE)
     max_slice_s = models.PositiveIntegerField("longest slice", default=_DEFAULTS.max_slice_s)
-    max_long_slice_s = models.PositiveIntegerField(
-        "longest slice that a manager can allow", default=72 * HOUR
+    default_limit_s = models.PositiveIntegerField(
+        "protection of an uninterrupted job that names no time limit",
+        default=_DEFAULTS.default_limit_s,
+        validators=_AT_LEAST_ONE,
+        help_text="After that it runs on, like a run past its slice.",
     )
-    long_slice_percent = models.FloatField(
-        "percent of the pool that long slices may hold",
-        default=_DEFAULTS.long_slice_percent,
+    max_limit_s = models.PositiveIntegerField(
+        "longest time limit of an uninterrupted job",
+        null=True,
+        blank=True,
+        validators=_AT_LEAST_ONE,
+        help_text="A job that asks for more is refused. If empty, there is no longest.",
+    )
+    covered_s = models.PositiveIntegerField(
+        "an uninterrupted job starts if the budget covers",
+        default=_DEFAULTS.covered_s,
+        validators=_AT_LEAST_ONE,
+    )
+    kept_for_absent_percent = models.FloatField(
+        "percent of an absent account's weight that uninterrupted jobs leave",
+        default=_DEFAULTS.kept_for_absent_percent,
         validators=_PERCENT,
+        help_text="Higher lets a returning team start sooner, and leaves more GPUs idle while nobody slices.",
     )
     max_grace_s = models.PositiveIntegerField("longest grace", default=300)
     spare_max_grace_s = models.PositiveIntegerField(
@@ -50,6 +66,12 @@ class PoolSettings(models.Model):
         default=_DEFAULTS.patience_s,
         help_text="While short runs come and go, "
         "a job waits up to this long for free GPUs before it preempts.",
+    )
+
+    gang_wait_s = models.PositiveIntegerField(
+        "longest wait of a gang within its share",
+        default=_DEFAULTS.gang_wait_s,
+        help_text="If slices would keep it waiting for longer, smaller runs past their slices move aside.",
     )
 
     quick_max_gpus = models.PositiveSmallIntegerField(
@@ -119,12 +141,12 @@ class PoolSettings(models.Model):
         return f"Settings of {self.pool}"
 
     def clean(self) -> None:
-        if None in (self.min_slice_s, self.max_slice_s, self.max_long_slice_s):
+        if None in (self.min_slice_s, self.max_slice_s):
             return
         if self.max_slice_s < self.min_slice_s:
             raise ValidationError({"max_slice_s": "It cannot be below the shortest slice."})
-        if self.max_long_slice_s < self.max_slice_s:
-            raise ValidationError({"max_long_slice_s": "It cannot be below the longest slice."})
+        if self.max_limit_s and self.max_limit_s < self.max_slice_s:
+            raise ValidationError({"max_limit_s": "It cannot be below the longest slice."})
 
     @classmethod
     def names(cls) -> list[str]:
@@ -135,31 +157,12 @@ class PoolSettings(models.Model):
         """An hour, unless the pool's slices are all longer or all shorter than that."""
         return max(self.min_slice_s, HOUR) if self.max_slice_s >= HOUR else self.min_slice_s
 
+    @property
+    def usual_grace_s(self) -> int:
+        return min(60, self.max_grace_s)
+
     def for_planner(self) -> Settings:
         return Settings(**{field.name: getattr(self, field.name) for field in dataclasses.fields(Settings)})
 
     def grace_of(self, grace_s: int, *, funded: bool) -> int:
         return grace_s if funded else min(grace_s, self.spare_max_grace_s)
-
-    def longest_slice_for(self, project: Account) -> int:
-        allowed = LongSlices.objects.filter(pool=self.pool_id, project=project).first()
-        return (
-            max(self.max_slice_s, min(allowed.slice_s, self.max_long_slice_s))
-            if allowed
-            else self.max_slice_s
-        )
-
-
-class LongSlices(models.Model):
-    """A manager's leave for a project to use long slices, for work that cannot checkpoint."""
-
-    pool = models.ForeignKey(Pool, models.CASCADE, related_name="+")
-    project = models.ForeignKey(Account, models.CASCADE, related_name="long_slices")
-    slice_s = models.PositiveIntegerField()
-
-    class Meta:
-        verbose_name_plural = "long slices"
-        constraints = [models.UniqueConstraint(fields=["pool", "project"], name="one_leave_per_project")]
-
-    def __str__(self) -> str:
-        return f"Long slices for {self.project} in {self.pool}"

@@ -5,9 +5,8 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from budgets.models import Pool
 from gpuportal.core import audit, clock
 from gpuportal.core.models import Notification, User
-from gpuportal.core.notifications import notify
-
-from .models import Gpu, Holding, Node, Run
+from gpuportal.core.services.notifications import notify
+from scheduling.models import Gpu, Holding, Node, Run
 
 
 def on_call() -> QuerySet[User]:
@@ -16,15 +15,16 @@ def on_call() -> QuerySet[User]:
     return active.filter(is_on_call=True) or active.filter(is_superuser=True)
 
 
-def alert(text: str, *, link: str, key: str = "") -> None:
-    notify(on_call(), Notification.Kind.ALERT, text, link=link, key=key)
+def alert(text: str, *, link: str, key: str = "", private: str = "") -> None:
+    notify(on_call(), Notification.Kind.ALERT, text, link=link, key=key, private=private)
 
 
 def alert_of_failed_gang(run: Run) -> None:
-    how = run.error or f"It exited with code {run.exit_code}."
+    how = run.error or ("" if run.exit_code is None else f"It exited with code {run.exit_code}.")
     first = f" The first to fail was {run.failed_node}." if run.failed_node else ""
     gang = f"{run.job}, a gang of {len(run.placement)} nodes in {run.cluster}"
-    alert(f"{gang}: {run.get_outcome_display().lower()}. {how}{first}", link=run.job.get_absolute_url())
+    text = f"{gang}: {run.get_outcome_display().lower()}. {how}".strip() + first
+    alert(text, link=run.job.get_absolute_url(), private=run.engine_error)
     audit.record("job.gang_failed", run.job, actor=None, run=run.number, node=run.failed_node)
 
 

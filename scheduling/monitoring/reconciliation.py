@@ -6,32 +6,26 @@ Each comparison is one statement, so it sees one moment without a lock, and hold
 from collections.abc import Iterator
 from typing import Any
 
-from django.db import transaction
-from django.db.models import Exists, F, FloatField, Func, OuterRef, Q, QuerySet, Subquery, Value
+from django.db.models import Case, Exists, F, FloatField, Func, OuterRef, Q, QuerySet, Subquery, Value, When
 from django.db.models.functions import Coalesce, Least
 
-from budgets import ledger
-from budgets.locking import lock_pool
-from budgets.models import Account, Allocation, FundedInterval, LedgerEntry, Pool, Rate
-from budgets.room import SECONDS_TOLERANCE, require_children_fit
-from gpuportal.core import audit, clock
+from budgets.accounting import ledger
+from budgets.accounting.capacity import SECONDS_TOLERANCE
+from budgets.accounting.reconciliation import broken_rules
+from budgets.models import Allocation, FundedInterval, LedgerEntry, Pool, Rate
 from gpuportal.core.database import Seconds
-from gpuportal.core.errors import Refused
-
-from .models import Run
+from scheduling.models import Run
 
 LENGTH = Seconds("ends_at") - Seconds("starts_at")
-# For these the slice is given back, so it may have no payer.
-REFUNDED = Q(outcome__in=[Run.Outcome.FAILED_TO_START, Run.Outcome.LOST]) | Q(
-    stop__in=[Run.Stop.EMERGENCY, Run.Stop.REPLACEMENT]
-)
+# With what was then refunded.
+FUNDED_LENGTH = Seconds(Coalesce("refunded_until", "ends_at")) - Seconds("starts_at")
 
 
 def differences_in(pool: Pool) -> Iterator[str]:
     yield from _balances(pool)
     yield from _charges_against_runs(pool)
     yield from _unpaid_slices(pool)
-    yield from _rule_1(pool)
+    yield from broken_rules(pool)
 
 
 def _balances(pool: Pool) -> Iterator[str]:
@@ -88,28 +82,19 @@ def _unpaid_slices(pool: Pool) -> Iterator[str]:
     """A run that starts funded pays for its slice, whatever then happens to its budget."""
     intervals = FundedInterval.objects.filter(run_id=OuterRef("pk"))
     with_a_slice = intervals.filter(starts_at=OuterRef("started_at"), slice_ends_at__gt=F("starts_at"))
-    runs = Run.objects.filter(job__pool=pool).exclude(REFUNDED)
+    runs = Run.objects.filter(job__pool=pool)
     for run in runs.filter(~Exists(intervals), funded=True).iterator():
         yield f"{run} is funded, and no allocation pays for it."
-    owed_s = Seconds(Least("slice_ends_at", "ended_at")) - Seconds("started_at")
+    # An uninterrupted run sets aside only the first part of its protection.
+    owed_until = Case(
+        When(protection_s=None, then=Least("slice_ends_at", "ended_at")),
+        default=Least("slice_ends_at", "ended_at", Subquery(with_a_slice.values("slice_ends_at")[:1])),
+    )
+    owed_s = Seconds(owed_until) - Seconds("started_at")
     ended = runs.filter(Exists(with_a_slice), ended_at__isnull=False)
-    short = ended.annotate(unpaid_s=owed_s - _total(intervals, LENGTH)).filter(unpaid_s__gt=0)
+    short = ended.annotate(unpaid_s=owed_s - _total(intervals, FUNDED_LENGTH)).filter(unpaid_s__gt=0)
     for pk, unpaid_s in short.values_list("pk", "unpaid_s"):
         yield f"{runs.get(pk=pk)} has not paid for {unpaid_s:,.0f} seconds of its slice."
-
-
-def _rule_1(pool: Pool) -> Iterator[str]:
-    in_force = Rate.objects.filter(allocation__pool=pool, ends_at__gt=clock.now())
-    for parent in Account.objects.filter(pk__in=in_force.values("parent")):
-        # A pool may shrink below what was granted. All weights then shrink with it.
-        oldest = in_force.filter(parent=parent).earliest("made_at").made_at
-        if parent.is_root and audit.history(pool).filter(action="pool.resize", at__gte=oldest).exists():
-            continue
-        try:
-            with transaction.atomic():
-                require_children_fit(parent, lock_pool(pool.pk))
-        except Refused as refusal:
-            yield f"Rule 1 is broken. {refusal}"
 
 
 def _total(rows: QuerySet[Any], amount: Any) -> Coalesce:

@@ -6,12 +6,12 @@ from django.db import transaction
 
 from gpuportal.core import audit, clock
 from gpuportal.core.background import for_each
-from gpuportal.core.durations import format_duration
+from gpuportal.core.lib.durations import format_duration
+from scheduling.backends.protocol import BackendError
+from scheduling.connections import backend_of
+from scheduling.models import Run
 
 from .alerts import alert
-from .backends.protocol import BackendError
-from .connections import backend_of
-from .models import Run
 
 logger = logging.getLogger(__name__)
 

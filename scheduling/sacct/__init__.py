@@ -1,1 +1,1 @@
-"""A lab's history, from the output of `sacct -P`: as past use, or as a workload to replay."""
+"""A lab's history, from the output of `sacct`: as past use, or as a workload to replay."""

@@ -6,9 +6,7 @@ from django.db.models import Count, Exists, OuterRef, Q, QuerySet, Sum
 from django.db.models.functions import Length
 
 from budgets.models import Pool
-from gpuportal.core import clock
-
-from .models import Gpu, Holding, Maintenance, Node, Run
+from scheduling.models import Gpu, Holding, Node, Run
 
 
 @dataclass(frozen=True)
@@ -41,10 +39,8 @@ def occupancy(pool: Pool) -> Occupancy:
     gpus = Gpu.objects.filter(node__cluster__pool=pool)
     held = Run.objects.live().filter(cluster__pool=pool).values_list("funded").annotate(gpus=Sum("job__gpus"))
     by_funding = dict(held)
-    in_service = Q(
-        node__reachable=True, node__drained_at=None, node__closed_because="", node__cluster__error=""
-    )
-    in_service &= ~Q(node__in=Node.objects.filter(maintenance__in=Maintenance.objects.at(clock.now())))
+    in_service = Q(node__in=Node.objects.in_service(), node__cluster__error="")
+    in_service &= ~Q(node__in=Node.objects.closed_by_faults())
     without_a_run = gpus.filter(
         ~Exists(Holding.objects.filter(gpu=OuterRef("pk"), released=False))
     ).aggregate(

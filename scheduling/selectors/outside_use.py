@@ -9,9 +9,8 @@ from budgets.models import Account
 from gpuportal.core import clock
 from gpuportal.core.errors import Refused
 from gpuportal.core.models import User
-
-from .attribution import Directory
-from .models import Cluster
+from scheduling.intake.attribution import Directory
+from scheduling.models import Cluster
 
 USUAL_DAYS = 30
 

@@ -2,33 +2,50 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from dataclasses import fields, replace
 from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any
 
 from django.db.models import Count, Q, Sum
 
+from budgets.accounting.funds import load_funds
 from budgets.models import Account, Pool
-from budgets.purses import load_purses
-from budgets.shares import shares
+from budgets.selectors.shares import shares
+from gpuportal import job_spec
 from gpuportal.core import clock
 from gpuportal.core.clock import to_seconds
-
-from .models import Cluster, Job, Maintenance, Node, Pause, PoolSettings, Replacement, Reservation, Run
-from .planner import needs_per_gpu
-from .planner import snapshot as planner
+from scheduling.jobs.protection import limit_left_s, protection_of
+from scheduling.models import (
+    Job,
+    Maintenance,
+    Node,
+    Pause,
+    PoolSettings,
+    Replacement,
+    Reservation,
+    Run,
+    Sweep,
+)
+from scheduling.planner import needs_per_gpu
+from scheduling.planner import snapshot as planner
 
 # These can be large, and the planner has no use for them.
-UNPLANNED_FIELDS = ("command", "environment", "working_directory", "note", "terms_note")
-PLANNED_FIELDS = (
-    *("project_id", "owner_id", "cluster_id", "image", "built_in", "submitted_at", "requeued_at"),
-    *("gpus", "gpus_per_node", "cpus_per_gpu", "memory_gb_per_gpu", "labels", "excluded_nodes"),
-    *("avoided_nodes", "slice_s", "grace_s", "funded", "priority", "resumable"),
+UNPLANNED_FIELDS = (
+    *("command", "working_directory", "note", "engine_error", "terms_note"),
+    *("variable_names", "encrypted_variables", "encrypted_log_masks"),
 )
+_ASKED = [field.attribute for field in job_spec.FIELDS if field.is_planned and field.name != "cluster"]
+PLANNED_FIELDS = (
+    *_ASKED,
+    *("project_id", "owner_id", "cluster_id", "sweep_id", "built_in", "submitted_at", "requeued_at"),
+    *("avoided_nodes", "engine_limit_s", "ran_s", "has_saved", "lost_run_s"),
+)
+# The planner gets these as they are. `planned_job` works out the others.
+_COPIED = {*_ASKED} & {field.name for field in fields(planner.Job)} - {"slice_s", "labels", "excluded_nodes"}
 PLANNED_RUN_FIELDS = (
     *("placement", "started_at", "slice_ends_at", "funded", "quick", "kill_at", "displaced"),
-    *("parked_since", "cpus_per_gpu", "memory_mb_per_gpu"),
+    *("parked_since", "cpus_per_gpu", "memory_mb_per_gpu", "protection_s", "saved", "saved_at"),
 )
 MB_PER_GB = 1024
 # How long a job keeps off a node that failed it. Not for ever: that node may become the only one in service.
@@ -48,6 +65,10 @@ class Hardware:
         self._off_limits: dict[tuple[object, ...], frozenset[int]] = {}
 
     @cached_property
+    def settings(self) -> planner.Settings:
+        return self._pool.settings.for_planner()
+
+    @cached_property
     def nodes(self) -> list[planner.Node]:
         windows = _maintenance_by_node(self._pool)
         return [planned_node(node, windows[node.pk]) for node in self._stored]
@@ -55,13 +76,18 @@ class Hardware:
     @cached_property
     def in_service(self) -> int:
         """GPUs. A cluster that does not answer is unknown, so it counts as it last stood."""
-        now = clock.now()
-        in_maintenance = Node.objects.filter(maintenance__in=Maintenance.objects.at(now))
-        takes_work = Q(reachable=True, drained_at=None, closed_because="") & ~Q(pk__in=in_maintenance)
+        takes_work = Q(pk__in=Node.objects.in_service())
         nodes = Node.objects.filter(cluster__in=self._clusters)
         found = nodes.aggregate(nodes=Count("id"), gpus=Sum("usable_gpus", filter=takes_work, default=0))
         # A pool that is only watched has not shrunk.
         return int(found["gpus"]) if found["nodes"] else self._pool.gpus
+
+    @cached_property
+    def open_clusters(self) -> list[int]:
+        """Those in which the portal can start a job now."""
+        if Pause.objects.filter(pool=self._pool).exists():
+            return []
+        return sorted(cluster.pk for cluster in self._clusters.values() if cluster.takes_orders)
 
     @cached_property
     def ids_by_name(self) -> dict[str, list[int]]:
@@ -80,11 +106,7 @@ class Hardware:
     @cached_property
     def _on_engines(self) -> dict[int, planner.Node]:
         """Only an engine holds a run to its CPUs and memory."""
-        return {
-            node.id: node
-            for node in self.nodes
-            if self._clusters[node.cluster].backend != Cluster.Backend.LOCAL
-        }
+        return {node.id: node for node in self.nodes if self._clusters[node.cluster].kind.enforces_resources}
 
     def at_full_size(self) -> list[planner.Node]:
         """As the nodes are once outside work and maintenance have ended."""
@@ -109,50 +131,58 @@ class Hardware:
 
     def job(self, job: Job) -> planner.Job:
         is_avoiding = job.requeued_at is not None and clock.now() < job.requeued_at + AVOIDANCE
-        excluded = self._nodes_of_other_clusters(job)
+        excluded = self._off_limits_to(job)
         if names := [*job.excluded_nodes, *(job.avoided_nodes if is_avoiding else [])]:
             excluded = excluded.union(*(self.ids_by_name.get(name, ()) for name in names))
-        return planned_job(job, excluded)
+        return planned_job(job, self.settings, excluded)
 
-    def _nodes_of_other_clusters(self, job: Job) -> frozenset[int]:
-        kind = job.cluster_id, bool(job.image), bool(job.built_in)
+    @cached_property
+    def _excluded_by_sweep(self) -> dict[int, list[str]]:
+        open_jobs = Job.objects.filter(pool=self._pool, state__in=Job.OPEN)
+        return dict(
+            Sweep.objects.filter(pk__in=open_jobs.values("sweep")).values_list("id", "excluded_nodes")
+        )
+
+    def _off_limits_to(self, job: Job) -> frozenset[int]:
+        """The nodes of other clusters, and those that its sweep excludes. Like jobs share one set."""
+        names = self._excluded_by_sweep.get(job.sweep_id, []) if job.sweep_id else []
+        kind = job.cluster_id, bool(job.image), bool(job.built_in), job.sweep_id if names else None
         if kind not in self._off_limits:
             alike = Job(cluster_id=job.cluster_id, image=job.image, built_in=job.built_in)
             others = {cluster.pk for cluster in self._clusters.values() if not alike.can_run_on(cluster)}
             nodes = self._stored if others else []
-            self._off_limits[kind] = frozenset(node.pk for node in nodes if node.cluster_id in others)
+            elsewhere = frozenset(node.pk for node in nodes if node.cluster_id in others)
+            self._off_limits[kind] = elsewhere.union(*(self.ids_by_name.get(name, ()) for name in names))
         return self._off_limits[kind]
 
 
-def planned_job(job: Job, excluded_nodes: frozenset[int] = frozenset()) -> planner.Job:
+def planned_job(
+    job: Job, settings: planner.Settings, excluded_nodes: frozenset[int] = frozenset()
+) -> planner.Job:
+    protection = protection_of(job, settings)
     return planner.Job(
         id=job.pk or 0,
         project=job.project_id,
         user=job.owner_id,
-        gpus=job.gpus,
-        slice_s=job.slice_s,
-        grace_s=job.grace_s,
+        slice_s=protection.seconds,
         queued_at=to_seconds(job.submitted_at),
-        funded=job.funded,
-        priority=job.priority,
-        resumable=job.resumable,
-        gpus_per_node=job.gpus_per_node,
-        cpus_per_gpu=job.cpus_per_gpu,
         memory_mb_per_gpu=round(job.memory_gb_per_gpu * MB_PER_GB),
         labels=frozenset(job.labels),
         excluded_nodes=excluded_nodes,
         requeued_at=to_seconds(job.requeued_at) if job.requeued_at else None,
+        covered_s=protection.covered_s if protection.is_uninterrupted else None,
+        saves=job.has_saved,
+        limit_s=limit_left_s(job),
+        **{name: getattr(job, name) for name in _COPIED},
     )
 
 
 def take_snapshot(pool: Pool, now: datetime, *, newest_job: int | None = None) -> planner.Snapshot:
-    settings = PoolSettings.objects.get(pool=pool).for_planner()
     hardware = Hardware(pool)
+    settings = hardware.settings = PoolSettings.objects.get(pool=pool).for_planner()
     runs = Run.objects.live().filter(cluster__pool=pool).select_related("job")
     runs = runs.only(*PLANNED_RUN_FIELDS, *(f"job__{field}" for field in PLANNED_FIELDS))
-    waiting = Job.objects.filter(
-        Q(not_before=None) | Q(not_before__lte=now), pool=pool, state=Job.State.WAITING, waits_for=""
-    )
+    waiting = Job.objects.filter(Job.could_start(now), pool=pool)
     if newest_job is not None:
         waiting = waiting.filter(pk__lte=newest_job)
     # Rows with a job's own names for its fields, which for a long queue are read several times faster.
@@ -163,7 +193,7 @@ def take_snapshot(pool: Pool, now: datetime, *, newest_job: int | None = None) -
         settings=settings,
         accounts=_accounts(pool, now, settings.standing_window_s, hardware.in_service),
         nodes=hardware.nodes,
-        runs=[_run(run, hardware.running_job(run)) for run in runs.order_by("id")],
+        runs=[_run(run, hardware.running_job(run), to_seconds(now)) for run in runs.order_by("id")],
         waiting=[hardware.job(job) for job in waiting_rows],
         reservations=[planned_reservation(reservation) for reservation in reservations],
         replacements=[
@@ -191,7 +221,7 @@ def stored_placement(placement: Mapping[int, int]) -> list[list[int]]:
 
 def _accounts(pool: Pool, now: datetime, window_s: int, in_service: int) -> list[planner.Account]:
     """The root competes with nobody, so the planner's tree starts at its children."""
-    share_of, purse_of = shares(pool, now, window_s, in_service=in_service), load_purses(pool, now)
+    share_of, funds_of = shares(pool, now, window_s, in_service=in_service), load_funds(pool, now)
     rows = Account.objects.exclude(parent=None).order_by("id")
     return [
         planner.Account(
@@ -200,7 +230,7 @@ def _accounts(pool: Pool, now: datetime, window_s: int, in_service: int) -> list
             weight=share_of[account_id].weight,
             used=share_of[account_id].used,
             entitled=share_of[account_id].entitled,
-            free_balance=purse_of[account_id].free_balance if is_project else None,
+            free_balance=funds_of[account_id].free_balance if is_project else None,
             used_by_member=share_of[account_id].used_by_member,
         )
         for account_id, parent_id, grandparent_id, is_project in rows.values_list(
@@ -234,15 +264,21 @@ def planned_node(node: Node, maintenance: Iterable[tuple[int, int]] = ()) -> pla
     )
 
 
-def _run(run: Run, job: planner.Job) -> planner.Run:
+def _run(run: Run, job: planner.Job, now: int) -> planner.Run:
+    started_at, slice_ends_at = to_seconds(run.started_at), to_seconds(run.slice_ends_at)
+    due_until = (
+        started_at + run.protection_s if run.protection_s and run.funded and not run.parked_since else 0
+    )
     return planner.Run(
-        job=job,
+        job=replace(job, saves=True) if not job.saves and (run.saved or run.saved_at) else job,
         placement=dict(run.placement),
-        started_at=to_seconds(run.started_at),
-        slice_ends_at=to_seconds(run.slice_ends_at),
+        started_at=started_at,
+        # At its time limit it gets its notice, whatever is left of its slice.
+        slice_ends_at=min(slice_ends_at, started_at + job.limit_s) if job.limit_s else slice_ends_at,
         funded=run.funded,
         quick=run.quick,
         kill_at=to_seconds(run.kill_at) if run.kill_at else None,
         displaced=frozenset(run.displaced),
         parked=run.parked_since is not None,
+        protection_due_until=due_until if due_until > max(slice_ends_at, now) else None,
     )

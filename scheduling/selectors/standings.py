@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from django.db.models import Count, Sum
 
 from budgets.models import Account, Pool, ids_in
-from budgets.shares import shares
+from budgets.selectors.shares import shares
 from gpuportal.core import clock
-
-from .health import SILENCE
-from .models import Job, Plan, Run
-from .reasons import loaded_figures
+from scheduling.explanations.stored_reasons import loaded_figures
+from scheduling.models import Job, Plan, Run
+from scheduling.monitoring.health import SILENCE
 
 
 @dataclass

@@ -12,10 +12,12 @@ from gpuportal.core.background import wake_dispatcher
 from gpuportal.core.changes import save_valid
 from gpuportal.core.errors import Conflict, Refused, require
 from gpuportal.core.models import User
+from scheduling.backends import local, registry
+from scheduling.backends.kind import Fixed
 from scheduling.backends.protocol import BackendError, Finding, Severity
-from scheduling.cluster_options import IDENTITY, checked_options
 from scheduling.connections import backend_of
-from scheduling.dispatcher.inventory import store_nodes
+from scheduling.dispatcher.observing import store_nodes
+from scheduling.forms.cluster_options import checked_options
 from scheduling.models import Cluster, Job
 
 from .pools import create_pool
@@ -24,7 +26,7 @@ from .pools import create_pool
 def check_connection(
     *, actor: User, backend: str, options: Mapping[str, Any], governed: bool
 ) -> Sequence[Finding]:
-    """Nothing is stored, and nothing in the cluster changes."""
+    """Test a backend's options and return the findings. Nothing is stored or changed in the cluster."""
     return backend_of(_draft(actor, backend, options)).check(governed=governed)
 
 
@@ -38,7 +40,7 @@ def add_cluster(
     governed: bool = False,
     **settings: Any,
 ) -> Cluster:
-    """If no pool has the name `pool`, this makes one with `settings` that offers all the cluster's GPUs."""
+    """Add a cluster. If `pool` is a new name, create that pool with `settings` and the cluster's GPUs."""
     cluster = _draft(actor, backend, options)
     cluster.name, cluster.governed_since = name, clock.now() if governed else None
     # An engine can be slow, so it is asked before the transaction begins.
@@ -58,7 +60,7 @@ def add_cluster(
             )
         cluster.pool = pool
         save_valid(cluster)
-        # At once, so that jobs can be submitted before the dispatcher's first look.
+        # Store the nodes now, so that jobs can be submitted before the dispatcher's first cycle.
         store_nodes(cluster, nodes)
         audit.record("cluster.add", cluster, actor=actor, pool=pool.name, **_for_the_record(cluster))
         wake_dispatcher(pool.pk)
@@ -78,7 +80,7 @@ def create_local_pool(
     if Pool.objects.filter(name=name).exists():
         raise Refused(f"There is already a pool named {name}.", field="name")
     options = {"virtual_nodes": virtual_nodes, "virtual_gpus": virtual_gpus}
-    backend = Cluster.Backend.LOCAL
+    backend = local.KIND.name
     return add_cluster(
         actor=actor, pool=name, name=name, backend=backend, options=options, governed=governed, **settings
     ).pool
@@ -87,7 +89,7 @@ def create_local_pool(
 def change_cluster(
     *, actor: User, cluster: Cluster, options: Mapping[str, Any] | None = None, governed: bool | None = None
 ) -> Cluster:
-    """`options` need hold only those that change."""
+    """Change a cluster's options, or whether it is governed. Pass only the options that change."""
     changed = _draft(actor, cluster.backend, cluster.options | dict(options or {}))
     for name in fixed_options(cluster):
         if changed.options.get(name) != cluster.options.get(name):
@@ -104,25 +106,23 @@ def change_cluster(
             cluster.runs.live().exists() or cluster.jobs.filter(state__in=Job.OPEN).exists()
         ):
             raise Conflict(f"{cluster} still has jobs that need the portal. Let them end, or cancel them.")
-        is_gated = cluster.backend == Cluster.Backend.SLURM and not (cluster.handed_back or cluster.error)
-        if is_gated and cluster.is_governed and not governed:
-            command = f"gpuportal-slurm hand-back {cluster.options['partition']}"
-            raise Conflict(f"Slurm would hold new jobs for ever. First run: {command}")
+        if not governed and cluster.takes_orders and cluster.kind.hand_back_command:
+            command = cluster.kind.hand_back_command.format_map(cluster.options)
+            raise Conflict(f"{cluster.kind.label} would hold new jobs for ever. First run: {command}")
         cluster.options, cluster.governed_since = changed.options, changed.governed_since
         cluster.save(update_fields=["options", "governed_since"])
         audit.record("cluster.change", cluster, actor=actor, **_for_the_record(cluster))
     return cluster
 
 
-def fixed_options(cluster: Cluster) -> tuple[str, ...]:
-    """A namespace says where runs are, and not which GPUs there are, so it is free until the first run."""
-    is_unused = cluster.backend == Cluster.Backend.KUBERNETES and not cluster.runs.exists()
-    return () if is_unused else IDENTITY[cluster.backend]
+def fixed_options(cluster: Cluster) -> list[str]:
+    fixed = {Fixed.ALWAYS, Fixed.AFTER_FIRST_RUN} if cluster.runs.exists() else {Fixed.ALWAYS}
+    return [option.name for option in cluster.kind.options if option.fixed in fixed]
 
 
 def real_local_cluster() -> Cluster | None:
-    local = Cluster.objects.filter(backend=Cluster.Backend.LOCAL)
-    return next((cluster for cluster in local if not cluster.is_virtual), None)
+    here = Cluster.objects.filter(backend__in=registry.on_portal_host())
+    return next((cluster for cluster in here if not cluster.is_virtual), None)
 
 
 def _draft(actor: User, backend: str, options: Mapping[str, Any]) -> Cluster:
@@ -131,8 +131,8 @@ def _draft(actor: User, backend: str, options: Mapping[str, Any]) -> Cluster:
 
 
 def _for_the_record(cluster: Cluster) -> dict[str, Any]:
-    """On-call reads the audit trail, and a Pod template can hold credentials."""
-    options = {name: value for name, value in cluster.options.items() if name != "pod_template"}
+    private = {option.name for option in cluster.kind.options if option.is_private}
+    options = {name: value for name, value in cluster.options.items() if name not in private}
     return options | {"governed": cluster.is_governed}
 
 
@@ -143,8 +143,8 @@ def _require_no_problem(cluster: Cluster) -> None:
 
 
 def _require_new(cluster: Cluster) -> None:
-    """Two clusters of the same GPUs would give each of them out twice."""
-    which = ("partition", "slurm_conf", "kubeconfig", "node_selector")
+    """Refuse a second cluster for the same GPUs, which would give each of them out twice."""
+    which = [option.name for option in cluster.kind.options if option.names_the_gpus]
     for other in Cluster.objects.filter(backend=cluster.backend):
         is_same = all(other.options.get(name) == cluster.options.get(name) for name in which)
         if is_same and not (cluster.is_virtual or other.is_virtual):

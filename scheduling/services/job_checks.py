@@ -1,20 +1,18 @@
 """What a job must satisfy before it is queued."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
-from budgets.shares import shares
 from gpuportal import limits
-from gpuportal.core import clock
-from gpuportal.core.amounts import format_gpus
-from gpuportal.core.durations import format_duration
 from gpuportal.core.errors import Refused, require
+from gpuportal.core.lib.amounts import format_gpus
+from gpuportal.core.lib.durations import format_duration
 from gpuportal.core.models import User
-from scheduling import built_in
-from scheduling.access import why_no_commands
+from scheduling.jobs import built_in
 from scheduling.models import Job, PoolSettings
+from scheduling.permissions import why_no_commands
 from scheduling.planner import largest_job
-from scheduling.snapshots import Hardware
+from scheduling.selectors.snapshots import Hardware
 
 _VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
@@ -32,7 +30,7 @@ def check_queue_length(owner: User, *, adding: int) -> None:
 
 
 def check_program(job: Job) -> None:
-    """What it runs, and whether its owner may run that."""
+    """Check the job's command, and that its owner may run commands."""
     if not job.built_in:
         refusal = why_no_commands(job.owner, filter(job.can_run_on, job.pool.clusters.all()))
         require(not refusal, refusal)
@@ -40,35 +38,82 @@ def check_program(job: Job) -> None:
 
 
 def check_command(job: Job) -> None:
-    """With its directory and variables. It asks nothing of the database."""
+    """Check the job's command and working directory, or its built-in program, without a query."""
     if job.built_in:
         if job.built_in not in built_in.on_offer():
             raise Refused(f"There is no built-in job named {job.built_in}.", field="built_in")
         # Anyone may run these, so nothing that could change what they do is taken.
-        if job.command or job.environment or job.working_directory:
+        has_variables = job.variable_names or job.secrets or (job.sweep and job.sweep.variable_names)
+        if job.command or has_variables or job.working_directory:
             raise Refused("A built-in job takes no command, directory or environment.", field="built_in")
         return
 
     if not job.command.strip():
         raise Refused("Give the command to run.", field="command")
+    if len(job.command.encode()) > limits.ARGUMENT_BYTES:
+        most = limits.format_bytes(limits.ARGUMENT_BYTES)
+        raise Refused(f"A command is at most {most} as UTF-8. Put it in a script.", field="command")
     if job.working_directory and not f"{job.working_directory}/".startswith(("/", "~/")):
         raise Refused("Give the full path, starting with / or ~/.", field="working_directory")
-    if len(job.environment) > limits.VARIABLES:
-        raise Refused(f"A job has at most {limits.VARIABLES:,} variables.", field="environment")
-    for name in job.environment:
-        if not _VARIABLE_NAME.fullmatch(name):
-            raise Refused(f"“{name[:40]}” is not the name of a variable.", field="environment")
-    if size_of(job.environment) > limits.ENVIRONMENT_BYTES:
-        most = limits.format_bytes(limits.ENVIRONMENT_BYTES)
-        raise Refused(f"An environment is at most {most}.", field="environment")
+    if len(job.working_directory.encode()) > limits.PATH_LENGTH:
+        raise Refused(f"A path is at most {limits.PATH_LENGTH:,} bytes as UTF-8.", field="working_directory")
 
 
-def size_of(environment: Mapping[str, str]) -> int:
-    return sum(len(f"{name}={value}".encode()) for name, value in environment.items())
+def check_environment(
+    variables: Mapping[str, str], *, owner: User, secrets: Collection[str] = ()
+) -> "CheckedEnvironment":
+    checked = CheckedEnvironment(_checked_sizes(variables) | _sizes_of_secrets(owner, secrets))
+    checked.check_adding({})
+    return checked
+
+
+class CheckedEnvironment:
+    """Checks what each job of a sweep adds, without going over what they share again."""
+
+    def __init__(self, sizes: Mapping[str, int]) -> None:
+        self._sizes, self._size = sizes, sum(sizes.values())
+
+    def check_adding(self, variables: Mapping[str, str]) -> None:
+        sizes = _checked_sizes(variables)
+        if len(self._sizes) + sum(name not in self._sizes for name in sizes) > limits.VARIABLES:
+            raise Refused(f"A job has at most {limits.VARIABLES:,} variables.", field="environment")
+        growth = sum(size - self._sizes.get(name, 0) for name, size in sizes.items())
+        if self._size + growth > limits.ENVIRONMENT_BYTES:
+            most = limits.format_bytes(limits.ENVIRONMENT_BYTES)
+            raise Refused(f"An environment is at most {most}.", field="environment")
+
+
+def check_variable_name(name: str, *, field: str) -> None:
+    if not _VARIABLE_NAME.fullmatch(name):
+        raise Refused(f"“{name[:40]}” is not the name of a variable.", field=field)
+
+
+def _checked_sizes(variables: Mapping[str, str]) -> dict[str, int]:
+    sizes = {name: len(f"{name}={value}".encode()) for name, value in variables.items()}
+    for name, size in sizes.items():
+        check_variable_name(name, field="environment")
+        # A variable above the limit for the whole environment gets that limit's error instead.
+        if limits.ARGUMENT_BYTES < size <= limits.ENVIRONMENT_BYTES:
+            most = limits.format_bytes(limits.ARGUMENT_BYTES)
+            raise Refused(f"One variable is at most {most}, and {name[:40]} is larger.", field="environment")
+    return sizes
+
+
+def _sizes_of_secrets(owner: User, names: Collection[str]) -> dict[str, int]:
+    stored = {secret.name: secret for secret in owner.secrets.all()} if names else {}
+    for name in names:
+        if name not in stored:
+            advice = f"Store it on your profile page, or with: gpuportal secret set {name[:40]}"
+            raise Refused(f"You have no secret named {name[:40]}. {advice}", field="secrets")
+        if not stored[name].is_readable:
+            raise Refused(
+                f"The portal has lost the key to your secret {name}. Store it again.", field="secrets"
+            )
+    return {name: len(name) + 1 + stored[name].size_bytes for name in names}
 
 
 def check_cluster(job: Job) -> None:
-    """Some cluster of its pool must take such a job."""
+    """Refuse the job unless some cluster of its pool can take it."""
     clusters = [cluster for cluster in job.pool.clusters.all() if job.cluster_id in (None, cluster.pk)]
     if job.cluster and not clusters:
         raise Refused(f"{job.cluster} is not a cluster of {job.pool}.", field="cluster")
@@ -83,29 +128,25 @@ def check_cluster(job: Job) -> None:
 
 
 def check_times(job: Job, settings: PoolSettings) -> None:
-    is_usual = settings.min_slice_s <= job.slice_s <= settings.max_slice_s
-    longest = settings.max_slice_s if is_usual else settings.longest_slice_for(job.project)
-    if not settings.min_slice_s <= job.slice_s <= longest:
-        bounds = f"{format_duration(settings.min_slice_s)} to {format_duration(longest)}"
-        more = " A manager can allow your project longer ones." if job.slice_s > longest else ""
-        raise Refused(f"A slice in {job.pool} is {bounds}.{more}", field="slice_s")
+    if job.slice_s is not None and job.slice_s < settings.min_slice_s:
+        bounds = f"{format_duration(settings.min_slice_s)} to {format_duration(settings.max_slice_s)}"
+        raise Refused(f"A slice in {job.pool} is {bounds}.", field="slice_s")
     if job.grace_s > settings.max_grace_s:
         raise Refused(
             f"Grace in {job.pool} is at most {format_duration(settings.max_grace_s)}.", field="grace_s"
         )
     if job.time_limit_s == 0:
         raise Refused("Leave the time limit empty for none.", field="time_limit_s")
-    if job.funded and job.slice_s > settings.max_slice_s:
-        weight = shares(job.pool, clock.now(), settings.standing_window_s)[job.project_id].weight
-        most = min(weight, job.pool.gpus * settings.long_slice_percent / 100)
-        if job.gpus > round(most, 6):
-            raise Refused(
-                f"Long slices of {job.project} can hold at most {format_gpus(int(most))}.", field="gpus"
-            )
+    if job.funded and settings.max_limit_s and job.protection.seconds > settings.max_limit_s:
+        raise Refused(
+            f"A job in {job.pool} runs uninterrupted for at most {format_duration(settings.max_limit_s)}. "
+            f"Ask for less, or for a slice of up to {format_duration(settings.max_slice_s)}.",
+            field="slice_s" if job.slice_s else "time_limit_s",
+        )
 
 
 def check_fit_in_pool(job: Job) -> None:
-    """What fits on a few nodes fits in the pool, so most jobs are spared reading all of them."""
+    """Check that the job fits. Try a few nodes first, so that most jobs need not read the whole pool."""
     try:
         check_fit(job, Hardware(job.pool, most_nodes=job.gpus))
     except Refused:

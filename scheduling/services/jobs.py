@@ -1,67 +1,68 @@
 """Submitting jobs, and controlling them while they wait."""
 
+import math
+from collections.abc import Collection, Mapping
 from copy import copy
 from typing import Any
 
 from django.db import transaction
 from django.db.models import prefetch_related_objects
 
-from budgets import roles
+from budgets import permissions
 from budgets.locking import lock_pool
 from budgets.models import Account, Pool
-from gpuportal.core import audit, clock
+from gpuportal.core import audit
 from gpuportal.core.background import wake_dispatcher
 from gpuportal.core.changes import assign, check_fields, save_valid
+from gpuportal.core.clock import format_moment
+from gpuportal.core.encryption import Unreadable
 from gpuportal.core.errors import Conflict, Refused, require
+from gpuportal.core.lib.durations import format_duration
 from gpuportal.core.models import Notification, User
-from gpuportal.core.notifications import notify
-from scheduling.access import require_control
-from scheduling.models import Job, Run
+from gpuportal.core.services.notifications import notify
+from gpuportal.job_spec import FIELDS, Type
+from scheduling.jobs.ending import lost_work
+from scheduling.jobs.leavers import why_owner_is_gone
+from scheduling.jobs.lifecycle import change_state, give_notice, record_event
+from scheduling.jobs.variables import review_variables
+from scheduling.models import Job, JobEvent, OutsideRun, Reservation, Run
+from scheduling.permissions import require_control
 
-from .job_checks import check_cluster, check_fit_in_pool, check_program, check_queue_length, check_times
-
-DEFAULT_GRACE_S = 60
-# What a submitter may say about a job, beyond its project and pool.
-OPTIONS = (
-    "name",
-    "cluster",
-    "image",
-    "command",
-    "built_in",
-    "working_directory",
-    "environment",
-    "gpus",
-    "gpus_per_node",
-    "cpus_per_gpu",
-    "memory_gb_per_gpu",
-    "labels",
-    "excluded_nodes",
-    "slice_s",
-    "grace_s",
-    "notice_signal",
-    "resumable",
-    "funded",
-    "priority",
-    "time_limit_s",
-    "retries",
+from .job_checks import (
+    check_cluster,
+    check_environment,
+    check_fit_in_pool,
+    check_program,
+    check_queue_length,
+    check_times,
 )
-CHANGEABLE = ("priority", "slice_s", "funded")
+
+# What a submitter may say about a job, beyond its project and pool.
+OPTIONS = [field.attribute for field in FIELDS]
+CHANGEABLE = [field.attribute for field in FIELDS if field.is_changeable]
 
 
-def draft_job(*, actor: User, project: Account, pool: Pool, gpus: int, slice_s: int, **options: Any) -> Job:
+def draft_job(*, actor: User, project: Account, pool: Pool, **options: Any) -> Job:
     """An unsaved job that the pool could run, for asking what it would cost and when it would start."""
-    require(roles.is_member(actor, project), f"Only people in {project} can submit jobs to it.")
+    require(permissions.is_member(actor, project), f"Only people in {project} can submit jobs to it.")
     if not project.is_project:
         raise Refused(f"{project} is not a project. Jobs belong to projects.", field="project")
     if project.archived_at:
         raise Refused(f"{project} is archived.", field="project")
-    if gpus < 1:
-        raise Refused("A job needs at least one GPU.", field="gpus")
 
-    job = Job(owner=actor, project=project, pool=pool, gpus=gpus, slice_s=slice_s)
+    job = Job(owner=actor, project=project, pool=pool, says_resumable=options.get("resumable") is True)
     assign(job, options, allowed=OPTIONS)
     if job.grace_s is None:
-        job.grace_s = min(DEFAULT_GRACE_S, pool.settings.max_grace_s)
+        job.grace_s = pool.settings.usual_grace_s
+    job.asked_cluster = job.cluster
+    for field in FIELDS:
+        if field.type is Type.NAMES:
+            setattr(job, field.name, list(dict.fromkeys(getattr(job, field.name))))
+        elif field.type is Type.NUMBER and math.isnan(getattr(job, field.name)):
+            raise Refused("Give a number.", field=field.name)
+    # Check the fields first, since later checks calculate with them. The foreign keys were just read.
+    check_fields(job, but=["owner", "project", "pool", "cluster", "asked_cluster"])
+    check_environment(options.get("environment", {}), owner=actor, secrets=job.secrets)
     check_cluster(job)
     check_times(job, pool.settings)
     check_fit_in_pool(job)
@@ -69,57 +70,81 @@ def draft_job(*, actor: User, project: Account, pool: Pool, gpus: int, slice_s: 
 
 
 @transaction.atomic
-def submit_job(*, actor: User, project: Account, pool: Pool, submission_key: str = "", **options: Any) -> Job:
-    """Queue a job: see OPTIONS. Repeating a `submission_key` returns the job that it first made."""
-    # Not the pool's lock: a submission need never wait for the dispatcher.
+def submit_job(*, actor: User, project: Account, pool: Pool, **options: Any) -> Job:
+    """Queue a job: see OPTIONS."""
+    # Lock the user, not the pool, so that a submission never waits for the dispatcher.
     User.objects.select_for_update(no_key=True).get(pk=actor.pk)
-    if submission_key and (earlier := actor.jobs.filter(submission_key=submission_key).first()):
-        asked = {"project": project, "pool": pool, **options}
-        if asked.get("cluster") is None:
-            asked.pop("cluster", None)  # its first run has set one
-        if any(getattr(earlier, name) != value for name, value in asked.items() if name not in CHANGEABLE):
-            raise Conflict(f"That idempotency key was used for {earlier}, which is a different job.")
-        return earlier
     check_queue_length(actor, adding=1)
 
-    pool = copy(pool)  # so that the caller's does not remember its clusters
+    pool = copy(pool)  # so that the prefetch below is not cached on the caller's object
     prefetch_related_objects([pool], "clusters")
     job = draft_job(actor=actor, project=project, pool=pool, **options)
-    job.submission_key = submission_key
     check_program(job)
-    # Its keys were just read, and its constraints hold by the lock above. Each check is a query.
-    check_fields(job, but=["owner", "project", "pool"])
     job.save()
     audit.record("job.submit", job, actor=actor, gpus=job.gpus, slice_s=job.slice_s, funded=job.funded)
     wake_dispatcher(pool.pk)
     return job
 
 
-def resubmit_job(*, actor: User, job: Job, submission_key: str = "") -> Job:
+def resubmit_job(*, actor: User, job: Job) -> Job:
     """Queue a new job like an ended one. It starts with an empty checkpoint folder."""
-    # Its environment may hold the owner's secrets.
+    # Only the owner may, since the job's environment can hold their secrets.
     require(actor.pk == job.owner_id, "Only its owner can submit a job again.")
     if job.is_open:
         raise Conflict(f"{job} has not ended.")
     if job.submission_id:
         raise Refused(f"{job} was submitted to {job.cluster} directly, so submit it there again.")
-    options = {name: getattr(job, name) for name in OPTIONS}
-    return submit_job(
-        actor=actor, project=job.project, pool=job.pool, submission_key=submission_key, **options
-    )
+    if job.is_environment_erased:
+        raise Refused(f"The variables of {job} have been erased, so submit it anew.")
+    try:
+        options = {name: getattr(job, name) for name in OPTIONS}
+    except Unreadable:
+        raise Refused(f"The variables of {job} cannot be read any more, so submit it anew.") from None
+    options |= {"cluster": job.asked_cluster, "excluded_nodes": job.all_excluded_nodes}
+    if job.resumable and not job.says_resumable:
+        del options["resumable"]
+    return submit_job(actor=actor, project=job.project, pool=job.pool, **options)
 
 
 @transaction.atomic
 def change_job(*, actor: User, job: Job, **changes: Any) -> Job:
-    """Change a queued job's priority, slice or funding. It keeps its place."""
+    """Change a queued job's priority, slice, time limit or funding. It keeps its place."""
     job = locked_job(actor, job)
     if not job.is_queued:
         raise Conflict(f"{job} is {job.state}. Only a job in the queue can be changed.")
+    protected_s = job.protection.seconds
     if differences := assign(job, changes, allowed=CHANGEABLE):
+        if "slice_s" in differences:
+            job.lost_run_s = 0  # the owner's choice of slice overrides the automatic uninterrupted retry
+        if "time_limit_s" in differences and job.time_limit_s and job.time_limit_s <= job.ran_s:
+            raise Refused(f"It has already run for {format_duration(job.ran_s)}.", field="time_limit_s")
         check_times(job, job.pool.settings)
+        if job.protection.seconds > protected_s:
+            _give_up_reservation(job)
         save_valid(job, only=CHANGEABLE)
+        record_event(job, JobEvent.Kind.CHANGED, _describe(job, differences), actor=actor)
         audit.record("job.change", job, actor=actor, **differences)
         tell_owner(job, actor, f"changed {job}")
+    return job
+
+
+@transaction.atomic
+def replace_variables(*, actor: User, job: Job, environment: Mapping[str, str]) -> Job:
+    """Give a queued job all of its variables anew. It keeps its place and its checkpoints."""
+    require(actor.pk == job.owner_id, "Only its owner can give a job variables.")
+    job = locked_job(actor, job)
+    if not job.is_queued:
+        raise Conflict(f"{job} is {job.state}. Only a job in the queue can be changed.")
+    if job.built_in or job.submission_id:
+        raise Refused(f"{job} takes no variables from the portal.", field="environment")
+    # A secret that is missing does not stop this. The job then waits for it.
+    secrets = [secret.name for secret in actor.secrets.filter(name__in=job.secrets) if secret.is_readable]
+    check_environment(environment, owner=actor, secrets=secrets)
+    job.environment = environment
+    job.save()
+    review_variables([job])
+    record_event(job, JobEvent.Kind.CHANGED, "It has new variables.", actor=actor)
+    audit.record("job.replace_variables", job, actor=actor, count=len(environment))
     return job
 
 
@@ -130,7 +155,32 @@ def hold_job(*, actor: User, job: Job) -> Job:
 
 @transaction.atomic
 def release_job(*, actor: User, job: Job) -> Job:
-    return _move(locked_job(actor, job), Job.State.HELD, Job.State.WAITING, "job.release", actor)
+    job = locked_job(actor, job)
+    if job.state == Job.State.HELD and (reason := why_owner_is_gone(job.owner, job.project)):
+        raise Conflict(f"{job} can be released once its owner is back. {reason}")
+    if unknown := OutsideRun.objects.live().filter(job_key=job.key).first():
+        raise Conflict(f"{job} is still running, as {unknown.name}. It can be released when that has ended.")
+    if job.needs_answer:
+        lost_work.run_again(job)
+    return _move(job, Job.State.HELD, Job.State.WAITING, "job.release", actor)
+
+
+@transaction.atomic
+def finish_job(*, actor: User, job: Job) -> Job:
+    """Say that the run which exited with 0 after its notice had done all of the job's work."""
+    job = locked_job(actor, job)
+    if not job.needs_answer:
+        raise Conflict(
+            f"{job} is {job.get_state_display().lower()}, and there is no doubt about its last run."
+        )
+    run = job.runs.get(number=job.run_count)
+    run.outcome, job.waits_for = Run.Outcome.FINISHED, None
+    run.save(update_fields=["outcome"])
+    job.save(update_fields=Job.WAIT_FIELDS)
+    change_state(job, Job.State.FINISHED, run=run, actor=actor)
+    audit.record("job.finish", job, actor=actor)
+    tell_owner(job, actor, f"marked {job} as finished")
+    return job
 
 
 @transaction.atomic
@@ -141,10 +191,10 @@ def cancel_job(*, actor: User, job: Job) -> Job:
         raise Conflict(f"{job} has already ended.")
     job.note = f"Cancelled by {actor}."
     if job.is_queued:
-        job.state, job.ended_at = Job.State.CANCELLED, clock.now()
+        change_state(job, Job.State.CANCELLED, note=job.note, actor=actor)
     else:
-        job.runs.live().get().give_notice_now(Run.Stop.CANCEL)
-    job.save(update_fields=["state", "ended_at", "note"])
+        job.save(update_fields=["note"])
+        give_notice(job.runs.live().get(), Run.Stop.CANCEL, actor=actor)
     audit.record("job.cancel", job, actor=actor)
     tell_owner(job, actor, f"cancelled {job}")
     return job
@@ -163,11 +213,33 @@ def tell_owner(job: Job, actor: User, what: str) -> None:
     )
 
 
+def _give_up_reservation(job: Job) -> None:
+    """Drop a promise that was made for a shorter protection. Refuse if runs are already yielding for it."""
+    if reservation := Reservation.objects.filter(job=job).first():
+        if reservation.earmarked:
+            raise Conflict(
+                f"Other runs are already yielding to {job} as it is, and it starts by "
+                f"{format_moment(reservation.promised_at)}. Extend it then, if it needs longer."
+            )
+        reservation.delete()
+
+
+def _describe(job: Job, changed: Collection[str]) -> str:
+    now = {
+        "priority": f"a priority of {job.priority}",
+        "slice_s": f"a slice of {format_duration(job.slice_s)}" if job.slice_s else "no slice",
+        "time_limit_s": f"a time limit of {format_duration(job.time_limit_s)}"
+        if job.time_limit_s
+        else "no time limit",
+        "funded": "funding" if job.funded else "spare GPUs only",
+    }
+    return f"It now asks for {' and '.join(now[name] for name in changed)}."
+
+
 def _move(job: Job, old: Job.State, new: Job.State, action: str, actor: User) -> Job:
     if job.state != old:
         raise Conflict(f"{job} is {job.get_state_display().lower()}, not {old.label.lower()}.")
-    job.state = new
-    job.save(update_fields=["state"])
+    change_state(job, new, actor=actor)
     audit.record(action, job, actor=actor)
     tell_owner(job, actor, f"put {job} {'on hold' if new == Job.State.HELD else 'back in line'}")
     return job

@@ -1,4 +1,4 @@
-"""Verifying a pool's books, on request and every night."""
+"""Checking that a pool's ledger and runs agree, on request and every night."""
 
 from itertools import islice
 
@@ -11,8 +11,8 @@ from gpuportal.core import audit, clock
 from gpuportal.core.background import for_each
 from gpuportal.core.errors import require
 from gpuportal.core.models import User
-from scheduling.alerts import alert
-from scheduling.verifying import differences_in
+from scheduling.monitoring.alerts import alert
+from scheduling.monitoring.reconciliation import differences_in
 
 ACTION = "pool.verify"
 MOST_KEPT = 20

@@ -9,50 +9,66 @@ from django.db import transaction
 from budgets.locking import lock_pool
 from budgets.models import Account, Pool
 from gpuportal import limits
-from gpuportal.core import audit, clock
+from gpuportal.core import audit
 from gpuportal.core.background import wake_dispatcher
-from gpuportal.core.changes import assign, check_valid
+from gpuportal.core.changes import assign, check_fields
 from gpuportal.core.errors import Conflict, Refused
 from gpuportal.core.models import User
-from scheduling.access import require_control
+from gpuportal.job_spec import FIELDS
+from scheduling.jobs.lifecycle import change_state, give_notice
 from scheduling.models import Job, Run, Sweep
+from scheduling.models.keys import new_key
+from scheduling.permissions import require_control
 
-from .job_checks import check_command, check_program, check_queue_length, size_of
+from .job_checks import (
+    CheckedEnvironment,
+    check_command,
+    check_environment,
+    check_program,
+    check_queue_length,
+)
 from .jobs import draft_job, tell_owner
 
-JOBS_AT_ONCE = 100
-VARYING = ("name", "command", "environment")
+JOBS_AT_ONCE = 500
+VARYING = [field.attribute for field in FIELDS if field.varies]
+_NOT_VARYING = {field.name for field in Job._meta.fields} - set(VARYING)
 
 
-@transaction.atomic
 def submit_sweep(
     *, actor: User, project: Account, pool: Pool, variations: Sequence[Mapping[str, Any]], **options: Any
 ) -> Sweep:
     """Queue a job for each variation, or none. A variation's variables are added to those in `options`."""
     if not 1 <= len(variations) <= limits.SWEEP_JOBS:
         raise Refused(f"A sweep has 1 to {limits.SWEEP_JOBS:,} jobs.", field="variations")
-    User.objects.select_for_update(no_key=True).get(pk=actor.pk)
-    check_queue_length(actor, adding=len(variations))
+    # All checks come before the transaction, which on SQLite keeps every other writer waiting.
     shared = draft_job(actor=actor, project=project, pool=pool, **options)
+    variables = options.get("environment", {})
+    sweep = shared.sweep = Sweep(owner=actor, excluded_nodes=shared.excluded_nodes)
+    sweep.variables, shared.variables, shared.excluded_nodes = variables, {}, []
+    shared.has_sweeps_variables = True
     if _stored_size(shared) * len(variations) > limits.SWEEP_BYTES:
         most = limits.format_bytes(limits.SWEEP_BYTES)
-        raise Refused(f"A sweep's commands, variables and names of nodes are at most {most} in all.")
+        raise Refused(f"A sweep's commands, directories and labels are at most {most} in all.")
 
-    for number, variation in enumerate(variations, 1):
-        _check_varied(_varied(shared, variation), number)
-    first = _varied(shared, variations[0])
-    check_program(first)
-    check_valid(first)
-
-    sweep = shared.sweep = Sweep.objects.create(owner=actor)
-    # A few at a time, since each has a copy of the shared variables.
-    for start in range(0, len(variations), JOBS_AT_ONCE):
-        Job.objects.bulk_create(_varied(shared, each) for each in variations[start : start + JOBS_AT_ONCE])
-    audit.record(
-        "sweep.submit", sweep, actor=actor, jobs=len(variations), gpus=shared.gpus, funded=shared.funded
-    )
-    wake_dispatcher(pool.pk)
+    environment = check_environment(variables, owner=actor, secrets=shared.secrets)
+    jobs = [_varied(shared, each, environment, number) for number, each in enumerate(variations, 1)]
+    check_program(jobs[0])
+    _store(sweep, jobs, actor)
     return sweep
+
+
+@transaction.atomic
+def _store(sweep: Sweep, jobs: Sequence[Job], actor: User) -> None:
+    User.objects.select_for_update(no_key=True).get(pk=actor.pk)
+    check_queue_length(actor, adding=len(jobs))
+    sweep.save()
+    for job in jobs:
+        job.sweep = sweep
+    for start in range(0, len(jobs), JOBS_AT_ONCE):
+        Job.objects.bulk_create(jobs[start : start + JOBS_AT_ONCE])
+    first = jobs[0]
+    audit.record("sweep.submit", sweep, actor=actor, jobs=len(jobs), gpus=first.gpus, funded=first.funded)
+    wake_dispatcher(first.pool_id)
 
 
 @transaction.atomic
@@ -61,33 +77,33 @@ def cancel_sweep(*, actor: User, sweep: Sweep) -> int:
     first = sweep.jobs.earliest("id")
     require_control(actor, first)
     wake_dispatcher(lock_pool(first.pool_id).pk)
-    count = sweep.jobs.filter(state__in=Job.OPEN).update(note=f"Cancelled by {actor}.")
+    note = f"Cancelled by {actor}."
+    count = sweep.jobs.filter(state__in=Job.OPEN).update(note=note)
     if not count:
         raise Conflict(f"All jobs of {sweep} have ended.")
-    sweep.jobs.filter(state__in=Job.QUEUED).update(state=Job.State.CANCELLED, ended_at=clock.now())
+    queued = sweep.jobs.filter(state__in=Job.QUEUED).only("state", "sweep")
+    change_state(list(queued), Job.State.CANCELLED, note=note, actor=actor)
     for run in Run.objects.live().filter(job__sweep=sweep).select_related("job__pool__settings"):
-        run.give_notice_now(Run.Stop.CANCEL)
+        give_notice(run, Run.Stop.CANCEL, actor=actor)
     audit.record("sweep.cancel", sweep, actor=actor, jobs=count)
     tell_owner(first, actor, f"cancelled {sweep}")
     return count
 
 
 def _stored_size(job: Job) -> int:
-    """What each job of a sweep stores again."""
-    texts = [job.command, job.working_directory, *job.labels, *job.excluded_nodes]
-    return sum(len(text.encode()) for text in texts) + size_of(job.environment)
+    """The bytes of text that are stored once for each job of a sweep."""
+    return sum(len(text.encode()) for text in (job.command, job.working_directory, *job.labels, *job.secrets))
 
 
-def _varied(shared: Job, variation: Mapping[str, Any]) -> Job:
-    job = copy(shared)
-    assign(job, variation, allowed=VARYING)
-    job.environment = shared.environment | job.environment
-    return job
-
-
-def _check_varied(job: Job, number: int) -> None:
+def _varied(shared: Job, variation: Mapping[str, Any], environment: CheckedEnvironment, number: int) -> Job:
+    job, changes = copy(shared), dict(variation)
+    variables = changes.pop("environment", {})
     try:
+        environment.check_adding(variables)
+        job.key, job.variables = new_key(), variables
+        assign(job, changes, allowed=VARYING)
         check_command(job)
-        check_valid(job, only=VARYING)
+        check_fields(job, but=_NOT_VARYING)
     except Refused as refusal:
         raise Refused(f"Job {number} of the sweep: {refusal}", field="variations") from refusal
+    return job

@@ -5,17 +5,18 @@ from typing import Any
 from django.contrib import messages
 from django.db.models import Count, Sum
 from django.forms import Form
-from django.http import Http404, HttpResponse
+from django.http import Http404, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect, render
 
-from gpuportal.core.durations import HOUR
 from gpuportal.core.errors import require
-from gpuportal.core.exports import csv_response
-from gpuportal.core.pages import PageRequest, page_of, posted, refusal_on, render_live
-from scheduling.cluster_options import OPTIONS
+from gpuportal.core.lib.durations import HOUR
+from gpuportal.core.web.exports import csv_response
+from gpuportal.core.web.pages import PageRequest, page_of, posted, refusal_on, render_live
+from scheduling.backends.registry import KINDS
+from scheduling.forms.cluster_options import OptionsForm
 from scheduling.forms.clusters import GoverningForm, NewClusterForm, PeriodForm
 from scheduling.models import Cluster
-from scheduling.outside_use import outside_use
+from scheduling.selectors.outside_use import outside_use
 from scheduling.services import clusters
 
 DAYS_OFFERED = (1, 7, 30, 90)
@@ -44,7 +45,7 @@ def cluster_page(request: PageRequest, name: str) -> HttpResponse:
     return render_live(request, "scheduling/cluster.html", context)
 
 
-def export_use(request: PageRequest, name: str) -> HttpResponse:
+def export_use(request: PageRequest, name: str) -> HttpResponseBase:
     cluster = get_object_or_404(Cluster, name=name)
     rows = [
         (use.owner, use.account, use.person, use.project, use.runs, round(use.gpu_seconds / HOUR, 4))
@@ -57,9 +58,9 @@ def export_use(request: PageRequest, name: str) -> HttpResponse:
 
 def add_cluster(request: PageRequest, backend: str) -> HttpResponse:
     require(request.user.is_superuser, "Only an administrator can add a cluster.")
-    if backend not in OPTIONS:
+    if backend not in KINDS:
         raise Http404("No such backend.")
-    form, options = NewClusterForm(posted(request)), OPTIONS[backend](posted(request))
+    form, options = NewClusterForm(posted(request)), OptionsForm(KINDS[backend], posted(request))
     if "check" not in request.POST and form.is_valid() and options.is_valid():
         with refusal_on(form, options):
             cluster = clusters.add_cluster(
@@ -67,7 +68,7 @@ def add_cluster(request: PageRequest, backend: str) -> HttpResponse:
             )
             messages.success(request, f"Added {cluster}.")
             return redirect(cluster)
-    title = f"Add a cluster: {Cluster.Backend(backend).label}"
+    title = f"Add a cluster: {KINDS[backend].label}"
     return _render_form(request, backend, form, options, title=title, button="Add cluster")
 
 
@@ -75,7 +76,7 @@ def cluster_settings(request: PageRequest, name: str) -> HttpResponse:
     require(request.user.is_superuser, "Only an administrator can change a cluster.")
     cluster = get_object_or_404(Cluster, name=name)
     form = GoverningForm(posted(request), initial={"governed": cluster.is_governed})
-    options = OPTIONS[cluster.backend](posted(request), initial=cluster.options)
+    options = OptionsForm(cluster.kind, posted(request), initial=cluster.options)
     for fixed in clusters.fixed_options(cluster):
         options.fields[fixed].disabled = True
     if "check" not in request.POST and form.is_valid() and options.is_valid():

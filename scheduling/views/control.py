@@ -9,11 +9,12 @@ from django.template.defaultfilters import pluralize
 from django.views.decorators.http import require_POST
 
 from gpuportal.core.clock import format_moment
-from gpuportal.core.forms import key_of_submission
-from gpuportal.core.pages import PageRequest, posted, refusal_as_message, refusal_on, render_form
-from scheduling.access import require_control
-from scheduling.forms.jobs import ChangeJobForm, ExtendForm
+from gpuportal.core.errors import require
+from gpuportal.core.web.pages import PageRequest, posted, refusal_as_message, refusal_on, render_form
+from scheduling.forms.jobs import ChangeJobForm, ExtendForm, VariablesForm
+from scheduling.jobs.suggested_extension import suggested_extension
 from scheduling.models import Job, Sweep
+from scheduling.permissions import require_control
 from scheduling.services import jobs, runs, sweeps
 
 
@@ -31,6 +32,7 @@ def _button(service: Callable[..., object], done: str) -> Callable[..., HttpResp
 
 hold = _button(jobs.hold_job, "It is on hold, and keeps its place.")
 release = _button(jobs.release_job, "It is back in line, at its old place.")
+finish = _button(jobs.finish_job, "It is marked as finished.")
 cancel = _button(jobs.cancel_job, "Cancelled.")
 drill = _button(runs.drill, "It gets its notice now. Its log should show it save, and then resume.")
 
@@ -48,7 +50,7 @@ def cancel_sweep(request: PageRequest, pk: int) -> HttpResponse:
 def resubmit(request: PageRequest, pk: int) -> HttpResponse:
     job = get_object_or_404(Job, pk=pk)
     with refusal_as_message(request):
-        job = jobs.resubmit_job(actor=request.user, job=job, submission_key=key_of_submission(request))
+        job = jobs.resubmit_job(actor=request.user, job=job)
         messages.success(request, f"Submitted again, as {job}.")
     return redirect(job)
 
@@ -67,13 +69,41 @@ def change(request: PageRequest, pk: int) -> HttpResponse:
     )
 
 
+def variables(request: PageRequest, pk: int) -> HttpResponse:
+    job = get_object_or_404(Job, pk=pk)
+    require(request.user.pk == job.owner_id, "Only its owner can give a job variables.")
+    form = VariablesForm(posted(request))
+    if form.is_valid():
+        with refusal_on(form):
+            jobs.replace_variables(actor=request.user, job=job, **form.cleaned_data)
+            messages.success(request, "It has the new variables, and keeps its place.")
+            return redirect(job)
+    lead = (
+        f"These replace all that it had. To send those of your shell, run “gpuportal set-env {job.pk}” there."
+    )
+    return render_form(request, form, title=f"The variables of {job}", button="Save", lead=lead, back=job)
+
+
 def extend(request: PageRequest, pk: int) -> HttpResponse:
     job = get_object_or_404(Job, pk=pk)
     require_control(request.user, job)
-    form = ExtendForm(posted(request), initial={"by_s": job.slice_s})
+    form = ExtendForm(posted(request))
     if form.is_valid():
         with refusal_on(form):
             run = runs.extend_slice(actor=request.user, job=job, **form.cleaned_data)
-            messages.success(request, f"The slice now ends at {format_moment(run.slice_ends_at)}.")
+            messages.success(
+                request, f"Its {run.protection_word} now ends at {format_moment(run.slice_ends_at)}."
+            )
             return redirect(job)
-    return render_form(request, form, title=f"Extend the slice of {job}", button="Extend my slice", back=job)
+    lead = ""
+    if not form.is_bound and (live := job.runs.live().filter(funded=True, kill_at=None).first()):
+        suggestion = suggested_extension(live)
+        form.initial["by_s"] = suggestion.by_s
+        what = (
+            "This is about the most that it can get now." if suggestion.by_s else "It cannot be extended now."
+        )
+        lead = suggestion.limit and f"{what} {suggestion.limit}"
+    word = "protection" if job.protection.is_uninterrupted else "slice"
+    return render_form(
+        request, form, title=f"Extend the {word} of {job}", button=f"Extend my {word}", lead=lead, back=job
+    )

@@ -1,21 +1,14 @@
-"""Draining nodes."""
+"""Draining and resuming nodes."""
 
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect
-from django.views.decorators.http import require_POST
 
 from gpuportal.core.errors import require
-from gpuportal.core.pages import (
-    PageRequest,
-    posted,
-    refusal_as_message,
-    refusal_on,
-    render_form,
-)
-from scheduling.forms.repairs import DrainForm
+from gpuportal.core.web.pages import PageRequest, posted, refusal_as_message, refusal_on, render_form
+from scheduling.forms.repairs import DrainForm, ResumeForm
 from scheduling.models import Node
-from scheduling.services import nodes
+from scheduling.services.repairs import nodes
 
 
 def drain(request: PageRequest, pk: int) -> HttpResponse:
@@ -31,10 +24,16 @@ def drain(request: PageRequest, pk: int) -> HttpResponse:
     return render_form(request, form, title=f"Drain {node}", button="Drain", lead=lead, back=node)
 
 
-@require_POST
 def resume(request: PageRequest, pk: int) -> HttpResponse:
+    """One click, unless the node has a fault."""
+    require(request.user.is_operator, "Only on-call can resume nodes.")
     node = get_object_or_404(Node, pk=pk)
-    with refusal_as_message(request):
-        nodes.resume_node(actor=request.user, node=node)
-        messages.success(request, f"{node} is back in service.")
-    return redirect(node)
+    form = ResumeForm(posted(request), node=node)
+    if form.is_valid():
+        with refusal_as_message(request):
+            node = nodes.resume_node(actor=request.user, node=node, **form.cleaned_data)
+            without = ", without its faulty GPUs" if node.faults else ""
+            messages.success(request, f"{node} is back in service{without}.")
+        return redirect(node)
+    lead = " ".join(node.fault_sentences) or "It takes new runs again."
+    return render_form(request, form, title=f"Resume {node}", button="Resume", lead=lead, back=node)

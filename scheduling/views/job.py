@@ -4,38 +4,56 @@ from typing import Any
 
 from django.http import Http404, HttpResponse, HttpResponseBase, StreamingHttpResponse
 from django.shortcuts import get_object_or_404, render
+from django.utils.html import escape
+from django.utils.safestring import mark_safe
 
 from gpuportal.core.errors import Refused
-from gpuportal.core.pages import PageRequest, page_of, render_live
-from scheduling import estimates
-from scheduling.access import may_control, may_read
+from gpuportal.core.web.pages import PageRequest, page_of, render_live
 from scheduling.connections import backend_of
+from scheduling.explanations.run_history import foreseen_ends, summarise_runs
+from scheduling.explanations.waiting import waits_of
+from scheduling.forecasts import estimates
 from scheduling.forms.jobs import LogForm
-from scheduling.logs import read_log, whole_log, without_colours
+from scheduling.jobs.replacements import why_not_replaceable
+from scheduling.jobs.running_out import budget_warning
+from scheduling.jobs.timeline import timeline_of
 from scheduling.models import Job, Run
-from scheduling.replacements import why_not_replaceable
-from scheduling.run_stories import foreseen_ends, fruitless_runs, stories_of
-from scheduling.waiting import waits_of
+from scheduling.permissions import may_control, may_read, who_may_read
+from scheduling.retention.summary import summary_of
+from scheduling.run_logs.reading import read_log, whole_log
+from scheduling.selectors.job_page_fields import other_terms
+
+from .log_display import as_displayed
+
+TIMELINE_EVENTS = 40
 
 
 def job_page(request: PageRequest, pk: int) -> HttpResponse:
-    job = get_object_or_404(Job.objects.select_related("owner", "project", "pool", "cluster"), pk=pk)
+    job = get_object_or_404(
+        Job.objects.select_related("owner", "project", "pool__settings", "cluster"), pk=pk
+    )
     runs = page_of(request, job.runs.order_by("-number"))
     live_run, last_run = job.runs.live().first(), job.runs.select_related("cluster").order_by("number").last()
+    events = list(job.events.select_related("run", "actor").order_by("-id")[: TIMELINE_EVENTS + 1])
     context = {
         "job": job,
         "may_read": may_read(request.user, job),
+        "who_may_read": who_may_read(job),
         "may_control": may_control(request.user, job),
         "live_run": live_run,
         "is_replaceable": live_run and not why_not_replaceable(live_run),
         "foreseen_ends": foreseen_ends(live_run) if live_run and not live_run.kill_at else [],
         "folder": backend_of(last_run.cluster).folder_of(last_run.ref) if last_run else "",
+        "left": summary_of(job),
         "runs": runs,
-        "stories": stories_of(list(runs)),
-        "fruitless_runs": fruitless_runs(job),
+        "run_summaries": summarise_runs(list(runs)),
+        "timeline": timeline_of(events[:TIMELINE_EVENTS])[::-1],
+        "has_earlier_events": len(events) > TIMELINE_EVENTS,
     }
+    context["other_terms"] = list(other_terms(job, with_private=bool(context["may_read"])))
     if job.is_queued:
         context |= _waiting(job, with_alternatives=bool(context["may_control"]))
+        context["budget_warning"] = budget_warning(job)
     return render_live(request, "scheduling/job.html", context)
 
 
@@ -46,7 +64,7 @@ def run_log(request: PageRequest, pk: int, number: int) -> HttpResponseBase:
     if request.htmx:
         return render(request, "scheduling/_log.html", _log(request, run))
     context = _log(request, run) | {
-        "story": stories_of([run])[0],
+        "summary": summarise_runs([run])[0],
         "may_read": may_read(request.user, run.job),
     }
     return render(request, "scheduling/log.html", context)
@@ -93,12 +111,14 @@ def _log(request: PageRequest, run: Run) -> dict[str, Any]:
     rank, start = _part_of_log(request)
     context = {"run": run, "job": run.job, "rank": rank}
     try:
-        chunk = read_log(actor=request.user, run=run, rank=rank, start=start)
+        chunk = as_displayed(read_log(actor=request.user, run=run, rank=rank, start=start))
     except Refused as refusal:
         return context | {"problem": str(refusal)}
 
-    context |= {"text": without_colours(chunk.text), "end": chunk.end, "skipped": chunk.start > (start or 0)}
-    if run.ended_at is None or chunk.text:
+    # HTML would read a bare return as a line break.
+    text = mark_safe(escape(chunk.text).replace("\r", "&#13;"))
+    context |= {"text": text, "end": chunk.end, "skipped": chunk.start > (start or 0)}
+    if run.ended_at is None or chunk.end > chunk.start:
         return context | {"more": True}
     # On a job's page, the log goes on with the next run.
     if request.GET.get("follow") and (run.job.is_open or run.job.run_count > run.number):

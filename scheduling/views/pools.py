@@ -6,20 +6,19 @@ from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 
-from budgets import roles
+from budgets.accounting.capacity import overcommitment
 from budgets.models import Account, Pool
-from budgets.room import overcommitment
 from budgets.views.choosing import chosen_pool
 from gpuportal.core.errors import require
-from gpuportal.core.pages import PageRequest, page_of, posted, refusal_on, render_form, render_live
+from gpuportal.core.web.pages import PageRequest, page_of, posted, refusal_on, render_form, render_live
 from scheduling.backends.local import find_gpus
 from scheduling.backends.protocol import BackendError
 from scheduling.connections import is_isolated
-from scheduling.forms.pools import LocalPoolForm, LongSlicesForm, PoolSettingsForm
-from scheduling.occupancy import occupancy
+from scheduling.forms.pools import LocalPoolForm, PoolSettingsForm
+from scheduling.selectors.occupancy import occupancy
+from scheduling.selectors.snapshots import Hardware
+from scheduling.selectors.standings import standings
 from scheduling.services import clusters, pools
-from scheduling.snapshots import Hardware
-from scheduling.standings import standings
 
 # More than other lists have, so that most labs see their whole tree at once.
 ACCOUNTS_PER_PAGE = 100
@@ -83,19 +82,3 @@ def pool_settings(request: PageRequest, name: str) -> HttpResponse:
             messages.success(request, f"Saved the settings of {pool}.")
             return redirect(pool)
     return render_form(request, form, title=f"Settings of {pool}", button="Save", back=pool, columns=True)
-
-
-def long_slices(request: PageRequest, pk: int) -> HttpResponse:
-    project = get_object_or_404(Account, pk=pk, is_project=True)
-    require(
-        roles.may_fund(request.user, project), f"Only a manager of {project.parent} can allow long slices."
-    )
-    form = LongSlicesForm(
-        posted(request), initial=dict(project.long_slices.values("pool", "slice_s").first() or {})
-    )
-    if form.is_valid():
-        with refusal_on(form):
-            pools.allow_long_slices(actor=request.user, project=project, **form.cleaned_data)
-            messages.success(request, "Saved.")
-            return redirect(project)
-    return render_form(request, form, title=f"Long slices for {project}", button="Save", back=project)

@@ -6,41 +6,42 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST
 
-from budgets import roles
-from budgets.models import Pool
-from budgets.views.choosing import chosen_pool
-from gpuportal.core.forms import key_of_submission
-from gpuportal.core.pages import PageRequest, posted, refusal_on
-from scheduling import built_in
-from scheduling.access import why_no_commands
+from budgets import permissions
+from budgets.models import Account, Pool
+from budgets.selectors.default_project import default_project
+from budgets.views.choosing import chosen_pool, remember_pool, usual_pool
+from gpuportal.core.web.pages import PageRequest, posted, refusal_on
 from scheduling.connections import is_isolated
+from scheduling.forecasts.quotes import quote
 from scheduling.forms.jobs import DraftForm, JobForm
-from scheduling.models import Cluster
-from scheduling.quotes import quote
+from scheduling.jobs import built_in
+from scheduling.jobs.funded_pools import free_balance, other_funded_pools, wrong_pool_warning
+from scheduling.permissions import why_no_commands
 from scheduling.services import jobs
 
 
 def submit(request: PageRequest) -> HttpResponse:
-    pool = chosen_pool(request)
-    if pool is None or not roles.own_projects(request.user).exists():
+    project = _suggested_project(request)
+    pool = _suggested_pool(request, project)
+    if pool is None or not permissions.own_projects(request.user).exists():
         return render(request, "scheduling/submit.html")
 
-    form = JobForm(posted(request), user=request.user, initial=_suggestions(request, pool))
+    times = {"slice_s": pool.settings.usual_slice_s, "grace_s": pool.settings.usual_grace_s}
+    form = JobForm(posted(request), user=request.user, initial={"project": project, "pool": pool} | times)
+    doubt = ""
     if form.is_valid():
         try:
             with refusal_on(form):
-                job = jobs.submit_job(
-                    actor=request.user, **form.options() | {"submission_key": key_of_submission(request)}
-                )
-                messages.success(request, f"Submitted {job}.")
-                return redirect(job)
+                if not (doubt := _doubt_about_pool(request, form)):
+                    return _submit(request, form)
         except PermissionDenied as refusal:
             form.add_error(None, str(refusal))
 
     governed = pool.clusters.exclude(governed_since=None)
     context = {
         "form": form,
-        "has_local_cluster": any(cluster.backend == Cluster.Backend.LOCAL for cluster in governed),
+        "doubt": doubt,
+        "has_local_cluster": any(cluster.kind.is_on_portal_host for cluster in governed),
         "isolated": is_isolated(),
         "no_commands": "" if built_in.on_offer() else why_no_commands(request.user, governed),
     }
@@ -53,16 +54,41 @@ def job_quote(request: PageRequest) -> HttpResponse:
     answer = None
     if form.is_valid():
         with refusal_on(form):
-            answer = quote(jobs.draft_job(actor=request.user, **form.options()))
+            draft = jobs.draft_job(actor=request.user, **form.options())
+            answer = quote(draft, slice_to_compare_s=form.cleaned_data.get("slice_s"))
     return render(request, "scheduling/_quote.html", {"form": form, "quote": answer})
 
 
-def _suggestions(request: PageRequest, pool: Pool) -> dict[str, object]:
-    settings = pool.settings
-    last_project = request.user.jobs.order_by("id").values_list("project", flat=True).last()
-    return {
-        "pool": pool,
-        "project": request.GET.get("project") or last_project or roles.own_projects(request.user)[0],
-        "slice_s": settings.usual_slice_s,
-        "grace_s": min(jobs.DEFAULT_GRACE_S, settings.max_grace_s),
-    }
+def _submit(request: PageRequest, form: JobForm) -> HttpResponse:
+    job = jobs.submit_job(actor=request.user, **form.options())
+    remember_pool(request, job.pool)
+    messages.success(request, f"Submitted {job}.")
+    return redirect(job)
+
+
+def _doubt_about_pool(request: PageRequest, form: JobForm) -> str:
+    """A pool cannot be changed afterwards, so they are asked first."""
+    if request.POST.get("confirmed_pool") == form.cleaned_data["pool"].name:
+        return ""
+    drafted = {"project", "pool", *(field.attribute for field in DraftForm.job_fields)}
+    options = {name: value for name, value in form.options().items() if name in drafted}
+    return wrong_pool_warning(jobs.draft_job(actor=request.user, **options))
+
+
+def _suggested_project(request: PageRequest) -> Account | None:
+    """Someone with several projects and no default is offered that of their last job."""
+    own = {str(project.pk): project for project in permissions.own_projects(request.user)}
+    return (
+        own.get(request.GET.get("project", ""))
+        or default_project(request.user)
+        or own.get(str(request.user.jobs.order_by("id").values_list("project", flat=True).last()))
+    )
+
+
+def _suggested_pool(request: PageRequest, project: Account | None) -> Pool | None:
+    """The one that the address names, or else one in which the project has hours."""
+    if request.GET.get("pool"):
+        return chosen_pool(request)
+    pool = usual_pool(request)
+    others = other_funded_pools(project, besides=pool) if project and pool else []
+    return others[0][0] if project and pool and others and not free_balance(project, pool) else pool

@@ -1,14 +1,18 @@
 """The backend protocol for Kubernetes. A run is a headless Service and one bare Pod for each rank."""
 
 import shlex
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from scheduling.backends.protocol import Finding, Launch, LogChunk, Notice, Observation, RunRef
+from scheduling.backends.folders import Action
+from scheduling.backends.protocol import FilesReport, Finding, Launch, LogChunk, Notice, Observation, RunRef
 
-from . import checks, logs, names, observing, starting, stopping
+from . import checks, logs, names, tidying
 from .options import Options
+from .reading import observing
+from .runs import starting, stopping
+from .state import StateFolder
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +37,15 @@ class KubernetesBackend(Options):
         self, run: RunRef, *, rank: int = 0, start: int | None = None, limit: int = 65536
     ) -> LogChunk:
         return logs.read_log(self, run, rank, start, limit)
+
+    def remove_logs(self, runs: Sequence[RunRef]) -> Mapping[str, FilesReport]:
+        return {run.key: StateFolder(self).remove_run(run.key) for run in runs}
+
+    def measure_folders(self, runs: Sequence[RunRef], *, image: str = "") -> Mapping[str, FilesReport]:
+        return tidying.visit_jobs(self, runs, Action.MEASURE, image)
+
+    def delete_folders(self, runs: Sequence[RunRef], *, image: str = "") -> Mapping[str, FilesReport]:
+        return tidying.visit_jobs(self, runs, Action.DELETE, image)
 
     def folder_of(self, run: RunRef) -> str:
         return str(names.job_folder(self.jobs_dir, run.job_key)) if self.jobs_dir else ""

@@ -9,14 +9,14 @@ from pathlib import PurePosixPath
 from scheduling.backends.protocol import BackendError, Finding, Launch, LaunchRefused, Rank, RunRef, Severity
 
 from .api import NODES, Api, Rejected, Unreachable
-from .claims import Stage, service_manifest
-from .inventory import model_of
-from .manifests import Manifests
-from .nodes import Node
-from .observing import gpu_nodes
 from .options import Options
-from .template import BadTemplate, Template
-from .users import User
+from .reading.inventory import model_of
+from .reading.nodes import Node
+from .reading.observing import gpu_nodes
+from .runs.claims import Stage, service_manifest
+from .runs.manifests import Manifests
+from .runs.template import BadTemplate, Template
+from .runs.users import User
 
 ACCESS_REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 # Verbs by resource, as deploy/kubernetes grants them.

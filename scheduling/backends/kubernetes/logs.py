@@ -10,7 +10,7 @@ from scheduling.backends.protocol import BackendError, LogChunk, RunRef
 from . import names
 from .api import Api, Rejected
 from .options import Options
-from .pods import Pod
+from .reading.pods import Pod
 from .state import StateFolder
 
 logger = logging.getLogger(__name__)

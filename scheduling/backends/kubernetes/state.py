@@ -3,11 +3,12 @@
 import hashlib
 import json
 import os
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from scheduling.backends.protocol import BackendError
+from scheduling.backends.protocol import BackendError, FilesReport
 
 from .names import checked
 from .options import Options
@@ -58,6 +59,11 @@ class StateFolder:
                 offset = max(first, end - limit if start is None or start > end else start)
                 file.seek(len(header) + offset - first)
                 return offset, file.read(limit)
+
+    def remove_run(self, run_key: str) -> FilesReport:
+        with _as_backend_error(), suppress(FileNotFoundError):
+            shutil.rmtree(self._run(run_key))
+        return FilesReport()
 
     def _run(self, key: str) -> Path:
         return self._root / "runs" / checked(key)

@@ -1,6 +1,7 @@
-"""Runs jobs as processes on this machine. See docs/local-backend.md."""
+"""Runs jobs as processes on this machine. See docs/guides/local-backend.md."""
 
 from .backend import LocalBackend
 from .gpus import find_gpus
+from .kind import KIND
 
-__all__ = ["LocalBackend", "find_gpus"]
+__all__ = ["KIND", "LocalBackend", "find_gpus"]

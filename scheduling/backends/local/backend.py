@@ -4,16 +4,18 @@ import os
 import re
 import signal
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 
 from gpuportal.limits import LOG_BYTES
+from scheduling.backends.folders import Action
 from scheduling.backends.log_text import as_chunk
 from scheduling.backends.protocol import (
     BackendError,
+    FilesReport,
     Finding,
     Launch,
     LaunchRefused,
@@ -32,11 +34,14 @@ from .job_folder import JobFolder
 from .nodes import this_machine, virtual_cluster
 from .nvml import read_devices
 from .orders import hand_over, write_order
-from .outside_work import outside_work
+from .outside_work import outside_work, with_unknown_run
 from .runs import report_on
 from .supervisor.files import make_folder
 from .supervisor.logs import read_bytes
+from .supervisor.processes import ProcessTree
 from .supervisor.run_folder import Outcome, RunFolder, StopRequest
+from .tidying import for_each_run, remove_run, visit_job
+from .unknown_runs import unknown_runs
 from .users import user_for
 
 
@@ -45,6 +50,8 @@ class LocalBackend:
     # An absolute path, directly inside the portal's data folder.
     state_dir: Path
     isolated: bool
+    # Tells its runs from those of other clusters on this machine.
+    cluster_key: str = ""
     virtual_nodes: int = 0
     virtual_gpus: int = 0
     log_limit_bytes: int = LOG_BYTES
@@ -69,6 +76,9 @@ class LocalBackend:
             folders = {run.key: self._run(run.key) for run in runs}
             reports = {key: report for key, folder in folders.items() if (report := report_on(folder))}
             nodes, outside = self._hardware(folders.values())
+            tree = ProcessTree()
+            for unknown in unknown_runs(tree, self.cluster_key, self._runs_dir, folders):
+                nodes, outside = with_unknown_run(nodes, outside, unknown, tree)
             return Observation(nodes, reports, outside)
 
     def start(self, launch: Launch) -> None:
@@ -89,7 +99,7 @@ class LocalBackend:
                 return
             self._create_jobs_dir()
             job_folder.create_for(user)
-            hand_over(order, run)
+            hand_over(order, run, cluster_key=self.cluster_key)
 
     def stop(self, notice: Notice) -> None:
         run = self._run(notice.run.key)
@@ -120,6 +130,20 @@ class LocalBackend:
         """A local run is no container: any shell on this machine is as much inside it as another."""
         return ""
 
+    def remove_logs(self, runs: Sequence[RunRef]) -> Mapping[str, FilesReport]:
+        return for_each_run(runs, lambda run: remove_run(self._run(run.key), self._job_folders(run)))
+
+    def measure_folders(self, runs: Sequence[RunRef], *, image: str = "") -> Mapping[str, FilesReport]:
+        return for_each_run(runs, lambda run: visit_job(Action.MEASURE, self._job_folders(run)))
+
+    def delete_folders(self, runs: Sequence[RunRef], *, image: str = "") -> Mapping[str, FilesReport]:
+        return for_each_run(runs, lambda run: visit_job(Action.DELETE, self._job_folders(run)))
+
+    def _job_folders(self, run: RunRef) -> list[JobFolder]:
+        """The job may have run before jobs were isolated."""
+        places = {self.jobs_dir, replace(self, isolated=False).jobs_dir}
+        return [JobFolder(place / _checked(run.job_key)) for place in places]
+
     @property
     def _data_dir(self) -> Path:
         return self.state_dir.parent
@@ -138,7 +162,7 @@ class LocalBackend:
         if not devices:
             raise BackendError("NVIDIA's driver reports no GPU.")
         self._create_state_dir()
-        outside = outside_work(devices, self._runs_dir, runs)
+        outside = outside_work(devices, runs)
         holders = {uuid: f"{work.owner} ({work.name})" for uuid, work in outside.items()}
         gpus = take_roll_call(devices, roster=self.state_dir / "gpus.json")
         node = this_machine([replace(gpu, outside_holder=holders.get(gpu.uuid, "")) for gpu in gpus])

@@ -23,18 +23,18 @@ class JobFolder:
         return self.path / "work"
 
     @property
-    def _done_files(self) -> Path:
+    def done_files(self) -> Path:
         return self.path / "done"
 
     def notice_file(self, run_key: str) -> Path:
         return self.path / f"notice-{run_key}"
 
     def done_file(self, run_key: str) -> Path:
-        return self._done_files / run_key
+        return self.done_files / run_key
 
     def create_for(self, user: UnixUser) -> None:
         make_folder(self.path, 0o711)
-        for folder in (self.checkpoints, self.work, self._done_files):
+        for folder in (self.checkpoints, self.work, self.done_files):
             folder.mkdir(0o700, exist_ok=True)
             if user.uid != os.geteuid():
                 os.chown(folder, user.uid, user.gid, follow_symlinks=False)

@@ -7,11 +7,13 @@ import sys
 from pathlib import Path
 
 from scheduling.backends.environment import rank_environment
+from scheduling.backends.one_program import shell_line
 from scheduling.backends.protocol import BackendError, Launch, LaunchRefused
 
 from .job_folder import JobFolder
 from .supervisor.order import JOB_FOLDER_DESCRIPTOR, MARKER_VARIABLE, Order, RankOrder, UnixUser
 from .supervisor.run_folder import RunFolder
+from .unknown_runs import supervisor_arguments
 
 DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin"
 HAND_OVER_TIMEOUT_S = 30
@@ -50,8 +52,10 @@ def write_order(launch: Launch, user: UnixUser, folder: JobFolder, log_limit_byt
         )
         for number, rank in enumerate(launch.ranks)
     ]
+    command, spares_shell = shell_line(launch.command)
     return Order(
-        command=launch.command,
+        command=command,
+        spares_shell=spares_shell,
         working_directory=_working_directory(launch, user) or str(as_seen_by_job.work),
         user=user,
         ranks=ranks,
@@ -64,13 +68,14 @@ def write_order(launch: Launch, user: UnixUser, folder: JobFolder, log_limit_byt
     )
 
 
-def hand_over(order: Order, run: RunFolder) -> None:
+def hand_over(order: Order, run: RunFolder, *, cluster_key: str) -> None:
     """Start a supervisor, and wait until it has claimed the run or found that it came second."""
     # Some builds of Python cannot start without this one variable. The job does not get it.
     environment = {name: os.environ[name] for name in ["LD_LIBRARY_PATH"] if name in os.environ}
+    gpu_uuids = [uuid for rank in order.ranks for uuid in rank.gpu_uuids]
     try:
         supervisor = subprocess.run(
-            [sys.executable, "-S", "-X", "utf8", "-m", "supervisor", str(run.path)],
+            [sys.executable, "-S", "-X", "utf8", "-m", *supervisor_arguments(cluster_key, gpu_uuids, run)],
             cwd=Path(__file__).parent,
             env=environment,
             input=order.to_json(),

@@ -11,7 +11,7 @@ from scheduling.backends.protocol import RunReport, RunState
 from .supervisor.checkpoints import changed_since
 from .supervisor.order import MARKER_VARIABLE
 from .supervisor.processes import Process, ProcessTree, boot_id
-from .supervisor.run_folder import Claim, Heartbeat, Outcome, RunFolder
+from .supervisor.run_folder import Heartbeat, Outcome, RunFolder, RunLock
 
 
 def report_on(run: RunFolder) -> RunReport | None:
@@ -28,11 +28,13 @@ def report_on(run: RunFolder) -> RunReport | None:
     if outcome := run.outcome():
         return replace(_ended(outcome), started_at=started_at)
     if heartbeat := run.heartbeat():
-        return RunReport(RunState.RUNNING, noticed=heartbeat.noticed, started_at=started_at)
+        return RunReport(
+            RunState.RUNNING, noticed=heartbeat.noticed, saved=heartbeat.saved, started_at=started_at
+        )
     return RunReport(RunState.STARTING, started_at=started_at)
 
 
-def is_supervised(claim: Claim) -> bool:
+def is_supervised(claim: RunLock) -> bool:
     return claim.boot_id == boot_id() and claim.supervisor.is_alive()
 
 
@@ -42,7 +44,7 @@ def _ended(outcome: Outcome) -> RunReport:
     return RunReport(**fields)
 
 
-def _wind_up_lost_run(run: RunFolder, claim: Claim) -> None:
+def _wind_up_lost_run(run: RunFolder, claim: RunLock) -> None:
     """Kill what survives. The run counts as ended only when a later look finds nothing."""
     heartbeat = run.heartbeat() or Heartbeat(claim.claimed_at)
     rebooted = claim.boot_id != boot_id()
@@ -65,7 +67,7 @@ def _wind_up_lost_run(run: RunFolder, claim: Claim) -> None:
     run.record_outcome(outcome)
 
 
-def _survivors(claim: Claim, heartbeat: Heartbeat) -> list[Process]:
+def _survivors(claim: RunLock, heartbeat: Heartbeat) -> list[Process]:
     tree = ProcessTree()
     known = [
         process

@@ -13,8 +13,10 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from shlex import join
 
+from scheduling.backends.folders import Action
 from scheduling.backends.protocol import (
     BackendError,
+    FilesReport,
     Finding,
     Launch,
     LaunchRefused,
@@ -27,14 +29,16 @@ from scheduling.backends.protocol import (
 from scheduling.backends.rank import stop_order
 from scheduling.backends.submissions import Submission
 
-from . import control
+from . import control, tidying
 from .checks import check_connection
 from .commands import CommandFailed, Commands, owner_named
-from .marks import with_refusal
-from .observing import Look
-from .records import HOLDING, PENDING
-from .reports import with_results
+from .marks import PAUSES, with_refusal
+from .reading.observing import Look
+from .reading.records import HOLDING, PENDING
+from .reading.reports import with_results
 from .run_files import Results, RunFiles, job_folder, read_results
+from .sbatch_jobs.pausing import resume_dependents
+from .sbatch_jobs.wrapper import with_wrapper_result
 from .submitting import submit_held
 
 logger = logging.getLogger(__name__)
@@ -54,19 +58,22 @@ class SlurmBackend:
     jobs_dir: str = DEFAULT_JOBS_DIR
 
     def check(self, *, governed: bool) -> Sequence[Finding]:
-        return check_connection(self._commands, self.partition, governed=governed)
+        return check_connection(self._commands, self.partition, self.jobs_dir, governed=governed)
 
     def observe(self, runs: Collection[RunRef], *, since: datetime | None = None) -> Observation:
-        observation = Look(self._commands, self.partition, runs, since).observation()
+        look = Look(self._commands, self.partition, runs, since)
+        observation = look.observation()
         reports = dict(observation.runs)
-        exited = defaultdict(list)
-        for run in runs:
-            if not run.submission_id and run.key in reports and reports[run.key].state == RunState.EXITED:
-                exited[run.unix_account].append(run)
-        # Only an owner can read their runs' results, and one whose home hangs must not hold up the rest.
-        with ThreadPoolExecutor(max_workers=MOST_OWNERS_AT_ONCE) as threads:
-            for results in threads.map(self._results_of, exited.values()):
-                reports |= {key: with_results(reports[key], *found) for key, found in results.items()}
+        exited = [run for run in runs if run.key in reports and reports[run.key].state == RunState.EXITED]
+        own = {run: 0 for run in exited if not run.submission_id}
+        marks = {run: look.mark_of(run) for run in exited if run.submission_id}
+        wrapped = {run: mark.restarts for run, mark in marks.items() if mark and mark.is_wrapped}
+
+        results = self._results_of(own | wrapped)
+        reports |= {run.key: with_results(reports[run.key], *results[run.key]) for run in own}
+        for run in wrapped:
+            by_node, _ = results[run.key]
+            reports[run.key] = with_wrapper_result(reports[run.key], next(iter(by_node.values()), None))
         return replace(observation, runs=reports)
 
     def start(self, launch: Launch) -> None:
@@ -80,6 +87,8 @@ class SlurmBackend:
             raise LaunchRefused(f"Slurm no longer has the job {run.submission_id}.")
         if jobs:
             control.cancel(self._commands, [duplicate.id for duplicate in jobs[1:]])
+            if run.submission_id and jobs[0].mark.is_wrapped and jobs[0].state == PENDING:
+                self._leave_saved_url(launch, jobs[0].restarts)
             control.release(self._commands, jobs[0], launch)
 
     def stop(self, notice: Notice) -> None:
@@ -91,11 +100,16 @@ class SlurmBackend:
             self._stop_own(notice)
 
     def clean_up(self, run: RunRef) -> None:
-        """An sbatch that timed out may have left a held job behind."""
-        if not run.submission_id:
-            with suppress(LaunchRefused):
-                self._files(run)
-                self._cancel(run, [PENDING])
+        if run.submission_id:
+            if all(PAUSES in job.mark.notes for job in control.find(self._commands, run)):
+                resume_dependents(self._commands, run.submission_id)
+            return
+        # An sbatch that timed out may have left a held job behind.
+        with suppress(LaunchRefused):
+            files = self._files(run)
+            self._cancel(run, [PENDING])
+            with suppress(CommandFailed):  # the portal may not act as its owner, so it wrote none
+                files.remove_variables()
 
     def read_log(
         self, run: RunRef, *, rank: int = 0, start: int | None = None, limit: int = 65536
@@ -106,12 +120,21 @@ class SlurmBackend:
             raise BackendError(str(refusal)) from refusal
 
     def folder_of(self, run: RunRef) -> str:
-        return "" if run.submission_id else job_folder(self.jobs_dir, run)
+        return job_folder(self.jobs_dir, run)
 
     def attach_command(self, run: RunRef, *, rank: int, node: str) -> str:
         job_id = run.engine_run.partition("@")[0]
         options = [f"--jobid={job_id}", f"--nodelist={node}", "--nodes=1", "--ntasks=1", "--overlap", "--pty"]
         return join(["srun", *options, "bash"]) if job_id else ""
+
+    def remove_logs(self, runs: Sequence[RunRef]) -> Mapping[str, FilesReport]:
+        return tidying.remove_logs(self._commands, self.jobs_dir, runs)
+
+    def measure_folders(self, runs: Sequence[RunRef], *, image: str = "") -> Mapping[str, FilesReport]:
+        return tidying.visit_jobs(self._commands, self.jobs_dir, runs, Action.MEASURE)
+
+    def delete_folders(self, runs: Sequence[RunRef], *, image: str = "") -> Mapping[str, FilesReport]:
+        return tidying.visit_jobs(self._commands, self.jobs_dir, runs, Action.DELETE)
 
     # The Gatekeeper protocol
 
@@ -152,8 +175,16 @@ class SlurmBackend:
     def _commands(self) -> Commands:
         return Commands(self.slurm_conf, self.bin_dir)
 
-    def _files(self, run: RunRef) -> RunFiles:
-        return RunFiles(self._commands, self.jobs_dir, owner_named(run.unix_account), run)
+    def _files(self, run: RunRef, restarts: int = 0) -> RunFiles:
+        return RunFiles(self._commands, self.jobs_dir, owner_named(run.unix_account), run, restarts)
+
+    def _leave_saved_url(self, launch: Launch, restarts: int) -> None:
+        """Someone outside the sudo rule, or with a full home, runs without one."""
+        try:
+            if url := launch.environment.get("GPUPORTAL_SAVED_URL"):
+                self._files(launch.run, restarts).leave_saved_url(url)
+        except (BackendError, LaunchRefused) as error:
+            logger.info("The job %s cannot report its saves: %s", launch.run.submission_id, error)
 
     def _stop_own(self, notice: Notice) -> None:
         try:
@@ -163,7 +194,7 @@ class SlurmBackend:
         is_overdue = datetime.now(UTC) >= notice.kill_at + OVERDUE
         self._cancel(notice.run, [PENDING, *HOLDING] if is_overdue else [PENDING])
         try:
-            files.order_stop(stop_order(notice))
+            files.order_stop(stop_order(notice), needs_done_file=notice.needs_done_file)
         except BackendError:
             if not is_overdue:
                 raise
@@ -173,10 +204,22 @@ class SlurmBackend:
             self._commands, [job.id for job in control.find(self._commands, run) if job.state in states]
         )
 
-    def _results_of(self, runs: Sequence[RunRef]) -> dict[str, Results]:
-        try:
-            return read_results([self._files(run) for run in runs])
-        except (BackendError, LaunchRefused) as error:
-            # One owner's broken folder must not hide the whole cluster. Slurm's own record will do.
-            logger.warning("Cannot read the results of %s: %s", runs[0].unix_account, error)
-            return {}
+    def _results_of(self, restarts: Mapping[RunRef, int]) -> dict[str, Results]:
+        """Only an owner can read their runs' results, and one whose home hangs must not hold up the rest."""
+
+        def of_one_owner(runs: Sequence[RunRef]) -> dict[str, Results]:
+            try:
+                return read_results([self._files(run, restarts[run]) for run in runs])
+            except (BackendError, LaunchRefused) as error:
+                # One owner's broken folder must not hide the whole cluster. Slurm's own record will do.
+                logger.warning("Cannot read the results of %s: %s", runs[0].unix_account, error)
+                return {}
+
+        by_owner = defaultdict(list)
+        for run in restarts:
+            by_owner[run.unix_account].append(run)
+        results: dict[str, Results] = {run.key: ({}, "") for run in restarts}
+        with ThreadPoolExecutor(max_workers=MOST_OWNERS_AT_ONCE) as threads:
+            for found in threads.map(of_one_owner, by_owner.values()):
+                results |= found
+        return results

@@ -10,26 +10,26 @@ from scheduling.backends.protocol import BackendError, Finding, Severity
 
 from .commands import CommandFailed, Commands
 from .config import Config
-from .nodes import read_nodes
-from .records import read_queue
-from .reservations import Reservations
+from .reading.nodes import read_nodes
+from .reading.records import read_queue
+from .reading.reservations import Reservations
 
 OK, WARNING, PROBLEM = Severity.OK, Severity.WARNING, Severity.PROBLEM
 OLDEST_YEAR = 22
 LONG_REQUEUE_WAIT_S = 60
 
 
-def check_connection(commands: Commands, partition: str, *, governed: bool) -> list[Finding]:
+def check_connection(commands: Commands, partition: str, jobs_dir: str, *, governed: bool) -> list[Finding]:
     findings = []
     try:
-        for finding in _findings(commands, partition, governed=governed):
+        for finding in _findings(commands, partition, jobs_dir, governed=governed):
             findings.append(finding)
     except BackendError as error:
         findings.append(Finding(PROBLEM, str(error)))
     return findings
 
 
-def _findings(commands: Commands, partition: str, *, governed: bool) -> Iterator[Finding]:
+def _findings(commands: Commands, partition: str, jobs_dir: str, *, governed: bool) -> Iterator[Finding]:
     # Given no file, Slurm's commands would look for a cluster in the DNS.
     if not (Path(commands.conf).is_file() and os.access(commands.conf, os.R_OK)):
         raise BackendError(f"The portal cannot read a file at {commands.conf}.")
@@ -54,7 +54,7 @@ def _findings(commands: Commands, partition: str, *, governed: bool) -> Iterator
     yield _history(commands, config)
     if governed:
         yield from _privileges(commands, config)
-        yield from _hook(commands, config, partition)
+        yield from _hook(commands, config, partition, jobs_dir)
         yield from _settings(commands, config, partition)
     else:
         yield from _idle_hook(commands, config, partition)
@@ -91,7 +91,7 @@ def _sudo_allows(commands: Commands, *command: str) -> str:
         return ""
 
 
-def _hook(commands: Commands, config: Config, partition: str) -> Iterator[Finding]:
+def _hook(commands: Commands, config: Config, partition: str, jobs_dir: str) -> Iterator[Finding]:
     if not config.mentions("JobSubmitPlugins", "lua"):
         yield Finding(PROBLEM, "Set JobSubmitPlugins=lua, and install deploy/slurm/job_submit.lua.")
         return
@@ -102,7 +102,7 @@ def _hook(commands: Commands, config: Config, partition: str) -> Iterator[Findin
         yield Finding(
             PROBLEM, f"job_submit.lua does not hold the jobs of {partition}. Add it to GOVERNED there."
         )
-    elif "trusted" not in answer:
+    elif "; trusted" not in answer:
         yield Finding(
             PROBLEM, f"Add {os.geteuid()}, the uid of {_portal_user()}, to PORTAL_UIDS in job_submit.lua."
         )
@@ -110,6 +110,22 @@ def _hook(commands: Commands, config: Config, partition: str) -> Iterator[Findin
         yield Finding(PROBLEM, "Set DEFAULT_PARTITION in job_submit.lua to Slurm's default partition.")
     else:
         yield Finding(OK, f"The hook holds the jobs of {partition} for the portal.")
+        yield from _wrapper(answer, jobs_dir)
+
+
+def _wrapper(answer: str, jobs_dir: str) -> Iterator[Finding]:
+    loss = (
+        "sbatch jobs get no notice file or checkpoint folder, and one that finishes in its grace runs again."
+    )
+    theirs = re.search(r" jobs_dir=(.*?)/?;", answer)
+    if " no wrapper;" in answer:
+        yield Finding(WARNING, f"Put deploy/slurm/batch_wrapper.sh beside job_submit.lua, or {loss}")
+    elif not theirs:
+        advice = "Install this version's job_submit.lua and batch_wrapper.sh from deploy/slurm"
+        yield Finding(WARNING, f"{advice}, or {loss}")
+    elif theirs[1] != jobs_dir.rstrip("/"):
+        advice = f"Set JOBS_DIR in job_submit.lua to {jobs_dir}"
+        yield Finding(WARNING, f"{advice}, or the portal cannot tell whether sbatch jobs have saved.")
 
 
 def _idle_hook(commands: Commands, config: Config, partition: str) -> Iterator[Finding]:

@@ -41,10 +41,6 @@ class Config:
         return self.mentions("SelectTypeParameters", "memory")
 
     @property
-    def kill_wait_s(self) -> int:
-        return self._seconds("KillWait")
-
-    @property
     def remembers_jobs_s(self) -> int:
         """How long an ended job stays in the queue."""
         return self._seconds("MinJobAge")

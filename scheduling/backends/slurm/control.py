@@ -9,9 +9,11 @@ from datetime import UTC, datetime
 from scheduling.backends.protocol import Launch, LaunchRefused, Notice, RunRef
 
 from .commands import CommandFailed, Commands
-from .intake import BATCH_ONLY
-from .marks import Mark
-from .records import HOLDING, PENDING
+from .marks import PAUSES, Mark
+from .reading.records import HOLDING, PENDING
+from .sbatch_jobs.intake import BATCH_ONLY
+from .sbatch_jobs.pausing import pause_dependents
+from .sbatch_jobs.wrapper import LOOK_AT_MARK
 from .submitting import job_name
 
 # The highest that is not one of Slurm's special values. priority/basic counts down from 0xFFFF0000.
@@ -94,14 +96,21 @@ def release(commands: Commands, job: Handle, launch: Launch) -> None:
 
 def stop_submission(commands: Commands, job: Handle, notice: Notice) -> None:
     """Requeueing is a notice too: Slurm sends SIGTERM, and SIGKILL after its KillWait."""
+    has_grace = datetime.now(UTC) < notice.kill_at
     if job.state == PENDING:
         commands.text("scontrol", "uhold", job.id)
     elif job.state not in HOLDING or job.state == "COMPLETING":
         return
-    elif notice.signal and datetime.now(UTC) < notice.kill_at:
+    elif has_grace and job.mark.is_wrapped:
+        mark = job.mark.with_notice(notice, job.restarts)
+        commands.text("scontrol", "update", f"JobId={job.id}", f"AdminComment={mark}")
+        _signal(commands, job.id, BATCH_ONLY + LOOK_AT_MARK)
+    elif has_grace and notice.signal:
+        commands.text("scontrol", "update", f"JobId={job.id}", f"AdminComment={job.mark.with_note(PAUSES)}")
+        pause_dependents(commands, job.id)
         _signal(commands, job.id, notice.signal)
     elif job.is_requeueable:
-        commands.text("scontrol", "requeuehold", job.id)
+        commands.text("scontrol", "requeuehold", "Incomplete", job.id)  # unless it has just ended
     else:
         cancel(commands, [job.id])
 

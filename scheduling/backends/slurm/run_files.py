@@ -13,7 +13,7 @@ from scheduling.backends.log_text import as_chunk
 from scheduling.backends.protocol import LogChunk, RunRef
 from scheduling.backends.rank import RankResult
 
-from .commands import Commands
+from .commands import TIMEOUT_S, Commands
 
 RESULTS_S = 8
 # Each node's result, rank 0 first, and the last thing that Slurm itself printed.
@@ -21,7 +21,9 @@ Results = tuple[dict[str, RankResult | None], str]
 
 
 def job_folder(jobs_dir: str, run: RunRef) -> str:
-    return f"{jobs_dir.replace('{user}', run.unix_account).rstrip('/')}/{run.job_key}"
+    # The wrapper must find it by itself, even for a run that the portal did not start.
+    name = f"slurm-{run.submission_id}" if run.submission_id else run.job_key
+    return f"{jobs_dir.replace('{user}', run.unix_account).rstrip('/')}/{name}"
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ class RunFiles:
     jobs_dir: str
     owner: pwd.struct_passwd
     run: RunRef
+    # For a job that was submitted with sbatch: how often Slurm had restarted it before this run.
+    restarts: int = 0
 
     @property
     def job_folder(self) -> str:
@@ -38,19 +42,31 @@ class RunFiles:
 
     @property
     def folder(self) -> str:
-        return f"{self.job_folder}/runs/{self.run.key}"
+        return f"{self.job_folder}/runs/{self.restarts + 1 if self.run.submission_id else self.run.key}"
 
-    def inside(self, script: str, *, name: str) -> str:
+    def inside(self, script: str, *, name: str, timeout_s: int = TIMEOUT_S) -> str:
         """Run a script in the run's folder, which is made if need be."""
         folder = quote(self.folder)
         # Only the folders are private: sbatch passes the umask on to the job.
         enter = f"set -e\numask 022\n(umask 077 && mkdir -p {folder})\ncd {folder}\n"
-        return self.commands.shell_as(self.owner, enter + script, name=name).decode(errors="replace")
+        printed = self.commands.shell_as(self.owner, enter + script, name=name, timeout_s=timeout_s)
+        return printed.decode(errors="replace")
 
-    def order_stop(self, order: str) -> None:
+    def leave_saved_url(self, url: str) -> None:
+        """For the wrapper. Whatever is written on a job in Slurm, everyone can read."""
+        script = f"[ -O . ]; umask 077; printf %s {quote(url)} >saved-url"
+        self.inside(script, name="Writing the address for saves", timeout_s=RESULTS_S)
+
+    def remove_variables(self) -> None:
+        """A rank that starts removes its own. This is for those that never did."""
+        script = f"rm -f {quote(self.folder)}/rank-*.sh {quote(self.folder)}/new-*"
+        self.commands.shell_as(self.owner, script, name="Removing the variables", timeout_s=RESULTS_S)
+
+    def order_stop(self, order: str, *, needs_done_file: bool) -> None:
         """In place, since a node that has the file cached over NFS would not see a new one at once."""
         kill_at = order.split()[0]
         script = f"""
+            {"touch needs-done-file" if needs_done_file else ""}
             : >>order
             read -r earlier _ <order || earlier=
             [ "$earlier" ] && [ "$earlier" -le {kill_at} ] || printf %s {quote(order)} 1<>order

@@ -3,6 +3,7 @@
 A user's text goes only into files of the run's folder, quoted. None of it reaches sbatch.
 """
 
+import os
 import re
 import time
 from dataclasses import replace
@@ -13,8 +14,9 @@ from scheduling.backends.environment import rank_environment
 from scheduling.backends.protocol import Launch, LaunchRefused
 
 from .commands import CommandFailed, Commands
-from .reservations import Reservations
+from .reading.reservations import Reservations
 from .run_files import RunFiles
+from .sbatch_jobs.wrapper import NO_WRAPPER
 
 START_ALLOWANCE_S = 15
 # sbatch may have been heard all the same.
@@ -22,9 +24,18 @@ _NO_ANSWER = re.compile(
     r"timed out|Unable to contact|Zero Bytes|try again|temporarily|connection", re.IGNORECASE
 )
 
-_BATCH_SCRIPT = """\
+# After a notice every rank exits with 0, but the job's dependents must see a success only if it has finished.
+_BATCH_SCRIPT = f"""\
 #!/bin/sh
-exec srun --ntasks-per-node=1 --kill-on-bad-exit=1 --wait=0 --whole --cpu-bind=none sh task.sh
+{NO_WRAPPER}
+trap : TERM
+srun --ntasks-per-node=1 --kill-on-bad-exit=1 --wait=0 --whole --cpu-bind=none sh task.sh || exit
+said() {{ grep -Eqsx "$1" result-*; }}
+if said done=yes || ! said noticed=yes; then
+    exit 0
+elif [ -e needs-done-file ] || said 'exit_code=[1-9].*|felt_signal=yes|saved=yes'; then
+    exit {os.EX_TEMPFAIL}
+fi
 """
 
 # The output goes through a pipe, or `echo >/dev/stderr` would empty the log. On a full disk it is dropped.
@@ -121,13 +132,15 @@ def _rank_script(launch: Launch, number: int, files: RunFiles) -> str:
     own = [f"{files.folder}/{name}" for name in (f"rank-{number}", "order", f"result-{number}")]
     return "\n".join(
         [
+            # This file holds the job's secrets. The shell has it open, and reads on.
+            f"rm -f rank-{number}.sh",
             *(f"export {name}={quote(value)}" for name, value in environment.items()),
             join(
                 [
                     "exec",
                     "/bin/sh",
                     "rank.sh",
-                    launch.command,
+                    *rank.command_arguments(launch.command),
                     launch.working_directory,
                     files.job_folder,
                     *own,

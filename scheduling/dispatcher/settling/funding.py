@@ -4,41 +4,48 @@ from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
 
+from budgets.accounting.funds import ProjectFunds, load_funds
 from budgets.models import Pool
-from budgets.purses import Purse, load_purses
 from budgets.services import charging
 from gpuportal.core.models import Notification
-from gpuportal.core.notifications import notify
-from scheduling.models import Job, Run
+from gpuportal.core.services.notifications import notify
+from scheduling.dispatcher.error_isolation import isolating_errors
+from scheduling.jobs.change_protection import protect_until
+from scheduling.jobs.lifecycle import record_event
+from scheduling.jobs.protection import protection_of
+from scheduling.models import Job, JobEvent, Run
+from scheduling.planner.snapshot import Settings
 
-from .containing import contained
 
-
-def update_funding(pool: Pool, runs: Sequence[Run], now: datetime) -> None:
-    """Metering has already decided who stopped paying, and when. This tells their owners."""
-    purses = load_purses(pool, now)
+def update_funding(pool: Pool, runs: Sequence[Run], settings: Settings, now: datetime) -> None:
+    """Mark runs as spare if metering has stopped charging them, and as funded if hours are back."""
+    funds_by_project = load_funds(pool, now)
     spoken_for: Counter[int] = Counter()
     for run in runs:
-        job, purse = run.job, purses[run.job.project_id]
-        if run.funded and run.pk not in purse.intervals:
-            with contained(run, "stop funding"):
-                _set_funded(run, False)
+        job, project_funds = run.job, funds_by_project[run.job.project_id]
+        if run.funded and run.pk not in project_funds.intervals:
+            with isolating_errors(run, "stop funding"):
+                _set_funded(run, False, f"{job.project} has no free hours left, so it runs as spare.")
+                if run.slice_ends_at > now:
+                    protect_until(run, now, why="Its budget has run out.")
                 text = f"{job.project} has no free hours left in {pool}, so {job} now runs as spare."
                 tell_unfunded(job, text)
         elif job.funded and not run.funded and not run.kill_at:
-            if purse.free_balance - spoken_for[job.project_id] < job.set_aside:
+            needed = job.gpus * (protection_of(job, settings).covered_s + job.grace_s)
+            if project_funds.free_balance - spoken_for[job.project_id] < needed:
                 continue
-            spoken_for[job.project_id] += job.set_aside
-            with contained(run, "fund"):
-                # It gets no slice: others may have been promised these GPUs while it was spare.
-                start_charging(purse, run, slice_ends_at=now)
-                _set_funded(run, True)
+            spoken_for[job.project_id] += needed
+            with isolating_errors(run, "fund"):
+                # The run gets no new slice, since its GPUs may have been promised to others while it was
+                # spare. If they were not, the planner protects an uninterrupted run again.
+                start_charging(project_funds, run, slice_ends_at=now)
+                _set_funded(run, True, f"{job.project} has hours again, and pays for it from now on.")
 
 
-def start_charging(purse: Purse, run: Run, *, slice_ends_at: datetime) -> None:
+def start_charging(project_funds: ProjectFunds, run: Run, *, slice_ends_at: datetime) -> None:
     job = run.job
     charging.start_charging(
-        purse,
+        project_funds,
         project=job.project,
         run_id=run.pk,
         user_id=job.owner_id,
@@ -53,6 +60,7 @@ def tell_unfunded(job: Job, what_happened: str) -> None:
     notify([job.owner], Notification.Kind.JOB_UNFUNDED, text, link=job.get_absolute_url())
 
 
-def _set_funded(run: Run, funded: bool) -> None:
+def _set_funded(run: Run, funded: bool, note: str) -> None:
     run.funded = funded
     run.save(update_fields=["funded"])
+    record_event(run.job, JobEvent.Kind.FUNDING, note, run=run)

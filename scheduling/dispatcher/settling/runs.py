@@ -4,36 +4,37 @@ from collections.abc import Sequence
 from datetime import datetime
 from functools import partial
 
-from django.db.models import Exists, OuterRef, Q
-
-from budgets.models import Membership, Pool, Revision
+from budgets.models import Pool, Revision
 from budgets.services import charging
 from gpuportal.core import clock
-from gpuportal.core.durations import format_duration
+from gpuportal.core.lib.durations import format_duration
 from scheduling.backends.protocol import RunReport, RunState
-from scheduling.endings import avoid_nodes, end_job, end_run
-from scheduling.models import Job, PoolSettings, Run
-from scheduling.snapshots import UNPLANNED_FIELDS
+from scheduling.dispatcher.error_isolation import end_plainly, isolating_errors
+from scheduling.dispatcher.observing import ClusterReport
+from scheduling.jobs.ending import lost_work
+from scheduling.jobs.ending.endings import avoid_nodes, end_run
+from scheduling.jobs.lifecycle import give_notice
+from scheduling.models import PoolSettings, Run
+from scheduling.selectors.snapshots import UNPLANNED_FIELDS
 
-from .containing import contained, end_plainly
+from .departed_owners import stop_jobs_of_departed_owners
 from .funding import update_funding
-from .inventory import Sighting
-from .seating import seat
+from .gpu_assignment import assign_gpus
 
 ALIVE = (RunState.STARTING, RunState.RUNNING)
 
 
-def settle_runs(pool: Pool, sightings: Sequence[Sighting], now: datetime) -> datetime:
-    """Return the moment that everything is now settled to, which the rest of the cycle takes as now."""
+def settle_runs(pool: Pool, cluster_reports: Sequence[ClusterReport], now: datetime) -> datetime:
+    """Settle runs and charges, and return the moment settled to. The rest of the cycle uses it as now."""
     settings = PoolSettings.objects.get(pool=pool)
     runs = Run.objects.live().filter(cluster__pool=pool).select_related("job")
     live = list(runs.defer(*(f"job__{field}" for field in UNPLANNED_FIELDS)).order_by("id"))
-    reports = _reports(live, sightings)
+    reports = _reports(live, cluster_reports)
 
     now = max(now, pool.settled_at)
     newly_begun = [run for run, report in reports.items() if _has_newly_begun(run, report)]
     for run in newly_begun:
-        with contained(run, "note the start of"):
+        with isolating_errors(run, "note the start of"):
             _note_beginning(run, reports[run], now)
     ended_at = {
         run.pk: min(max(report.ended_at or now, run.started_at), now).replace(microsecond=0)
@@ -43,26 +44,31 @@ def settle_runs(pool: Pool, sightings: Sequence[Sighting], now: datetime) -> dat
     charging.settle(pool, now, ended=ended_at)
 
     going_on = [run for run in live if run.pk not in ended_at]
-    taking_orders = {sighting.cluster.pk for sighting in sightings if sighting.cluster.takes_orders}
+    taking_orders = {
+        cluster_report.cluster.pk for cluster_report in cluster_reports if cluster_report.cluster.takes_orders
+    }
     for run in live:
         if run.pk in ended_at:
-            with contained(run, "end", instead=partial(end_plainly, run, ended_at[run.pk])):
+            with isolating_errors(run, "end", instead=partial(end_plainly, run, ended_at[run.pk])):
+                _note_forgotten_notice(run, reports[run], ended_at[run.pk])
                 end_run(run, reports[run], ended_at[run.pk], settings)
-        elif _needs_following(run, now):
-            with contained(run, "follow"):
+        elif _needs_following(run, reports.get(run), now):
+            with isolating_errors(run, "follow"):
                 _follow(run, reports.get(run), settings, now, takes_orders=run.cluster_id in taking_orders)
     for run in newly_begun:
         if run.pk not in ended_at and reports[run].gpus:
-            with contained(run, "note the GPUs of"):
-                seat(run, reports[run].gpus, now)
-    update_funding(pool, going_on, now)
-    _cancel_orphans(pool, now)
+            with isolating_errors(run, "note the GPUs of"):
+                assign_gpus(run, reports[run].gpus, now)
+    update_funding(pool, going_on, settings.for_planner(), now)
+    stop_jobs_of_departed_owners(pool, now)
     return now
 
 
-def _reports(runs: Sequence[Run], sightings: Sequence[Sighting]) -> dict[Run, RunReport]:
-    """No report means no news: the cluster did not answer, or has not been given the run yet."""
-    observations = {sighting.cluster.pk: sighting.observation for sighting in sightings}
+def _reports(runs: Sequence[Run], cluster_reports: Sequence[ClusterReport]) -> dict[Run, RunReport]:
+    """Return each run's report. A run has none if its cluster did not answer, or has not launched it."""
+    observations = {
+        cluster_report.cluster.pk: cluster_report.observation for cluster_report in cluster_reports
+    }
     reports = {}
     for run in runs:
         observation = observations.get(run.cluster_id)
@@ -81,7 +87,7 @@ def _has_newly_begun(run: Run, report: RunReport) -> bool:
 
 
 def _note_beginning(run: Run, report: RunReport, now: datetime) -> None:
-    """Take over the backend's own record of the start. The slice and the charge count from then."""
+    """Move the run's start to when the backend says it began. The slice and the charge count from then."""
     began_at = (report.started_at or now).replace(microsecond=0)
     delay = min(max(began_at, run.started_at), now) - run.started_at
     Revision.note(run.job.pool_id, run.started_at)
@@ -89,14 +95,23 @@ def _note_beginning(run: Run, report: RunReport, now: datetime) -> None:
     run.started_at, run.slice_ends_at = run.started_at + delay, run.slice_ends_at + delay
     run.save(update_fields=["engine_run", "log_path", "started_at", "slice_ends_at"])
     if delay:
-        charging.begin_later(run.pk, at=run.started_at, slice_ends_at=run.slice_ends_at)
+        charging.begin_later(run.pk, at=run.started_at, by=delay)
 
 
-def _needs_following(run: Run, now: datetime) -> bool:
-    """Most runs, in most cycles, do not. They then cost no query."""
+def _note_forgotten_notice(run: Run, report: RunReport, ended_at: datetime) -> None:
+    """Record a notice that a database restore lost, so that an exit with 0 is not taken for a finish."""
+    if report.noticed and not (run.stop or report.intervention):
+        note = "It had a notice that the portal has no record of, as after a restore."
+        give_notice(run, Run.Stop.PREEMPTION, now=ended_at, note=note)
+
+
+def _needs_following(run: Run, report: RunReport | None, now: datetime) -> bool:
+    """Whether `_follow` has work to do for this run. Usually not, and this check makes no query."""
+    if report and report.saved and not run.saved:
+        return True
     if run.kill_at:
         return not (run.notice_sent and run.launched)
-    return not run.launched or _has_reached_time_limit(run, now)
+    return not run.launched or _has_reached_time_limit(run, now) or lost_work.needs_warning(run, now)
 
 
 def _has_reached_time_limit(run: Run, now: datetime) -> bool:
@@ -107,8 +122,11 @@ def _has_reached_time_limit(run: Run, now: datetime) -> bool:
 def _follow(
     run: Run, report: RunReport | None, settings: PoolSettings, now: datetime, *, takes_orders: bool
 ) -> None:
-    """Note that a live run has launched, and stop it if it is past a deadline."""
+    """Note that a live run has launched or saved, and stop it if it is past a deadline."""
     job = run.job
+    if report and report.saved and not run.saved:
+        run.saved = True
+        run.save(update_fields=["saved"])
     if report and report.state == RunState.RUNNING and not run.launched:
         run.launched = True
         run.save(update_fields=["launched"])
@@ -127,33 +145,15 @@ def _follow(
         if takes_orders:
             _stop_late_start(run, report or RunReport(RunState.STARTING), settings, now)
     elif _has_reached_time_limit(run, now):
-        run.give_notice_now(Run.Stop.TIME_LIMIT)
+        give_notice(run, Run.Stop.TIME_LIMIT)
+    elif lost_work.needs_warning(run, now):
+        lost_work.warn(run)
 
 
 def _stop_late_start(run: Run, report: RunReport, settings: PoolSettings, now: datetime) -> None:
-    run.error = (
-        f"It had not started after {format_duration(settings.start_deadline_s)}. {report.error}".strip()
-    )
-    run.was_kept_waiting = report.is_kept_waiting
-    run.save(update_fields=["was_kept_waiting"])
-    run.give_notice(Run.Stop.FAILED_START, now=now, kill_at=now)
+    run.error = f"It had not started after {format_duration(settings.start_deadline_s)}."
+    run.engine_error, run.was_kept_waiting = report.error, report.is_kept_waiting
+    run.save(update_fields=["engine_error", "was_kept_waiting"])
+    give_notice(run, Run.Stop.FAILED_START, now=now, kill_at=now, note=run.error)
     avoid_nodes(run.job, [report.failed_node] if report.failed_node else [node.name for node in run.nodes()])
     run.job.save(update_fields=["avoided_nodes"])
-
-
-def _cancel_orphans(pool: Pool, now: datetime) -> None:
-    """Nobody goes on spending a project's hours after leaving it. A running slice is still honoured."""
-    is_member = Exists(Membership.objects.filter(account=OuterRef("project"), user=OuterRef("owner")))
-    orphaned = Q(project__archived_at__isnull=False) | Q(owner__is_active=False) | ~is_member
-    for job in Job.objects.filter(orphaned, pool=pool, state__in=Job.OPEN).select_related("project"):
-        with contained(job, "cancel"):
-            _cancel_orphan(job, now)
-
-
-def _cancel_orphan(job: Job, now: datetime) -> None:
-    job.note = "Its project was archived." if job.project.archived_at else "Its owner has left the project."
-    if job.is_queued:
-        end_job(job, Job.State.CANCELLED, now, note=job.note)
-    elif run := job.runs.live().filter(slice_ends_at__lte=now).exclude(stop=Run.Stop.CANCEL).first():
-        job.save(update_fields=["note"])
-        run.give_notice_now(Run.Stop.CANCEL)

@@ -1,39 +1,44 @@
 """Recording each change in a node's health and in a job's funded demand, for reports on the past."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
+from typing import Any
 
 from django.db.models import Count, Exists, OuterRef, Q, Value
 from django.db.models.functions import Greatest
 
 from budgets.models import Pool, Revision
+from scheduling.dispatcher.observing import ClusterReport
 from scheduling.models import Demand, Job, Maintenance, Node, NodeState, Plan
-
-from .inventory import Sighting
 
 Cause = NodeState.Cause
 
+HEALTH_FIELDS = (
+    *("name", "reachable", "closed_because", "drained_at", "drain_reason", "faults"),
+    *("cluster__backend", "cluster__governed_since"),
+)
 
-def record_history(pool: Pool, sightings: Sequence[Sighting], now: datetime) -> None:
-    """Call this before the plan is stored, while that still says when the last cycle was."""
-    _record_node_states(pool, sightings, now)
+
+def record_history(pool: Pool, cluster_reports: Sequence[ClusterReport], now: datetime) -> None:
+    """Call this before storing the new plan: the old plan's `made_at` is the time of the last cycle."""
+    _record_node_states(pool, cluster_reports, now)
     _record_demand(pool, Plan.objects.values_list("made_at", flat=True).get(pool=pool), now)
 
 
-def _record_node_states(pool: Pool, sightings: Sequence[Sighting], now: datetime) -> None:
-    """A cluster that does not answer is unknown, so its nodes count as they last stood."""
+def _record_node_states(pool: Pool, cluster_reports: Sequence[ClusterReport], now: datetime) -> None:
+    """Store each change in a node's health. If a cluster does not answer, its last node list stands."""
     listed = {
-        sighting.cluster.pk: {report.name for report in sighting.observation.nodes}
-        for sighting in sightings
-        if sighting.observation
+        cluster_report.cluster.pk: {report.name for report in cluster_report.observation.nodes}
+        for cluster_report in cluster_reports
+        if cluster_report.observation
     }
     stored = {state.node_id: state for state in NodeState.objects.open().filter(node__cluster__pool=pool)}
-    nodes = Node.objects.filter(cluster__pool=pool).only(
-        "cluster", "name", "reachable", "closed_because", "drained_at", "drain_reason"
-    )
+    nodes = Node.objects.filter(cluster__pool=pool).select_related("cluster").only(*HEALTH_FIELDS)
     # Not `installed_gpus`: a GPU that has fallen out of its node's report is still installed, and faulty.
-    counted = nodes.annotate(known=Count("gpus"), faulty=Count("gpus", filter=Q(gpus__healthy=False)))
+    counted: Iterable[Any] = nodes.annotate(
+        known=Count("gpus"), faulty=Count("gpus", filter=Q(gpus__healthy=False))
+    )
     maintenance = dict(Maintenance.objects.at(now).filter(pool=pool).values_list("nodes", "reason"))
 
     changed = []
@@ -62,7 +67,7 @@ def _record_node_states(pool: Pool, sightings: Sequence[Sighting], now: datetime
 
 
 def _health(node: Node, installed: int, faulty: int, maintenance: str | None) -> tuple[int, int, str, str]:
-    """Its GPUs, how many of them are out of service, the cause, and the reason that someone gave."""
+    """Return the node's GPU count, how many are out of service, the cause, and the stated reason."""
     if maintenance is not None:
         return installed, installed, Cause.MAINTENANCE, maintenance
     reason = node.drain_reason or node.closed_because
@@ -70,16 +75,16 @@ def _health(node: Node, installed: int, faulty: int, maintenance: str | None) ->
         return installed, installed, Cause.UNREACHABLE, reason
     if node.is_draining:
         return installed, installed, Cause.DRAINED, reason
-    return installed, faulty, Cause.FAULTY if faulty else "", ""
+    out_of_service = installed if node.is_closed_by_fault else faulty
+    return installed, out_of_service, Cause.FAULTY if faulty else "", " ".join(node.fault_sentences)
 
 
 def _record_demand(pool: Pool, last_cycle_at: datetime, now: datetime) -> None:
-    """A job's submission and its end are dated by the job, and other changes by the cycle that sees them."""
-    could_start = Q(Q(not_before=None) | Q(not_before__lte=now), state=Job.State.WAITING, waits_for="")
-    asking = Job.objects.filter(could_start | Q(state=Job.State.RUNNING), pool=pool, funded=True)
+    """Record funded jobs' demand. Submissions and ends keep the job's times, and other changes use `now`."""
+    asking = Job.objects.filter(Job.could_start(now) | Q(state=Job.State.RUNNING), pool=pool, funded=True)
 
-    # The two lists are compared here and not in SQL. When a long queue follows a quiet spell, PostgreSQL
-    # still takes both for empty, and would compare every job with every demand.
+    # Compare the two lists here, not in SQL. After a quiet spell PostgreSQL's statistics say that both tables
+    # are empty, and it would pick a plan that compares every job with every demand.
     unrecorded = set(asking.values_list("id", "project__lineage", "gpus"))
     recorded = Demand.objects.open().filter(job__pool=pool)
     by_end = defaultdict(list)

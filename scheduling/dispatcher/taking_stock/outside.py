@@ -7,17 +7,20 @@ from django.db.models import Q
 
 from budgets.models import Revision
 from scheduling.backends.protocol import OutsideReport
+from scheduling.dispatcher.observing import ClusterReport
+from scheduling.intake.started_outside import adopt_runs
 from scheduling.models import Cluster, OutsideRun
 
-from .inventory import Sighting
-from .uninvited import adopt_runs
+from .unknown_runs import tell_of_unknown_runs
 
-# After a longer silence, work that has vanished is taken to have ended when it was last seen.
+# If a cluster was silent for longer than this, work that has vanished is taken to have ended when last seen.
 CONTINUOUS = timedelta(seconds=60)
 
 
-def record_outside_work(sighting: Sighting, reports: Sequence[OutsideReport], now: datetime) -> None:
-    cluster = sighting.cluster
+def record_outside_work(
+    cluster_report: ClusterReport, reports: Sequence[OutsideReport], now: datetime
+) -> None:
+    cluster = cluster_report.cluster
     # An engine goes on reporting ended work for a while, the portal's own runs among it.
     dated = [report.key for report in reports if report.started_at]
     own = set(cluster.runs.filter(engine_run__in=dated).values_list("engine_run", flat=True))
@@ -29,12 +32,17 @@ def record_outside_work(sighting: Sighting, reports: Sequence[OutsideReport], no
     for report in reports:
         if run := live.pop(report.key, None) or ended.get(report.key):
             _set_end(run, report.ended_at, cluster)
+            if run.ends_by != report.ends_by:
+                OutsideRun.objects.filter(pk=run.pk).update(ends_by=report.ends_by)
         elif report.key not in own:
             new.append(report)
-    last_seen = sighting.since if sighting.since and now - sighting.since > CONTINUOUS else now
+    last_seen = (
+        cluster_report.since if cluster_report.since and now - cluster_report.since > CONTINUOUS else now
+    )
     for vanished in live.values():
         _set_end(vanished, last_seen, cluster)
 
+    tell_of_unknown_runs(cluster, new)
     Revision.note(cluster.pool_id, min((report.started_at or now for report in new), default=now))
     OutsideRun.objects.bulk_create(
         OutsideRun(
@@ -47,6 +55,8 @@ def record_outside_work(sighting: Sighting, reports: Sequence[OutsideReport], no
             nodes=list(report.nodes),
             started_at=report.started_at or now,
             ended_at=report.ended_at,
+            ends_by=report.ends_by,
+            job_key=report.run_key.rpartition("-")[0][:60],
         )
         for report in adopt_runs(cluster, new, now)
     )

@@ -1,3 +1,4 @@
+import sqlite3
 from argparse import ArgumentParser, ArgumentTypeError
 from pathlib import Path
 from typing import Any
@@ -7,19 +8,20 @@ from django.conf import settings
 from django.core.management.base import BaseCommand, CommandError
 from django.db import connection
 
-from gpuportal.core.amounts import format_hours
 from gpuportal.core.errors import Refused
-from gpuportal.tables import InputError
+from gpuportal.core.lib.amounts import format_hours
+from gpuportal.core.lib.plurals import counted
+from gpuportal.core.lib.tables import InputError
 from scheduling.models import Cluster
-from scheduling.sacct.reading import History, read_history
-from scheduling.sacct.workload import workload_of
-from scheduling.services.past_use import import_past_use
-from scheduling.simulator.reading import FILES
-from scheduling.simulator.writing import write_workload
+from scheduling.sacct.jobs import NO_GPU
+from scheduling.sacct.reading import History, listed, read_history
+from scheduling.sacct.workload import write_as_workload
+from scheduling.services.past.past_use import import_past_use
+from scheduling.simulator.files.reading import FILES
 
 
 class Command(BaseCommand):
-    help = "Loads the output of `sacct -P` as past use, charging no budget, or writes it as a workload."
+    help = "Loads the output of `sacct` as past use, charging no budget, or writes it as a workload."
     requires_system_checks = []
 
     def add_arguments(self, parser: ArgumentParser) -> None:
@@ -29,6 +31,13 @@ class Command(BaseCommand):
         target = parser.add_mutually_exclusive_group()
         target.add_argument("--cluster", metavar="NAME", help="whose history it is, if there are several")
         target.add_argument("--workload", type=Path, metavar="DIR", help="write a workload for `simulate`")
+        parser.add_argument(
+            "--from-cluster",
+            metavar="NAME",
+            action="append",
+            default=[],
+            help="only this Slurm cluster's jobs",
+        )
         parser.add_argument("--partition", action="append", default=[], help="only its jobs; can be repeated")
         parser.add_argument(
             "--time-zone", type=_zone, default=settings.TIME_ZONE, help="the portal's by default"
@@ -40,14 +49,27 @@ class Command(BaseCommand):
         sizes = {name: options[name] for name in ("gpus", "gpus_per_node")}
         if any(sizes.values()) and not workload:
             raise CommandError("--gpus and --gpus-per-node go with --workload.")
+        target = workload or _cluster_named(cluster)
         try:
-            history = read_history(file, zone=options["time_zone"], partitions=options["partition"])
+            history = read_history(
+                file,
+                zone=options["time_zone"],
+                partitions=options["partition"],
+                clusters=options["from_cluster"],
+                likely_cluster="" if isinstance(target, Path) else target.name,
+            )
             if not history.runs:
                 self._explain(history)
-                raise CommandError(f"{file} has no ended GPU job. Is gres/gpu in AccountingStorageTRES?")
-            done = _write(history, workload, **sizes) if workload else _load(history, _cluster_named(cluster))
+                hint = " Is gres/gpu in AccountingStorageTRES?" if NO_GPU in history.skipped else ""
+                raise CommandError(f"{file} has no ended GPU job.{hint}")
+            if isinstance(target, Path):
+                done = _write(history, target, **sizes)
+            else:
+                done = _load(history, target, is_picked=bool(options["from_cluster"]))
         except (InputError, Refused) as error:
             raise CommandError(error) from error
+        except sqlite3.OperationalError as error:
+            raise CommandError(f"Cannot keep the jobs in a temporary file: {error}. Set TMPDIR.") from error
         self.stdout.write(done)
         self._explain(history)
 
@@ -58,23 +80,28 @@ class Command(BaseCommand):
                 self.stdout.write("\n  ".join([f"\n{title}", *lines]))
 
 
-def _load(history: History, cluster: Cluster) -> str:
+def _load(history: History, cluster: Cluster, *, is_picked: bool) -> str:
+    if not is_picked and len(names := [name for name in history.runs.clusters() if name]) > 1:
+        raise CommandError(
+            f"The file has jobs of several clusters: {listed(names)}. Pick one with --from-cluster."
+        )
     added = import_past_use(actor=None, cluster=cluster, runs=history.runs)
     if known := len(history.runs) - added:
         history.skipped["jobs that were already recorded"] = known
-    hours = format_hours(sum(run.gpus * run.length_s for run in history.runs))
-    return f"Added {added:,} jobs to the past use of {cluster}. The file's jobs used {hours} GPU-hours."
+    hours = format_hours(history.runs.gpu_seconds())
+    return (
+        f"Added {counted(added, 'job')} to the past use of {cluster}. The file's jobs used {hours} GPU-hours."
+    )
 
 
 def _write(history: History, folder: Path, **sizes: int | None) -> str:
     if taken := [name for name in FILES if (folder / name).exists()]:
         raise CommandError(f"{folder} already has a {taken[0]}. Choose another folder.")
-    workload = workload_of(history, **sizes)
     try:
-        write_workload(workload, folder)
+        write_as_workload(history, folder, **sizes)
     except OSError as error:
         raise CommandError(f"Cannot write {folder}: {error.strerror}.") from error
-    return f"Wrote {len(workload.jobs):,} jobs. To replay them: manage.py simulate {folder} --compare"
+    return f"Wrote {counted(len(history.runs), 'job')}. To replay: manage.py simulate {folder} --compare"
 
 
 def _cluster_named(name: str | None) -> Cluster:
@@ -82,7 +109,7 @@ def _cluster_named(name: str | None) -> Cluster:
     clusters = list(Cluster.objects.order_by("name")) if is_set_up else []
     if not clusters:
         raise CommandError("Add the cluster in the portal first, if only to watch it. --workload needs none.")
-    on_slurm = [cluster for cluster in clusters if cluster.backend == Cluster.Backend.SLURM]
+    on_slurm = [cluster for cluster in clusters if cluster.kind.has_sacct]
     chosen = [cluster for cluster in clusters if cluster.name == name] if name else on_slurm or clusters
     if len(chosen) != 1:
         raise CommandError(f"Give --cluster as one of {', '.join(map(str, clusters))}.")

@@ -3,20 +3,22 @@ from argparse import ArgumentParser
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from textwrap import fill
 from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError
 from rich.console import Console
 from rich.progress import Progress, TimeElapsedColumn
 
-from gpuportal.tables import InputError
+from gpuportal.core.lib.tables import InputError
 from scheduling.simulator.figures import Result, measure
-from scheduling.simulator.reading import FILES, cautions, read_workload
+from scheduling.simulator.files.reading import FILES, SAVES, cautions, read_workload
+from scheduling.simulator.files.writing import write_runs
+from scheduling.simulator.futures import EVERYBODY_SAVES, Future, futures, with_saves
 from scheduling.simulator.replay import POLICIES, replay
 from scheduling.simulator.report import render_report
-from scheduling.simulator.summary import describe, figures_table
+from scheduling.simulator.summary import describe, explain_futures, figures_table
 from scheduling.simulator.workload import Workload
-from scheduling.simulator.writing import write_runs
 
 MOST_FAULTS_SHOWN = 10
 
@@ -31,25 +33,37 @@ class Command(BaseCommand):
         )
         parser.add_argument("--policy", choices=POLICIES, default="fairshare", help="default: fairshare")
         parser.add_argument("--compare", action="store_true", help="replay every policy, side by side")
+        parser.add_argument(
+            "--saves", choices=SAVES, help="replaces every job's saves; unknown replays never and notice"
+        )
         parser.add_argument("--runs-out", type=Path, metavar="CSV", help="write the runs of --policy here")
         parser.add_argument("--report", type=Path, metavar="HTML", help="write a report with charts here")
 
     def handle(
-        self, folder: Path, policy: str, compare: bool, runs_out: Path | None, report: Path | None, **_: Any
+        self,
+        folder: Path,
+        policy: str,
+        compare: bool,
+        runs_out: Path | None,
+        report: Path | None,
+        **options: Any,
     ) -> None:
         try:
-            workload = read_workload(folder)
+            workload = with_saves(read_workload(folder), options["saves"])
         except InputError as error:
             raise CommandError(error) from error
         _check_outputs([path for path in (runs_out, report) if path], folder)
         for caution in cautions(workload):
             self.stderr.write(caution, self.style.WARNING)
 
-        results = _replay_each(workload, POLICIES if compare else [policy])
+        results = _replay_each(futures(workload, POLICIES if compare else [policy]))
         self._print(workload, results)
         if runs_out:
+            written = policy if policy in results else EVERYBODY_SAVES
             with _writing(runs_out):
-                write_runs(results[policy].runs, runs_out)
+                write_runs(results[written].runs, runs_out)
+            if written != policy:
+                self.stdout.write(f"{runs_out} has the runs of {written}. --saves never writes the others.")
         if report:
             with _writing(report):
                 report.write_text(render_report(folder.resolve().name, workload, results), encoding="utf-8")
@@ -59,23 +73,25 @@ class Command(BaseCommand):
         with console.capture() as table:
             console.print(figures_table(results))
         self.stdout.write(f"{describe(workload)}\n\n")
+        if explanation := explain_futures(workload, results):
+            self.stdout.write(f"{fill(explanation, console.width)}\n\n")
         self.stdout.write(table.get())
         for policy, result in results.items():
             for fault in result.faults[:MOST_FAULTS_SHOWN]:
                 self.stderr.write(f"{policy} broke a rule: {fault}")
 
 
-def _replay_each(workload: Workload, policies: Iterable[str]) -> dict[str, Result]:
+def _replay_each(named: Mapping[str, Future]) -> dict[str, Result]:
     console = Console(stderr=True)
     columns = *Progress.get_default_columns(), TimeElapsedColumn()
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
 
-        def replay_one(policy: str) -> Result:
-            bar = progress.add_task(f"Replaying {policy}", total=workload.until_s)
+        def replay_one(name: str, policy: str, workload: Workload) -> Result:
+            bar = progress.add_task(f"Replaying {name}", total=workload.until_s)
             runs = replay(workload, policy, on_progress=lambda time: progress.update(bar, completed=time))
             return measure(workload, runs)
 
-        return {policy: replay_one(policy) for policy in policies}
+        return {name: replay_one(name, *future) for name, future in named.items()}
 
 
 def _check_outputs(paths: Iterable[Path], folder: Path) -> None:

@@ -3,7 +3,7 @@ from typing import Any
 from django.core.management import BaseCommand, CommandError
 
 from budgets.models import Pool
-from scheduling.verifying import differences_in
+from scheduling.monitoring.reconciliation import differences_in
 
 
 class Command(BaseCommand):

@@ -1,8 +1,8 @@
 """Loading a lab's past use. It is outside work, so no budget is charged and no standing changes."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from datetime import datetime
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+from itertools import islice
 
 from django.db import transaction
 
@@ -12,33 +12,36 @@ from gpuportal.core import audit, clock
 from gpuportal.core.errors import require
 from gpuportal.core.models import User
 from scheduling.models import Cluster, OutsideRun
-from scheduling.sacct.reading import PastRun
+from scheduling.sacct.runs import PastRun, temporary_database
 
 # Each batch holds the pool's lock, which the dispatcher must not wait long for.
 BATCH = 2000
 
 
-def import_past_use(*, actor: User | None, cluster: Cluster, runs: Sequence[PastRun]) -> int:
-    """Return how many were new. An import that was cut short is completed by running it again."""
+def import_past_use(*, actor: User | None, cluster: Cluster, runs: Iterable[PastRun]) -> int:
+    """Store past runs and return how many were new. To finish an interrupted import, run it again."""
     require(actor is None or actor.is_superuser, "Only an administrator can import past use.")
-    known: dict[str, list[tuple[datetime, datetime]]] = defaultdict(list)
-    for job_id, started_at, ended_at in _recorded(cluster):
-        known[job_id].append((started_at, ended_at or clock.now()))
-
-    def is_known(run: PastRun) -> bool:
-        # By overlap and not by equal times, which a spreadsheet may have cut to the minute.
-        spans = [*known.get(run.job_id, ()), *known.get(run.raw_id, ())]
-        return any(start < run.ended_at and run.started_at < end for start, end in spans)
-
-    new = [_outside_run(cluster, run) for run in runs if not is_known(run)]
-    added = 0
-    for first in range(0, len(new), BATCH):
-        added += _store(actor, cluster, new[first : first + BATCH])
+    added, new = 0, (_outside_run(cluster, run) for run in _not_recorded(cluster, runs))
+    while batch := list(islice(new, BATCH)):
+        added += _store(actor, cluster, batch)
     return added
 
 
-def _recorded(cluster: Cluster) -> Iterator[tuple[str, datetime, datetime | None]]:
-    """Under each of the ids that Slurm has for a job. The portal's own runs are in sacct's history too."""
+def _not_recorded(cluster: Cluster, runs: Iterable[PastRun]) -> Iterator[PastRun]:
+    """Yield the runs not yet stored. Match by id and overlap, since a spreadsheet may drop the seconds."""
+    with closing(temporary_database()) as known:
+        known.execute("CREATE TABLE runs (job_id, started, ended)")
+        known.executemany("INSERT INTO runs VALUES (?, ?, ?)", _recorded(cluster))
+        known.execute("CREATE INDEX by_id ON runs (job_id)")
+        overlapping = "SELECT 1 FROM runs WHERE job_id IN (?, ?) AND started < ? AND ? < ended"
+        for run in runs:
+            values = run.job_id, run.raw_id, run.ended_at.timestamp(), run.started_at.timestamp()
+            if not known.execute(overlapping, values).fetchone():
+                yield run
+
+
+def _recorded(cluster: Cluster) -> Iterator[tuple[str, float, float]]:
+    """Yield each stored run's times under each of its Slurm ids. sacct lists the portal's own runs too."""
     outside = cluster.outside_runs.values_list("key", "name", "started_at", "ended_at")
     own = cluster.runs.exclude(engine_run="").values_list(
         "engine_run", "job__submission_id", "started_at", "ended_at"
@@ -46,7 +49,7 @@ def _recorded(cluster: Cluster) -> Iterator[tuple[str, datetime, datetime | None
     for rows in (outside, own):
         for key, name, started_at, ended_at in rows.iterator():
             for job_id in {key.partition("@")[0], name.removeprefix("job ")}:
-                yield job_id, started_at, ended_at
+                yield job_id, started_at.timestamp(), (ended_at or clock.now()).timestamp()
 
 
 @transaction.atomic

@@ -1,4 +1,4 @@
-"""Making an empty portal's past out of a simulated schedule, so that its reports can be read."""
+"""Loads a simulated schedule into an empty portal as its history, so that the reports can be read."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -8,22 +8,22 @@ from django.contrib.auth.hashers import make_password
 from django.db import transaction
 from django.utils import timezone
 
-from budgets import ledger
+from budgets.accounting import ledger
+from budgets.accounting.periods import Period
+from budgets.accounting.timeline import Span
 from budgets.models import Account, Allocation, LedgerEntry, Pool, Rate, Revision
-from budgets.periods import Period
 from budgets.services import accounts, adjusting
-from budgets.timeline import Span
 from gpuportal.core import audit, clock
 from gpuportal.core.errors import Refused
 from gpuportal.core.models import User
+from scheduling.backends import local
 from scheduling.backends.local.nodes import virtual_cluster
-from scheduling.dispatcher.inventory import store_nodes
+from scheduling.dispatcher.observing import store_nodes
 from scheduling.models import Cluster
-from scheduling.simulated_past import SimulatedPast
+from scheduling.services.past.simulated_past import SimulatedPast
+from scheduling.services.pools import create_pool
 from scheduling.simulator.paths import lineage
 from scheduling.simulator.workload import SimulatedRun, Workload
-
-from .pools import create_pool
 
 NAME = "simulated"
 MOST_GPUS = 20_000
@@ -31,7 +31,7 @@ MOST_GPUS = 20_000
 
 @transaction.atomic
 def load_schedule(*, workload: Workload, runs: Sequence[SimulatedRun]) -> tuple[Pool, Period]:
-    """It begins at the last midnight that lets it end before today. Return its pool and its days."""
+    """Store the schedule, from the last midnight that lets it end before today. Return its pool and days."""
     if Pool.objects.exists() or Account.objects.exists():
         raise Refused("This portal is in use. Load a schedule into an empty one, with its own data folder.")
     if (gpus := workload.nodes * workload.gpus_per_node) > MOST_GPUS:
@@ -40,12 +40,12 @@ def load_schedule(*, workload: Workload, runs: Sequence[SimulatedRun]) -> tuple[
     began_at = clock.start_of(timezone.localdate(clock.start_of(timezone.localdate()) - length))
 
     people = _add_people({job.user for job in workload.jobs} | {NAME})
-    # The services need an administrator to act for. It is one only in memory.
+    # The services need an administrator as actor. The flag is never saved.
     actor = User.objects.get(username=NAME)
     actor.is_superuser = True
     pool = create_pool(actor=actor, name=NAME, gpus=gpus)
     sizes = {"virtual_nodes": workload.nodes, "virtual_gpus": workload.gpus_per_node}
-    cluster = Cluster.objects.create(pool=pool, name=NAME, options=sizes)
+    cluster = Cluster.objects.create(pool=pool, name=NAME, backend=local.KIND.name, options=sizes)
     store_nodes(cluster, virtual_cluster(workload.nodes, workload.gpus_per_node))
 
     allocations = _grant(_add_accounts(actor, workload), workload, runs, pool, began_at)
@@ -56,7 +56,7 @@ def load_schedule(*, workload: Workload, runs: Sequence[SimulatedRun]) -> tuple[
 
 
 def _add_people(names: set[str]) -> dict[str, User]:
-    """None of the new ones can sign in."""
+    """Return a user for each name, creating the missing ones as inactive so that they cannot sign in."""
     usernames = {name: name[:150] for name in sorted(names)}
     new = (
         User(username=username, password=make_password(None), is_active=False)

@@ -1,18 +1,17 @@
 """Stores a simulated schedule as if it had run: its jobs, runs, demand and charges."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from budgets import ledger
+from budgets.accounting import ledger
 from budgets.models import Allocation, FundedInterval
-from gpuportal.core.durations import HOUR
+from gpuportal.core.lib.durations import HOUR
 from gpuportal.core.models import User
-
-from .models import Demand, Job, Node, NodeState, Run
-from .simulator.figures.history import JobHistory, job_histories
-from .simulator.replay import GRACE_S
-from .simulator.workload import SimulatedRun, Workload
+from scheduling.models import Demand, Job, Node, NodeState, Run
+from scheduling.simulator.figures.history import JobHistory, job_histories, protections_s, thrown_away_s
+from scheduling.simulator.replay import GRACE_S
+from scheduling.simulator.workload import SimulatedRun, Workload
 
 NOTE = "Made up: the simulator scheduled this job, and it never ran."
 OUTCOMES = {
@@ -30,19 +29,15 @@ class SimulatedPast:
     began_at: datetime
     nodes: Sequence[Node]
     people: Mapping[str, User]
-    # The one that pays, by the path of its project.
+    # The allocation that pays, by the path of its account.
     allocations: Mapping[str, Allocation]
     built_in: str = ""
 
     def store(self, workload: Workload, simulated: Sequence[SimulatedRun]) -> list[Run]:
-        """Whatever is going on when the replay stops is cancelled then."""
+        """Store the schedule and return its runs. Jobs unfinished when the replay stops are cancelled."""
         histories = job_histories(workload, simulated)
         jobs = Job.objects.bulk_create(map(self._job, histories), BATCH)
-        runs = [
-            self._run(job, number, run)
-            for job, history in zip(jobs, histories, strict=True)
-            for number, run in enumerate(history.runs, start=1)
-        ]
+        runs = [run for pair in zip(jobs, histories, strict=True) for run in self._runs(*pair)]
         Run.objects.bulk_create(runs, BATCH)
         Demand.objects.bulk_create((self._demand(job) for job in jobs if job.funded), BATCH)
         payers = {allocation.account_id: allocation for allocation in self.allocations.values()}
@@ -69,7 +64,8 @@ class SimulatedPast:
             pool_id=allocation.pool_id,
             built_in=self.built_in,
             gpus=simulated.gpus,
-            slice_s=simulated.slice_s or HOUR,
+            slice_s=(simulated.slice_s or HOUR) if simulated.saves else None,
+            time_limit_s=simulated.allowed_s,
             grace_s=GRACE_S,
             funded=bool(simulated.slice_s),
             priority=simulated.priority,
@@ -78,10 +74,20 @@ class SimulatedPast:
             ended_at=self._at(history.demand.end_s),
             note=NOTE,
             run_count=len(history.runs),
-            ran_s=sum(run.end_s - run.start_s for run in history.runs),
+            ran_s=sum(run.end_s - run.start_s - thrown_away_s(run, history) for run in history.runs),
         )
 
-    def _run(self, job: Job, number: int, simulated: SimulatedRun) -> Run:
+    def _runs(self, job: Job, history: JobHistory) -> Iterator[Run]:
+        for number, (simulated, protected_s) in enumerate(
+            zip(history.runs, protections_s(history), strict=True), start=1
+        ):
+            run = self._run(job, number, simulated, protected_s)
+            # The simulator's lost work excludes grace and reloading, so date it back from the run's end.
+            if undone_s := thrown_away_s(simulated, history):
+                run.saved, run.thrown_away_since = False, self._at(simulated.end_s - undone_s)
+            yield run
+
+    def _run(self, job: Job, number: int, simulated: SimulatedRun, protected_s: int) -> Run:
         run = Run(
             job=job,
             number=number,
@@ -89,7 +95,8 @@ class SimulatedPast:
             cluster_id=self.nodes[0].cluster_id,
             placement=[[self.nodes[index].pk, gpus] for index, gpus in simulated.placement.items()],
             started_at=self._at(simulated.start_s),
-            slice_ends_at=self._at(simulated.start_s + simulated.job.slice_s),
+            slice_ends_at=self._at(simulated.start_s + protected_s),
+            protection_s=protected_s if simulated.job.is_uninterrupted else None,
             funded=job.funded,
             launched=True,
             ended_at=self._at(simulated.end_s),

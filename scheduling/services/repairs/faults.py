@@ -1,6 +1,7 @@
-"""Bad hardware: draining its node, and replacing that node in a gang."""
+"""Bad hardware: marking it, draining its node, and replacing that node in a gang."""
 
 import math
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from django.db import transaction
@@ -8,36 +9,50 @@ from django.db.models import Q
 
 from budgets.locking import lock_pool
 from budgets.models import Pool
-from gpuportal.core import audit
+from gpuportal.core import audit, clock
 from gpuportal.core.background import wake_dispatcher
 from gpuportal.core.errors import Refused, require
 from gpuportal.core.models import Notification, User
-from gpuportal.core.notifications import tell
-from scheduling.alerts import alert
-from scheduling.endings import blame_hardware
+from gpuportal.core.services.notifications import tell
+from scheduling.jobs.ending.endings import blame_hardware
+from scheduling.jobs.lifecycle import give_notice
+from scheduling.jobs.replacements import keep_healthy_nodes, why_not_replaceable
 from scheduling.models import Gpu, Job, Node, Run
-from scheduling.replacements import keep_healthy_nodes, why_not_replaceable
+from scheduling.monitoring.alerts import alert
+from scheduling.services.runs import live_run_of
 
-from .nodes import begin_drain, checked_reason
-from .runs import live_run_of
+from .nodes import begin_drain, checked_reason, store_faults
 
 # A fault is seen at the collector's next look, which can be after the run that it killed has ended.
 DETECTION = timedelta(seconds=90)
+ON_ITS_WAY = timedelta(seconds=30)
+# The local backend and the collector both report this fault, so they share its wording.
+LOST = "lost, and out of the driver's reach"
 
 
 @transaction.atomic
-def report_fault(*, gpu: Gpu, fault: str, at: datetime) -> None:
-    """The portal's own answer to a hardware fault that was seen at `at`. It can be repeated."""
+def report_fault(*, gpu: Gpu, faults: Sequence[str], at: datetime) -> None:
+    """Record a GPU's faults, seen at `at`, and drain its node if that is allowed. Safe to repeat.
+
+    The GPU is faulty from now until on-call says that it is repaired, whether or not its node is drained.
+    """
     pool = lock_pool(gpu.node.cluster.pool_id)
     node = Node.objects.select_related("cluster").get(pk=gpu.node_id)
-    if node.resumed_at and at < node.resumed_at:
+    known = node.faults.get(str(gpu.index), [])
+    new = [fault for fault in faults if fault not in known]
+    # A fault seen well before the last resume may be repaired, so only tell on-call. One seen just before it
+    # cannot have reached on-call in time, so it still counts.
+    if node.resumed_at and at < node.resumed_at - ON_ITS_WAY:
+        if new:
+            _tell_of_late_word(gpu, node, new, at, node.resumed_at)
         return
-    what = f"GPU {gpu.index} of {node}: {fault.rstrip('.')}."
-    if not node.drained_at:
-        _drain_if_allowed(pool, node, what, at)
-    if node.drained_at:
-        _make_good(gpu, node, what, at)
+    if new:
+        store_faults(node, node.faults | {str(gpu.index): [*known, *new]})
+        what = node.describe_fault(gpu.index)
+        audit.record("node.fault", node, actor=None, fault=what)
+        alert(f"{what} {_drain_if_allowed(pool, node, what)}", link=node.get_absolute_url())
         wake_dispatcher(pool.pk)
+    _make_good(gpu, node, node.describe_fault(gpu.index), at)
 
 
 @transaction.atomic
@@ -56,26 +71,38 @@ def replace_node(*, actor: User, job: Job, node: Node, reason: str) -> Run:
     return run
 
 
-def _drain_if_allowed(pool: Pool, node: Node, what: str, at: datetime) -> None:
+def _drain_if_allowed(pool: Pool, node: Node, what: str) -> str:
+    """Drain the node unless faults have drained too many. Return a sentence on the result, for on-call."""
+    if not node.cluster.is_governed:
+        return f"The portal only watches {node.cluster}, so drain the node there."
+    if node.drained_at:
+        return "The node was already drained."
     nodes = Node.objects.filter(cluster__pool=pool)
     most = math.ceil(nodes.count() * pool.settings.auto_drain_percent / 100)
-    if not node.cluster.is_governed:
-        outcome = f"The portal only watches {node.cluster}, so it has done nothing."
-    elif nodes.filter(drained_by=None).exclude(drained_at=None).count() >= most:
-        outcome = f"It was not drained: faults may drain {most} of the nodes of {pool} at a time."
-    else:
+    if nodes.filter(drained_by=None).exclude(drained_at=None).count() < most:
         begin_drain(node, what, actor=None)
-        alert(f"{what} The node is draining.", link=node.get_absolute_url())
-        return
-    # A signal that keeps coming is told once a day for each node.
-    key = f"fault-{node.pk}-{at:%Y%m%d}"
+        return "The node is draining."
+    closed = "the node" if node.is_closed_by_fault else "that GPU"
+    return (
+        f"No new run gets {closed}. It was not drained: "
+        f"faults may drain {most} of the nodes of {pool} at a time."
+    )
+
+
+def _tell_of_late_word(
+    gpu: Gpu, node: Node, faults: Sequence[str], at: datetime, resumed_at: datetime
+) -> None:
+    """Alert once of a fault seen before the node was resumed. Only on-call knows if it was repaired."""
+    key = f"late-fault-{gpu.pk}-{resumed_at:%Y%m%d%H%M%S}"
     if not Notification.objects.filter(key=key).exists():
-        audit.record("node.fault", node, actor=None, fault=what)
-        alert(f"{what} {outcome}", link=node.get_absolute_url(), key=key)
+        what = f"GPU {gpu.index} of {node}: {'; '.join(faults)}. It was seen at {clock.format_in_full(at)}"
+        text = f"{what}, before the node was resumed, so the GPU stays in service."
+        audit.record("node.fault", node, actor=None, fault=text)
+        alert(text, link=node.get_absolute_url(), key=key)
 
 
 def _make_good(gpu: Gpu, node: Node, what: str, at: datetime) -> None:
-    """For the run that had the GPU. One that is neither replaced nor dies keeps its slice."""
+    """Mark the runs that the fault hit. A failed one becomes lost, and a gang may restart elsewhere."""
     is_hit = Q(ended_at=None) | Q(outcome=Run.Outcome.FAILED, ended_at__gte=at - DETECTION)
     for run in Run.objects.filter(is_hit, holdings__gpu=gpu, started_at__lte=at, had_fault=False):
         run.had_fault, run.failed_node = True, node.name
@@ -86,13 +113,14 @@ def _make_good(gpu: Gpu, node: Node, what: str, at: datetime) -> None:
             _tell_owner(
                 run, f"It was the hardware that failed {run.job}, which is now {run.job.state}. {what}"
             )
-        elif not (run.kill_at or why_not_replaceable(run)):
+        # Restart a gang only if the node is drained, so that one false signal cannot stop every gang.
+        elif node.drained_at and not (run.kill_at or why_not_replaceable(run)):
             _restart_without(run, node, what, actor=None)
 
 
 def _restart_without(run: Run, node: Node, reason: str, *, actor: User | None) -> None:
     run.failed_node, run.error = node.name, f"Stopped to replace {node}. {reason}"
-    run.give_notice_now(Run.Stop.REPLACEMENT)
+    give_notice(run, Run.Stop.REPLACEMENT, note=run.error, actor=actor)
     keep_healthy_nodes(run)
     audit.record("job.replace_node", run.job, actor=actor, node=node.name, reason=reason)
     _tell_owner(run, f"{run.job} is being restarted without {node}, and keeps its place. {reason}")

@@ -2,9 +2,9 @@
 
 from collections.abc import Collection
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
 from django.db import transaction
-from django.db.models import QuerySet
 
 from budgets.locking import lock_pool
 from budgets.models import Pool
@@ -12,15 +12,24 @@ from gpuportal.core import audit, clock
 from gpuportal.core.background import wake_dispatcher
 from gpuportal.core.errors import Conflict, Refused, require
 from gpuportal.core.models import User
-from gpuportal.core.notifications import announce
+from gpuportal.core.services.notifications import announce
+from scheduling.forms.node_ranges import typed_node_names
+from scheduling.jobs.protection import limit_left_s
 from scheduling.models import Maintenance, Node, Pause, Run
+from scheduling.selectors.snapshots import UNPLANNED_FIELDS
 
 from .nodes import checked_reason
 
 FURTHEST = timedelta(days=366)
 LONGEST = timedelta(days=90)
-# A form's time is whole minutes, and takes a while to fill in.
+# A start this far in the past counts as now, since a form has whole minutes and takes time to fill in.
 JUST_PASSED = timedelta(minutes=15)
+
+
+class Crossing(NamedTuple):
+    run: Run
+    # When its grace will have ended.
+    gone_by: datetime
 
 
 @transaction.atomic
@@ -31,9 +40,9 @@ def plan_maintenance(
     starts_at: datetime,
     ends_at: datetime,
     reason: str,
-    nodes: Collection[str] = (),
+    nodes: Collection[str] | None = None,
 ) -> Maintenance:
-    """No slice is granted that would cross it. No `nodes` means all that the pool governs."""
+    """Plan a window that no new slice may cross. `nodes` are names or ranges, or None for the whole pool."""
     pool, now = _locked(actor, pool), clock.now()
     if not now - JUST_PASSED <= starts_at <= now + FURTHEST:
         raise Refused(f"It starts between now and {FURTHEST.days} days ahead.", field="starts_at")
@@ -46,32 +55,47 @@ def plan_maintenance(
     )
     window.nodes.set(chosen)
     audit.record("maintenance.plan", window, actor=actor, nodes=len(chosen), ends_at=ends_at, reason=reason)
-    which = ", ".join(map(str, chosen)) if len(chosen) <= 3 else f"{len(chosen)} nodes"
-    text = f"{window} until {clock.format_moment(ends_at)}, on {which}: {window.reason}"
-    announce(text, link=window.get_absolute_url())
+    announce(_described(window), link=window.get_absolute_url())
     return window
 
 
 @transaction.atomic
 def end_maintenance(*, actor: User, window: Maintenance) -> None:
-    """Call it off or, once it has begun, end it now."""
+    """Call off a maintenance window or, once it has begun, end it now."""
     _locked(actor, window.pool)
     current = Maintenance.objects.not_over().filter(pk=window.pk)
     if not current.exists():
         raise Conflict("That maintenance is already over.")
-    audit.record("maintenance.end", window, actor=actor)
     if window.has_begun:
+        action, how = "maintenance.end", "Ended early"
         current.update(ends_at=clock.now())
     else:
-        current.delete()
+        action, how = "maintenance.call_off", "Called off"
+        current.update(called_off=True)
+    audit.record(action, window, actor=actor, reason=window.reason)
+    announce(f"{how} by {actor}: {_described(window)}", link=window.get_absolute_url())
 
 
-def slices_crossing(window: Maintenance) -> QuerySet[Run]:
-    """These were granted before the window was planned, and are honoured."""
-    runs = Run.objects.live().filter(
-        holdings__gpu__node__maintenance=window, slice_ends_at__gt=window.starts_at
-    )
-    return runs.filter(funded=True).distinct().select_related("job__owner").order_by("-slice_ends_at")
+def runs_crossing(window: Maintenance) -> list[Crossing]:
+    """The runs that cannot leave before the window starts, since their slices are honoured. Latest first."""
+    if window.ends_at <= clock.now():
+        return []
+    runs = Run.objects.live().filter(holdings__gpu__node__maintenance=window).distinct().order_by("id")
+    runs = runs.select_related("job").defer(*(f"job__{field}" for field in UNPLANNED_FIELDS))
+    leaving = (Crossing(run, _gone_by(run, window.pool)) for run in runs)
+    crossing = [each for each in leaving if each.gone_by > window.starts_at]
+    return sorted(crossing, key=lambda each: each.gone_by, reverse=True)
+
+
+def _gone_by(run: Run, pool: Pool) -> datetime:
+    """When the run's grace would end, if it got its notice as early as the rules allow."""
+    if run.kill_at:
+        return run.kill_at
+    notice_at = run.slice_ends_at if run.funded else clock.now()
+    if (limit_s := limit_left_s(run.job)) is not None:
+        notice_at = min(notice_at, run.started_at + timedelta(seconds=limit_s))
+    grace_s = pool.settings.grace_of(run.job.grace_s, funded=run.funded)
+    return max(notice_at, clock.now()) + timedelta(seconds=grace_s)
 
 
 @transaction.atomic
@@ -101,11 +125,18 @@ def _locked(actor: User, pool: Pool) -> Pool:
     return lock_pool(pool.pk)
 
 
-def _nodes_named(pool: Pool, names: Collection[str]) -> list[Node]:
+def _described(window: Maintenance) -> str:
+    names = sorted(window.nodes.values_list("name", flat=True))
+    return f"{window}, on {', '.join(names) if len(names) <= 3 else f'{len(names)} nodes'}: {window.reason}"
+
+
+def _nodes_named(pool: Pool, names: Collection[str] | None) -> list[Node]:
     governed = list(Node.objects.filter(cluster__pool=pool, cluster__governed_since__isnull=False))
     if not governed:
         raise Refused(f"The portal governs no node of {pool}.")
-    wanted = set(names)
+    if names is None:
+        return governed
+    wanted = typed_node_names(",".join(names), field="nodes")
     if unknown := wanted - {node.name for node in governed}:
         raise Refused(f"{pool} has no governed node named {min(unknown)[:60]}.", field="nodes")
-    return [node for node in governed if node.name in wanted] if wanted else governed
+    return [node for node in governed if node.name in wanted]

@@ -5,16 +5,16 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 
+from scheduling.backends.kubernetes import names
+from scheduling.backends.kubernetes.options import Options
+from scheduling.backends.kubernetes.runs.template import Template
+from scheduling.backends.kubernetes.state import StateFolder
 from scheduling.backends.protocol import GpuReport, NodeReport, OutsideReport
 
-from . import names
 from .nodes import Node
-from .options import Options
 from .pods import Pod
 from .resources import MEBIBYTE
 from .slots import assign_slots
-from .state import StateFolder
-from .template import Template
 
 # Holds a node's unhealthy slots, beside the uids of Pods.
 UNHEALTHY = "unhealthy"
@@ -48,6 +48,9 @@ def outside_reports(options: Options, pods: Iterable[Pod], since: datetime | Non
             nodes=[pod.node],
             started_at=pod.bound_at,
             ended_at=pod.finished_at if pod.ended else None,
+            run_key=pod.labels.get(names.RUN, "")
+            if pod.labels.get(names.INSTALL) == options.install_id
+            else "",
         )
         for pod in pods
         if (gpus := pod.requests[options.gpu_resource] // 1000)

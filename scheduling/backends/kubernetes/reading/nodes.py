@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Self
 
-from .api import Json
+from scheduling.backends.kubernetes.api import Json
+
 from .pods import time_of
 from .resources import thousandths
 

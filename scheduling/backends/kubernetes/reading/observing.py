@@ -5,17 +5,17 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
+from scheduling.backends.kubernetes import names
+from scheduling.backends.kubernetes.api import ALL_PODS, NODES, Api
+from scheduling.backends.kubernetes.options import Options
+from scheduling.backends.kubernetes.runs.claims import RunService, Stage
+from scheduling.backends.kubernetes.runs.stopping import OVERDUE, halt, kill
 from scheduling.backends.protocol import BackendError, Observation, RunRef, RunReport, RunState
 
-from . import names
-from .api import ALL_PODS, NODES, Api
-from .claims import Claim, Stage
 from .inventory import node_reports, outside_reports
 from .nodes import Node
-from .options import Options
 from .pods import Pod
 from .reports import ending_of, report_on
-from .stopping import OVERDUE, halt, kill
 
 logger = logging.getLogger(__name__)
 
@@ -61,8 +61,10 @@ def gpu_nodes(options: Options, selected: Sequence[Node]) -> list[Node]:
     )
 
 
-def _claims(api: Api, options: Options) -> dict[str, Claim]:
-    claims = api.collect(api.path("services"), Claim.parse, labels=f"{names.INSTALL}={options.install_id}")
+def _claims(api: Api, options: Options) -> dict[str, RunService]:
+    claims = api.collect(
+        api.path("services"), RunService.parse, labels=f"{names.INSTALL}={options.install_id}"
+    )
     return {claim.name: claim for claim in claims}
 
 
@@ -74,7 +76,7 @@ def _follow(
     api: Api,
     options: Options,
     run: RunRef,
-    claim: Claim | None,
+    claim: RunService | None,
     gang: Sequence[Pod | None],
     nodes: Mapping[str, Node],
 ) -> RunReport | None:

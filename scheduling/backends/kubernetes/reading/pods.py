@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Self
 
-from . import names
-from .api import Api, Json
+from scheduling.backends.kubernetes import names
+from scheduling.backends.kubernetes.api import Api, Json
+
 from .resources import requests_of
 
 

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
+from scheduling.backends.kubernetes import names
+from scheduling.backends.kubernetes.runs.claims import STOPPED_FIRST
 from scheduling.backends.protocol import RunReport, RunState
 from scheduling.backends.rank import RankResult, report_of_gang
 
-from . import names
-from .claims import STOPPED_FIRST
 from .nodes import Node
 from .pods import Pod
 

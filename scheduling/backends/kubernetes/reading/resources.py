@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from lightkube.utils.quantity import parse_quantity
 
-from .api import Json
+from scheduling.backends.kubernetes.api import Json
 
 MEBIBYTE = 2**20
 

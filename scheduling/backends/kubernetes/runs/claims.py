@@ -5,10 +5,9 @@ from enum import StrEnum
 from http import HTTPStatus
 from typing import Self
 
+from scheduling.backends.kubernetes import names
+from scheduling.backends.kubernetes.api import Api, Json, Rejected
 from scheduling.backends.protocol import BackendError
-
-from . import names
-from .api import Api, Json, Rejected
 
 STAGE = f"{names.PREFIX}stage"
 REASON = f"{names.PREFIX}reason"
@@ -23,7 +22,7 @@ class Stage(StrEnum):
 
 
 @dataclass(frozen=True)
-class Claim:
+class RunService:
     name: str
     uid: str
     version: str
@@ -54,7 +53,7 @@ def service_manifest(install_id: str, run_key: str, stage: Stage) -> Json:
     }
 
 
-def make_claim(api: Api, install_id: str, run_key: str, stage: Stage) -> Claim:
+def make_claim(api: Api, install_id: str, run_key: str, stage: Stage) -> RunService:
     """Return the run's claim, which is at `stage` only if there was none."""
     path = api.path("services", names.gang_name(run_key))
     # Look first, because a full quota refuses a Service before anyone asks whether it exists.
@@ -62,10 +61,10 @@ def make_claim(api: Api, install_id: str, run_key: str, stage: Stage) -> Claim:
     service = api.get(path) or api.create(api.path("services"), manifest) or api.get(path)
     if service is None:
         raise BackendError("The run's Service was removed while it was being made.")
-    return Claim.parse(service)
+    return RunService.parse(service)
 
 
-def decide(api: Api, claim: Claim, stage: Stage, *, reason: str = STOPPED_FIRST) -> Stage:
+def decide(api: Api, claim: RunService, stage: Stage, *, reason: str = STOPPED_FIRST) -> Stage:
     """Move an open claim to `stage`, unless someone else decides first. Return what was decided."""
     path = api.path("services", claim.name)
     annotations = {STAGE: stage, REASON: reason if stage == Stage.VOID else None}
@@ -79,5 +78,5 @@ def decide(api: Api, claim: Claim, stage: Stage, *, reason: str = STOPPED_FIRST)
             service = api.get(path)
         if service is None or service["metadata"]["uid"] != claim.uid:
             return Stage.VOID
-        claim = Claim.parse(service)
+        claim = RunService.parse(service)
     return claim.stage

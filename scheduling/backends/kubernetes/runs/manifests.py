@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from scheduling.backends.environment import rank_environment
+from scheduling.backends.kubernetes import names
+from scheduling.backends.kubernetes.api import Json
+from scheduling.backends.kubernetes.options import Options
 from scheduling.backends.protocol import Launch, LaunchRefused
-from scheduling.backends.rank import SCRIPT
+from scheduling.backends.rank import SCRIPT, command_arguments
 
-from . import names
-from .api import Json
-from .options import Options
 from .template import Template
 from .users import User
 
@@ -78,29 +78,16 @@ class Manifests:
                 "subdomain": self._name,
                 "restartPolicy": "Never",
                 "schedulingGates": [*spec.get("schedulingGates", []), {"name": names.GATE}],
-                "securityContext": self._identity(),
+                "securityContext": pod_security(self.template, self.user),
                 "tolerations": self.template.tolerations,
                 "volumes": [*spec.get("volumes", []), *VOLUMES],
             },
         }
 
-    def _identity(self) -> Json:
-        given = self.template.spec.get("securityContext", {})
-        return {
-            "seccompProfile": {"type": "RuntimeDefault"},
-            # Otherwise the /etc/group of an image, which the user chooses, adds any group that it likes.
-            "supplementalGroupsPolicy": "Strict",
-            **given,
-            "runAsNonRoot": True,
-            "runAsUser": self.user.uid,
-            "runAsGroup": self.user.gid,
-            "supplementalGroups": sorted({*self.user.groups, *given.get("supplementalGroups", [])}),
-        }
-
     def _container(self, rank: int) -> Json:
-        given, security = self.template.container, self.template.container.get("securityContext", {})
+        given = self.template.container
         arguments = [
-            self.launch.command,
+            *command_arguments(self.launch.command),
             self.launch.working_directory,
             names.job_folder(self.options.jobs_dir, self.launch.run.job_key),
             names.RUN_FOLDER / "rank",
@@ -111,15 +98,11 @@ class Manifests:
             **given,
             "name": names.CONTAINER,
             "image": self._image(),
-            "command": ["/bin/sh", "-c", _literal(SCRIPT), "rank"],
-            "args": [_literal(str(argument)) for argument in arguments],
+            "command": ["/bin/sh", "-c", literal(SCRIPT), "rank"],
+            "args": [literal(str(argument)) for argument in arguments],
             "env": self._variables(rank),
             "resources": self._resources(rank),
-            "securityContext": {
-                **security,
-                "capabilities": {"drop": ["ALL"], **security.get("capabilities", {})},
-                "allowPrivilegeEscalation": False,  # an image may hold a setuid program
-            },
+            "securityContext": container_security(self.template),
             "terminationMessagePath": str(names.RESULT_FILE),
             "volumeMounts": [*given.get("volumeMounts", []), *MOUNTS],
         }
@@ -171,10 +154,33 @@ class Manifests:
         return names.labels_of(self.options.install_id, self.launch.run.key)
 
 
+def pod_security(template: Template, user: User) -> Json:
+    given = template.spec.get("securityContext", {})
+    return {
+        "seccompProfile": {"type": "RuntimeDefault"},
+        # Otherwise the /etc/group of an image, which the user chooses, adds any group that it likes.
+        "supplementalGroupsPolicy": "Strict",
+        **given,
+        "runAsNonRoot": True,
+        "runAsUser": user.uid,
+        "runAsGroup": user.gid,
+        "supplementalGroups": sorted({*user.groups, *given.get("supplementalGroups", [])}),
+    }
+
+
+def container_security(template: Template) -> Json:
+    given = template.container.get("securityContext", {})
+    return {
+        **given,
+        "capabilities": {"drop": ["ALL"], **given.get("capabilities", {})},
+        "allowPrivilegeEscalation": False,  # an image may hold a setuid program
+    }
+
+
 def _plain(variables: dict[str, str]) -> dict[str, Json]:
-    return {name: {"name": name, "value": _literal(value)} for name, value in variables.items()}
+    return {name: {"name": name, "value": literal(value)} for name, value in variables.items()}
 
 
-def _literal(text: str) -> str:
+def literal(text: str) -> str:
     """The kubelet replaces $(NAME) by a variable, and $$ by $."""
     return text.replace("$", "$$")

@@ -1,14 +1,14 @@
 """Starting a gang, in steps that can be broken off anywhere and repeated by anyone."""
 
+from scheduling.backends.kubernetes import names
+from scheduling.backends.kubernetes.api import Api, Rejected
+from scheduling.backends.kubernetes.options import Options
+from scheduling.backends.kubernetes.reading.pods import Pod, pods_of_run
+from scheduling.backends.kubernetes.state import StateFolder
 from scheduling.backends.protocol import BackendError, Launch, LaunchRefused
 
-from . import names
-from .api import Api, Rejected
-from .claims import Claim, Stage, decide, make_claim
+from .claims import RunService, Stage, decide, make_claim
 from .manifests import Manifests
-from .options import Options
-from .pods import Pod, pods_of_run
-from .state import StateFolder
 from .stopping import remove
 from .template import BadTemplate, Template
 from .users import user_for
@@ -57,7 +57,7 @@ def _manifests(options: Options, launch: Launch) -> Manifests:
     return Manifests(options, template, launch, user_for(launch))
 
 
-def _create_gang(api: Api, options: Options, launch: Launch, claim: Claim) -> LaunchRefused | None:
+def _create_gang(api: Api, options: Options, launch: Launch, claim: RunService) -> LaunchRefused | None:
     """Return why Kubernetes will not have it, if it will not."""
     made = {pod.name for pod in pods_of_run(api, claim.install_id, launch.run.key)}
     try:
@@ -78,7 +78,7 @@ def _create_gang(api: Api, options: Options, launch: Launch, claim: Claim) -> La
     return None
 
 
-def _check_is_ours(api: Api, name: str, claim: Claim) -> None:
+def _check_is_ours(api: Api, name: str, claim: RunService) -> None:
     if (found := api.get(api.path("pods", name))) is None:
         raise BackendError(f"The Pod {name} was removed while it was being made.")
     pod = Pod.parse(found)

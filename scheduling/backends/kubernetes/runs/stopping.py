@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
+from scheduling.backends.kubernetes import names
+from scheduling.backends.kubernetes.api import Api, Rejected
+from scheduling.backends.kubernetes.logs import save_logs
+from scheduling.backends.kubernetes.options import Options
+from scheduling.backends.kubernetes.reading.pods import Pod, pods_of_run
+from scheduling.backends.kubernetes.state import StateFolder
 from scheduling.backends.protocol import BackendError, Notice, RunRef
 from scheduling.backends.rank import stop_order
 
-from . import names
-from .api import Api, Rejected
 from .claims import Stage, decide, make_claim
-from .logs import save_logs
-from .options import Options
-from .pods import Pod, pods_of_run
-from .state import StateFolder
 
 # Time for the kubelet to show the order and to report the end. Deleting sooner would lose the result.
 OVERDUE = timedelta(seconds=10)

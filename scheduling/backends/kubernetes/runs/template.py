@@ -11,10 +11,10 @@ import yaml
 from lightkube.models.core_v1 import PodSpec
 from lightkube.models.meta_v1 import ObjectMeta
 
-from . import names
-from .api import Json
-from .options import Options
-from .resources import requests_of
+from scheduling.backends.kubernetes import names
+from scheduling.backends.kubernetes.api import Json
+from scheduling.backends.kubernetes.options import Options
+from scheduling.backends.kubernetes.reading.resources import requests_of
 
 QUANTITIES = ("divisor", "limits", "overhead", "requests", "sizeLimit")
 IDENTITY = ("securityContext.runAsUser", "securityContext.runAsGroup", "securityContext.runAsNonRoot")

@@ -20,7 +20,10 @@ class User:
 
 
 def user_for(launch: Launch) -> User:
-    name = BUILT_IN_ACCOUNT if launch.built_in else launch.run.unix_account
+    return user_named(BUILT_IN_ACCOUNT if launch.built_in else launch.run.unix_account)
+
+
+def user_named(name: str) -> User:
     if not name:
         raise LaunchRefused("You have no Unix account to run jobs as. Ask an administrator to set yours.")
     try:

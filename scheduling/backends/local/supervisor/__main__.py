@@ -1,4 +1,7 @@
-"""Takes the run's folder as its argument and an order on stdin. Closes its output once the run is claimed."""
+"""Takes the run's folder as its last argument, and an order on stdin.
+
+Closes its output once the run is claimed.
+"""
 
 import os
 import sys
@@ -7,12 +10,12 @@ from pathlib import Path
 
 from . import processes
 from .order import Order
-from .run_folder import Claim, RunFolder
+from .run_folder import RunFolder, RunLock
 from .supervision import Supervision
 
 
 def main() -> None:
-    folder = RunFolder(Path(sys.argv[1]))
+    folder = RunFolder(Path(sys.argv[-1]))
     order = Order.from_json(sys.stdin.read())
     if os.fork():  # the caller reaps this process now, and is never the supervisor's parent
         os._exit(0)
@@ -26,11 +29,11 @@ def main() -> None:
         supervision.run()
 
 
-def _claim(order: Order) -> Claim:
+def _claim(order: Order) -> RunLock:
     supervisor = processes.find(os.getpid())
     if supervisor is None:
         sys.exit("The local backend needs Linux, with /proc mounted.")
-    return Claim(
+    return RunLock(
         supervisor=supervisor,
         boot_id=processes.boot_id(),
         claimed_at=time.time(),

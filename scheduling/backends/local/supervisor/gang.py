@@ -21,9 +21,6 @@ class Gang:
         self._outputs = selectors.DefaultSelector()
         self._shells: list[int] = []
         self._exit_codes: dict[int, int] = {}  # by shell, in the order of their ends
-        self._signal_number = 0
-        self._signalled_programs: dict[int, int] = {}  # each one's shell
-        self._ended_by_signal: set[int] = set()
         self.has_processes = False
 
     @property
@@ -56,21 +53,17 @@ class Gang:
             self._copy_output(remaining)
         self._reap()
 
-    def send(self, signal_number: int) -> None:
-        """Signal every process once, except that a program with a handler answers for its own children.
+    def receivers(self, signal_number: int, *, spares_shells: bool) -> list[Process]:
+        """Every process, except that a program with a handler answers for its own children.
 
         A data loader's workers would die of the signal, and take down the trainer that is trying to save.
         """
         tree = ProcessTree()
-        self._signal_number = signal_number
-        self._signalled_programs = {
-            program.pid: shell for shell in self._shells for program in tree.children(shell)
-        }
-        for process in tree.walk(
+        found = tree.walk(
             tree.children(os.getpid()),
             stop_at=lambda process: process.handles(signal_number) and not process.is_shell(),
-        ):
-            process.send(signal_number)
+        )
+        return [process for process in found if not (spares_shells and process.pid in self._shells)]
 
     def kill(self) -> None:
         """Return only when no process is left."""
@@ -98,15 +91,9 @@ class Gang:
             self.has_processes = False
 
     def _note_exit(self, pid: int, status: int) -> None:
-        code = os.waitstatus_to_exitcode(status)
-        as_in_a_shell = 128 - code if code < 0 else code
         if pid in self._shells and pid not in self._exit_codes:
-            self._exit_codes[pid] = as_in_a_shell
-            if code == -self._signal_number and code != 0:
-                self._ended_by_signal.add(pid)
-        elif (shell := self._signalled_programs.pop(pid, None)) in self._ended_by_signal:
-            # The shell died of the notice, so how its program ended says more.
-            self._exit_codes[shell] = as_in_a_shell
+            code = os.waitstatus_to_exitcode(status)
+            self._exit_codes[pid] = 128 - code if code < 0 else code
 
 
 def _adopt_orphans() -> None:

@@ -30,6 +30,8 @@ class RankOrder:
 @dataclass(frozen=True)
 class Order:
     command: str
+    # The command's shell only waits for one program, and gets no signal.
+    spares_shell: bool
     working_directory: str
     user: UnixUser
     ranks: list[RankOrder]

@@ -26,8 +26,10 @@ class Process(NamedTuple):
                 os.kill(self.pid, signal_number)
 
     def handles(self, signal_number: int) -> bool:
-        caught = self._status_field("SigCgt") or "0"
-        return bool(int(caught, 16) >> (signal_number - 1) & 1)
+        return self._is_in_mask("SigCgt", signal_number)
+
+    def would_feel(self, signal_number: int) -> bool:
+        return not self._is_in_mask("SigIgn", signal_number) and self.is_alive()
 
     def is_shell(self) -> bool:
         try:
@@ -44,6 +46,9 @@ class Process(NamedTuple):
 
     def has_variable(self, name: str, value: str) -> bool:
         return f"{name}={value}" in _read(self.pid, "environ").split("\0")
+
+    def _is_in_mask(self, name: str, signal_number: int) -> bool:
+        return bool(int(self._status_field(name) or "0", 16) >> (signal_number - 1) & 1)
 
     def _status_field(self, name: str) -> str | None:
         for line in _read(self.pid, "status").split("\n"):

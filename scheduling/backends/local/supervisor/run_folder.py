@@ -20,6 +20,7 @@ class Outcome:
     ended_at: float
     exit_code: int | None = None
     noticed: bool = False
+    felt_signal: bool | None = None
     wrote_done_file: bool = False
     saved: bool | None = None
     error: str = ""
@@ -27,7 +28,7 @@ class Outcome:
 
 
 @dataclass(frozen=True)
-class Claim:
+class RunLock:
     """A supervisor's sole right to start the run, and what is needed to clean up after it."""
 
     supervisor: Process
@@ -45,6 +46,7 @@ class Heartbeat:
     at: float
     noticed: bool = False
     processes: list[Process] = field(default_factory=list)
+    saved: bool | None = None
 
 
 class StopRequest(NamedTuple):
@@ -64,18 +66,18 @@ class RunFolder:
     def log_folder(self, rank: int) -> Path:
         return self.path / f"log-{rank}"
 
-    def decide(self, beginning: Claim | Outcome) -> bool:
+    def decide(self, beginning: RunLock | Outcome) -> bool:
         """Let a supervisor have the run, or end it unstarted. Only the first call ever counts."""
         return create_file_once(self.path / "beginning.json", json.dumps(asdict(beginning)))
 
-    def beginning(self) -> Claim | Outcome | None:
+    def beginning(self) -> RunLock | Outcome | None:
         fields = self._read("beginning.json")
         if fields is None:
             return None
         if "supervisor" not in fields:
             return Outcome(**fields)
         fields["supervisor"] = Process(*fields["supervisor"])
-        return Claim(**fields)
+        return RunLock(**fields)
 
     def began_at(self) -> float:
         """By the clock that dates files, which runs a little behind the real one."""

@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from .checkpoints import changed_since
+from .checkpoints import SaveWatch, changed_since
 from .files import replace_file
 from .gang import Gang
 from .logs import LogWriter
@@ -25,6 +25,8 @@ class Supervision:
         self._stop: StopRequest | None = None
         self._announced_stop: StopRequest | None = None
         self._signalled = False
+        self._felt_signal = False
+        self._saves = SaveWatch(order.checkpoint_dir)
         self._next_heartbeat = 0.0
 
     def run(self) -> None:
@@ -55,6 +57,7 @@ class Supervision:
             time.time(),
             exit_code=self._gang.exit_code,
             noticed=self._stop is not None,
+            felt_signal=self._felt_signal,
             wrote_done_file=os.path.lexists(self._order.done_file),
             saved=changed_since(self._order.checkpoint_dir, self._folder.began_at()),
             failed_node="" if failed_rank is None else self._order.ranks[failed_rank].node,
@@ -64,7 +67,7 @@ class Supervision:
         if self._stop and time.monotonic() >= self._stop.deadline:
             return True
         if self._signalled:
-            # A shell usually dies of the signal at once, while its program is still saving.
+            # A shell may die of the signal at once, while its program is still saving.
             return not self._gang.has_processes
         a_rank_failed = self._gang.exit_code != 0 and self._stop is None
         return self._gang.shells_ended or a_rank_failed
@@ -73,10 +76,15 @@ class Supervision:
         request = self._folder.earliest_stop()
         if request is None:
             return
-        self._announce(request)
-        if self._stop is None and request.signal_number:
-            self._gang.send(request.signal_number)
+        receivers, number = [], request.signal_number
+        if self._stop is None and number:
+            # Before the file appears, or a job that is quick to leave would seem to have had no receiver.
+            receivers = self._gang.receivers(number, spares_shells=self._order.spares_shell)
+            self._felt_signal = any(process.would_feel(number) for process in receivers)
             self._signalled = True
+        self._announce(request)
+        for process in receivers:
+            process.send(number)
         if request != self._stop:
             self._stop = request
             self._next_heartbeat = 0.0
@@ -97,7 +105,8 @@ class Supervision:
         if time.monotonic() >= self._next_heartbeat:
             self._next_heartbeat = time.monotonic() + HEARTBEAT_EVERY_S
             with suppress(OSError):
-                heartbeat = Heartbeat(time.time(), self._stop is not None, self._gang.processes())
+                saved = self._saves.has_saved(since=self._folder.began_at())
+                heartbeat = Heartbeat(time.time(), self._stop is not None, self._gang.processes(), saved)
                 self._folder.record_heartbeat(heartbeat)
 
     def _record(self, outcome: Outcome) -> None:

@@ -7,10 +7,10 @@ from dataclasses import replace
 from typing import Any
 
 from scheduling.backends.protocol import BackendError, GpuReport, NodeReport
+from scheduling.backends.slurm.commands import Commands
+from scheduling.backends.slurm.config import Config
 
 from . import fields
-from .commands import Commands
-from .config import Config
 from .records import HOLDING, Record
 
 SILENT = {"DOWN", "NOT_RESPONDING", "FUTURE", "UNKNOWN", "ERROR"}

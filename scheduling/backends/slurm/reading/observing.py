@@ -6,19 +6,20 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from scheduling.backends.protocol import BackendError, Observation, OutsideReport, RunRef, RunReport, RunState
+from scheduling.backends.slurm.commands import Commands
+from scheduling.backends.slurm.config import Config
+from scheduling.backends.slurm.marks import Mark
+from scheduling.backends.slurm.sbatch_jobs.dependencies import Dependencies
+from scheduling.backends.slurm.sbatch_jobs.intake import Reader
+from scheduling.backends.slurm.sbatch_jobs.needs import wants_gpus
+from scheduling.backends.slurm.submitting import job_name
 from scheduling.backends.submissions import Intake
 
 from . import fields
-from .commands import Commands
-from .config import Config
-from .dependencies import Dependencies
-from .intake import Reader
-from .needs import wants_gpus
 from .nodes import less_outside_work, read_nodes
 from .records import PENDING, Record, read_history, read_queue
 from .reports import report_of
 from .reservations import Reservations
-from .submitting import job_name
 
 logger = logging.getLogger(__name__)
 
@@ -44,6 +45,11 @@ class Look:
         self._marked = {record.mark.run_key: record for record in self._queue}
         self._by_id = {record.id: record for record in self._queue}
         self._by_run_name = {record.run_name: record for record in self._queue if record.run_name}
+        self._past_marks: dict[str, Mark] = {}
+
+    def mark_of(self, run: RunRef) -> Mark | None:
+        """The mark that the portal wrote for a run of the observation, if it wrote one."""
+        return self._marked[run.key].mark if run.key in self._marked else self._past_marks.get(run.key)
 
     def observation(self) -> Observation:
         runs = self._runs
@@ -53,6 +59,7 @@ class Look:
         ]
         unseen = [run for run in runs if run.key not in records and self._now - run.decided_at > SHORT_GAP]
         history = self._history([*moved_on, *unseen])
+        self._past_marks = {record.mark.run_key: record.mark for record in history}
         records |= {
             run.key: record
             for run in runs
@@ -146,7 +153,9 @@ class Look:
         )
         if not gpus:
             return None
-        is_governed = record.partition == self._partition and nodes == record.nodes
+        # Only the portal can write a mark, so this is a job that it submitted, and no one's own to adopt.
+        run_key = record.mark.run_key if record.name == job_name(record.mark.run_key) else ""
+        is_governed = record.partition == self._partition and nodes == record.nodes and not run_key
         return OutsideReport(
             record.run_name,
             f"job {record.id}",
@@ -158,6 +167,8 @@ class Look:
             record.ended_at,
             submission=submission if is_governed else None,
             run=report_of(record),
+            ends_by=record.ends_by,
+            run_key=run_key,
         )
 
     def _intake(self, runs: Collection[RunRef], *, released: Collection[str]) -> Intake:

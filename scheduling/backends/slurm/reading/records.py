@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
+from scheduling.backends.slurm.commands import Commands
+from scheduling.backends.slurm.marks import Mark
+
 from . import fields
-from .commands import Commands
-from .marks import Mark
 
 PENDING = "PENDING"
 # In these a job holds its GPUs.
@@ -63,6 +64,12 @@ class Record:
     @property
     def is_in_queue(self) -> bool:
         return self.state == PENDING or self.state in HOLDING
+
+    @property
+    def ends_by(self) -> datetime | None:
+        """Slurm gives a job without a time limit an end too, a year ahead."""
+        has_limit = self.state in HOLDING and fields.number(self.details.get("time_limit"))
+        return fields.moment(self.details["end_time"]) if has_limit else None
 
     @property
     def is_held(self) -> bool:

@@ -59,6 +59,7 @@ def with_results(report: RunReport, results: Mapping[str, RankResult | None], sl
         state=gang.state,
         exit_code=gang.exit_code,
         noticed=gang.noticed,
+        felt_signal=gang.felt_signal,
         wrote_done_file=gang.wrote_done_file,
         saved=gang.saved,
         error=gang.error or report.error,

@@ -6,8 +6,9 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Self
 
+from scheduling.backends.slurm.commands import Commands
+
 from . import fields
-from .commands import Commands
 
 # gpuportal-slurm leaves this, with a partition's name after it, as its mark.
 HANDED_BACK = "gpuportal-handed-back-"

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 
-from .records import PENDING, Record
+from scheduling.backends.slurm.reading.records import PENDING, Record
 
 _ON_AN_END = re.compile(r"(?P<kind>afterok|afterany):(?P<id>\d+(?:_\d+)?)(?:_\*)?\(unfulfilled\)")
 

@@ -9,15 +9,17 @@ from datetime import UTC, datetime
 from typing import Any
 
 from scheduling.backends.protocol import NodeReport
+from scheduling.backends.slurm.config import Config
+from scheduling.backends.slurm.marks import without_refusal
+from scheduling.backends.slurm.reading import fields
+from scheduling.backends.slurm.reading.records import HOLDING, PENDING, Record
 from scheduling.backends.submissions import Submission
+from scheduling.jobs.waiting_for import WaitKind, WaitsFor
 
-from . import fields
-from .config import Config
 from .constraints import Unplannable
 from .dependencies import Dependencies
-from .marks import without_refusal
 from .needs import needs_of
-from .records import HOLDING, PENDING, Record
+from .pausing import Pause
 
 # The rest of a larger array appears as these start.
 MOST_TASKS_AT_ONCE = 1000
@@ -44,7 +46,7 @@ class Reader:
                 if limit and record.state == PENDING and not submission.waits_for:
                     running[array] += 1
                     if running[array] > limit:
-                        submission = replace(submission, waits_for=f"Its array runs {limit} at a time.")
+                        submission = replace(submission, waits_for=WaitsFor(WaitKind.ARRAY_LIMIT, str(limit)))
                 found.append(submission)
         return found
 
@@ -90,25 +92,26 @@ class Reader:
             "command": job["command"],
             "working_directory": job["current_working_directory"],
             "waits_for": self._waits_for(record),
-            "engine_grace_s": self.config.kill_wait_s,
             **_signal_in(comment),
         }
 
-    def _waits_for(self, record: Record) -> str:
+    def _waits_for(self, record: Record) -> WaitsFor | None:
         dependency, eligible_at = record.details["dependency"], fields.moment(record.details["eligible_time"])
         if record.state != PENDING:
-            return "Slurm has not finished with its last run."
+            return WaitsFor(WaitKind.LAST_RUN)
         if record.details["state_reason"] == "JobHeldAdmin":
-            return "An administrator holds it in Slurm."
+            return WaitsFor(WaitKind.ADMINISTRATOR)
+        if pause := Pause.of(record):
+            return WaitsFor(WaitKind.DEPENDENCY, pause.dependency)
         if "(failed)" in dependency and "?" not in dependency:
-            return f"Its dependency {dependency} can never be met. Cancel it."
+            return WaitsFor(WaitKind.FAILED_DEPENDENCY, dependency)
         if dependency and not self.dependencies.is_met(dependency, of=record):
-            return f"It waits for its dependency {dependency}."
+            return WaitsFor(WaitKind.DEPENDENCY, dependency)
         if eligible_at and eligible_at > datetime.now(UTC):
-            if record.restarts:
-                return "Slurm makes a requeued job wait a little, until its last run's credential expires."
-            return "Its --begin time has not come."
-        return ""
+            return WaitsFor(
+                WaitKind.REQUEUE_DELAY if record.restarts else WaitKind.BEGIN_TIME, until=eligible_at
+            )
+        return None
 
 
 def _signal_in(comment: str) -> dict[str, Any]:

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from scheduling.backends.protocol import NodeReport
+from scheduling.backends.slurm.reading import fields
+from scheduling.backends.slurm.reading.nodes import type_label
+from scheduling.backends.slurm.reading.records import Record
 
-from . import fields
 from .constraints import Unplannable, plain_features, satisfies
-from .nodes import type_label
-from .records import Record
 
 GPU_REQUESTS = ("tres_per_node", "tres_per_job", "tres_per_task", "tres_per_socket")
 

@@ -1,0 +1,40 @@
+# shellcheck shell=sh
+# Measures or empties folders of ended jobs, as their owner. It follows no link, and stays on one file system.
+# It needs only a POSIX shell and the tools that BusyBox has too.
+#
+#   sh -c "$this" folders measure|delete BEGIN_WITHIN_S LONGEST_S FOLDER...
+#
+# For each folder that it gets to, it prints an exit code and the last thing that was said. folders.py reads that.
+action=$1 stop_at=$(($(date +%s) + $2)) longest_s=$3
+shift 3
+
+measure() {
+    [ -z "$(ls -A)" ] || timeout "$longest_s" nice du -skx .
+}
+
+delete() {
+    timeout "$longest_s" nice find . -xdev -mindepth 1 -delete
+    code=$?
+    [ -n "$(ls -A)" ] || return 0
+    [ "$code" -le 1 ] || return "$code"
+    # Some tools make their folders read-only.
+    timeout "$longest_s" find . -xdev -type d ! -perm -700 -exec chmod u+rwx {} \;
+    timeout "$longest_s" nice find . -xdev -mindepth 1 -delete && [ -z "$(ls -A)" ]
+}
+
+for folder; do
+    [ "$(date +%s)" -le "$stop_at" ] || break
+    if [ -L "${folder%/*}" ]; then
+        echo "1 ${folder%/*} is a link."
+    elif [ -L "$folder" ]; then
+        [ "$action" = measure ] || rm -f "$folder" 2>/dev/null
+        echo 0
+    elif [ ! -e "$folder" ]; then
+        echo 0
+    elif [ ! -O "$folder" ]; then
+        echo "1 $folder belongs to someone else."
+    else
+        said=$({ cd "$folder" && "$action"; } 2>&1)
+        echo "$? $(printf '%s\n' "$said" | tail -n 1 | head -c 300)"
+    fi
+done

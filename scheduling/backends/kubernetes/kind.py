@@ -1,0 +1,64 @@
+"""The Kubernetes backend's options, and what it can do."""
+
+from scheduling.backends.kind import BackendKind, Fixed, Option, Options, Site, path_option
+
+from .backend import KubernetesBackend
+from .names import gang_name
+
+
+def _connect(site: Site, options: Options) -> KubernetesBackend:
+    return KubernetesBackend(state_dir=site.state_dir, install_id=site.cluster_key, **options)
+
+
+KIND = BackendKind(
+    name="kubernetes",
+    label="Kubernetes",
+    one_cluster="a Kubernetes cluster",
+    connect=_connect,
+    options=[
+        path_option(
+            "kubeconfig",
+            label="Kubeconfig file",
+            help="On the portal's machine. No other credentials are used.",
+            required=True,
+            names_the_gpus=True,
+        ),
+        # It says where runs are, and not which GPUs there are.
+        Option(
+            "namespace",
+            help="For jobs' Pods. To watch, it need not exist yet.",
+            required=True,
+            initial="gpuportal-jobs",
+            pattern=r"[a-z0-9]([-a-z0-9]*[a-z0-9])?",
+            refusal="That is not a namespace.",
+            fixed=Fixed.AFTER_FIRST_RUN,
+        ),
+        Option("node_selector", help="Such as nvidia.com/gpu.product=NVIDIA-H100.", names_the_gpus=True),
+        path_option(
+            "jobs_dir",
+            label="Folder for jobs' files",
+            help="Inside Pods, on a volume from the template. Without it, checkpoints do not outlive a run.",
+        ),
+        Option(
+            "gpu_resource",
+            label="GPU resource",
+            initial="nvidia.com/gpu",
+            pattern=r"[\w./-]+",
+            refusal="That is not a resource.",
+        ),
+        Option(
+            "switch_label",
+            help="A node's label that names its switch group.",
+            pattern=r"[\w./-]+",
+            refusal="That is not a label.",
+        ),
+        Option(
+            "pod_template",
+            help="YAML for volumes, tolerations and the like. deploy/kubernetes has an example.",
+            is_long=True,
+            is_private=True,
+        ),
+    ],
+    runs_images=True,
+    pod_of_run=lambda options, key: f"{options.get('namespace')}/{gang_name(key)}",
+)

@@ -1,0 +1,43 @@
+"""The Slurm backend's options, and what it can do."""
+
+from scheduling.backends.kind import BackendKind, Fixed, Option, path_option
+
+from .backend import DEFAULT_JOBS_DIR, SlurmBackend
+
+KIND = BackendKind(
+    name="slurm",
+    label="Slurm",
+    one_cluster="a Slurm partition",
+    connect=lambda site, options: SlurmBackend(**options),
+    options=[
+        Option(
+            "partition",
+            required=True,
+            pattern=r"\w[\w.-]*",
+            refusal="That is not the name of one partition.",
+            names_the_gpus=True,
+            fixed=Fixed.ALWAYS,
+        ),
+        path_option(
+            "slurm_conf",
+            label="Slurm's settings",
+            help="On the portal's machine.",
+            required=True,
+            initial="/etc/slurm/slurm.conf",
+            names_the_gpus=True,
+        ),
+        path_option("bin_dir", label="Folder of Slurm's commands", help="Unless it is /usr/bin."),
+        Option(
+            "jobs_dir",
+            label="Folder for jobs' files",
+            help="Shared by the nodes and the portal's machine. {user} stands for the owner's Unix account.",
+            initial=DEFAULT_JOBS_DIR,
+            pattern=r"~/[^\n]+|/[^\n]*\{user\}[^\n]*",
+            refusal="Start with ~/, or give a full path with {user} in it, so that each owner has a "
+            "folder of their own.",
+        ),
+    ],
+    has_sacct=True,
+    submit_command="sbatch --partition={partition}",
+    hand_back_command="gpuportal-slurm hand-back {partition}",
+)

@@ -1,0 +1,1 @@
+"""Reading what Slurm reports: its queue, its history, its nodes and its reservations."""

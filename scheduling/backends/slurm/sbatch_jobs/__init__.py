@@ -1,0 +1,1 @@
+"""Jobs that people submit with plain sbatch, which the portal holds, plans and releases."""

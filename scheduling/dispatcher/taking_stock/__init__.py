@@ -1,0 +1,1 @@
+"""The cycle's step that records outside work, the nodes' health and the jobs' demand."""

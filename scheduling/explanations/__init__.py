@@ -1,0 +1,1 @@
+"""Rule 10: why a job waits, started or stopped, in words."""

@@ -1,0 +1,1 @@
+"""When a job should start, and what it would cost."""

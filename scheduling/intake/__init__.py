@@ -1,0 +1,1 @@
+"""Jobs that people submit to an engine directly, as with plain `sbatch`."""

@@ -1,0 +1,32 @@
+"""Finds a project's hours in other pools, to warn when a job is sent to a pool where it would be spare."""
+
+from budgets.accounting.funds import load_funds
+from budgets.models import Account, Pool
+from gpuportal.core import clock
+from gpuportal.core.lib.amounts import format_gpu_hours
+from scheduling.models import Job
+
+
+def free_balance(project: Account, pool: Pool) -> int:
+    return load_funds(pool, clock.now(), project=project)[project.pk].free_balance
+
+
+def other_funded_pools(project: Account, *, besides: Pool) -> list[tuple[Pool, int]]:
+    """The other governed pools where the project has free GPU-seconds, with the amounts, largest first."""
+    funded_in = project.allocations.active(clock.now()).exclude(pool=besides).values("pool")
+    pools = Pool.objects.filter(pk__in=funded_in, clusters__governed_since__isnull=False).distinct()
+    balances = [(pool, free) for pool in pools if (free := free_balance(project, pool))]
+    return sorted(balances, key=lambda each: -each[1])
+
+
+def wrong_pool_warning(job: Job) -> str:
+    """A warning if the job would run as spare here but could be funded in another pool. Otherwise ""."""
+    if not job.funded or not (others := other_funded_pools(job.project, besides=job.pool)):
+        return ""
+    pool, free = others[0]
+    if not free_balance(job.project, job.pool) < job.set_aside <= free:
+        return ""
+    return (
+        f"{job.project} has too few free hours in {job.pool}, so it runs as spare and can be preempted. "
+        f"It has {format_gpu_hours(free)} in {pool}."
+    )

@@ -1,0 +1,86 @@
+"""Warns when a budget will run out under an uninterrupted job, which needs only `covered_s` to start."""
+
+from datetime import datetime, timedelta
+
+from django.db import transaction
+
+from budgets.accounting.funds import ProjectFunds, load_funds
+from budgets.models import Pool
+from gpuportal.core import clock
+from gpuportal.core.lib.durations import format_duration
+from gpuportal.core.models import Notification
+from gpuportal.core.services.notifications import tell
+from scheduling.models import Job, JobEvent, Run
+
+from .funded_pools import wrong_pool_warning
+from .lifecycle import record_event
+
+# A warning comes this long ahead, nearest first. The earlier one leaves time for a manager to decide.
+WARNINGS_AHEAD = (timedelta(hours=2), timedelta(days=1))
+THEN = "It then runs as spare, and can be preempted."
+
+
+def budget_warning(job: Job, project_funds: ProjectFunds | None = None, *, copies: int = 1) -> str:
+    """A warning if the budget will not last for this new job, or for `copies` of it. Otherwise ""."""
+    if warning := wrong_pool_warning(job):
+        return warning
+    protection = job.protection
+    if not (job.funded and protection.is_uninterrupted):
+        return ""
+    project_funds = project_funds or load_funds(job.pool, clock.now(), project=job.project)[job.project_id]
+    if project_funds.free_balance < job.set_aside:
+        return (
+            f"{job.project} has too few free hours in {job.pool}, so it runs as spare and can be preempted."
+        )
+    lasts_s = project_funds.lasts_s(within_s=protection.seconds, more_gpus=copies * job.gpus)
+    if lasts_s is None:
+        return ""
+    lasts, protected = (format_duration(each, most_units=2) for each in (lasts_s, protection.seconds))
+    subject = "these jobs" if copies > 1 else "this job"
+    return f"With {subject} running, the hours of {job.project} last for {lasts} of its {protected}. {THEN}"
+
+
+def warn_at_submission(job: Job) -> None:
+    """Send the budget warning as a notification, since a job submitted to an engine gets no reply."""
+    if warning := budget_warning(job):
+        key = f"short-budget-{job.pool_id}-{job.project_id}-{clock.now():%Y%m%d}"
+        tell(
+            [job.owner],
+            Notification.Kind.JOB_AT_RISK,
+            f"{job}: {warning}",
+            link=job.get_absolute_url(),
+            key=key,
+        )
+
+
+@transaction.atomic
+def warn_of_running_out(pool: Pool) -> None:
+    now = clock.now()
+    runs = Run.objects.live().filter(cluster__pool=pool, funded=True, kill_at=None, slice_ends_at__gt=now)
+    if not (
+        uninterrupted := list(runs.exclude(protection_s=None).select_related("job__owner", "job__project"))
+    ):
+        return
+    within_s = int(WARNINGS_AHEAD[-1].total_seconds())
+    lasts_s = {
+        project: project_funds.lasts_s(within_s=within_s)
+        for project, project_funds in load_funds(pool, now).items()
+    }
+    for run in uninterrupted:
+        if (seconds := lasts_s.get(run.job.project_id)) is not None:
+            _warn(run, pool, now, runs_out_at=now + timedelta(seconds=seconds))
+
+
+def _warn(run: Run, pool: Pool, now: datetime, *, runs_out_at: datetime) -> None:
+    ahead = next(ahead for ahead in WARNINGS_AHEAD if runs_out_at <= now + ahead)
+    ahead_s, job = int(ahead.total_seconds()), run.job
+    if runs_out_at >= run.slice_ends_at or 0 < run.warned_ahead_s <= ahead_s:
+        return
+    Run.objects.filter(pk=run.pk).update(warned_ahead_s=ahead_s)
+    moment = clock.format_moment(runs_out_at)
+    note = f"At its present pace, {job.project} runs out of hours in {pool} at {moment}."
+    record_event(job, JobEvent.Kind.WARNING, f"{note} {THEN}", run=run)
+    # One message a day covers all of a person's jobs in the project.
+    key = f"running-out-{pool.pk}-{job.project_id}-{ahead_s}-{now:%Y%m%d}"
+    text = f"{note} {job} may not have ended by then. {THEN}"
+    tell([job.owner], Notification.Kind.JOB_AT_RISK, text, link=job.get_absolute_url(), key=key)

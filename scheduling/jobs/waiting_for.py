@@ -1,0 +1,34 @@
+"""Why a queued job is not offered to the planner. No Django, since backends report some of these."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+
+
+class WaitKind(StrEnum):
+    # Reasons why an engine would not start the job. These are stored on the job.
+    DEPENDENCY = "dependency"  # subject: the dependency, as the engine writes it
+    FAILED_DEPENDENCY = "failed_dependency"  # subject: the same
+    BEGIN_TIME = "begin_time"  # until
+    ARRAY_LIMIT = "array_limit"  # subject: how many tasks may run at a time
+    ADMINISTRATOR = "administrator"
+    LAST_RUN = "last_run"
+    REQUEUE_DELAY = "requeue_delay"  # until
+    REQUEUE = "requeue"
+
+    # The portal's own reasons. These are stored on the job too.
+    ANSWER = "answer"  # subject: the number of the run that may or may not have finished the job
+    VARIABLES = "variables"  # they were encrypted with a key that the portal no longer has
+    SECRET = "secret"  # subject: the name of one that its owner has deleted, or that cannot be read
+
+    # These follow from the job's own state.
+    RELEASE = "release"
+    BACKOFF = "backoff"  # until
+    DISPATCHER = "dispatcher"
+
+
+@dataclass(frozen=True)
+class WaitsFor:
+    kind: WaitKind
+    subject: str = ""
+    until: datetime | None = None

@@ -1,0 +1,1 @@
+"""Noticing what is wrong, and telling on-call."""

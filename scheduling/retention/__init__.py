@@ -1,0 +1,1 @@
+"""What ended jobs leave behind, and for how long: their logs, checkpoints and variables."""

@@ -1,0 +1,1 @@
+"""Reading runs' logs, and keeping secrets out of what is shown."""

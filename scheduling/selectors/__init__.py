@@ -1,0 +1,1 @@
+"""What pages, the API and the planner read about a pool. Nothing here stores a change."""

@@ -1,0 +1,1 @@
+"""Loading a past, real or simulated, so that reports have something to show."""

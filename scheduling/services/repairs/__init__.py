@@ -1,0 +1,1 @@
+"""What on-call does to hardware: faults, draining and maintenance windows."""
