@@ -64,7 +64,7 @@ def train(steps: int, save_every: int, device: torch.device) -> None:
                 state = {name: part.state_dict() for name, part in parts.items()}
                 torch.save(state | {"step": step}, folder / "state.pt")
             print(f"Saved step {step}, with a loss of {loss.item():.4f}", flush=True)
-        if must_leave:
+        if must_leave and step < steps:
             return
     if is_first_rank:
         job.done()

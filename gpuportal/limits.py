@@ -1,4 +1,4 @@
-"""How much the portal takes. docs/limits.md states each of these, and a test keeps it true. Needs no Django.
+"""How much the portal takes. docs/reference/limits.md is filled in from these. Needs no Django.
 
 The longest names are `max_length` in their models. What only one program reads, such as a collector's batch
 or a simulator's workload, has its limits beside its format.
@@ -23,8 +23,14 @@ TEXT_CHARACTERS = 5000
 # Jobs
 QUEUED_JOBS = 20_000
 COMMAND_CHARACTERS = 65_536
+# Linux starts no program with an argument, or a variable, of 128 KiB.
+ARGUMENT_BYTES = 127 * KIB
+PATH_LENGTH = 4095
 ENVIRONMENT_BYTES = 128 * KIB
 VARIABLES = 1000
+SECRETS = 50
+SECRET_BYTES = 16 * KIB
+SECRET_NAME_CHARACTERS = 100
 NODE_NAMES = 1000
 SWEEP_JOBS = 10_000
 SWEEP_BYTES = 128 * MIB
@@ -34,7 +40,9 @@ KUBERNETES_LOG_BYTES = 16 * MIB
 # Imports
 SHEET_BYTES = 2 * MIB
 SHEET_ROWS = 10_000
-SACCT_BYTES = 256 * MIB
+WORKBOOK_BYTES = 8 * MIB  # unpacked
+WORKBOOK_TAGS = 400_000
+SACCT_BYTES = 4096 * MIB
 SACCT_ROWS = 2_000_000
 CELL_CHARACTERS = 200
 

@@ -15,12 +15,18 @@ from budgets.services.groups import apply_groups
 from gpuportal.core import audit, clock
 from gpuportal.core.changes import save_valid
 from gpuportal.core.errors import Refused
-from gpuportal.core.models import User
-from gpuportal.core.people import shut_out
+from gpuportal.core.models import Notification, User
+from gpuportal.core.services.notifications import tell
+from gpuportal.core.services.people import GROUPS_HOLD_FOR, shut_out
+from gpuportal.core.services.usernames import usernames_like
 
 Claims = Mapping[str, Any]
 
 TIMEOUT_S = 10
+
+
+class GroupsUnknown(Refused):
+    """Only a group could let this person in, and the provider sent no list of theirs."""
 
 
 def provider() -> Any:
@@ -47,17 +53,25 @@ def redirect_url() -> str:
 
 def person_for(claims: Claims, *, link_to: User | None = None) -> User:
     """Find or add them, and bring what the provider decides up to date. `link_to` is who is signed in."""
-    person = _brought_up_to_date(claims, link_to)
+    groups = _groups_in(claims)
+    try:
+        person = _brought_up_to_date(claims, groups, link_to)
+    except GroupsUnknown:
+        what = "A newcomer was refused, because the provider did not say which groups they are in."
+        _tell_administrators(claims, what, key=f"newcomer-{clock.now():%Y%m%d}")
+        raise
+    if groups is None:
+        _tell_of_unknown_groups(claims, person)
     # Outside that transaction, so that the refusal does not give them back the roles that they lost.
-    if person.came_by_group and not (_has_a_role(person) or _is_let_in(person.oidc_groups)):
+    elif person.came_by_group and not (_has_a_role(person) or _is_let_in(person.oidc_groups)):
         shut_out(person)
         raise _no_group(person.oidc_groups)
     return person
 
 
 @transaction.atomic
-def _brought_up_to_date(claims: Claims, link_to: User | None) -> User:
-    identity, groups = f"{claims['iss']} {claims['sub']}", _groups_in(claims)
+def _brought_up_to_date(claims: Claims, groups: list[str] | None, link_to: User | None) -> User:
+    identity = f"{claims['iss']} {claims['sub']}"
     person = User.objects.select_for_update(no_key=True).filter(oidc_identity=identity).first()
     if link_to and person != link_to and (person or link_to.oidc_identity):
         raise Refused("That sign-in and this account cannot be linked: one of them already is.")
@@ -66,7 +80,7 @@ def _brought_up_to_date(claims: Claims, link_to: User | None) -> User:
         raise Refused("Your account here has been deactivated. Ask an administrator.")
 
     is_linked = person.oidc_identity == identity
-    person.oidc_identity, person.oidc_groups, person.groups_read_at = identity, groups, clock.now()
+    person.oidc_identity, person.groups_read_at = identity, clock.now()
     person.full_name = _text(claims, "name")[:150] or person.full_name
     unix_account = _text(claims, settings.OIDC_UNIX_CLAIM) or person.unix_account
     is_another = unix_account != person.unix_account
@@ -76,24 +90,44 @@ def _brought_up_to_date(claims: Claims, link_to: User | None) -> User:
     save_valid(person)
     if is_another or not is_linked:
         audit.record("person.link", person, actor=None, identity=identity, unix_account=unix_account)
-    apply_groups(person)
+    if groups is not None:
+        person.oidc_groups = groups
+        person.save(update_fields=["oidc_groups"])
+        apply_groups(person)
     return person
 
 
 def _invited(claims: Claims) -> User | None:
     """Only someone who has never signed in: anyone else could have given themselves another's address."""
-    if claims.get("email_verified") is not True or not _text(claims, "email"):
+    if not (email := _text(claims, "email")):
         return None
-    found = User.objects.filter(email__iexact=claims["email"], last_login=None, oidc_identity="")
-    return found[0] if len(found) == 1 else None
+    found = User.objects.filter(email__iexact=email, last_login=None, oidc_identity="")
+    if len(found) != 1:
+        return None
+    if not _is_email_verified(claims):
+        # As a newcomer they would get a second account, without the projects of the first.
+        raise Refused(
+            f"{email} has been invited here, but your organisation did not confirm that it is your address. "
+            "Choose a password at your invitation's link. Then link this sign-in on your profile."
+        )
+    return found[0]
 
 
-def _newcomer(claims: Claims, groups: list[str]) -> User:
+def _is_email_verified(claims: Claims) -> bool:
+    # Entra has its own claim, "email domain owner verified", which it sends as a boolean or as text.
+    return claims.get("email_verified") is True or claims.get("xms_edov") in (True, "1", "true")
+
+
+def _newcomer(claims: Claims, groups: list[str] | None) -> User:
+    if groups is None:
+        raise GroupsUnknown(
+            "Your organisation did not say which groups you are in. Ask an administrator to add you."
+        )
     if not _is_let_in(groups):
         raise _no_group(groups)
     name = _text(claims, "preferred_username") or _text(claims, "email") or _text(claims, "sub")
     username = re.sub(r"[^\w.@+-]", "_", name)[:150]
-    if User.objects.filter(username__iexact=username).exists():
+    if usernames_like(username):
         raise Refused(
             f"Someone here already has the username {username}. If that is you, sign in with a password, "
             "and link your organisation's sign-in on your profile."
@@ -123,9 +157,38 @@ def _check_unix_account(name: str) -> None:
         raise Refused(f"The provider gives you the Unix account {name}, which you cannot have here.")
 
 
-def _groups_in(claims: Claims) -> list[str]:
-    groups = claims.get(settings.OIDC_GROUPS_CLAIM) or []
-    return sorted({str(group) for group in groups}) if isinstance(groups, list) else [str(groups)]
+def _groups_in(claims: Claims) -> list[str] | None:
+    """None if they are unknown, which is not the same as being in no group."""
+    if (groups := claims.get(settings.OIDC_GROUPS_CLAIM)) is None:
+        return None
+    return sorted({str(group) for group in (groups if isinstance(groups, list) else [groups]) if group != ""})
+
+
+def _tell_of_unknown_groups(claims: Claims, person: User) -> None:
+    what = f"{person} ({person.username}) signed in, and the provider did not say which groups they are in."
+    key = str(person.pk)
+    if person.oidc_groups:
+        what += " They keep their roles. If they have left the lab, deactivate them."
+        # For as long as roles rest on groups that nobody confirms, there is a reminder.
+        key += f"-{clock.to_seconds(clock.now()) // int(GROUPS_HOLD_FOR.total_seconds())}"
+    _tell_administrators(claims, what, key=key)
+
+
+@transaction.atomic
+def _tell_administrators(claims: Claims, what: str, *, key: str) -> None:
+    if not GroupRule.objects.exists():
+        return  # this lab makes no use of groups
+    claim, elsewhere = settings.OIDC_GROUPS_CLAIM, claims.get("_claim_names")
+    if isinstance(elsewhere, dict) and claim in elsewhere:
+        cause = "They are in too many for one token. Have it send only those assigned to the portal."
+    else:
+        cause = (
+            f"Check that it still sends the claim “{claim}”. Some leave it out for a person with no group."
+        )
+    # Locked, so that two sign-ins at once do not both tell them.
+    administrators = User.objects.filter(is_superuser=True).select_for_update(no_key=True).order_by("pk")
+    text, link = f"{what} {cause}", reverse("group-rules")
+    tell(list(administrators), Notification.Kind.ALERT, text, link=link, key=f"groups-unknown-{key}")
 
 
 def _text(claims: Claims, name: str) -> str:

@@ -1,7 +1,8 @@
-"""Django and Celery settings. What a site may change comes from the environment: docs/settings.md."""
+"""Django and Celery settings. What a site may change comes from the variables in environment.py."""
 
 import gc
 import hashlib
+import re
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -10,7 +11,7 @@ from django.core.exceptions import ImproperlyConfigured
 
 from gpuportal import environment as env
 from gpuportal import limits
-from gpuportal.data_folder import noted_port, prepare_data_folder, stored_secret_key
+from gpuportal.server.data_folder import noted_port, prepare_data_folder, stored_secret_keys
 from metrics.collector.batch import SAMPLE_EVERY_S
 
 PACKAGE_DIR = Path(__file__).resolve().parent
@@ -22,16 +23,14 @@ gc.set_threshold(50_000)
 
 # The portal
 
-DATA_DIR = env.setting(
-    "GPUPORTAL_DATA_DIR", prepare_data_folder, "~/.local/share/gpuportal", must_be="a folder to write in"
-)
+DATA_DIR = env.setting("GPUPORTAL_DATA_DIR", prepare_data_folder, must_be="a folder to write in")
 QUEUE_DIR = DATA_DIR / "queue"
 DEMO = env.switch("GPUPORTAL_DEMO")
 DISPATCH_EVERY_S = 2
 FORECAST_EVERY_S = 3 if DEMO else 15
 SERVICE_USER = env.text("GPUPORTAL_SERVICE_USER")
 JOB_MODE = env.one_of("GPUPORTAL_JOB_MODE", "shared", "isolated")
-REQUESTS_A_SECOND = env.count("GPUPORTAL_REQUESTS_A_SECOND", limits.REQUESTS_A_SECOND)
+REQUESTS_A_SECOND = env.count("GPUPORTAL_REQUESTS_A_SECOND")
 
 # Its address. The portal speaks only HTTP, so one that starts with https:// is that of a proxy.
 
@@ -46,6 +45,7 @@ ALLOWED_HOSTS = env.text("GPUPORTAL_ALLOWED_HOSTS").replace(",", " ").split() or
     *LOOPBACK_NAMES,
     PORTAL_HOST,
 ]
+HSTS_COVERS = env.one_of("GPUPORTAL_HSTS", "host", "subdomains", "preload")
 if BEHIND_PROXY:
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
     CSRF_TRUSTED_ORIGINS = [PORTAL_URL]
@@ -54,7 +54,10 @@ if BEHIND_PROXY:
     # Programs on the portal's own machine ask for these without going through the proxy.
     SECURE_REDIRECT_EXEMPT = [r"^healthz$", r"^metrics$", r"^api/v1/samples/$"]
     SECURE_HSTS_SECONDS = 365 * 24 * 3600
-    SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
+    SECURE_HSTS_INCLUDE_SUBDOMAINS = HSTS_COVERS != "host"
+    SECURE_HSTS_PRELOAD = HSTS_COVERS == "preload"
+    # These ask for both. But other servers live on the subdomains, and browsers cannot be made to forget.
+    SILENCED_SYSTEM_CHECKS = ["security.W005", "security.W021"]
 elif PORTAL_HOST in LOOPBACK_NAMES:
     # These ask for TLS, which adds nothing to traffic that never leaves the machine.
     SILENCED_SYSTEM_CHECKS = ["security.W004", "security.W008", "security.W012", "security.W016"]
@@ -64,8 +67,8 @@ elif PORTAL_HOST in LOOPBACK_NAMES:
 OIDC_ISSUER = env.address("GPUPORTAL_OIDC_ISSUER", WEB, "https://login.example.org")
 OIDC_CLIENT_ID = env.text("GPUPORTAL_OIDC_CLIENT_ID")
 OIDC_CLIENT_SECRET = env.text("GPUPORTAL_OIDC_CLIENT_SECRET")
-OIDC_SCOPES = env.text("GPUPORTAL_OIDC_SCOPES", "openid profile email")
-OIDC_GROUPS_CLAIM = env.text("GPUPORTAL_OIDC_GROUPS_CLAIM", "groups")
+OIDC_SCOPES = env.text("GPUPORTAL_OIDC_SCOPES")
+OIDC_GROUPS_CLAIM = env.text("GPUPORTAL_OIDC_GROUPS_CLAIM")
 OIDC_UNIX_CLAIM = env.text("GPUPORTAL_OIDC_UNIX_CLAIM")
 if len({bool(OIDC_ISSUER), bool(OIDC_CLIENT_ID), bool(OIDC_CLIENT_SECRET)}) > 1:
     raise ImproperlyConfigured(
@@ -76,11 +79,13 @@ if "openid" not in OIDC_SCOPES.split():
 
 # Django
 
-SECRET_KEY = env.setting(
+SECRET_KEY, *OLD_SECRET_KEYS = env.setting(
     "GPUPORTAL_SECRET_KEY",
-    lambda key: key or stored_secret_key(DATA_DIR),
+    lambda key: [key] if key else stored_secret_keys(DATA_DIR),
     must_be="set, unless the file secret_key in GPUPORTAL_DATA_DIR can be used",
 )
+# These only decrypt. Django's own fallbacks would also keep alive the sessions that a leaked key can forge.
+OLD_SECRET_KEYS += env.text("GPUPORTAL_OLD_SECRET_KEYS").split()
 DEBUG = env.switch("GPUPORTAL_DEBUG")
 TIME_ZONE = env.time_zone("GPUPORTAL_TIME_ZONE")
 USE_I18N = False
@@ -112,29 +117,34 @@ INSTALLED_APPS = [
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
-    "gpuportal.core.middleware.content_security_policy",
+    "gpuportal.core.web.middleware.content_security_policy",
     "django.contrib.sessions.middleware.SessionMiddleware",
-    "gpuportal.core.admission.limit_rate",
-    "gpuportal.core.admission.limit_size",
+    "gpuportal.core.web.request_limits.limit_rate",
+    "gpuportal.core.web.request_limits.limit_size",
     "gpuportal.core.api.middleware.api_conventions",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
-    "gpuportal.core.refresh_pace.pace_refreshes",
-    "gpuportal.core.middleware.SignInRequiredMiddleware",
+    "gpuportal.core.web.refresh_pace.pace_refreshes",
+    "gpuportal.core.web.middleware.SignInRequiredMiddleware",
+    "gpuportal.core.web.repeated_forms.carry_out_once",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
 ]
 
-FORM_RENDERER = "gpuportal.core.forms.Renderer"
+FORM_RENDERER = "gpuportal.core.web.forms.Renderer"
 TEMPLATES = [
     {
         "BACKEND": "django.template.backends.django.DjangoTemplates",
         "DIRS": [ASSETS_DIR / "templates"],
         "APP_DIRS": True,
         "OPTIONS": {
-            "builtins": ["gpuportal.core.templatetags.portal", "template_partials.templatetags.partials"],
+            "builtins": [
+                "gpuportal.core.templatetags.portal",
+                "gpuportal.core.templatetags.form_keys",
+                "template_partials.templatetags.partials",
+            ],
             "context_processors": [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
@@ -163,6 +173,7 @@ if "sqlite" in DATABASES["default"]["ENGINE"]:
         "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL;",
     }
 DATABASES["default"] |= {"CONN_MAX_AGE": 60, "CONN_HEALTH_CHECKS": True}
+DATABASE_DISK = env.text("GPUPORTAL_DATABASE_DISK", env.usual_folder_of(DATABASES["default"]))
 
 AUTH_USER_MODEL = "core.User"
 AUTH_PASSWORD_VALIDATORS = [
@@ -200,8 +211,9 @@ EMAIL_URL = env.address(
 )
 SENDS_MAIL = bool(EMAIL_URL)
 if SENDS_MAIL:
-    globals().update(environ.Env.email_url_config(EMAIL_URL))
-DEFAULT_FROM_EMAIL = env.text("GPUPORTAL_MAIL_FROM", "GPU Portal <gpuportal@localhost>")
+    # django-environ takes smtps for STARTTLS. Everywhere else it means TLS at once.
+    globals().update(environ.Env.email_url_config(re.sub("(?i)^smtps:", "smtp+ssl:", EMAIL_URL)))
+DEFAULT_FROM_EMAIL = env.text("GPUPORTAL_MAIL_FROM")
 EMAIL_TIMEOUT = 10
 
 # The API
@@ -246,11 +258,16 @@ SPECTACULAR_SETTINGS = {
 
 if REDIS_URL := env.address("REDIS_URL", ("redis", "rediss"), "redis://127.0.0.1:6379/0"):
     CELERY_BROKER_URL = REDIS_URL
-    CELERY_BROKER_TRANSPORT_OPTIONS: dict[str, object] = {"global_keyprefix": f"gpuportal:{INSTALL_ID}:"}
+    CELERY_BROKER_TRANSPORT_OPTIONS: dict[str, object] = {
+        "global_keyprefix": f"gpuportal:{INSTALL_ID}:",
+        # Without these, beat and the workers would wait for ever on a server that has gone silent.
+        "socket_timeout": 5,
+        "socket_connect_timeout": 5,
+    }
     CELERY_WORKER_PREFETCH_MULTIPLIER = 1
 else:
     CELERY_BROKER_URL = "filesystem://localhost"  # kombu warns if there is no host
-    CELERY_BROKER_TRANSPORT = "gpuportal.broker:Transport"
+    CELERY_BROKER_TRANSPORT = "gpuportal.server.broker:Transport"
     CELERY_BROKER_TRANSPORT_OPTIONS = {"folder": QUEUE_DIR, "polling_interval": 0.1}
     CELERY_WORKER_PREFETCH_MULTIPLIER = 0  # with a limit, this transport stalls on a burst
 
@@ -261,6 +278,7 @@ CELERY_TASK_DEFAULT_QUEUE = "default"
 # Only the worker of the dispatch queue needs privileges, and only the forecast queue takes long.
 CELERY_TASK_ROUTES = {
     "scheduling.dispatch_*": {"queue": "dispatch"},
+    "scheduling.tidy_files": {"queue": "dispatch"},
     "scheduling.forecast_*": {"queue": "forecast"},
 }
 CELERY_BEAT_SCHEDULE = {
@@ -273,10 +291,13 @@ CELERY_BEAT_SCHEDULE = {
         ("metrics.review_flags", 10 if DEMO else 60),
         ("metrics.roll_up_samples", 600),
         ("scheduling.look_for_stalled_logs", 120),
+        ("scheduling.warn_of_running_out", 120),
         ("budgets.remind", 300),
         ("metrics.report", 60),
         ("core.deliver", 30),
         ("core.tidy", 3600),
+        ("scheduling.tidy_files", 60),
+        ("scheduling.apply_retention", 3600),
         ("scheduling.verify_books", 3600),  # only the day's first does anything
         *([("demo.keep_busy", 5), ("demo.sample", 10)] if DEMO else []),
     ]

@@ -1,6 +1,6 @@
 from django.contrib import admin
 
-from gpuportal.core.admin_base import ReadOnlyAdmin
+from gpuportal.core.web.admin_base import ReadOnlyAdmin
 
 from .models import (
     AllocationActivity,

@@ -15,7 +15,7 @@ from gpuportal.core import clock
 from . import series
 from .models import WhatIf
 from .views import RECENT
-from .what_if import effects
+from .what_if.replays import effects
 
 
 def _numbers(help_text: str, **options: str) -> serializers.ListField:
@@ -29,6 +29,7 @@ class SeriesSerializer(serializers.Serializer):
 class AllocationUseSerializer(SeriesSerializer):
     left_gpu_seconds = _numbers("The balance at each time.", source="left")
     gpus = _numbers("Mean funded GPUs from each time to the next.")
+    refunded = _numbers("The same, of those whose charge was given back. They are not in `gpus`.")
     weight = _numbers("Mean weight from each time to the next.")
 
 
@@ -37,6 +38,7 @@ class PoolUseSerializer(SeriesSerializer):
         child=_numbers("Mean GPUs."), help_text="By account at the top of the tree."
     )
     spare = _numbers("Mean GPUs from each time to the next.")
+    refunded = _numbers("The same, of funded runs whose charge was given back.")
     outside = _numbers("The same, of work that the portal did not start.")
 
 
@@ -62,6 +64,8 @@ class EffectSerializer(serializers.Serializer):
     gpu_seconds_after = serializers.IntegerField()
     mean_wait_before_s = serializers.IntegerField()
     mean_wait_after_s = serializers.IntegerField()
+    hours_differ = serializers.BooleanField(help_text="By more than chance.")
+    waits_differ = serializers.BooleanField(help_text="By more than chance.")
 
 
 class WhatIfSerializer(serializers.ModelSerializer):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from budgets.models import Allocation, ids_in
-from budgets.use import payers_since
+from budgets.selectors.usage import payers_since
 
 from .models import AllocationActivity
 

@@ -10,7 +10,7 @@ from django.db.models.functions import Coalesce, Greatest
 
 from gpuportal.core import clock
 from gpuportal.core.database import Seconds
-from gpuportal.core.durations import DAY, HOUR
+from gpuportal.core.lib.durations import DAY, HOUR
 
 MOST_POINTS = 240
 STEPS_S = [1, 5, 15, 60, 300, 900, HOUR, 2 * HOUR, 6 * HOUR, DAY, 7 * DAY]

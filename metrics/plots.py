@@ -7,10 +7,10 @@ import plotly.graph_objects as go
 from django.http import HttpResponse
 from django.utils import timezone
 
+from budgets.accounting.capacity import Room
 from budgets.models import Allocation, Pool
-from budgets.room import Room
 from gpuportal.core.clock import from_seconds, to_seconds
-from gpuportal.core.durations import HOUR
+from gpuportal.core.lib.durations import HOUR
 
 from .series import AllocationUse, PoolUse
 
@@ -50,6 +50,10 @@ def allocation_plot(allocation: Allocation, use: AllocationUse, heading: list[tu
         _steps("GPUs in use", "series-1", times, use.gpus, yaxis="y2", fill="tozeroy", line_width=1),
         _steps("Weight", "text", times, use.weight, yaxis="y2", line_dash="dot", line_width=1.5),
     ]
+    if any(use.refunded):
+        traces.append(
+            _steps("Refunded", "series-7", times, use.refunded, yaxis="y2", fill="tozeroy", line_width=1)
+        )
     if heading:
         ahead = _local([time for time, _ in heading])
         left = [gpu_seconds / HOUR for _, gpu_seconds in heading]
@@ -72,6 +76,8 @@ def pool_plot(pool: Pool, use: PoolUse) -> go.Figure:
         _steps(escape(account.name, quote=False), f"series-{account.colour}", times, gpus, **stacked)
         for account, gpus in use.funded.items()
     ]
+    if any(use.refunded):
+        traces.append(_steps("Refunded", "text", times, use.refunded, **stacked))
     traces.append(_steps("Spare", "muted", times, use.spare, **stacked))
     if any(use.outside):
         traces.append(_steps("Outside work", "edge", times, use.outside, **stacked))

@@ -3,21 +3,23 @@
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import accumulate, pairwise
+from operator import add
 
-from django.db.models import Q, Value
+from django.db.models import Q, QuerySet, Value
 from django.db.models.functions import StrIndex, Substr
 
-from budgets import ledger
-from budgets.balances import balance_of
-from budgets.models import Account, Allocation, Pool
-from budgets.projections import projection
-from budgets.use import intervals_against, overlapping
-from budgets.weights import effective_weight
+from budgets.accounting import ledger
+from budgets.accounting.weights import effective_weight
+from budgets.models import Account, Allocation, FundedInterval, Pool
+from budgets.selectors.balances import balance_of
+from budgets.selectors.projections import projection
+from budgets.selectors.usage import intervals_against, overlapping
 from gpuportal.core import clock
 from gpuportal.core.clock import to_seconds
+from gpuportal.core.database import Seconds
 from scheduling.models import OutsideRun, Run
 
-from .stretches import Grid, Stretches
+from .intervals import Grid, Stretches
 
 # Of the lineage "/1/4/9/", these are "4/9/" and "4".
 BELOW_ROOT = Substr("lineage", StrIndex(Substr("lineage", 2), Value("/")) + 2)
@@ -26,11 +28,12 @@ TOP_OF_LINEAGE = Substr(BELOW_ROOT, 1, StrIndex(BELOW_ROOT, Value("/")) - 1)
 
 @dataclass(frozen=True)
 class AllocationUse:
-    """`gpus` and `weight` are means over the steps between `times`. `left` is the balance at each time."""
+    """`left` is the balance at each time, and the rest are means over the steps between `times`."""
 
     times: list[int]
     left: list[float]
     gpus: list[float]
+    refunded: list[float]
     weight: list[float]
 
 
@@ -40,6 +43,7 @@ class PoolUse:
 
     times: list[int]
     funded: dict[Account, list[float]]
+    refunded: list[float]
     spare: list[float]
     outside: list[float]
 
@@ -48,18 +52,27 @@ def allocation_use(allocation: Allocation) -> AllocationUse:
     now = clock.now()
     start = to_seconds(max(allocation.starts_at, allocation.created_at))
     intervals = Stretches(intervals_against(allocation))
+    refunds = _refunded(intervals.rows)
     # A project's last slice may outlast its allocation, and is still charged to it.
-    last_charged = intervals.last_second() if allocation.account.is_project else None
-    grid = Grid(start, min(to_seconds(now), max(to_seconds(allocation.ends_at), last_charged or 0)))
+    outlasting = (intervals, refunds) if allocation.account.is_project else ()
+    end = max([to_seconds(allocation.ends_at), *(each.last_second() or 0 for each in outlasting)])
+    grid = Grid(start, min(to_seconds(now), end))
     times, in_use, weight = grid.times, intervals.gpu_seconds(grid), effective_weight([allocation])
+    refunded = refunds.gpu_seconds(grid)
 
-    changes = list(allocation.entries.exclude(kind__in=ledger.USE).values_list("at", "gpu_seconds"))
+    grants = allocation.entries.exclude(kind__in=ledger.USE).values_list("at", "gpu_seconds")
+    changes = [(to_seconds(at), amount) for at, amount in grants]
+    # The balance fell while such a run ran, and came back at its end.
+    for first, last, gpus in refunds.rows.values_list(Seconds(refunds.start), Seconds(refunds.end), "gpus"):
+        last = min(last, max(times, default=start))
+        changes.append((last, gpus * max(0, last - max(first, start))))
+    drawn = accumulate(map(add, in_use, refunded), initial=0.0)
     left = [
-        sum(amount for at, amount in changes if to_seconds(at) <= time) - used_by_then
-        for time, used_by_then in zip(times, accumulate(in_use, initial=0.0), strict=False)
+        sum(amount for at, amount in changes if at <= time) - drawn_by_then
+        for time, drawn_by_then in zip(times, drawn, strict=False)
     ]
     weights = [round(weight.area(first, last) / (last - first), 3) for first, last in pairwise(times)]
-    return AllocationUse(times, left, grid.means(in_use), weights)
+    return AllocationUse(times, left, grid.means(in_use), grid.means(refunded), weights)
 
 
 def heading(allocation: Allocation) -> list[tuple[int, int]]:
@@ -78,15 +91,21 @@ def pool_use(pool: Pool, since: datetime) -> PoolUse:
     """Funded use is grouped by the accounts at the top of the tree."""
     now = clock.now()
     runs = Run.objects.filter(Q(ended_at=None) | Q(ended_at__gt=since), cluster__pool=pool)
-    held = Stretches(runs.exclude(outcome=Run.Outcome.FAILED_TO_START), "started_at", "ended_at", "job__gpus")
+    held = Stretches(runs, "started_at", "ended_at", "job__gpus")
     outside = Stretches(OutsideRun.objects.after(since).filter(cluster__pool=pool), "started_at", "ended_at")
     if not (firsts := list(filter(None, [held.first_second(), outside.first_second()]))):
-        return PoolUse([], {}, [], [])
+        return PoolUse([], {}, [], [], [])
     grid = Grid(max(to_seconds(since), min(firsts)), to_seconds(now))
 
     intervals = Stretches(overlapping(since, now).filter(allocation__pool=pool))
     by_top = intervals.gpu_seconds_by(TOP_OF_LINEAGE, grid)
     tops = Account.objects.filter(pk__in=by_top).order_by("id")
     funded = {account: grid.means(by_top[str(account.pk)]) for account in tops}
-    spare = [every - sum(paid) for every, *paid in zip(held.gpu_seconds(grid), *by_top.values(), strict=True)]
-    return PoolUse(grid.times, funded, grid.means(spare), grid.means(outside.gpu_seconds(grid)))
+    refunded = _refunded(FundedInterval.objects.filter(run_id__in=runs.values("id"))).gpu_seconds(grid)
+    steps = zip(held.gpu_seconds(grid), refunded, *by_top.values(), strict=True)
+    spare = [every - sum(others) for every, *others in steps]
+    return PoolUse(grid.times, funded, *map(grid.means, (refunded, spare, outside.gpu_seconds(grid))))
+
+
+def _refunded(intervals: QuerySet[FundedInterval]) -> Stretches:
+    return Stretches(intervals.exclude(refunded_until=None), "ends_at", "refunded_until")

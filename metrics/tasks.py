@@ -4,12 +4,12 @@ from budgets.models import Pool
 from gpuportal.celery import app
 from gpuportal.core.background import for_each
 
-from . import what_if
 from .collector.batch import SAMPLE_EVERY_S
 from .models import Feed
 from .parking import flagging
 from .pyramid import totals, weekly
-from .telemetry import digesting, exporters, rolling_up
+from .telemetry import exporters, ingestion, rolling_up
+from .what_if import replays
 
 
 @app.task(name="metrics.scrape_all")
@@ -25,7 +25,7 @@ def scrape(cluster_id: int) -> None:
 
 @app.task(name="metrics.digest")
 def digest() -> None:
-    digesting.digest()
+    ingestion.digest()
 
 
 @app.task(name="metrics.review_flags")
@@ -40,7 +40,7 @@ def roll_up_samples() -> None:
 
 @app.task(name="metrics.what_if")
 def simulate_what_if(what_if_id: int) -> None:
-    what_if.simulate(what_if_id)
+    replays.simulate(what_if_id)
 
 
 @app.task(name="metrics.report")

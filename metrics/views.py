@@ -7,14 +7,14 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.utils import timezone
 
+from budgets.accounting.capacity import room_in
 from budgets.models import Allocation, Pool, Request
-from budgets.room import room_in
 from gpuportal.core import clock
-from gpuportal.core.pages import PageRequest
+from gpuportal.core.web.pages import PageRequest
 
 from . import plots, series
 from .models import WhatIf
-from .what_if import effects
+from .what_if.replays import effects
 
 RECENT = timedelta(days=14)
 # Every home page asks for the same plot, whose steps are two hours wide.

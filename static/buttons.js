@@ -1,4 +1,19 @@
-// Buttons that ask before they act, and buttons that copy.
+// Buttons that ask before they act, that act once, and that copy.
+
+// Back may fetch a page again and put back what was typed. Its forms must then have the keys that they had.
+const keys = [...document.querySelectorAll("[name=form_key]")];
+if (performance.getEntriesByType("navigation")[0]?.type === "back_forward") {
+  keys.forEach((key, place) => (key.value = history.state?.formKeys?.[place] ?? key.value));
+}
+history.replaceState({ ...history.state, formKeys: keys.map((key) => key.value) }, "");
+
+// A password renews the session. A second click would drop that answer, and with it the sign-in.
+document.addEventListener("submit", (event) => {
+  const form = event.target;
+  if (!form.querySelector("[type=password]")) return;
+  if (event.timeStamp - form.dataset.sentAt < 2000) event.preventDefault();
+  else form.dataset.sentAt = event.timeStamp;
+});
 
 document.addEventListener("submit", (event) => {
   const question = event.target.dataset.confirm;

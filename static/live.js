@@ -29,10 +29,23 @@ function remember(region) {
   };
 }
 
+// A progress bar redraws its line after a return. The server sees to that within each piece of a log, and this
+// does where the newest piece meets the one before.
+function redraw(log) {
+  const piece = [...log.childNodes].findLast((node) => node instanceof Text);
+  const before = piece?.previousSibling;
+  if (!(before instanceof Text)) return;
+  const lineStart = before.data.lastIndexOf("\n") + 1;
+  piece.data = (before.data.slice(lineStart) + piece.data).replace(/^[^\n]*\r(?=[^\r\n])/, "");
+  if (lineStart) before.deleteData(lineStart, before.length);
+  else before.remove();
+}
+
 // Returns a function that scrolls a log to its new end, if the reader was at its end before.
 function follow(log) {
   const wasAtEnd = log.scrollHeight - log.scrollTop - log.clientHeight < 40;
   return () => {
+    redraw(log);
     if (!wasAtEnd) return;
     while (log.textContent.length > MOST_LOG_CHARACTERS) log.firstChild.remove();
     log.scrollTop = log.scrollHeight;

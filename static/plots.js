@@ -32,7 +32,8 @@ function paint({ data, layout }) {
 }
 
 async function draw(element) {
-  const response = await fetch(element.dataset.plot, { redirect: "error" });
+  // The header says that a page is refreshing a part of itself, and that nobody has gone anywhere.
+  const response = await fetch(element.dataset.plot, { redirect: "error", headers: { "HX-Request": "true" } });
   if (!response.ok) return;
   const figure = await response.json();
   // Redrawing in the middle of a drag would end the drag.

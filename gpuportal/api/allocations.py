@@ -5,17 +5,16 @@ from rest_framework import mixins, serializers, status, viewsets
 from rest_framework.decorators import action
 from rest_framework.response import Response
 
-from budgets.balances import balance_of, balances
+from budgets.api.fields import AccountField, AllocationField, PeriodInput, PoolField, with_period
 from budgets.filters import AllocationFilter, LedgerFilter
 from budgets.models import Allocation, LedgerEntry, Outcome, Rate
-from budgets.projections import projection
-from budgets.services import allocations, moving, outcomes
-from budgets.statements import statement, use_by_member
+from budgets.selectors.balances import balance_of, balances
+from budgets.selectors.projections import projection
+from budgets.selectors.statements import statement, use_by_member
+from budgets.services import allocations, loans, moving, outcomes
 from gpuportal.core.api.authentication import ApiRequest
 from gpuportal.core.api.inputs import Input, parsed
 from metrics.idleness import idleness
-
-from .fields import AccountField, AllocationField, PeriodInput, PoolField
 
 
 class AllocationSerializer(serializers.Serializer):
@@ -28,6 +27,8 @@ class AllocationSerializer(serializers.Serializer):
     state = serializers.CharField(source="allocation.state", help_text="upcoming, active, spent or ended")
     starts_at = serializers.DateTimeField(source="allocation.starts_at")
     ends_at = serializers.DateTimeField(source="allocation.ends_at")
+    first_day = serializers.DateField(source="allocation.period.first_day")
+    last_day = serializers.DateField(source="allocation.period.last_day")
     weight = serializers.FloatField(help_text="In GPUs.")
     granted_gpu_seconds = serializers.IntegerField(source="allocation.granted")
     used_gpu_seconds = serializers.IntegerField(source="used")
@@ -68,7 +69,7 @@ class GrantInput(PeriodInput, ReasonInput):
 
 
 class CutInput(ReasonInput):
-    weight = serializers.FloatField(help_text="The weight from now on. 0 ends the allocation.")
+    weight = serializers.FloatField(help_text="The weight from now on, with loans. 0 ends the allocation.")
 
 
 class HandBackInput(ReasonInput):
@@ -82,6 +83,12 @@ class TransferInput(HandBackInput):
 class LoanInput(PeriodInput, ReasonInput):
     to = AccountField()
     weight = serializers.FloatField()
+
+
+class RecallInput(ReasonInput):
+    to = AccountField(help_text="The account that it is lent to.")
+    first_day = serializers.DateField(required=False, help_text="Today by default.")
+    last_day = serializers.DateField(required=False, help_text="The allocation's last by default.")
 
 
 def allocation_response(allocation: Allocation, status_code: int = status.HTTP_200_OK) -> Response:
@@ -150,7 +157,15 @@ class AllocationViewSet(viewsets.GenericViewSet):
     def lend(self, request: ApiRequest, pk: str) -> Response:
         """Answers with the sibling's allocation that borrows."""
         loan = parsed(LoanInput, request.data)
-        return allocation_response(moving.lend(actor=request.user, allocation=self.get_object(), **loan))
+        return allocation_response(loans.lend(actor=request.user, allocation=self.get_object(), **loan))
+
+    @extend_schema(request=RecallInput)
+    @action(detail=True, methods=["post"])
+    def recall(self, request: ApiRequest, pk: str) -> Response:
+        """Call back weight that this allocation has lent."""
+        lender = self.get_object()
+        loan = with_period(lender.period, parsed(RecallInput, request.data))
+        return allocation_response(loans.recall_loan(actor=request.user, allocation=lender, **loan))
 
 
 class LedgerEntrySerializer(serializers.ModelSerializer):

@@ -8,21 +8,21 @@ from rest_framework import status, viewsets
 from rest_framework.decorators import action
 from rest_framework.response import Response
 
-from budgets import roles
-from budgets.amounts import UNITS, amount_from
+from budgets import permissions
+from budgets.accounting.amounts import UNITS, amount_from
+from budgets.accounting.capacity import room_in
+from budgets.api import request_serializers as shapes
+from budgets.api.fields import with_period
 from budgets.filters import RequestFilter
 from budgets.models import Account, Pool, Request
-from budgets.periods import Period
-from budgets.room import room_in
 from budgets.services import decisions, requests
 from budgets.services.checks import check_fundable, check_period
 from gpuportal.core.api.authentication import ApiRequest
 from gpuportal.core.api.inputs import parsed
 from gpuportal.core.errors import Conflict, Refused
 from metrics.api import WhatIfSerializer
-from metrics.what_if import start_what_if
+from metrics.what_if.replays import start_what_if
 
-from . import request_serializers as shapes
 from .allocations import AllocationSerializer, allocation_response
 
 
@@ -52,7 +52,7 @@ class RequestViewSet(viewsets.ReadOnlyModelViewSet):
     def partial_update(self, request: ApiRequest, pk: str) -> Response:
         """Edit an open request. This sends it, unless it is a draft and `draft` is true."""
         asked = self.get_object()
-        changes = _with_period(asked, parsed(shapes.EditInput, request.data))
+        changes = with_period(asked.period, parsed(shapes.EditInput, request.data))
         _convert_amount(changes, asked.parent, asked.pool)
         requests.edit_request(actor=request.user, request=asked, **changes)
         return self.retrieve(request)
@@ -61,7 +61,7 @@ class RequestViewSet(viewsets.ReadOnlyModelViewSet):
     @action(detail=False, pagination_class=None, filterset_class=None)
     def inbox(self, request: ApiRequest) -> Response:
         """The requests that wait for your decision."""
-        return Response(shapes.RequestSerializer(roles.inbox(request.user), many=True).data)
+        return Response(shapes.RequestSerializer(permissions.inbox(request.user), many=True).data)
 
     @extend_schema(responses=shapes.RoomSerializer)
     @action(detail=True)
@@ -75,7 +75,7 @@ class RequestViewSet(viewsets.ReadOnlyModelViewSet):
         facts = {
             "room": room,
             "shortfall": room.shortfall(asked.gpu_seconds),
-            "deciders": [person.username for person in roles.deciders_of(asked).people],
+            "deciders": [person.username for person in permissions.deciders_of(asked).people],
         }
         return Response(shapes.RoomSerializer(facts).data)
 
@@ -83,7 +83,7 @@ class RequestViewSet(viewsets.ReadOnlyModelViewSet):
     @action(detail=True, methods=["post"])
     def approve(self, request: ApiRequest, pk: str) -> Response:
         asked = self.get_object()
-        decision = _with_period(asked, parsed(shapes.ApprovalInput, request.data))
+        decision = with_period(asked.period, parsed(shapes.ApprovalInput, request.data))
         allocation = decisions.approve_request(actor=request.user, request=asked, **decision)
         return allocation_response(allocation, status.HTTP_201_CREATED)
 
@@ -106,7 +106,7 @@ class RequestViewSet(viewsets.ReadOnlyModelViewSet):
     def pass_up(self, request: ApiRequest, pk: str) -> Response:
         """Ask the parent's own parent for what is missing. Answers with that new request."""
         asked = self.get_object()
-        answer = _with_period(asked, parsed(shapes.PassUpInput, request.data))
+        answer = with_period(asked.period, parsed(shapes.PassUpInput, request.data))
         upward = decisions.pass_up(actor=request.user, request=asked, **answer)
         return Response(shapes.RequestSerializer(upward).data, status.HTTP_201_CREATED)
 
@@ -118,7 +118,7 @@ class RequestViewSet(viewsets.ReadOnlyModelViewSet):
         Follow it at `what-ifs/{id}/`.
         """
         asked = self.get_object()
-        figures = _with_period(asked, parsed(shapes.FiguresInput, request.data))
+        figures = with_period(asked.period, parsed(shapes.FiguresInput, request.data))
         started = start_what_if(actor=request.user, request=asked, **figures)
         return Response(WhatIfSerializer(started).data, status.HTTP_202_ACCEPTED)
 
@@ -141,14 +141,6 @@ class RequestViewSet(viewsets.ReadOnlyModelViewSet):
         text = parsed(shapes.CommentInput, request.data)
         remark = requests.comment(actor=request.user, request=self.get_object(), **text)
         return Response(shapes.RemarkSerializer(remark).data, status.HTTP_201_CREATED)
-
-
-def _with_period(asked: Request, values: dict[str, Any]) -> dict[str, Any]:
-    usual = asked.period.from_today()
-    values["period"] = Period(
-        values.pop("first_day", usual.first_day), values.pop("last_day", usual.last_day)
-    )
-    return values
 
 
 def _convert_amount(values: dict[str, Any], parent: Account, pool: Pool) -> bool:

@@ -7,17 +7,16 @@ from rest_framework import serializers, status, viewsets
 from rest_framework.decorators import action
 from rest_framework.response import Response
 
-from budgets.balances import balances
+from budgets.accounting.periods import Period
+from budgets.api.fields import AccountField, PoolField
 from budgets.models import Allocation
-from budgets.periods import Period
 from budgets.rollover.calendar import next_period
+from budgets.selectors.balances import balances
 from budgets.services.rollover import apply_rollover, preview_rollover
+from gpuportal.api.allocations import AllocationSerializer
 from gpuportal.core.api.authentication import ApiRequest
 from gpuportal.core.api.idempotency import NOT_KEPT
 from gpuportal.core.api.inputs import Input, ListField, parsed
-
-from .allocations import AllocationSerializer
-from .fields import AccountField, PoolField
 
 
 class WeightInput(Input):

@@ -4,15 +4,27 @@ from django.urls import path
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerView
 from rest_framework.routers import SimpleRouter
 
-from budgets.api import accounts, allocations, groups, requests, rollover
+from budgets.api import accounts, groups
+from gpuportal.core.api import audit, machine_tokens, people, settings
 from gpuportal.core.api.schema import KeptSchemaGenerator
 from metrics import api as metrics
 from metrics.parking import api as parking
 from metrics.reports import api as reports
 from metrics.telemetry import api as telemetry
-from scheduling.api import clusters, hardware, jobs, maintenance, pools, saves, search, sweeps
+from scheduling.api import (
+    clusters,
+    hardware,
+    job_files,
+    jobs,
+    maintenance,
+    pools,
+    saves,
+    search,
+    secrets,
+    sweeps,
+)
 
-from .core.api import audit, machine_tokens, people, settings
+from . import allocations, previews, requests, rollover
 
 app_name = "api"
 
@@ -27,6 +39,7 @@ router.register("requests", requests.RequestViewSet)
 router.register("allocations", allocations.AllocationViewSet)
 router.register("ledger", allocations.LedgerViewSet)
 router.register("outcomes", allocations.OutcomeViewSet)
+router.register("previews", previews.PreviewViewSet, basename="preview")
 router.register("rollover", rollover.RolloverViewSet, basename="rollover")
 router.register("what-ifs", metrics.WhatIfViewSet)
 router.register("flags", parking.FlagViewSet)
@@ -41,6 +54,8 @@ router.register("gpus", hardware.GpuViewSet)
 router.register("maintenance", maintenance.MaintenanceViewSet)
 router.register("jobs", jobs.JobViewSet)
 router.register("sweeps", sweeps.SweepViewSet)
+router.register("job-files", job_files.JobFilesViewSet, basename="job-files")
+router.register("secrets", secrets.SecretViewSet)
 router.register("failed-messages", settings.FailedMessageViewSet)
 router.register("audit", audit.AuditViewSet)
 

@@ -9,11 +9,39 @@ from collections.abc import Sequence
 
 from gpuportal import __version__
 
-from . import budgets, collect, control, jobs, login, logs, nodes, printing, run, server, shell
+from . import shell
+from .commands import (
+    budgets,
+    collect,
+    control,
+    job_files,
+    jobs,
+    login,
+    logs,
+    nodes,
+    printing,
+    run,
+    secrets,
+    server,
+)
 from .errors import Failure
 from .output import say
 
-PARTS = [login, run, shell, jobs, logs, control, budgets, nodes, printing, collect, server]
+PARTS = [
+    login,
+    run,
+    shell,
+    jobs,
+    logs,
+    control,
+    job_files,
+    secrets,
+    budgets,
+    nodes,
+    printing,
+    collect,
+    server,
+]
 EPILOG = """\
 Begin with `gpuportal login URL`. Scripts can set GPUPORTAL_URL and GPUPORTAL_TOKEN instead.
 

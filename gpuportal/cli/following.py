@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass
 
 from .client import Json, Portal
+from .commands.jobs import describe_wait
 from .errors import Failure, Unreachable
 from .options import OPEN_STATES
 from .output import say, show_log
@@ -43,7 +44,7 @@ class Remarks:
     def on_waiting(self, job: Json) -> None:
         # The sentence has figures that change every second, so go by its cause.
         if (wait := job["wait"]) and (wait["reason"] or job["state"] == "held"):
-            self.make(wait["sentence"], about=wait["reason"] and wait["reason"]["why"])
+            self.make(describe_wait(job), about=wait["reason"] and wait["reason"]["why"])
 
 
 def follow(portal: Portal, job_id: int, *, run: int, rank: int = 0) -> int:

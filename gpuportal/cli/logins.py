@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from gpuportal.core.token_secrets import could_be_a_secret
+from gpuportal.core.lib.token_secrets import could_be_a_secret
 
 from .errors import Failure, NotSignedIn
 

@@ -5,7 +5,7 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace, RawDescriptio
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from gpuportal.core.plain_text import plain
+from gpuportal.core.lib.plain_text import plain
 
 from .client import Portal
 from .errors import Failure
@@ -55,7 +55,7 @@ def add_job(parser: Any, **options: Any) -> None:
 
 
 def add_project(parser: Any, help: str = "by default, your only or your default project") -> None:
-    add_completed(parser, lambda portal: _projects(portal).keys(), "-p", "--project", help=help)
+    add_completed(parser, _projects, "-p", "--project", help=help)
 
 
 def add_pool(parser: Any, help: str = "needed if there are several") -> None:
@@ -78,13 +78,14 @@ def amount(text: str) -> float:
 
 def project_to_use(portal: Portal, name: str | None) -> str:
     """One of your own projects can also be given by the last part of its path."""
-    projects = _projects(portal)
     if name:
-        alike = [path for path in projects if path.rpartition("/")[2].casefold() == name.casefold()]
+        alike = [path for path in _projects(portal) if path.rpartition("/")[2].casefold() == name.casefold()]
         return alike[0] if len(alike) == 1 else name
-    if not projects:
-        raise Failure(f"You are in no project. Ask a manager to add you, or propose one at {portal.url}")
-    return _only([path for path, is_default in projects.items() if is_default] or list(projects), "--project")
+    if default := portal.get("accounts/", my_default=True)["results"]:
+        return default[0]["path"]
+    if projects := _projects(portal):
+        raise Failure(f"Give --project, one of: {', '.join(sorted(projects))}.")
+    raise Failure(f"You are in no project. Ask a manager to add you, or propose one at {portal.url}")
 
 
 def pool_to_use(portal: Portal, name: str | None) -> str:
@@ -113,15 +114,9 @@ def _only(choices: list[str], flag: str) -> str:
     return choices[0]
 
 
-def _projects(portal: Portal) -> dict[str, bool]:
-    """By path, whether it is your default."""
-    return {
-        project["path"]: any(
-            each["is_default"] for each in project["members"] if each["user"] == portal.username
-        )
-        for project in portal.each("accounts/", member=portal.username, is_project=True)
-        if not project["archived_at"]
-    }
+def _projects(portal: Portal) -> list[str]:
+    own = portal.each("accounts/", member=portal.username, is_project=True)
+    return [project["path"] for project in own if not project["archived_at"]]
 
 
 def _pools(portal: Portal) -> list[str]:

@@ -4,10 +4,10 @@ import json
 import re
 import sys
 from collections.abc import Iterable, Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
 
-from gpuportal.core.durations import format_duration
-from gpuportal.core.plain_text import plain
+from gpuportal.core.lib.durations import format_duration
+from gpuportal.core.lib.plain_text import plain
 
 ENDLESS = 10_000
 _COLOUR_OR_RETURN = re.compile(r"(\x1b\[[0-9;]*m|\r)")
@@ -68,12 +68,6 @@ def moment(text: str | None) -> str:
         return ""
     at = datetime.fromisoformat(text).astimezone()
     return f"{at:%H:%M:%S}" if at.date() == datetime.now().astimezone().date() else f"{at.day} {at:%b %H:%M}"
-
-
-def first_and_last_day(starts_at: str, ends_at: str) -> tuple[str, str]:
-    """As the portal's pages give them, and so in the portal's time zone."""
-    last_second = datetime.fromisoformat(ends_at) - timedelta(seconds=1)
-    return f"{datetime.fromisoformat(starts_at):%Y-%m-%d}", f"{last_second:%Y-%m-%d}"
 
 
 def seconds_until(text: str) -> int:

@@ -1,12 +1,11 @@
 from django.contrib import admin
 from django.contrib.auth.models import Group
 
-from . import machine_tokens, people, tokens
-from .admin_base import ReadOnlyAdmin, service_action
 from .models import (
     AuditEvent,
     Delivery,
     KeyedCall,
+    KeyFingerprint,
     MachineToken,
     Notification,
     PasswordTry,
@@ -14,6 +13,8 @@ from .models import (
     Token,
     User,
 )
+from .services import machine_tokens, people, tokens
+from .web.admin_base import ReadOnlyAdmin, service_action
 
 admin.site.site_header = admin.site.site_title = "GPU Portal admin"
 admin.site.unregister(Group)  # roles come from the tree of accounts
@@ -93,3 +94,10 @@ class PasswordTryAdmin(ReadOnlyAdmin):
     list_filter = ["at"]
     search_fields = ["address"]
     exclude = ["username_digest"]
+
+
+@admin.register(KeyFingerprint)
+class KeyFingerprintAdmin(ReadOnlyAdmin):
+    list_filter = ["id"]
+    search_fields = ["=id"]
+    exclude = ["fingerprint"]

@@ -1,12 +1,17 @@
 """Work in the background. A task is asked for by name, so a lower layer need not import a higher one."""
 
+import logging
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
 from django.db import transaction
+from kombu.exceptions import OperationalError
+from kombu.pools import producers
 
 from gpuportal.celery import app
+
+logger = logging.getLogger(__name__)
 
 Subject = TypeVar("Subject")
 
@@ -15,10 +20,16 @@ SHORTEST_GAP_BETWEEN_WAKES_S = 0.25
 # By pool: when the last wake-up that this process sent was or is due. A race costs only one more.
 _wake_due_at: dict[int, float] = {}
 
+# Someone is waiting for a page. Without max_retries, kombu would try to connect again for seconds.
+IMPATIENT = {"socket_timeout": 0.25, "socket_connect_timeout": 0.25, "max_retries": 0}
+# After a failure this process leaves the broker alone for so long, or every change would wait for it anew.
+BROKER_REST_S = 2
+_broker_rests_until = 0.0
+
 
 def run_after_commit(task_name: str, *arguments: object) -> None:
     """A broker that is down is logged and not raised: the change is stored, and a beat will find it."""
-    transaction.on_commit(lambda: app.send_task(task_name, arguments, retry=False), robust=True)
+    transaction.on_commit(lambda: _send(task_name, arguments), robust=True)
 
 
 def wake_dispatcher(pool_id: int) -> None:
@@ -31,7 +42,19 @@ def _send_wake_up(pool_id: int) -> None:
     if last_due_at > now:
         return
     _wake_due_at[pool_id] = due_at = max(now, last_due_at + SHORTEST_GAP_BETWEEN_WAKES_S)
-    app.send_task("scheduling.dispatch_pool", [pool_id], countdown=due_at - now, retry=False)
+    _send("scheduling.dispatch_pool", [pool_id], countdown=due_at - now)
+
+
+def _send(task_name: str, arguments: Sequence[object], countdown: float = 0) -> None:
+    global _broker_rests_until
+    if time.monotonic() < _broker_rests_until:
+        return
+    try:
+        with producers[app.connection_for_write(transport_options=IMPATIENT)].acquire(block=True) as producer:
+            app.send_task(task_name, arguments, countdown=countdown, retry=False, producer=producer)
+    except OperationalError as error:
+        _broker_rests_until = time.monotonic() + BROKER_REST_S
+        logger.warning("The broker did not take %s: %s", task_name, error)
 
 
 def for_each(subjects: Iterable[Subject], work: Callable[[Subject], object]) -> None:

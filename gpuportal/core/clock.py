@@ -35,6 +35,13 @@ def start_of(day: date) -> datetime:
 
 
 def format_moment(moment: datetime) -> str:
-    """A time of day in the portal's time zone, with its date unless that is today."""
-    local = timezone.localtime(moment)
-    return formats.date_format(local, "H:i:s" if local.date() == timezone.localdate() else "j M, H:i")
+    """A time of day in the portal's time zone, with as much of its date as differs from today's."""
+    local, today = timezone.localtime(moment), timezone.localdate()
+    if local.year != today.year:
+        return format_in_full(moment)
+    return formats.date_format(local, "H:i:s" if local.date() == today else "j M, H:i")
+
+
+def format_in_full(moment: datetime) -> str:
+    """For text that is read on another day than it was written."""
+    return formats.date_format(timezone.localtime(moment), "j M Y, H:i")

@@ -5,8 +5,9 @@ from django.core.management import call_command
 from gpuportal.celery import app
 
 from .api.idempotency import forget_old_calls
-from .delivery import deliver_due
-from .throttling import forget_old_tries
+from .services.delivery import deliver_due
+from .services.password_lockout import forget_old_tries
+from .services.retention import forget_old_messages
 
 
 @app.task(name="core.deliver")
@@ -18,4 +19,5 @@ def deliver() -> None:
 def tidy() -> None:
     forget_old_calls()
     forget_old_tries()
+    forget_old_messages()
     call_command("clearsessions")

@@ -13,6 +13,7 @@ urlpatterns = [
     path("profile/tokens/<int:pk>/revoke/", profile.revoke_token, name="revoke-token"),
     re_path(r"^profile/terminal/(?P<digest>[0-9a-f]{64})/$", profile.terminal_login, name="terminal-login"),
     path("notifications/", profile.notification_list, name="notifications"),
+    path("notifications/<int:pk>/", profile.open_notification, name="open-notification"),
     path("notifications/preferences/", settings.preferences, name="preferences"),
     path("settings/", settings.site_settings, name="site-settings"),
     path("settings/machine-tokens/", machine_tokens.token_list, name="machine-tokens"),

@@ -6,21 +6,21 @@ from datetime import datetime, timedelta
 
 from django.utils import timezone
 
+from budgets.accounting.timeline import Span, Timeline
 from budgets.models import Allocation, FundedInterval, Pool
-from budgets.timeline import Span, Timeline
 from gpuportal.core import clock
-from gpuportal.core.durations import DAY, HOUR
+from gpuportal.core.lib.durations import DAY, HOUR
 from gpuportal.core.models import User
 from metrics.models import AllocationActivity, RunActivity
 from scheduling.models import Job, Node, NodeState, Run
-from scheduling.occupancy import nodes_of
-from scheduling.simulated_past import SimulatedPast
+from scheduling.selectors.occupancy import nodes_of
+from scheduling.services.past.simulated_past import SimulatedPast
 from scheduling.simulator.replay import replay
 from scheduling.simulator.workload import SimulatedRun, Workload, WorkloadJob
 
 from . import cast
+from .past_gpus import assign_past_gpus
 from .samples import store_past_samples
-from .seating import seat_past_runs
 
 LENGTH_S = 14 * DAY
 MEAN_DURATION_S = 5 * HOUR
@@ -41,7 +41,7 @@ def store_history(pool: Pool, began_at: datetime) -> None:
     _store_activity(
         SimulatedPast(began_at, nodes, people, allocations, "pretrain").store(workload, simulated)
     )
-    seat_past_runs(pool)
+    assign_past_gpus(pool)
     store_past_samples(began_at)
     _store_repair(nodes[-1], simulated, len(nodes) - 1, began_at)
 

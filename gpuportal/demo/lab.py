@@ -8,15 +8,16 @@ from django.db.models import Value
 from django.db.models.functions import Concat
 from django.utils import timezone
 
-from budgets import ledger
+from budgets.accounting import ledger
+from budgets.accounting.periods import Period
+from budgets.accounting.timeline import Span
 from budgets.models import Account, Allocation, LedgerEntry, Membership, Pool, Rate
-from budgets.periods import Period
 from budgets.rollover.calendar import next_period
 from budgets.services import accounts, adjusting, allocations, outcomes, requests
-from budgets.timeline import Span
-from gpuportal.core import clock, people
-from gpuportal.core.durations import HOUR
+from gpuportal.core import clock
+from gpuportal.core.lib.durations import HOUR
 from gpuportal.core.models import User
+from gpuportal.core.services import people
 from scheduling.services.clusters import create_local_pool
 
 from . import cast, history
@@ -26,7 +27,8 @@ BUDGET_DAYS = 45
 POOL_SETTINGS = {
     "min_slice_s": 20,
     "max_slice_s": 120,
-    "max_long_slice_s": 600,
+    "default_limit_s": 900,
+    "covered_s": 60,
     "quick_max_slice_s": 20,
     "max_grace_s": 10,
     "spare_max_grace_s": 5,

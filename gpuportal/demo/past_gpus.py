@@ -7,7 +7,7 @@ from budgets.models import Pool
 from scheduling.models import Gpu, Holding, Run
 
 
-def seat_past_runs(pool: Pool) -> None:
+def assign_past_gpus(pool: Pool) -> None:
     gpus_of = defaultdict(list)
     for gpu in Gpu.objects.filter(node__cluster__pool=pool).order_by("index"):
         gpus_of[gpu.node_id].append(gpu)

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from gpuportal.core import clock
 from gpuportal.core.database import Seconds
-from gpuportal.core.durations import HOUR
+from gpuportal.core.lib.durations import HOUR
 from metrics.collector.batch import SAMPLE_EVERY_S, Batch, GpuSample, Sample
 from metrics.models.samples import NodeHour, NodeSample, pack
 from metrics.telemetry.receiving import receive

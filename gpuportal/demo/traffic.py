@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from datetime import timedelta
 
+from django.db import transaction
+
 from budgets.models import Account, Pool
 from gpuportal.core import clock
 from gpuportal.core.models import User
@@ -58,8 +60,9 @@ def submit_regulars() -> None:
             _submit_if_due(regular, pool, pause=PAUSE)
 
 
+@transaction.atomic
 def _submit_if_due(regular: Regular, pool: Pool, *, pause: timedelta) -> None:
-    owner = User.objects.get(username=regular.username)
+    owner = User.objects.select_for_update(no_key=True).get(username=regular.username)
     last = owner.jobs.filter(name=regular.name).order_by("id").last()
     if last and (last.ended_at is None or last.ended_at > clock.now() - pause):
         return
@@ -70,7 +73,6 @@ def _submit_if_due(regular: Regular, pool: Pool, *, pause: timedelta) -> None:
             actor=owner,
             project=project,
             pool=pool,
-            submission_key=f"{regular.name} after {last.pk if last else 0}",
             name=regular.name,
             built_in=regular.built_in,
             gpus=regular.gpus,

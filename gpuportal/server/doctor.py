@@ -9,17 +9,17 @@ from pathlib import Path
 
 from django.conf import settings
 from django.core import checks, mail
-from django.db import connection
+from django.db import DatabaseError, connection, transaction
 from django.db.migrations.executor import MigrationExecutor
 
 from gpuportal import environment, oidc
 from gpuportal.celery import app
-from gpuportal.core import clock
+from gpuportal.core import clock, disk
 from gpuportal.core.models import Delivery
-from scheduling import health
 from scheduling.backends.protocol import Finding, Severity
 from scheduling.connections import backend_of
 from scheduling.models import Cluster
+from scheduling.monitoring import health
 
 Findings = Iterator[Finding]
 
@@ -74,11 +74,42 @@ def _database() -> Findings:
     if connection.vendor == "sqlite" and not Path(connection.settings_dict["NAME"]).exists():
         yield Finding(Severity.PROBLEM, "There is none in the data folder. Check GPUPORTAL_DATA_DIR.")
         return
+    if (room := disk.room()) and room.is_full:
+        yield Finding(Severity.PROBLEM, f"{disk.IS_FULL}: {room}. Make room on it.")
+        return
     executor = MigrationExecutor(connection)
-    if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+    if _has_no_room():
+        yield Finding(Severity.PROBLEM, f"{disk.IS_FULL}. Make room on its server.")
+    elif executor.migration_plan(executor.loader.graph.leaf_nodes()):
         yield Finding(Severity.PROBLEM, "Its tables are not up to date. Run `gpuportal manage migrate`.")
     else:
         yield Finding(Severity.OK, f"{connection.display_name}, and up to date.")
+        yield _room(room)
+
+
+def _has_no_room() -> bool:
+    """A server's disk may be out of sight, so it is asked to store a few megabytes and take them back."""
+    if connection.vendor != "postgresql":
+        return False
+    try:
+        with transaction.atomic(), connection.cursor() as cursor:
+            cursor.execute("CREATE TEMPORARY TABLE doctor AS SELECT generate_series(1, 100000)")
+            transaction.set_rollback(True)
+    except DatabaseError as error:
+        return disk.is_cause_of(error)
+    return False
+
+
+def _room(room: disk.DiskSpace | None) -> Finding:
+    if room is None:
+        return Finding(
+            Severity.WARNING,
+            "Its disk cannot be seen from here, so nobody is warned before it is full. "
+            "Set GPUPORTAL_DATABASE_DISK to a folder on it, or watch it on its own server.",
+        )
+    if room.free < room.low_mark:
+        return Finding(Severity.WARNING, f"Its disk is low: {room}.")
+    return Finding(Severity.OK, f"{room}.")
 
 
 def _broker() -> Findings:
@@ -107,7 +138,7 @@ def _provider() -> Findings:
 
 
 def _dispatcher() -> Findings:
-    problems = health.problems()
+    problems = health.stalls()
     for problem in problems:
         yield Finding(
             Severity.PROBLEM, f"{problem} Start the portal, or see the logs of dispatcher and beat."

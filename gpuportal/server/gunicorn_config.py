@@ -5,7 +5,7 @@ from typing import Any
 
 from django.urls import get_resolver
 
-from gpuportal.embedded.children import die_with_parent
+from gpuportal.server.children import die_with_parent
 
 workers = 2
 threads = 4

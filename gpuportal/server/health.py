@@ -1,12 +1,9 @@
 """Asks our own web server whether the portal is working."""
 
-from contextlib import closing
-from http import HTTPStatus
-from http.client import HTTPConnection, HTTPException
-
+import httpx2
 from django.conf import settings
 
-from .claims import LOOPBACK
+from .locks import LOOPBACK
 
 
 def own_host_name() -> str:
@@ -15,9 +12,9 @@ def own_host_name() -> str:
 
 
 def is_healthy(port: int) -> bool:
-    with closing(HTTPConnection(LOOPBACK, port, timeout=5)) as connection:
-        try:
-            connection.request("GET", "/healthz", headers={"Host": own_host_name()})
-            return connection.getresponse().status == HTTPStatus.OK
-        except (OSError, HTTPException):
-            return False
+    url, headers = f"http://{LOOPBACK}:{port}/healthz", {"Host": own_host_name()}
+    try:
+        # Without `verify`, it would load the machine's certificates for each look.
+        return httpx2.get(url, headers=headers, timeout=5, trust_env=False, verify=False).is_success
+    except httpx2.HTTPError:
+        return False

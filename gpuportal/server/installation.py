@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from gpuportal.data_folder import prepare_data_folder
+from gpuportal.server.data_folder import prepare_data_folder
 
 from . import programs
 from .children import Child
@@ -20,6 +20,7 @@ HIDDEN_FROM_DEMO = {
     "EMAIL_URL",
     "GPUPORTAL_URL",
     "GPUPORTAL_SECRET_KEY",
+    "GPUPORTAL_OLD_SECRET_KEYS",
     "GPUPORTAL_JOB_MODE",
     "GPUPORTAL_SERVICE_USER",
     "GPUPORTAL_OIDC_ISSUER",

@@ -8,18 +8,21 @@ from pathlib import Path
 
 from django.core.management import CommandError
 
+from scheduling.backends import registry
+
 from .children import CODE_DIR
 from .installation import Installation
 
 # The local backend looks after the owners in `local`, and the demo is never isolated.
-NOT_HANDED_OVER = ["local", "demo"]
+NOT_HANDED_OVER = [*registry.on_portal_host(), "demo"]
 PORTAL_FILES = [
     "secret_key",
     "portal.sqlite3*",
+    "before-restore-*",
     "port",
     "queue",
     "beat*",
-    "kubernetes",
+    *registry.KINDS,
     "lost+found",
     *NOT_HANDED_OVER,
 ]

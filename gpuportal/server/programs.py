@@ -9,7 +9,7 @@ WEB_NICENESS, WORKER_NICENESS = 5, 10
 
 
 def web(bind: str, *options: str) -> list[str]:
-    config = "python:gpuportal.embedded.gunicorn_config"
+    config = "python:gpuportal.server.gunicorn_config"
     return ["-m", "gunicorn", "--config", config, "--bind", bind, *options, "gpuportal.wsgi"]
 
 
@@ -23,7 +23,9 @@ def worker() -> list[str]:
 
 
 def beat(data_dir: Path) -> list[str]:
-    return _celery("beat", "--scheduler", "gpuportal.beat:Scheduler", "--schedule", str(data_dir / "beat"))
+    return _celery(
+        "beat", "--scheduler", "gpuportal.server.beat:Scheduler", "--schedule", str(data_dir / "beat")
+    )
 
 
 def _celery(*arguments: str) -> list[str]:

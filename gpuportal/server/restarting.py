@@ -26,7 +26,7 @@ class Part:
     deaths: int = 0
 
 
-class Keeper:
+class Restarter:
     def __init__(
         self,
         children: Mapping[str, Child],
@@ -37,7 +37,7 @@ class Keeper:
         self._say = say
         self._clock = clock
 
-    def tend(self) -> None:
+    def restart_dead_parts(self) -> None:
         """Notice what has died, and start what is due."""
         now = self._clock()
         for part in self.parts:

@@ -1,33 +1,32 @@
 """Use against each allocation."""
 
-from django.http import HttpResponse
+from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
-from budgets import roles
-from budgets.balances import Balance, balance_of, balances
+from budgets import permissions
+from budgets.accounting.capacity import overcommitment
 from budgets.filters import AllocationFilter
 from budgets.forms.allocations import OutcomeForm
 from budgets.models import Allocation, Outcome, Rate
-from budgets.projections import projection
-from budgets.room import overcommitment
+from budgets.selectors.balances import Balance, balance_of, balances
+from budgets.selectors.loans import loans_ahead
+from budgets.selectors.projections import projection
+from budgets.selectors.statements import statement, statement_rows, use_by_member
 from budgets.services import outcomes
-from budgets.statements import statement, use_by_member
-from gpuportal.core import clock
+from budgets.views.choosing import chosen_pool
 from gpuportal.core.errors import require
-from gpuportal.core.exports import csv_response
-from gpuportal.core.pages import PageRequest, page_of, posted, refusal_on, render_form, render_live
+from gpuportal.core.web.exports import csv_response
+from gpuportal.core.web.pages import PageRequest, page_of, posted, refusal_on, render_form, render_live
 from metrics.idleness import idleness
 from scheduling.models import Run
-from scheduling.snapshots import Hardware
-
-from .choosing import chosen_pool
+from scheduling.selectors.snapshots import Hardware
 
 EXPORTED = ["id", "account", "pool", "state", "first_day", "last_day", "weight"]
 EXPORTED += ["granted_gpu_seconds", "used_gpu_seconds", "left_gpu_seconds"]
 
 
-def allocation_list(request: PageRequest) -> HttpResponse:
+def allocation_list(request: PageRequest) -> HttpResponseBase:
     pool = chosen_pool(request)
     if pool is None:
         return render(request, "no_pool.html", {"title": "Budgets"})
@@ -60,37 +59,28 @@ def allocation_page(request: PageRequest, pk: int) -> HttpResponse:
         "rates": [
             rate for rate in allocation.rates.all() if rate.kind not in (Rate.Kind.SPENT, Rate.Kind.MOVE)
         ],
+        "loans": loans_ahead(allocation),
         "outcomes": allocation.outcomes.order_by("id"),
         "requests": allocation.requests.order_by("id"),
         "page": page,
         "entries": [(entry, runs.get(entry.run_id)) for entry in page],
-        "is_member": roles.is_member(request.user, account),
-        "is_involved": roles.is_involved(request.user, account),
-        "may_fund": roles.may_fund(request.user, account),
-        "may_give_up": roles.may_give_up(request.user, account),
+        "is_member": permissions.is_member(request.user, account),
+        "is_involved": permissions.is_involved(request.user, account),
+        "may_fund": permissions.may_fund(request.user, account),
+        "may_give_up": permissions.may_give_up(request.user, account),
     }
     return render_live(request, "budgets/allocation.html", context)
 
 
-def export_statement(request: PageRequest, pk: int) -> HttpResponse:
-    """Every entry, and the use that has none yet. The amounts add up to what is left."""
-    balance = balance_of(get_object_or_404(Allocation, pk=pk))
-    entries = balance.allocation.entries.order_by("id")
-    rows = list(entries.values_list("at", "kind", "gpu_seconds", "actor__username", "run_id", "note"))
-    if not_entered := balance.left - sum(gpu_seconds for _, _, gpu_seconds, *_ in rows):
-        note = (
-            "Runs that have not ended."
-            if balance.allocation.account.is_project
-            else "Charged to its projects."
-        )
-        rows.append((clock.now(), "use", not_entered, None, None, note))
+def export_statement(request: PageRequest, pk: int) -> HttpResponseBase:
+    rows = statement_rows(balance_of(get_object_or_404(Allocation, pk=pk)))
     return csv_response(f"statement-{pk}", ["at", "kind", "gpu_seconds", "by", "run", "note"], rows)
 
 
 def add_outcome(request: PageRequest, pk: int) -> HttpResponse:
     allocation = get_object_or_404(Allocation, pk=pk)
     require(
-        roles.is_involved(request.user, allocation.account),
+        permissions.is_involved(request.user, allocation.account),
         "Only its own people report an account's outcomes.",
     )
     form = OutcomeForm(posted(request))

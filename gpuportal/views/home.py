@@ -6,21 +6,23 @@ from django.db.models import Count, Exists, OuterRef
 from django.http import HttpResponse
 from django.shortcuts import redirect
 
-from budgets import roles
-from budgets.balances import balances
+from budgets import permissions
+from budgets.accounting.capacity import overcommitment
 from budgets.models import Allocation, Pool, Request
-from budgets.room import overcommitment
+from budgets.selectors.balances import balances
+from budgets.views.choosing import usual_pool
 from gpuportal.core import clock
 from gpuportal.core.models import User
-from gpuportal.core.pages import PageRequest, render_live
+from gpuportal.core.web.pages import PageRequest, render_live
+from gpuportal.views.gpu_map.drawing import draw_now
+from scheduling.explanations.waiting import waits_of
 from scheduling.gpu_map.conditions import nodes_needing_a_look
 from scheduling.gpu_map.moments import Moment
 from scheduling.models import Cluster, Gpu, Job
-from scheduling.occupancy import occupancy
-from scheduling.snapshots import Hardware
-from scheduling.views.map.drawing import draw_now
+from scheduling.monitoring import troubles
+from scheduling.selectors.occupancy import occupancy
+from scheduling.selectors.snapshots import Hardware
 from scheduling.views.queue import listed_jobs, live_runs_of
-from scheduling.waiting import waits_of
 
 from .setup import next_step
 
@@ -33,24 +35,24 @@ def home(request: PageRequest) -> HttpResponse:
     if user.is_superuser and next_step() in ("pool", "project") and not request.htmx:
         return redirect("setup")
     context = {
-        "manager": _for_manager(user) if roles.manages_any(user) else None,
+        "manager": _for_manager(user) if permissions.manages_any(user) else None,
         "on_call": _for_on_call() if user.is_operator else None,
-        "researcher": _for_researcher(user) if roles.own_projects(user).exists() else None,
-        "plotted_pool": Pool.objects.first(),
+        "researcher": _for_researcher(user) if permissions.own_projects(user).exists() else None,
+        "plotted_pool": usual_pool(request),
     }
     return render_live(request, "home/home.html", context)
 
 
 def _for_researcher(user: User) -> dict[str, Any]:
     """How are my jobs doing, and what can I still spend?"""
-    projects = roles.own_projects(user)
+    projects = permissions.own_projects(user)
     current = Allocation.objects.filter(account__in=projects, ends_at__gt=clock.now())
     queued = list(listed_jobs().filter(owner=user, state__in=Job.QUEUED).order_by("id")[:ROWS_SHOWN])
     return {
         "counts": dict(user.jobs.filter(state__in=Job.OPEN).values_list("state").annotate(Count("id"))),
         "running": live_runs_of(user.jobs.all())[:ROWS_SHOWN],
         "waits": waits_of(queued).values(),
-        "ended": listed_jobs().filter(owner=user).exclude(state__in=Job.OPEN).order_by("-id")[:3],
+        "ended": listed_jobs().filter(owner=user).exclude(ended_at=None).order_by("-ended_at", "-id")[:3],
         "balances": balances(current.order_by("account__path", "starts_at")),
         "pending": user.requests.filter(state__in=Request.OPEN).select_related(
             "account", "pool", "requester"
@@ -60,10 +62,10 @@ def _for_researcher(user: User) -> dict[str, Any]:
 
 def _for_manager(user: User) -> dict[str, Any]:
     """What waits for my decision, and how are my accounts using what I gave them?"""
-    managed = roles.managed_groups(user)
+    managed = permissions.managed_groups(user)
     granted = Allocation.objects.active(clock.now()).filter(account__parent__in=managed)
     return {
-        "inbox": roles.inbox_rows(user)[:ROWS_SHOWN],
+        "inbox": permissions.inbox_rows(user)[:ROWS_SHOWN],
         "groups": managed,
         "balances": balances(granted.order_by("account__path")[:ROWS_SHOWN]),
         "has_more_balances": granted[ROWS_SHOWN:].exists(),
@@ -82,6 +84,8 @@ def _for_on_call() -> dict[str, Any]:
     return {
         "pools": [(pool, occupancy(pool)) for pool in Pool.objects.all()],
         "troubled_clusters": Cluster.objects.exclude(error="", handed_back=False),
+        # The page has other notices for a cluster that cannot be read, and for the dispatcher.
+        "troubles": troubles.current().exclude(key__startswith="read-").exclude(key="dispatcher"),
         "nodes": draw_now(shown) if by_pool else [],
         "trouble_by_pool": by_pool if sum(by_pool.values()) > NODES_SHOWN else {},
     }

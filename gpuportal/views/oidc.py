@@ -19,7 +19,7 @@ from requests import RequestException
 from gpuportal import oidc
 from gpuportal.core.errors import Refused
 from gpuportal.core.models import User
-from gpuportal.core.pages import refusal_as_message
+from gpuportal.core.web.pages import refusal_as_message
 
 logger = logging.getLogger(__name__)
 

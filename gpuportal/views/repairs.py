@@ -1,7 +1,7 @@
 """On-call's page: maintenance, drains, pausing a pool, and stepping in on a run."""
 
 from django.contrib import messages
-from django.db.models import Prefetch
+from django.db.models import Prefetch, Q
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
@@ -13,7 +13,7 @@ from budgets.views.choosing import chosen_pool
 from gpuportal.core import audit, clock
 from gpuportal.core.errors import require
 from gpuportal.core.models import AuditEvent
-from gpuportal.core.pages import (
+from gpuportal.core.web.pages import (
     ROWS_PER_PAGE,
     PageRequest,
     page_of,
@@ -23,12 +23,12 @@ from gpuportal.core.pages import (
     render_form,
     render_live,
 )
+from gpuportal.views.gpu_map.drawing import draw_now
 from scheduling.forms.repairs import EmergencyStopForm, MaintenanceForm, ReasonForm, ReplaceNodeForm
-from scheduling.models import Job, Maintenance, Node, Pause, Replacement
-from scheduling.occupancy import nodes_of
-from scheduling.services import books, faults, maintenance, runs
-
-from .map.drawing import draw_now
+from scheduling.models import Job, Maintenance, Node, Pause, Replacement, Run
+from scheduling.selectors.occupancy import nodes_of
+from scheduling.services import reconciliation, runs
+from scheduling.services.repairs import faults, maintenance
 
 # Each is drawn in full, with an hour of samples for every GPU.
 DRAINED_PER_PAGE = 10
@@ -36,9 +36,10 @@ EVENTS = {
     "node.drain": "Drained",
     "node.empty": "Empty",
     "node.resume": "Resumed",
-    "node.fault": "Fault, not drained",
-    "maintenance.plan": "Planned",
-    "maintenance.end": "Ended",
+    "node.fault": "Fault",
+    "maintenance.plan": "Maintenance planned",
+    "maintenance.end": "Maintenance ended",
+    "maintenance.call_off": "Maintenance called off",
     "pool.pause": "Paused",
     "pool.resume": "Resumed",
     "job.replace_node": "Node replaced",
@@ -53,14 +54,14 @@ def repairs(request: PageRequest) -> HttpResponse:
     pool = chosen_pool(request)
     if pool is None:
         return render(request, "no_pool.html", {"title": "Repairs"})
-    windows = Maintenance.objects.not_over().filter(pool=pool).select_related("planned_by")
-    draining = page_of(request, nodes_of(pool).exclude(drained_at=None), size=DRAINED_PER_PAGE)
+    windows = Maintenance.objects.not_over().filter(pool=pool).select_related("planned_by", "pool__settings")
+    draining = page_of(request, nodes_of(pool).exclude(Q(drained_at=None, faults={})), size=DRAINED_PER_PAGE)
     events = AuditEvent.objects.filter(action__in=EVENTS).order_by("-id")[:ROWS_PER_PAGE]
     context = {
         "pool": pool,
         "is_paused": Pause.objects.filter(pool=pool).exists(),
         "windows": [
-            (window, maintenance.slices_crossing(window))
+            (window, maintenance.runs_crossing(window))
             for window in windows.prefetch_related(
                 Prefetch("nodes", Node.objects.only("name").order_by("id"))
             )
@@ -70,7 +71,7 @@ def repairs(request: PageRequest) -> HttpResponse:
         "replacements": Replacement.objects.filter(
             job__pool=pool, job__state__in=Job.OPEN, until__gt=clock.now()
         ).select_related("job"),
-        "verified": audit.history(pool).filter(action=books.ACTION).last(),
+        "verified": audit.history(pool).filter(action=reconciliation.ACTION).last(),
         "events": [(event, EVENTS[event.action]) for event in events],
     }
     return render_live(request, "scheduling/repairs.html", context)
@@ -127,7 +128,7 @@ def resume(request: PageRequest, name: str) -> HttpResponse:
 @require_POST
 def verify(request: PageRequest, name: str) -> HttpResponse:
     pool = get_object_or_404(Pool, name=name)
-    if books.verify_books(actor=request.user, pool=pool):
+    if reconciliation.verify_books(actor=request.user, pool=pool):
         messages.error(request, f"The books of {pool} do not add up. The differences are listed below.")
     else:
         messages.success(request, f"The books of {pool} add up.")
@@ -136,14 +137,23 @@ def verify(request: PageRequest, name: str) -> HttpResponse:
 
 def emergency_stop(request: PageRequest, pk: int) -> HttpResponse:
     require(request.user.is_operator, "Only on-call can stop a run in an emergency.")
-    job, form = get_object_or_404(Job, pk=pk), EmergencyStopForm(posted(request))
+    job = get_object_or_404(Job, pk=pk)
+    run = job.runs.live().first()
+    form = EmergencyStopForm(posted(request), initial={"at_once": bool(run and run.kill_at)})
     if form.is_valid():
         with refusal_on(form):
-            runs.emergency_stop(actor=request.user, job=job, **form.cleaned_data)
-            messages.success(request, f"It is being stopped, and {job.owner} has been told.")
+            cluster = runs.emergency_stop(actor=request.user, job=job, **form.cleaned_data).cluster
+            if cluster.takes_orders:
+                messages.success(request, f"It is being stopped, and {job.owner} has been told.")
+            else:
+                text = f"The order cannot be sent while {cluster} is {cluster.state}, so stop the run there."
+                messages.warning(request, f"{text} {job.owner} has been told.")
             return redirect(job)
     then = "The job is put on hold." if job.resumable else "The job is not resumable, so this ends it."
     lead = f"It is stopped even inside its slice, which is refunded. {then}"
+    if run and run.kill_at:
+        then = "The job has been cancelled." if Run.Stop.CANCEL in run.stops else then
+        lead = f"It has had its notice, and its grace ends at {clock.format_moment(run.kill_at)}. {then}"
     return render_form(
         request, form, title=f"Stop {job} in an emergency", button="Stop it", lead=lead, back=job
     )

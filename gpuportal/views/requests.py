@@ -1,28 +1,31 @@
 """The list of requests, and the one page on which a request is read, discussed and decided."""
 
+from functools import partial
 from typing import Any
 
 from django.contrib import messages
-from django.http import HttpResponse
+from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
-from budgets import roles
-from budgets.briefing import brief, siblings_with_enough
+from budgets import permissions
+from budgets.accounting.capacity import room_in
 from budgets.filters import RequestFilter
 from budgets.forms.fields import as_typed
 from budgets.forms.requests import AnswerForm, ApprovalForm, CommentForm, FiguresForm
 from budgets.models import Request
-from budgets.projections import projections
-from budgets.room import room_in
+from budgets.selectors.projections import projections
+from budgets.selectors.request_context import context_of
+from budgets.selectors.siblings import siblings_that_can_give
 from budgets.services import decisions, requests
-from gpuportal.core.amounts import format_gpus
-from gpuportal.core.durations import HOUR
+from budgets.views.previewing import require_as_shown, result_of
 from gpuportal.core.errors import Conflict, Refused
-from gpuportal.core.exports import csv_response
-from gpuportal.core.pages import PageRequest, page_of, posted, refusal_as_message, refusal_on
+from gpuportal.core.lib.amounts import format_gpus
+from gpuportal.core.lib.durations import HOUR
+from gpuportal.core.web.exports import csv_response
+from gpuportal.core.web.pages import PageRequest, page_of, posted, refusal_as_message, refusal_on
 from metrics.idleness import idleness
-from metrics.what_if import effects, start_what_if
+from metrics.what_if.replays import effects, start_what_if
 
 # The buttons that need a reason and no figures.
 ANSWERS = {
@@ -33,7 +36,7 @@ EXPORTED = ["id", "kind", "for", "pool", "requester", "first_day", "last_day", "
 EXPORTED += ["state", "decided_by", "decided_at", "reason"]
 
 
-def request_list(request: PageRequest) -> HttpResponse:
+def request_list(request: PageRequest) -> HttpResponseBase:
     visible = Request.objects.visible_to(request.user).select_related(
         "account", "pool", "requester", "decided_by"
     )
@@ -41,7 +44,7 @@ def request_list(request: PageRequest) -> HttpResponse:
     if "csv" in request.GET:
         return csv_response("requests", EXPORTED, map(_exported, filters.qs.iterator()))
     context = {
-        "inbox": page_of(request, roles.inbox_rows(request.user), parameter="inbox_page"),
+        "inbox": page_of(request, permissions.inbox_rows(request.user), parameter="inbox_page"),
         "filters": filters.form,
         "page": page_of(request, filters.qs),
     }
@@ -59,15 +62,15 @@ def request_page(request: PageRequest, pk: int) -> HttpResponse:
             if _decide(request, asked, form):
                 return redirect(asked)
 
-    briefing, deciders = brief(asked), roles.deciders_of(asked)
-    heading = projections(briefing.earlier)
-    idle = idleness([balance.allocation for balance in briefing.earlier])
+    background, deciders = context_of(asked), permissions.deciders_of(asked)
+    heading = projections(background.earlier)
+    idle = idleness([balance.allocation for balance in background.earlier])
     what_if = asked.what_ifs.order_by("id").last()
     context = {
         "asked": asked,
-        "briefing": briefing,
+        "background": background,
         "earlier": [
-            (each, heading[each.allocation.pk], idle[each.allocation.pk]) for each in briefing.earlier
+            (each, heading[each.allocation.pk], idle[each.allocation.pk]) for each in background.earlier
         ],
         "remarks": asked.remarks.select_related("author").order_by("id"),
         "comment_form": CommentForm() if requests.may_comment(request.user, asked) else None,
@@ -83,9 +86,13 @@ def request_page(request: PageRequest, pk: int) -> HttpResponse:
 
 @require_POST
 def fit(request: PageRequest, pk: int) -> HttpResponse:
-    """Whether the figures that the manager has typed so far would fit."""
-    asked = _visible(request, pk)
-    context = {"asked": asked, "passed_up": _passed_up(asked)} | _fit(asked, FiguresForm(request.POST))
+    """Whether the figures that the manager has typed so far would fit, and what approving them would do."""
+    asked, form = _visible(request, pk), FiguresForm(request.POST)
+    context = {"asked": asked, "passed_up": _passed_up(asked)} | _fit(asked, form)
+    may_fit = "room" in context and (context["take_from"] or not context["shortfall"])
+    if may_fit and request.user in permissions.deciders_of(asked).people:
+        approve = partial(decisions.approve_request, request=asked)
+        context |= result_of(request, form, approve, None if asked.new_project else asked.pool)
     return render(request, "budgets/_fit.html", context)
 
 
@@ -142,12 +149,15 @@ def _fit(asked: Request, figures: FiguresForm) -> dict[str, Any]:
         "weight": period.weight_of(gpu_seconds),
         "shortfall": room.shortfall(gpu_seconds),
     }
+    siblings = []
     if context["shortfall"]:
         missing = room.missing_weight(gpu_seconds)
-        context |= {"missing": missing, "siblings": siblings_with_enough(asked, room, missing)}
+        siblings = siblings_that_can_give(asked, room, missing)
+        context |= {"missing": missing, "siblings": siblings}
         passed_up = _passed_up(asked)
         context["may_pass_up"] = not asked.parent.is_root and not (passed_up and passed_up.is_open)
-    return context | {"take_from": typed["take_from"]}
+    is_offered = typed["take_from"] in (each.allocation for each in siblings)
+    return context | {"take_from": typed["take_from"] if is_offered else None}
 
 
 def _decide(request: PageRequest, asked: Request, form: ApprovalForm) -> bool:
@@ -166,6 +176,7 @@ def _decide(request: PageRequest, asked: Request, form: ApprovalForm) -> bool:
             decisions.pass_up(actor=request.user, request=asked, **figures)
             done = "Passed up. It stays in your inbox, and you are told when that is decided."
         else:
+            require_as_shown(request)
             decisions.approve_request(actor=request.user, request=asked, **form.arguments())
             asked.refresh_from_db()
             weight = form.arguments()["period"].weight_of(asked.approved_gpu_seconds)

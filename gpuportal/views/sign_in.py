@@ -11,8 +11,8 @@ from django.shortcuts import get_object_or_404, redirect
 from django.views.decorators.http import require_POST
 
 from gpuportal.core.models import User
-from gpuportal.core.people import has_administrator
-from gpuportal.core.people_forms import SignInForm
+from gpuportal.core.services.people import has_administrator
+from gpuportal.core.web.people_forms import SignInForm
 from gpuportal.demo.cast import SIGN_INS
 
 

@@ -11,5 +11,5 @@ def activity_of(job: Job) -> dict[str, Any]:
     sums = RunActivity.objects.filter(run__job=job).aggregate(
         busy=Sum("busy_gpu_seconds", default=0), idle=Sum("idle_gpu_seconds", default=0)
     )
-    held = job.gpus * (job.ran_s + sum(run.length_s for run in job.runs.live()))
+    held = job.gpus * sum(run.length_s for run in job.runs.only("job", "started_at", "ended_at"))
     return sums | {"unknown": max(0, held - sums["busy"] - sums["idle"])}

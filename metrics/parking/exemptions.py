@@ -4,14 +4,14 @@ from datetime import timedelta
 
 from django.db import transaction
 
-from budgets import roles
+from budgets import permissions
 from budgets.locking import lock_pool
 from gpuportal.core import audit, clock
 from gpuportal.core.changes import save_valid
-from gpuportal.core.durations import DAY, format_duration
 from gpuportal.core.errors import Conflict, Refused, require
+from gpuportal.core.lib.durations import DAY, format_duration
 from gpuportal.core.models import Notification, User
-from gpuportal.core.notifications import tell
+from gpuportal.core.services.notifications import tell
 from metrics.models import Exemption, Flag
 from scheduling.models import Job
 
@@ -21,18 +21,18 @@ LONGEST_S = 7 * DAY
 
 
 def may_ask(user: User, job: Job) -> bool:
-    return user.pk == job.owner_id and roles.is_member(user, job.project)
+    return user.pk == job.owner_id and permissions.is_member(user, job.project)
 
 
 def deciders_of(job: Job) -> list[User]:
     """Those who would decide a request of its owner's for hours, since it is their hours that idle."""
     assert job.project.parent is not None
-    return roles.Managers().deciding(job.project.parent, job.owner).people
+    return permissions.Managers().deciding(job.project.parent, job.owner).people
 
 
 def may_decide(user: User, job: Job) -> bool:
     """So may any other manager above, and on-call: a stop does not wait for one person to be back."""
-    is_above = user.is_operator or roles.oversees(user, job.project)
+    is_above = user.is_operator or permissions.oversees(user, job.project)
     return is_above and (user.pk != job.owner_id or deciders_of(job) == [user])
 
 

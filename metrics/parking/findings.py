@@ -9,7 +9,8 @@ from gpuportal.core import clock
 from metrics.models import Exemption, Flag, NodeWatch
 from metrics.models.watches import GpuWatch
 from metrics.telemetry.readings import STALE_AFTER_S
-from scheduling.models import Cluster, Gpu, OutsideRun, Run
+from scheduling.backends import registry
+from scheduling.models import Gpu, OutsideRun, Run
 
 # Long enough for a run's last process to go, and for the dispatcher to learn of a new run.
 STRAY_AFTER_S = 120
@@ -49,7 +50,7 @@ def _idle_work(pool: Pool, held: dict[tuple[str, int], list[GpuWatch]], idle_by:
             yield flag
     # On this machine, outside work is flagged as stray processes.
     outside = OutsideRun.objects.live().filter(pk__in=suspects["outside_run"])
-    outside = outside.exclude(cluster__backend=Cluster.Backend.LOCAL)
+    outside = outside.exclude(cluster__backend__in=registry.on_portal_host())
     for pk, cluster_id, gpus in outside.values_list("id", "cluster", "gpus"):
         if flag := _judge(held["outside_run", pk], gpus, idle_by):
             flag.outside_run_id, flag.cluster_id = pk, cluster_id

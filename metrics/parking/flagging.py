@@ -11,7 +11,7 @@ from gpuportal.core import audit, clock
 from gpuportal.core.background import for_each, wake_dispatcher
 from metrics.models import Flag
 from scheduling.models import Run
-from scheduling.services.runs import stop_parked_run
+from scheduling.services.runs import stop_parked_run, unprotect_parked_run
 
 from . import warnings
 from .findings import findings
@@ -61,6 +61,13 @@ def _raise(flag: Flag, pool: Pool) -> None:
 
 def _escalate(flag: Flag, run: Run, pool: Pool) -> None:
     now, notice = clock.now(), timedelta(seconds=pool.settings.parked_warning_s)
+    if (
+        run.protection_s
+        and run.phase == "in_slice"
+        and now >= flag.raised_at + notice
+        and unprotect_parked_run(run=run)
+    ):
+        warnings.tell_of_lost_protection(flag, run)
     if not pool.settings.stop_parked:
         if flag.stop_at:
             flag.stop_at = None

@@ -7,10 +7,10 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
 from budgets.views.choosing import chosen_pool
-from gpuportal.core.durations import HOUR
 from gpuportal.core.errors import require
-from gpuportal.core.forms import DurationField
-from gpuportal.core.pages import (
+from gpuportal.core.lib.durations import HOUR
+from gpuportal.core.web.forms import DurationField
+from gpuportal.core.web.pages import (
     PageRequest,
     page_of,
     posted,

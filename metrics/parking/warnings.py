@@ -7,13 +7,13 @@ from django.urls import reverse
 
 from budgets.models import FundedInterval, Pool
 from gpuportal.core import clock
-from gpuportal.core.amounts import format_gpus, format_hours
-from gpuportal.core.durations import format_duration
+from gpuportal.core.lib.amounts import format_gpu_hours, format_gpus, format_hours
+from gpuportal.core.lib.durations import format_duration
 from gpuportal.core.models import Notification, User
-from gpuportal.core.notifications import notify, tell
+from gpuportal.core.services.notifications import notify, tell
 from metrics.models import Flag
-from scheduling.alerts import on_call
 from scheduling.models import Gpu, Run
+from scheduling.monitoring.alerts import on_call
 
 Kind = Notification.Kind
 
@@ -35,7 +35,7 @@ def describe(flag: Flag) -> str:
     length = format_duration(flag.length_s - flag.length_s % 60 or flag.length_s, most_units=2)
     text = (
         f"{which} {'has' if flag.idle_gpus == 1 else 'have'} been idle for {length}, "
-        f"which has cost {format_hours(flag.idle_gpu_seconds)} GPU-hours"
+        f"which has cost {format_gpu_hours(flag.idle_gpu_seconds)}"
     )
     if flag.run and (charged := charged_while_idle(flag)):
         share = "all" if charged == flag.idle_gpu_seconds else f"{format_hours(charged)} of them"
@@ -53,9 +53,13 @@ def tell_of_flag(flag: Flag, pool: Pool) -> None:
             _tell_owner(run, text, "underused")
             return
         fate = " In this pool it is stopped after a second warning." if pool.settings.stop_parked else ""
+        when = "Once past its slice,"
+        if run.protection_s:
+            when = f"Unless a GPU of it works within {format_duration(pool.settings.parked_warning_s)},"
+            when += " it loses its protection, and then"
         _tell_owner(
             run,
-            f"{run.job} is parked. {describe(flag)} Once past its slice, it is the first to be "
+            f"{run.job} is parked. {describe(flag)} {when} it is the first to be "
             f"preempted.{fate} Cancel it, or ask for an exemption.",
             f"parked-{clock.to_seconds(flag.since)}",
         )
@@ -75,6 +79,12 @@ def warn_again(flag: Flag, run: Run, stop_at: datetime) -> None:
         run,
         f"Second warning: {run.job} is still parked. {describe(flag)} It will be stopped from "
         f"{clock.format_moment(stop_at)}, unless a GPU of it works or it is granted an exemption.",
+    )
+
+
+def tell_of_lost_protection(flag: Flag, run: Run) -> None:
+    _tell_owner(
+        run, f"{run.job} stayed parked, so it is no longer protected from preemption. {describe(flag)}"
     )
 
 

@@ -1,1 +1,1 @@
-"""Where every GPU-hour went: availability, occupancy, impact and utilization. See docs/reports.md."""
+"""Where every GPU-hour went: availability, occupancy, impact and utilization. See docs/guides/reports.md."""

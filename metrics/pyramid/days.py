@@ -2,8 +2,8 @@
 
 from datetime import date
 
+from budgets.accounting.periods import Period
 from budgets.models import Pool
-from budgets.periods import Period
 
 from .demand import asks_during, count_deliveries, waiting_gpus
 from .hardware import count_hardware

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from budgets.accounting.timeline import Span, Timeline
+from budgets.accounting.weights import effective_weight
 from budgets.models import Allocation, Pool, ids_in
-from budgets.timeline import Span, Timeline
-from budgets.weights import effective_weight
 from scheduling.models import Demand
 
 from .holdings import Held
@@ -42,8 +42,13 @@ def count_deliveries(
     """Owed is, moment by moment, the lesser of an account's weight and the funded demand in and below it."""
     for holder in holders:
         for lineage, gpu_seconds in holder.paid.items():
+            in_vain, refunded = holder.paid_in_vain[lineage], holder.refunded[lineage]
             for account_id in ids_in(lineage)[1:]:
-                sums[f"account:{account_id}"]["delivered"] += gpu_seconds
+                counts = sums[f"account:{account_id}"]
+                # Refunded time was delivered when it was held, and a refund does not change the past.
+                counts["delivered"] += gpu_seconds - in_vain + refunded
+                counts["refunded"] += refunded
+                counts["thrown_away"] += in_vain
 
     asked: dict[int, list[Span]] = defaultdict(list)
     for ask in asks:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from budgets.accounting.periods import Period
 from budgets.models import Account
-from budgets.periods import Period
 
 
 class Level(NamedTuple):
@@ -37,7 +37,8 @@ LEVELS = {
             "impact",
             "Did it go where managers decided?",
             "Delivered GPU-hours, of those owed. A project is owed, moment by moment, the lesser of its "
-            "weight and its funded demand. None counts above 100%.",
+            "weight and its funded demand. None counts above 100%, and work that a preemption threw away "
+            "is not delivered.",
             "Which accounts got less than owed",
         ),
         Level(
@@ -62,10 +63,14 @@ def format_percent(value: float | None) -> str:
 
 
 @dataclass(frozen=True)
-class Delivery:
+class OwedAndDelivered:
     account: Account
     owed: int
     delivered: int
+    # Funded use that is not in `delivered`, because a preemption undid its work.
+    thrown_away: int
+    # The part of `delivered` whose charge was given back.
+    refunded: int
 
     @property
     def short(self) -> int:
@@ -88,15 +93,20 @@ class Figures:
     empty: int
     empty_while_waiting: int
 
-    # These are the account's. With `down` and `empty`, the first four add up to `installed`.
+    # These are the account's. With `down` and `empty`, the first five add up to `installed`.
     held_by_others: int
     funded: int
+    # It ran as funded, and its charge was then given back.
+    refunded: int
     spare: int
     outside: int
+    # The parts of `funded` and `spare` whose work a preemption undid.
+    funded_thrown_away: int
+    spare_thrown_away: int
     busy: int
     idle: int
     # The account and all below it, in the order of the tree.
-    deliveries: Sequence[Delivery]
+    deliveries: Sequence[OwedAndDelivered]
 
     @property
     def healthy(self) -> int:
@@ -104,7 +114,11 @@ class Figures:
 
     @property
     def held(self) -> int:
-        return self.funded + self.spare + self.outside
+        return self.funded + self.refunded + self.spare + self.outside
+
+    @property
+    def thrown_away(self) -> int:
+        return self.funded_thrown_away + self.spare_thrown_away
 
     @property
     def unknown(self) -> int:
@@ -113,10 +127,15 @@ class Figures:
     @property
     def parts(self) -> dict[str, int]:
         """These add up to `installed`."""
-        rare = {"Outside work": self.outside, "Held by others": self.held_by_others}
+        rare = {
+            "Thrown away": self.thrown_away,
+            "Refunded": self.refunded,
+            "Outside work": self.outside,
+            "Held by others": self.held_by_others,
+        }
         return {
-            "Funded": self.funded,
-            "Spare": self.spare,
+            "Funded": self.funded - self.funded_thrown_away,
+            "Spare": self.spare - self.spare_thrown_away,
             **{name: amount for name, amount in rare.items() if amount},
             "Empty": self.empty,
             "Down": self.down,
@@ -128,13 +147,30 @@ class Figures:
         return {"Busy": self.busy, "Idle": self.idle, "Unknown": self.unknown}
 
     @property
+    def projects(self) -> list[OwedAndDelivered]:
+        return [each for each in self.deliveries if each.account.is_project]
+
+    @property
+    def groups(self) -> list[OwedAndDelivered]:
+        return [each for each in self.deliveries if not each.account.is_project]
+
+    @property
     def owed(self) -> int:
-        return sum(each.owed for each in self.deliveries if each.account.is_project)
+        return sum(each.owed for each in self.projects)
 
     @property
     def delivered(self) -> int:
-        """Of what was owed. What one project got beyond its due does not make up for what another lacks."""
-        return self.owed - sum(each.short for each in self.deliveries if each.account.is_project)
+        return sum(each.delivered for each in self.projects)
+
+    @property
+    def short(self) -> int:
+        """What one project got beyond its due does not make up for what another lacks."""
+        return sum(each.short for each in self.projects)
+
+    @property
+    def met(self) -> int:
+        """The part of `owed` that was delivered."""
+        return self.owed - self.short
 
     @property
     def availability(self) -> float | None:
@@ -146,7 +182,7 @@ class Figures:
 
     @property
     def impact(self) -> float | None:
-        return percent(self.delivered, self.owed)
+        return percent(self.met, self.owed)
 
     @property
     def utilization(self) -> float | None:
@@ -154,14 +190,18 @@ class Figures:
 
     @property
     def funded_share(self) -> float | None:
-        return percent(self.funded, self.held)
+        return percent(self.funded + self.refunded, self.held)
+
+    @property
+    def thrown_away_share(self) -> float | None:
+        return percent(self.thrown_away, self.held)
 
     @property
     def unknown_share(self) -> float | None:
         return percent(self.unknown, self.held)
 
     @property
-    def worst_served(self) -> Delivery | None:
+    def worst_served(self) -> OwedAndDelivered | None:
         return min(
             (each for each in self.deliveries if each.owed), key=lambda each: each.percent or 0, default=None
         )

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from django.db.models import Min
 
+from budgets.accounting.timeline import Span, Timeline
 from budgets.models import Pool
-from budgets.timeline import Span, Timeline
 from scheduling.models import NodeState
 
 from .holdings import Held

@@ -8,9 +8,10 @@ from functools import cache
 
 from django.db.models import Q, QuerySet
 
+from budgets.accounting.periods import Period
+from budgets.accounting.timeline import Span
 from budgets.models import FundedInterval, Pool
-from budgets.periods import Period
-from budgets.timeline import Span
+from gpuportal.core.clock import to_seconds
 from metrics.models import RunActivity
 from scheduling.models import Node, OutsideRun, Run
 
@@ -28,13 +29,24 @@ class Held:
     job_id: int | None = None
     # GPU-seconds, by the lineage that was charged for them.
     paid: Counter[str] = field(default_factory=Counter)
+    # The same, of funded time whose charge was given back.
+    refunded: Counter[str] = field(default_factory=Counter)
+    # The end of `span` whose work a preemption undid, and the parts of that which were paid for and refunded.
+    thrown_away: Span | None = None
+    paid_in_vain: Counter[str] = field(default_factory=Counter)
+    refunded_in_vain: int = 0
     busy: int = 0
     idle: int = 0
 
     @property
     def counts(self) -> dict[str, int]:
-        held, funded = area(self.span), self.paid.total()
-        kinds = {"funded": funded, "spare": held - funded} if self.job_id else {"outside": held}
+        held, funded, refunded = area(self.span), self.paid.total(), self.refunded.total()
+        own = {"funded": funded, "refunded": refunded, "spare": held - funded - refunded}
+        kinds = own if self.job_id else {"outside": held}
+        if self.thrown_away:
+            in_vain = self.paid_in_vain.total()
+            kinds["funded_thrown_away"] = in_vain
+            kinds["spare_thrown_away"] = area(self.thrown_away) - in_vain - self.refunded_in_vain
         return kinds | {"busy": self.busy, "idle": self.idle}
 
 
@@ -47,19 +59,26 @@ def outside_runs_during(pool: Pool, period: Period) -> QuerySet[OutsideRun]:
 
 
 def held_by_runs(runs: QuerySet[Run], window: Window) -> dict[int, Held]:
-    rows = runs.values_list("id", "started_at", "ended_at", "job__gpus", "job__project", "placement", "job")
-    held = {
-        run_id: Held(window.cut(started_at, ended_at, gpus), f"project:{project}", dict(placement), job_id)
-        for run_id, started_at, ended_at, gpus, project, placement, job_id in rows
-    }
+    held = {}
+    for run_id, started_at, ended_at, undone_since, gpus, project, placement, job_id in runs.values_list(
+        "id", "started_at", "ended_at", "thrown_away_since", "job__gpus", "job__project", "placement", "job"
+    ):
+        span = window.cut(started_at, ended_at, gpus)
+        thrown_away = within(span, to_seconds(undone_since), span.end) if undone_since else None
+        held[run_id] = Held(span, f"project:{project}", dict(placement), job_id, thrown_away=thrown_away)
     intervals = FundedInterval.objects.filter(run_id__in=runs.values("id"))
-    for run_id, lineage, starts_at, ends_at in intervals.values_list(
-        "run_id", "lineage", "starts_at", "ends_at"
+    for run_id, lineage, starts_at, ends_at, refunded_until in intervals.values_list(
+        "run_id", "lineage", "starts_at", "ends_at", "refunded_until"
     ):
         # One that is missing began after the first query.
         if run := held.get(run_id):
-            funded = window.cut(starts_at, ends_at, run.span.level)
-            run.paid[lineage] += area(within(funded, run.span.start, run.span.end))
+            paid = window.cut(starts_at, ends_at, run.span.level)
+            run.paid[lineage] += _shared(paid, run.span)
+            run.paid_in_vain[lineage] += _shared(paid, run.thrown_away)
+            if ends_at and refunded_until:
+                refunded = window.cut(ends_at, refunded_until, run.span.level)
+                run.refunded[lineage] += _shared(refunded, run.span)
+                run.refunded_in_vain += _shared(refunded, run.thrown_away)
     _add_activity(held, RunActivity.objects.filter(run__in=runs), "run", window)
     return held
 
@@ -83,6 +102,10 @@ def held_outside(pool: Pool, runs: QuerySet[OutsideRun], window: Window) -> dict
     }
     _add_activity(held, RunActivity.objects.filter(outside_run__in=runs), "outside_run", window)
     return held
+
+
+def _shared(span: Span, other: Span | None) -> int:
+    return area(within(span, other.start, other.end)) if other else 0
 
 
 def _overlapping(period: Period) -> Q:

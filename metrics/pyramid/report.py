@@ -9,16 +9,17 @@ from urllib.parse import urlencode
 from django.urls import reverse
 from django.utils import timezone
 
+from budgets.accounting.periods import Period
 from budgets.models import Account, Pool
-from budgets.periods import Period
 from gpuportal.core.errors import Refused
 
-from .figures import LEVELS, Delivery, Figures, Level
+from .figures import LEVELS, Figures, Level, OwedAndDelivered
 from .scope import accounts_in, outside_keys_in
 from .sums import POOL, Total
 from .totals import LONGEST_MEMORY, ONE_DAY, totals_to
 from .waits import Preemptions, SizeWaits, preemptions_in, waits_by_size
 
+HELD = ("funded", "refunded", "spare", "outside")
 USUAL_DAYS = 7
 EARLIEST_DAY = date(2000, 1, 1)
 # The longest periods whose trends go by the day, by the week and by the month. Longer ones go by the quarter.
@@ -121,7 +122,7 @@ class Report:
         pool, own = sums[POOL], self._own(sums, "project")
         own.update(sums.together([f"outside:{key}" for key in self.outside_keys]))
         of_all = sums.together(sums.subjects("project") | sums.subjects("outside")) if self.account else own
-        held_by_all = of_all["funded"] + of_all["spare"] + of_all["outside"]
+        held_by_all = sum(of_all[kind] for kind in HELD)
         by_account = ((account, sums[f"account:{account.pk}"]) for account in self.accounts)
         return Figures(
             period,
@@ -130,16 +131,21 @@ class Report:
             down=pool["down"],
             empty=pool["installed"] - pool["down"] - held_by_all,
             empty_while_waiting=pool["empty_while_waiting"],
-            held_by_others=held_by_all - own["funded"] - own["spare"] - own["outside"],
+            held_by_others=held_by_all - sum(own[kind] for kind in HELD),
             funded=own["funded"],
+            refunded=own["refunded"],
             spare=own["spare"],
             outside=own["outside"],
+            funded_thrown_away=own["funded_thrown_away"],
+            spare_thrown_away=own["spare_thrown_away"],
             busy=own["busy"],
             idle=own["idle"],
             deliveries=[
-                Delivery(account, counts["owed"], counts["delivered"])
+                OwedAndDelivered(
+                    account, counts["owed"], counts["delivered"], counts["thrown_away"], counts["refunded"]
+                )
                 for account, counts in by_account
-                if counts["owed"] or counts["delivered"]
+                if counts["owed"] or counts["delivered"] or counts["thrown_away"]
             ],
         )
 

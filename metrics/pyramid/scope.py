@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from budgets.models import Account
 from gpuportal.core.errors import Refused
-from scheduling.attribution import Directory
+from scheduling.intake.attribution import Directory
 
 
 def accounts_in(account: Account | None) -> list[Account]:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from itertools import pairwise
 
-from budgets.periods import Period
-from budgets.timeline import Span, Timeline
+from budgets.accounting.periods import Period
+from budgets.accounting.timeline import Span, Timeline
 from gpuportal.core import clock
 from gpuportal.core.clock import to_seconds
 

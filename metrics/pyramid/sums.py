@@ -16,9 +16,9 @@ class Sums:
     | Subject | Names |
     | --- | --- |
     | pool | installed, assumed, down, empty_while_waiting |
-    | project:ID | funded, spare, busy, idle, and those of `waits.count_preemptions` |
+    | project:ID | those of `holdings.Held.counts` and of `waits.count_preemptions` |
     | outside:[OWNER, ACCOUNT] | outside, busy, idle |
-    | account:ID | owed, delivered |
+    | account:ID | owed, delivered, refunded, thrown_away |
     | node:ID | installed, held, and each cause of being down |
     | waits:ID | those of `waits.count_waits` |
     """

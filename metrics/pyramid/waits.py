@@ -7,11 +7,11 @@ from itertools import accumulate
 
 from django.db.models import Exists, F, OuterRef, Q
 
+from budgets.accounting.periods import Period
 from budgets.models import Account, Pool
-from budgets.periods import Period
 from gpuportal.core import clock
 from gpuportal.core.clock import seconds_between
-from gpuportal.core.durations import DAY, HOUR, format_duration
+from gpuportal.core.lib.durations import DAY, HOUR, format_duration
 from scheduling.models import Demand, Run
 from scheduling.simulator.figures.waits import SIZE_LIMITS, SIZE_NAMES
 

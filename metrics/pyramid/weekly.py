@@ -6,19 +6,20 @@ from django.db import transaction
 from django.db.models import Q
 from django.utils import timezone
 
-from budgets import roles
+from budgets import permissions
+from budgets.accounting.periods import Period
 from budgets.models import Account, Pool
-from budgets.periods import Period
 from gpuportal.core import audit, clock
-from gpuportal.core.amounts import format_hours, format_number
 from gpuportal.core.background import run_after_commit
 from gpuportal.core.errors import require
+from gpuportal.core.lib.amounts import format_gpu_hours, format_hours, format_number
 from gpuportal.core.models import Notification, User
-from gpuportal.core.notifications import tell
+from gpuportal.core.services.notifications import tell
 from metrics.models import Subscription
 
 from . import causes
 from .figures import format_percent
+from .job_uses import notable_jobs
 from .report import LevelFigure, Report
 from .totals import StillSumming
 
@@ -28,7 +29,7 @@ MOST_NAMED = 3
 
 
 def may_subscribe(user: User, account: Account) -> bool:
-    return user.is_active and (user.is_superuser or roles.oversees(user, account))
+    return user.is_active and (user.is_superuser or permissions.oversees(user, account))
 
 
 @transaction.atomic
@@ -84,16 +85,17 @@ def _text_of(report: Report) -> str:
         "",
         *map(_line_of, report.levels),
         "",
-        f"Of {format_hours(figures.installed)} GPU-hours installed: {parts}.",
+        f"Of {format_gpu_hours(figures.installed)} installed: {parts}.",
         f"Of {format_hours(figures.held)} held: {format_hours(figures.busy)} busy, "
         f"{format_hours(figures.idle)} idle, {format_hours(figures.unknown)} unknown.",
         f"Preemptions: {format_number(preemptions.count)}, "
-        f"with {format_hours(preemptions.grace)} GPU-hours of grace.",
+        f"with {format_gpu_hours(preemptions.grace)} of grace.",
     ]
     named = {
         "Down": [(use.node.name, use.down) for use in causes.nodes_down(report)],
         "Short of what was owed": [(str(each.account), each.short) for each in causes.deliveries(report)],
-        "Idle": [(use.name, use.idle) for use in causes.job_uses(report)],
+        "Thrown away": [(str(project), amount) for project, amount in causes.projects_that_lost_work(report)],
+        "Idle": [(use.name, use.idle) for use in notable_jobs(report)],
     }
     for heading, amounts in named.items():
         if worst := [f"{name}, {format_hours(amount)}" for name, amount in amounts[:MOST_NAMED] if amount]:

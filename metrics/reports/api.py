@@ -3,6 +3,7 @@
 from typing import Any
 
 from django.db.models import QuerySet
+from django.http import StreamingHttpResponse
 from drf_spectacular.utils import extend_schema
 from rest_framework import mixins, serializers, status, viewsets
 from rest_framework.decorators import action
@@ -12,13 +13,15 @@ from budgets.api.fields import AccountField, PoolField
 from budgets.models import Pool
 from gpuportal.core.api.authentication import ApiRequest
 from gpuportal.core.api.inputs import Input, parsed
+from gpuportal.core.web.exports import json_list_response
 from metrics.models import Subscription
 from metrics.pyramid import causes, weekly
 from metrics.pyramid.figures import Figures
+from metrics.pyramid.job_uses import all_jobs
 from metrics.pyramid.report import Report, period_between
 from metrics.pyramid.waits import WAIT_LIMITS_S
 
-from .tables import AMOUNTS, PERCENTS
+from .tables import AMOUNTS, DELIVERY, PERCENTS
 
 
 class AccountInQuery(AccountField):
@@ -46,14 +49,34 @@ class FiguresSerializer(serializers.Serializer[Figures]):
         return super().get_fields() | percents | _amounts(*AMOUNTS)
 
 
+class SummarySerializer(FiguresSerializer):
+    short_gpu_seconds = serializers.IntegerField(source="short", help_text="Summed over the projects.")
+
+
+def _delivery(prefix: str) -> dict[str, serializers.Field]:
+    return {
+        prefix + name: serializers.FloatField(source=source, allow_null=True)
+        if source == "percent"
+        else serializers.IntegerField(source=source)
+        for name, source in DELIVERY.items()
+    }
+
+
 class DeliverySerializer(serializers.Serializer):
     account = serializers.IntegerField(source="account.pk")
     path = serializers.CharField(source="account.path")
     is_project = serializers.BooleanField(source="account.is_project")
-    delivered_pct = serializers.FloatField(source="percent", allow_null=True)
 
     def get_fields(self) -> dict[str, serializers.Field]:
-        return super().get_fields() | _amounts("owed", "delivered", "short")
+        return super().get_fields() | _delivery("")
+
+
+class GroupDeliverySerializer(serializers.Serializer):
+    account = serializers.IntegerField(source="account.pk")
+    path = serializers.CharField(source="account.path")
+
+    def get_fields(self) -> dict[str, serializers.Field]:
+        return super().get_fields() | _delivery("group_")
 
 
 class SizeWaitsSerializer(serializers.Serializer):
@@ -77,9 +100,10 @@ class PreemptionsSerializer(serializers.Serializer):
 class ReportSerializer(serializers.Serializer):
     pool = serializers.CharField()
     account = serializers.IntegerField(source="account.pk", allow_null=True)
-    figures = FiguresSerializer()
+    figures = SummarySerializer()
     trend = FiguresSerializer(many=True)
-    accounts = DeliverySerializer(source="figures.deliveries", many=True)
+    accounts = DeliverySerializer(source="figures.projects", many=True, help_text="The projects.")
+    groups = GroupDeliverySerializer(source="figures.groups", many=True)
     waits = SizeWaitsSerializer(many=True)
     preemptions = PreemptionsSerializer()
 
@@ -88,9 +112,14 @@ class NodeUseSerializer(serializers.Serializer):
     node = serializers.IntegerField(source="node.pk")
     name = serializers.CharField(source="node.name")
     down_by_cause = serializers.DictField(child=serializers.IntegerField(), help_text="GPU-seconds.")
+    held_gpu_seconds = serializers.SerializerMethodField(help_text="Null in a report on one account.")
+    held_by_anyone_gpu_seconds = serializers.IntegerField(source="held")
 
     def get_fields(self) -> dict[str, serializers.Field]:
-        return super().get_fields() | _amounts("installed", "held", "empty", "down")
+        return super().get_fields() | _amounts("installed", "empty", "down")
+
+    def get_held_gpu_seconds(self, use: causes.NodeUse) -> int | None:
+        return None if self.context["account"] else use.held
 
 
 class OutageSerializer(serializers.Serializer):
@@ -130,19 +159,22 @@ class ReportViewSet(viewsets.GenericViewSet):
     @action(detail=True)
     def nodes(self, request: ApiRequest, name: str) -> Response:
         """Where each node's GPU time went."""
-        return Response(NodeUseSerializer(causes.node_uses(self._report()), many=True).data)
+        report = self._report()
+        uses = causes.node_uses(report)
+        return Response(NodeUseSerializer(uses, many=True, context={"account": report.account}).data)
 
     @extend_schema(parameters=[ReportQuery], responses=OutageSerializer(many=True))
     @action(detail=True)
-    def outages(self, request: ApiRequest, name: str) -> Response:
+    def outages(self, request: ApiRequest, name: str) -> StreamingHttpResponse:
         """When each node was out of service, and why. The latest first."""
-        return Response(OutageSerializer(causes.outages(self._report()), many=True).data)
+        outages = causes.outages(self._report()).iterator()
+        return json_list_response(map(OutageSerializer().to_representation, outages))
 
     @extend_schema(parameters=[ReportQuery], responses=JobUseSerializer(many=True))
     @action(detail=True)
-    def jobs(self, request: ApiRequest, name: str) -> Response:
-        """The idlest jobs, and those that held most."""
-        return Response(JobUseSerializer(causes.job_uses(self._report()), many=True).data)
+    def jobs(self, request: ApiRequest, name: str) -> StreamingHttpResponse:
+        """Every job, and all outside work, that held a GPU. The idlest first."""
+        return json_list_response(map(JobUseSerializer().to_representation, all_jobs(self._report())))
 
     def _report(self) -> Report:
         asked = parsed(ReportQuery, self.request.query_params)

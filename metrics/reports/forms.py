@@ -5,7 +5,7 @@ from typing import Any
 from django import forms
 
 from budgets.models import Account, Pool
-from gpuportal.core.forms import DayField
+from gpuportal.core.web.forms import DayField
 
 
 class ReportForm(forms.Form):

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import plotly.graph_objects as go
 
-from gpuportal.core.amounts import format_hours
-from gpuportal.core.durations import DAY, HOUR
+from gpuportal.core.lib.amounts import format_gpu_hours
+from gpuportal.core.lib.durations import DAY, HOUR
 from metrics.plots import LAYOUT, TIME_AXIS, VALUE_AXIS
 from metrics.pyramid.figures import Figures, format_percent, percent
 from metrics.pyramid.report import Report
@@ -14,6 +14,8 @@ from metrics.pyramid.report import Report
 PART_STYLES = {
     "Funded": ("series-2", ""),
     "Spare": ("series-6", "/"),
+    "Thrown away": ("series-5", "+"),
+    "Refunded": ("series-7", "x"),
     "Outside work": ("series-0", "\\"),
     "Held by others": ("muted", "|"),
     "Empty": ("edge", ""),
@@ -41,7 +43,7 @@ def hours_plot(figures: Figures) -> go.Figure:
             orientation="h",
             x=[amount / HOUR],
             y=[bar],
-            hovertext=f"{name}: {format_hours(amount)} GPU-hours, {format_percent(percent(amount, whole))}",
+            hovertext=f"{name}: {format_gpu_hours(amount)}, {format_percent(percent(amount, whole))}",
             hoverinfo="text",
         )
         for bar, (parts, whole) in bars.items()

@@ -12,11 +12,11 @@ from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 
 from budgets.models import Pool
 from gpuportal.core.clock import to_seconds
-from gpuportal.core.machine_tokens import Scope, has_scope
+from gpuportal.core.services.machine_tokens import Scope, has_scope
 from metrics.pyramid.figures import LEVELS
 from metrics.pyramid.report import Report, period_between
 from metrics.pyramid.totals import StillSumming
-from scheduling.models import Cluster, Demand, Job, NodeState, OutsideRun, Pause, Plan, Run
+from scheduling.models import Cluster, Demand, Gpu, Job, NodeState, OutsideRun, Pause, Plan, Run
 
 # Each gauge's meaning, and its labels after `pool`.
 GAUGES: dict[str, tuple[str, list[str]]] = {
@@ -25,6 +25,7 @@ GAUGES: dict[str, tuple[str, list[str]]] = {
     "cluster_up": ("1 if the cluster answered when it was last asked.", ["cluster"]),
     "gpus_installed": ("GPUs on the nodes that the pool's clusters list.", []),
     "gpus_out_of_service": ("GPUs that take no new work, whether or not a run still holds them.", ["cause"]),
+    "gpus_faulty": ("GPUs that are faulty, whether or not their nodes are drained.", []),
     "gpus_held": ("GPUs that funded runs, spare runs and outside work hold.", ["kind"]),
     "gpus_parked": ("GPUs of runs that are flagged as parked.", []),
     "jobs": ("Jobs that have not ended.", ["state"]),
@@ -32,8 +33,9 @@ GAUGES: dict[str, tuple[str, list[str]]] = {
     "week_ratio": ("A level of the pyramid over the last 7 days. Absent while it is unknown.", ["level"]),
     "week_gpu_seconds": ("Where the last 7 days' GPU time went. The parts add up to installed.", ["part"]),
     "week_held_gpu_seconds": ("What the GPUs that were held in the last 7 days did.", ["part"]),
+    "week_thrown_away_gpu_seconds": ("Funded and spare use of the last 7 days that was undone.", ["kind"]),
     "week_owed_gpu_seconds": ("What an account was owed over the last 7 days.", ["account"]),
-    "week_delivered_gpu_seconds": ("An account's funded use over the last 7 days.", ["account"]),
+    "week_delivered_gpu_seconds": ("An account's funded use of the last 7 days that was kept.", ["account"]),
     "week_preemptions": ("Runs that were preempted in the last 7 days.", []),
 }
 
@@ -85,6 +87,7 @@ def _set_gpus(gauges: _Gauges, pool: Pool) -> None:
     out_of_service = dict(states.values_list("cause").annotate(Sum("out_of_service_gpus")))
     for cause in NodeState.Cause.values:
         gauges.set("gpus_out_of_service", pool, out_of_service.get(cause, 0), cause)
+    gauges.set("gpus_faulty", pool, Gpu.objects.filter(node__cluster__pool=pool, healthy=False).count())
 
     runs = Run.objects.live().filter(cluster__pool=pool)
     held = dict(runs.values_list("funded").annotate(Sum("job__gpus")))
@@ -114,10 +117,12 @@ def _set_week(gauges: _Gauges, report: Report) -> None:
     for level in LEVELS:
         if (percent := getattr(figures, level)) is not None:
             gauges.set("week_ratio", pool, percent / 100, level)
-    for part in ("down", "empty", "outside", "spare", "funded"):
+    for part in ("down", "empty", "outside", "spare", "refunded", "funded"):
         gauges.set("week_gpu_seconds", pool, getattr(figures, part), part)
     for part in ("busy", "idle", "unknown"):
         gauges.set("week_held_gpu_seconds", pool, getattr(figures, part), part)
+    gauges.set("week_thrown_away_gpu_seconds", pool, figures.funded_thrown_away, "funded")
+    gauges.set("week_thrown_away_gpu_seconds", pool, figures.spare_thrown_away, "spare")
     for delivery in figures.deliveries:
         gauges.set("week_owed_gpu_seconds", pool, delivery.owed, delivery.account.path)
         gauges.set("week_delivered_gpu_seconds", pool, delivery.delivered, delivery.account.path)

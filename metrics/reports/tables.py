@@ -1,11 +1,15 @@
-"""A report's CSV files. Amounts are whole GPU-seconds, so that they add up exactly in a spreadsheet too."""
+"""A report's CSV files. Amounts are whole GPU-seconds, so that they add up exactly in a spreadsheet too.
+
+An amount's name means one thing, here and in the API: wherever it appears, its rows add up to the summary's.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 
 from django.utils import timezone
 
 from metrics.pyramid import causes
-from metrics.pyramid.figures import LEVELS, Figures
+from metrics.pyramid.figures import LEVELS, Figures, OwedAndDelivered
+from metrics.pyramid.job_uses import all_jobs
 from metrics.pyramid.report import Report
 from metrics.pyramid.waits import WAIT_LIMITS_S
 from scheduling.models import NodeState
@@ -15,20 +19,37 @@ Table = tuple[Sequence[str], Iterable[Sequence[object]]]
 AMOUNTS = (
     *("installed", "down", "empty", "held_by_others", "outside", "spare", "funded"),
     *("held", "busy", "idle", "unknown", "owed", "delivered", "assumed", "empty_while_waiting"),
+    *("thrown_away", "funded_thrown_away", "spare_thrown_away", "refunded"),
 )
 PERCENTS = (*LEVELS, "funded_share")
+# Each column of an account's row, and where a `OwedAndDelivered` has it.
+DELIVERY = {
+    "owed_gpu_seconds": "owed",
+    "delivered_gpu_seconds": "delivered",
+    "short_gpu_seconds": "short",
+    "delivered_pct": "percent",
+    "funded_thrown_away_gpu_seconds": "thrown_away",
+    "refunded_gpu_seconds": "refunded",
+}
 
 
 def summary(report: Report) -> Table:
     header, (row,) = _figures_table(report, [report.figures])
     spent = report.preemptions
     return (
-        [*header, "preemptions", *_in_gpu_seconds("grace", "lost"), "mean_wait_to_resume_s"],
-        [[*row, spent.count, spent.grace, spent.lost, spent.mean_wait_to_resume_s]],
+        [
+            *header,
+            "preemptions",
+            *_in_gpu_seconds("grace", "lost"),
+            "mean_wait_to_resume_s",
+            "short_gpu_seconds",
+        ],
+        [[*row, spent.count, spent.grace, spent.lost, spent.mean_wait_to_resume_s, report.figures.short]],
     )
 
 
 def trend(report: Report) -> Table:
+    """Without `short`: a short day can be made up on another, so it would not add up."""
     return _figures_table(report, report.trend)
 
 
@@ -36,17 +57,18 @@ def nodes(report: Report) -> Table:
     header = [
         "cluster",
         "node",
-        *_in_gpu_seconds("installed", "held", "empty", "down", *NodeState.Cause.values),
+        *_in_gpu_seconds("installed", "held", "empty", "down", *NodeState.Cause.values, "held_by_anyone"),
     ]
     return header, (
         [
             use.node.cluster,
             use.node,
             use.installed,
-            use.held,
+            None if report.account else use.held,
             use.empty,
             use.down,
             *use.down_by_cause.values(),
+            use.held,
         ]
         for use in causes.node_uses(report)
     )
@@ -62,15 +84,19 @@ def outages(report: Report) -> Table:
             state.cause,
             state.reason,
         ]
-        for state in causes.outages(report)
+        for state in causes.outages(report).iterator()
     )
 
 
 def accounts(report: Report) -> Table:
-    return ["account", "is_project", *_in_gpu_seconds("owed", "delivered", "short"), "delivered_pct"], (
-        [each.account, each.account.is_project, each.owed, each.delivered, each.short, _rounded(each.percent)]
-        for each in report.figures.deliveries
-    )
+    header = ["account", "is_project", *_delivery_columns("")]
+    return header, ([each.account, True, *_delivery_cells(each)] for each in report.figures.projects)
+
+
+def groups(report: Report) -> Table:
+    """Groups overlap, and each is owed by its own weight, so their amounts have names of their own."""
+    header = ["account", *_delivery_columns("group_")]
+    return header, ([each.account, *_delivery_cells(each)] for each in report.figures.groups)
 
 
 def jobs(report: Report) -> Table:
@@ -86,7 +112,7 @@ def jobs(report: Report) -> Table:
             use.idle,
             use.unknown,
         ]
-        for use in causes.job_uses(report)
+        for use in all_jobs(report)
     )
 
 
@@ -98,7 +124,7 @@ def waits(report: Report) -> Table:
 
 
 TABLES: dict[str, Callable[[Report], Table]] = {
-    table.__name__: table for table in (summary, trend, nodes, outages, accounts, jobs, waits)
+    table.__name__: table for table in (summary, trend, nodes, outages, accounts, groups, jobs, waits)
 }
 
 
@@ -112,6 +138,14 @@ def _figures_table(report: Report, periods: Sequence[Figures]) -> Table:
         ]
         for figures in periods
     ]
+
+
+def _delivery_columns(prefix: str) -> list[str]:
+    return [prefix + name for name in DELIVERY]
+
+
+def _delivery_cells(delivery: OwedAndDelivered) -> list[object]:
+    return [_rounded(getattr(delivery, source)) for source in DELIVERY.values()]
 
 
 def _in_gpu_seconds(*names: str) -> list[str]:

@@ -7,21 +7,23 @@ from typing import Any
 
 from django.conf import settings
 from django.contrib import messages
-from django.http import Http404, HttpResponse
+from django.http import Http404, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 from django.utils import timezone
 from django.views.decorators.http import require_POST
 
+from budgets.accounting.periods import Period
 from budgets.models import Account, Membership, Pool
-from budgets.periods import Period
-from gpuportal.core.exports import csv_response
+from budgets.views.choosing import chosen_pool
 from gpuportal.core.models import User
-from gpuportal.core.pages import PageRequest, page_of, refusal_on
+from gpuportal.core.web.exports import csv_response
+from gpuportal.core.web.pages import PageRequest, page_of, refusal_on
 from metrics.models import Subscription
 from metrics.plots import plot_response
 from metrics.pyramid import causes, weekly
 from metrics.pyramid.figures import LEVELS
+from metrics.pyramid.job_uses import MOST_JOBS, notable_jobs
 from metrics.pyramid.report import Report, period_between
 from metrics.pyramid.totals import StillSumming
 
@@ -32,12 +34,12 @@ from .tables import TABLES
 DAYS_OFFERED = {"Today": 1, "Week": 7, "Month": 30, "Quarter": 91, "Year": 365}
 
 
-def with_report(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
+def with_report(view: Callable[..., HttpResponseBase]) -> Callable[..., HttpResponseBase]:
     """Gives the view the report that the address asks for, or shows why there is none."""
 
     @wraps(view)
-    def wrapper(request: PageRequest, **arguments: str) -> HttpResponse:
-        if not Pool.objects.exists():
+    def wrapper(request: PageRequest, **arguments: str) -> HttpResponseBase:
+        if not chosen_pool(request):
             return render(request, "no_pool.html", {"title": "Reports"})
         form, period = ReportForm(request.GET), None
         if form.is_valid():
@@ -80,7 +82,7 @@ def level(request: PageRequest, report: Report, name: str) -> HttpResponse:
     elif name == "impact":
         context = {"rows": page_of(request, causes.deliveries(report))}
     elif name == "utilization":
-        context = {"rows": page_of(request, causes.job_uses(report)), "most_jobs": causes.MOST_JOBS}
+        context = {"rows": page_of(request, notable_jobs(report)), "most_jobs": MOST_JOBS}
     else:
         raise Http404
     figure = next(each for each in report.levels if each.level.name == name)
@@ -99,7 +101,7 @@ def plot(request: PageRequest, report: Report, name: str) -> HttpResponse:
 
 
 @with_report
-def table(request: PageRequest, report: Report, name: str) -> HttpResponse:
+def table(request: PageRequest, report: Report, name: str) -> HttpResponseBase:
     if name not in TABLES:
         raise Http404
     file_name = f"{report.pool}-{name}-{report.period.first_day}-{report.period.last_day}"
@@ -111,7 +113,7 @@ def subscribe(request: PageRequest, pool_name: str, account_id: int) -> HttpResp
     pool, account = get_object_or_404(Pool, name=pool_name), get_object_or_404(Account, pk=account_id)
     subscription = weekly.subscribe(actor=request.user, pool=pool, account=account)
     is_mailed = settings.SENDS_MAIL and request.user.email
-    how = "by mail" if is_mailed else "among your news. Mail needs your address, and a mail server"
+    how = "by mail" if is_mailed else "among your notifications. Mail needs your address, and a mail server"
     messages.success(request, f"You will get last week's report now, and a new one every Monday, {how}.")
     return _back_to(subscription)
 

@@ -15,7 +15,7 @@ from rest_framework.views import APIView
 from gpuportal.core.api.authentication import ApiRequest
 from gpuportal.core.api.inputs import Input, parsed
 from gpuportal.core.errors import Refused
-from gpuportal.core.machine_tokens import Scope, has_scope
+from gpuportal.core.services.machine_tokens import Scope, has_scope
 from metrics.collector.batch import MOST_BYTES, Batch
 from scheduling.models import Cluster, Node
 

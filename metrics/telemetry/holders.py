@@ -10,11 +10,10 @@ from django.db.models import Q
 
 from gpuportal.core.database import Seconds
 from metrics.collector.batch import GpuSample
-from scheduling.backends.kubernetes.names import gang_name
 from scheduling.models import Cluster, Gpu, Holding, OutsideRun
 
 
-class Holder(NamedTuple):
+class GpuHolder(NamedTuple):
     """A Run or an OutsideRun. `field` is the name of the foreign key to it, wherever one is stored."""
 
     field: str
@@ -25,7 +24,7 @@ class Holder(NamedTuple):
 class Tenancy:
     """One holder's stay on one node, in Unix seconds."""
 
-    holder: Holder
+    holder: GpuHolder
     start: int
     end: int | None
     # As Kubernetes knows it: a run's pods without their rank, or an outside pod with its namespace.
@@ -34,7 +33,7 @@ class Tenancy:
     indices: set[int] = field(default_factory=set)
     fills_node: bool = False
     # Until an engine has started a run, its GPUs are only pencilled in.
-    is_seated: bool = True
+    has_its_gpus: bool = True
 
     def covers(self, at: int) -> bool:
         return self.start < at and (self.end is None or at <= self.end)
@@ -50,7 +49,7 @@ class Holders:
     """Everyone who was on some nodes of a cluster between two moments, read in a fixed number of queries."""
 
     def __init__(self, cluster: Cluster, node_ids: Collection[int], since: datetime, until: datetime) -> None:
-        self._backend = cluster.backend
+        self._kind = cluster.kind
         nodes = cluster.nodes.filter(pk__in=node_ids).values_list("id", "name", "installed_gpus")
         self._nodes = {pk: NodeFacts(name, installed) for pk, name, installed in nodes}
         self._tenancies: dict[int, list[Tenancy]] = defaultdict(list)
@@ -60,26 +59,26 @@ class Holders:
     def of(self, node_id: int, at: int, gpus: Sequence[GpuSample]) -> dict[int, Tenancy]:
         """By the GPUs' indices."""
         present = [each for each in self._tenancies[node_id] if each.covers(at)]
-        if len(present) == 1 and present[0].fills_node and present[0].is_seated:
+        if len(present) == 1 and present[0].fills_node and present[0].has_its_gpus:
             installed = self._nodes[node_id].installed
             if len(gpus) <= installed:
                 return {gpu.index: present[0] for gpu in gpus if gpu.index < installed}
-        if self._backend == Cluster.Backend.KUBERNETES:
+        if self._kind.pod_of_run:
             return _by_pod(present, gpus)
         if not self._indices_agree(node_id, gpus):
             return {}
-        return {index: each for each in present if each.is_seated for index in each.indices}
+        return {index: each for each in present if each.has_its_gpus for index in each.indices}
 
     def unheld(self, node_id: int, at: int, gpus: Sequence[GpuSample]) -> set[int]:
         """The indices of GPUs that certainly no run held, of the portal's or of an engine's."""
         present = [each for each in self._tenancies[node_id] if each.covers(at)]
-        if self._backend == Cluster.Backend.LOCAL:
+        if self._kind.is_on_portal_host:
             # There, outside work is the very processes that are being looked for.
             present = [each for each in present if each.holder.field == "run"]
         elif present and (
-            self._backend == Cluster.Backend.KUBERNETES
+            self._kind.pod_of_run
             or not self._indices_agree(node_id, gpus)
-            or not all(each.indices and each.is_seated for each in present)
+            or not all(each.indices and each.has_its_gpus for each in present)
         ):
             return set()
         taken = {index for each in present for index in each.indices}
@@ -87,7 +86,7 @@ class Holders:
 
     def _indices_agree(self, node_id: int, gpus: Sequence[GpuSample]) -> bool:
         """The driver renumbers GPUs when one is missing at boot, and Slurm counts MIG's parts as GPUs."""
-        return self._backend == Cluster.Backend.LOCAL or len(gpus) == self._nodes[node_id].installed
+        return self._kind.portal_picks_gpus or len(gpus) == self._nodes[node_id].installed
 
     def _read_runs(self, cluster: Cluster, since: datetime, until: datetime) -> None:
         holdings = Holding.objects.filter(gpu__node__in=list(self._nodes), run__started_at__lt=until)
@@ -98,10 +97,10 @@ class Holders:
         for some in (holdings.filter(released=False), holdings.filter(run__ended_at__gte=since)):
             for node_id, index, run_id, key, launched, start, end in some.values_list(*columns, *times):
                 if (tenancy := found.get((node_id, run_id))) is None:
-                    is_seated = launched or cluster.backend == Cluster.Backend.LOCAL
-                    tenancy = Tenancy(Holder("run", run_id), start, end, is_seated=is_seated)
-                    if cluster.backend == Cluster.Backend.KUBERNETES:
-                        tenancy.pod = f"{cluster.options.get('namespace')}/{gang_name(key)}"
+                    has_its_gpus = launched or self._kind.portal_picks_gpus
+                    tenancy = Tenancy(GpuHolder("run", run_id), start, end, has_its_gpus=has_its_gpus)
+                    if self._kind.pod_of_run:
+                        tenancy.pod = self._kind.pod_of_run(cluster.options, key)
                     self._tenancies[node_id].append(found.setdefault((node_id, run_id), tenancy))
                 tenancy.indices.add(index)
                 tenancy.fills_node = len(tenancy.indices) == self._nodes[node_id].installed
@@ -121,9 +120,9 @@ class Holders:
         for pk, key, owner, name, gpu_count, names, start, end in runs.values_list(*columns):
             # The local backend names no node, since it has but one.
             for node_id in [ids[each] for each in names if each in ids] if names else self._nodes:
-                tenancy = Tenancy(Holder("outside_run", pk), start, end)
+                tenancy = Tenancy(GpuHolder("outside_run", pk), start, end)
                 tenancy.pod = f"{owner}/{name.removeprefix('pod ')}"
-                if cluster.backend == Cluster.Backend.LOCAL:
+                if self._kind.is_on_portal_host:
                     # There, a process on two GPUs is two runs, each with its GPU's UUID in its key.
                     tenancy.indices = self._local_indices(node_id, key)
                 else:

@@ -12,11 +12,12 @@ from django.db import connection
 from msgspec.structs import replace
 
 from gpuportal.core import clock
-from gpuportal.core.durations import format_duration
 from gpuportal.core.errors import Refused
+from gpuportal.core.lib.durations import format_duration
 from metrics.collector.batch import OLDEST_S, Batch, GpuSample, Sample
 from metrics.models.samples import pack
-from scheduling.models import Cluster, Gpu
+from scheduling.backends import registry
+from scheduling.models import Gpu
 
 # For a node whose clock is ahead.
 MOST_AHEAD_S = 60
@@ -42,7 +43,7 @@ class Target:
     @cached_property
     def index_by_uuid(self) -> dict[str, int]:
         """An engine knows GPUs only by index. The local backend knows UUIDs, and numbers them itself."""
-        if self.backend != Cluster.Backend.LOCAL:
+        if not registry.KINDS[self.backend].portal_picks_gpus:
             return {}
         return dict(Gpu.objects.filter(node=self.node_id).values_list("uuid", "index"))
 

@@ -14,7 +14,7 @@ from metrics.collector.batch import SAMPLE_EVERY_S
 from metrics.models import AllocationActivity, RunActivity
 from scheduling.models import OutsideRun, Run
 
-from .holders import Holder, Tenancy
+from .holders import GpuHolder, Tenancy
 from .readings import IDLE_BELOW_PERCENT
 
 
@@ -23,7 +23,7 @@ class Tally:
 
     def __init__(self) -> None:
         # How many GPUs were busy, and how many idle, by holder and by the first and last second.
-        self._gpus: dict[tuple[Holder, int, int], list[int]] = defaultdict(lambda: [0, 0])
+        self._gpus: dict[tuple[GpuHolder, int, int], list[int]] = defaultdict(lambda: [0, 0])
 
     def add(self, tenancy: Tenancy, at: int, utilization: int) -> None:
         start = max(tenancy.start, at - SAMPLE_EVERY_S)
@@ -67,7 +67,7 @@ class Tally:
         activity_ids = _activity_ids({(payer_id, lineage) for _, payer_id, lineage, _, _ in intervals})
         paid = defaultdict(list)
         for run_id, payer_id, lineage, *bounds in intervals:
-            paid[Holder("run", run_id)].append((activity_ids[payer_id, lineage], *bounds))
+            paid[GpuHolder("run", run_id)].append((activity_ids[payer_id, lineage], *bounds))
         sums = _Sums()
         for (holder, start, end), gpus in self._gpus.items():
             for pk, paid_from, paid_until in paid[holder]:

@@ -6,7 +6,7 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 
 from gpuportal.core.errors import require
-from gpuportal.core.pages import PageRequest, page_of, posted, refusal_on, render_live
+from gpuportal.core.web.pages import PageRequest, page_of, posted, refusal_on, render_live
 from metrics.models import Feed
 from scheduling.models import Cluster
 

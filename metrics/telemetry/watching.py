@@ -6,7 +6,7 @@ from gpuportal.core import clock
 from metrics.collector.batch import SAMPLE_EVERY_S, GpuSample
 from metrics.models.watches import GpuWatch, NodeWatch
 
-from .faults import new_faults, remember_counters
+from .faults import first_watch, new_faults, remember_counters
 from .holders import Tenancy
 from .readings import IDLE_BELOW_PERCENT, STALE_AFTER_S
 
@@ -17,7 +17,7 @@ class Watcher:
 
     def see(
         self, at: int, gpus: Sequence[GpuSample], held: Mapping[int, Tenancy], unheld: Collection[int]
-    ) -> dict[int, str]:
+    ) -> dict[int, list[str]]:
         """Return the faults that are new, by index."""
         if at <= self._at:
             self._see_late(at, gpus)
@@ -25,9 +25,10 @@ class Watcher:
         is_continuous, self._at = at - self._at <= STALE_AFTER_S, at
         sampled, faults = {gpu.index: gpu for gpu in gpus}, {}
         for index in sampled.keys() | self._gpus.keys():
-            gpu, watch = sampled.get(index) or GpuSample(index), self._gpus.setdefault(index, GpuWatch())
-            if fault := "; ".join(new_faults(gpu, watch)):
-                faults[index] = fault
+            gpu = sampled.get(index) or GpuSample(index)
+            watch = self._gpus[index] = self._gpus.get(index) or first_watch(gpu)
+            if found := list(new_faults(gpu, watch)):
+                faults[index] = found
             remember_counters(gpu, watch)
             if not is_continuous:
                 watch.idle_since, watch.strays = None, []

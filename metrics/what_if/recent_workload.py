@@ -5,12 +5,14 @@ from collections.abc import Mapping
 from datetime import datetime
 
 from django.db.models import Q
+from django.db.models.functions import Coalesce
 
 from budgets.models import Pool, ids_in
 from gpuportal.core.clock import seconds_between
+from scheduling.jobs.protection import protection_of
 from scheduling.models import Job, Node, Run
+from scheduling.selectors.snapshots import UNPLANNED_FIELDS
 from scheduling.simulator.workload import Workload, WorkloadJob
-from scheduling.snapshots import UNPLANNED_FIELDS
 
 
 def path_of(lineage: str) -> str:
@@ -31,30 +33,41 @@ def recent_workload(pool: Pool, since: datetime, until: datetime, weights: Mappi
     runs = Run.objects.filter(
         Q(ended_at=None) | Q(ended_at__gt=since), cluster__pool=pool, started_at__lt=until
     )
-    for job_id, started_at, ended_at in runs.values_list("job", "started_at", "ended_at"):
-        ran_s[job_id] += seconds_between(max(started_at, since), min(ended_at or until, until))
+    # Work that was thrown away was done again, and is no part of how long the job takes.
+    for job_id, started_at, kept_until in runs.values_list(
+        "job", "started_at", Coalesce("thrown_away_since", "ended_at")
+    ):
+        ran_s[job_id] += max(0, seconds_between(max(started_at, since), min(kept_until or until, until)))
 
     length_s = seconds_between(since, until)
     recent = Job.objects.filter(Q(ended_at=None) | Q(ended_at__gt=since), pool=pool, submitted_at__lt=until)
     recent = recent.exclude(state=Job.State.HELD).filter(gpus__lte=nodes * node_size)
-    jobs = [
-        WorkloadJob(
-            name=str(job.pk),
-            submit_s=max(0, seconds_between(since, job.submitted_at)),
-            # Nobody knows how long a job that has not ended will take, so it outlasts the replay.
-            duration_s=ran_s[job.pk] if job.ended_at and job.ended_at <= until else length_s,
-            gpus=job.gpus,
-            account=path_of(job.project.lineage),
-            user=str(job.owner_id),
-            slice_s=job.slice_s if job.funded else 0,
-            priority=job.priority,
+    settings = pool.settings.for_planner()
+    jobs = []
+    for job in recent.select_related("project").defer(*UNPLANNED_FIELDS).order_by("id"):
+        protection, limit_s = protection_of(job, settings), job.time_limit_s or job.engine_limit_s
+        # Its protection is only what is left of its limit, which would make a long job look quick.
+        slice_s = (protection.is_uninterrupted and limit_s) or protection.seconds
+        # Nobody knows how long a job that has not ended will take, so it outlasts the replay if it may.
+        has_ended = job.ended_at and job.ended_at <= until
+        jobs.append(
+            WorkloadJob(
+                name=str(job.pk),
+                submit_s=max(0, seconds_between(since, job.submitted_at)),
+                duration_s=ran_s[job.pk] if has_ended else min(length_s, limit_s or length_s),
+                gpus=job.gpus,
+                account=path_of(job.project.lineage),
+                user=str(job.owner_id),
+                slice_s=slice_s if job.funded else 0,
+                priority=job.priority,
+                limit_s=limit_s,
+                saves=not protection.is_uninterrupted,
+            )
         )
-        for job in recent.select_related("project").defer(*UNPLANNED_FIELDS).order_by("id")
-    ]
-    return Workload([job for job in jobs if job.duration_s], _own_parts(weights), nodes, node_size, length_s)
+    return Workload([job for job in jobs if job.duration_s], own_parts(weights), nodes, node_size, length_s)
 
 
-def _own_parts(weights: Mapping[str, float]) -> dict[str, float]:
+def own_parts(weights: Mapping[str, float]) -> dict[str, float]:
     """The simulator adds children up to get their parent, so a group is given what it has not granted on."""
     in_children: dict[str, float] = defaultdict(float)
     for path, weight in weights.items():

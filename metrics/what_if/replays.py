@@ -1,43 +1,49 @@
 """What if? The pool's last two weeks, replayed through the planner as they are and with a request granted."""
 
-import dataclasses
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from decimal import Decimal
 from functools import partial
+from itertools import product
+from random import Random
+from statistics import fmean
 
 from django.db import transaction
 
+from budgets.accounting.capacity import room_in
+from budgets.accounting.periods import Period
+from budgets.accounting.weights import effective_weight
 from budgets.locking import lock_pool
 from budgets.models import Account, Allocation, Request
-from budgets.periods import Period
-from budgets.room import room_in
 from budgets.services import decisions
-from budgets.weights import effective_weight
 from gpuportal.core import audit, clock
-from gpuportal.core.amounts import format_gpus
 from gpuportal.core.background import run_after_commit
 from gpuportal.core.errors import Conflict
+from gpuportal.core.lib.amounts import format_gpus
 from gpuportal.core.models import User
+from metrics.models import WhatIf
 from scheduling.simulator.replay import replay
-from scheduling.simulator.workload import SimulatedRun, Workload
+from scheduling.simulator.workload import SimulatedRun, Workload, WorkloadJob
 
-from .models import WhatIf
-from .recent_workload import path_of, recent_workload
+from .recent_workload import own_parts, path_of, recent_workload
 
 LENGTH = timedelta(days=14)
 MOST_AT_ONCE = 2
-# A change below this fraction is not marked as a gain or a loss.
-NOISE = 0.01
+# Who gets a GPU often turns on a few seconds, so each side is replayed this often, with each job submitted up
+# to JITTER_S later. By chance alone, all five of one side lie beyond all five of the other once in 126.
+REPLAYS = 5
+JITTER_S = 600
+# A change below this fraction, or a wait that changes by less than a minute, is too small to matter.
+SMALLEST_CHANGE = 0.01
 # Stands for a project that is only proposed. It has no jobs to replay.
 PROPOSED = "proposed"
 
 
 @dataclass(frozen=True)
 class Effect:
-    """How one account fared in the two replays."""
+    """How one account fared, on average, in the replays without the grant and with it."""
 
     account: Account
     jobs: int
@@ -45,6 +51,9 @@ class Effect:
     gpu_seconds_after: int
     mean_wait_before_s: int
     mean_wait_after_s: int
+    # Whether the change is more than chance.
+    hours_differ: bool = False
+    waits_differ: bool = False
 
     @property
     def gained(self) -> int:
@@ -53,14 +62,6 @@ class Effect:
     @property
     def longer_wait_s(self) -> int:
         return self.mean_wait_after_s - self.mean_wait_before_s
-
-    @property
-    def hours_differ(self) -> bool:
-        return abs(self.gained) > NOISE * self.gpu_seconds_before
-
-    @property
-    def waits_differ(self) -> bool:
-        return abs(self.longer_wait_s) > max(60, NOISE * self.mean_wait_before_s)
 
 
 @transaction.atomic
@@ -107,27 +108,16 @@ def simulate(what_if_id: int) -> None:
     if what_if.result is not None:
         return
     pool, progress = what_if.request.pool, _Progress(what_if_id)
-    tallies = []
-    for half, weights in enumerate([what_if.weights_before, what_if.weights_after]):
-        workload = recent_workload(pool, what_if.created_at - LENGTH, what_if.created_at, weights)
-        # These jobs were accepted, whatever the longest slice is today.
-        longest = max([pool.settings.max_slice_s, *(job.slice_s for job in workload.jobs)])
-        settings = dataclasses.replace(pool.settings.for_planner(), max_slice_s=longest)
-        runs = replay(workload, settings=settings, on_progress=partial(progress.reach, half))
+    since, settings = what_if.created_at - LENGTH, pool.settings.for_planner()
+    # Both sides replay these very jobs, whatever is submitted or put on hold meanwhile.
+    recent = recent_workload(pool, since, what_if.created_at, {})
+    sides, tallies = (what_if.weights_before, what_if.weights_after), []
+    for number, (weights, seed) in enumerate(product(sides, range(REPLAYS))):
+        workload = replace(recent, jobs=_jittered(recent, seed), weights=own_parts(weights))
+        runs = replay(workload, settings=settings, on_progress=partial(progress.reach, number))
         tallies.append(_tally(workload, runs))
 
-    before, after = tallies
-    result = [
-        [
-            account_id,
-            old.jobs,
-            old.held,
-            after[account_id].held,
-            old.mean_wait_s,
-            after[account_id].mean_wait_s,
-        ]
-        for account_id, old in before.items()
-    ]
+    result = [_row(account_id, [each[account_id] for each in tallies]) for account_id in tallies[0]]
     WhatIf.objects.filter(pk=what_if_id).update(result=result, progress=100)
 
 
@@ -161,6 +151,28 @@ class _Tally:
         return self.waited_s // self.jobs
 
 
+def _jittered(workload: Workload, seed: int) -> list[WorkloadJob]:
+    delay_s = partial(Random(seed).randrange, JITTER_S)
+    return [replace(job, submit_s=min(job.submit_s + delay_s(), workload.until_s)) for job in workload.jobs]
+
+
+def _row(account_id: int, tallies: Sequence[_Tally]) -> list[int]:
+    """The fields of an `Effect`, from the account's tally in each replay: first those without the grant."""
+    sides = tallies[:REPLAYS], tallies[REPLAYS:]
+    held = [[each.held for each in side] for side in sides]
+    waits = [[each.mean_wait_s for each in side] for side in sides]
+    means = [round(fmean(figures)) for figures in (*held, *waits)]
+    return [account_id, tallies[0].jobs, *means, _differ(held), _differ(waits, least=60)]
+
+
+def _differ(sides: Sequence[Sequence[int]], least: int = 0) -> bool:
+    before, after = sides
+    is_beyond_chance = min(after) > max(before) or max(after) < min(before)
+    return is_beyond_chance and abs(fmean(after) - fmean(before)) > max(
+        least, SMALLEST_CHANGE * fmean(before)
+    )
+
+
 def _tally(workload: Workload, runs: Sequence[SimulatedRun]) -> Mapping[int, _Tally]:
     """For each account, with all below it."""
     ran: Counter[str] = Counter()
@@ -184,8 +196,9 @@ class _Progress:
     def __init__(self, what_if_id: int) -> None:
         self.row, self.percent, self.written_at = WhatIf.objects.filter(pk=what_if_id), -1, clock.now()
 
-    def reach(self, half: int, second: int) -> None:
-        percent, now = min(99, int(50 * (half + second / LENGTH.total_seconds()))), clock.now()
+    def reach(self, replays_done: int, second: int) -> None:
+        done = (replays_done + second / LENGTH.total_seconds()) / (2 * REPLAYS)
+        percent, now = min(99, int(100 * done)), clock.now()
         if percent > self.percent or now > self.written_at + WhatIf.SILENCE / 4:
             self.percent, self.written_at = percent, now
             self.row.update(progress=percent, heard_at=now)

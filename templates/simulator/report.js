@@ -12,6 +12,7 @@ const OTHERS_COLOUR = "#8b92a3";
 // Shared by all charts
 
 const themed = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
+const policyColour = (policy) => themed(policy.replace(/\W+/g, "-"));
 const rounded = (number) => number.toLocaleString("en", { maximumFractionDigits: number < 10 ? 1 : 0 });
 const shortened = (name) => (name.length > LONGEST_LABEL ? `…${name.slice(1 - LONGEST_LABEL)}` : name);
 // Plotly reads labels as markup, and names come from the workload.
@@ -23,7 +24,7 @@ function axis(options) {
 }
 
 function panelTitle(policy, place) {
-  const text = `<span style="color:${themed(policy)}">●</span> <b>${policy}</b>`;
+  const text = `<span style="color:${policyColour(policy)}">●</span> <b>${policy}</b>`;
   const font = { color: themed("text"), size: 14 };
   return { text, font, x: 0, y: 1, xanchor: "left", yanchor: "bottom", showarrow: false, ...place };
 }
@@ -68,7 +69,7 @@ function deliveryBars(policy, panel) {
       textfont: { color: themed("missed") },
       cliponaxis: false,
     },
-    { ...bars, x: rows.map((row) => row.delivered), width: 0.34, marker: { color: themed(policy) } },
+    { ...bars, x: rows.map((row) => row.delivered), width: 0.34, marker: { color: policyColour(policy) } },
   ];
 }
 
@@ -85,6 +86,7 @@ function drawDeliveries() {
   policies.forEach((_, panel) => {
     layout[`xaxis${axisSuffix(panel)}`] = axis({ range: [0, 1.15 * most], title: { text: "GPU-hours" }, nticks: 5 });
   });
+  document.getElementById("deliveries").style.setProperty("--panels", policies.length);
   draw("deliveries", policies.flatMap(deliveryBars), layout);
 }
 
@@ -103,7 +105,7 @@ function drawWaits(rank) {
     x: sizes,
     // A sliver shows that a wait of 0 is a figure, and not a gap.
     y: waits[policy].map((size) => Math.max(waitHeight(size[`${rank}_s`]), 0.04)),
-    marker: { color: themed(policy), cornerradius: 3 },
+    marker: { color: policyColour(policy), cornerradius: 3 },
     hoverinfo: "text",
     hovertext: waits[policy].map((size) => `<b>${policy}</b><br>${size[`${rank}_text`]}, over ${rounded(size.jobs)} jobs`),
   }));

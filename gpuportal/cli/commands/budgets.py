@@ -4,11 +4,9 @@ import sys
 from argparse import Namespace
 from typing import Any
 
-from gpuportal.core.amounts import format_gpus, format_hours, format_number
-
-from .client import Json, Portal, given
-from .errors import Failure, WrongCommandLine
-from .options import (
+from gpuportal.cli.client import Json, Portal, given
+from gpuportal.cli.errors import Failure, WrongCommandLine
+from gpuportal.cli.options import (
     add_command,
     add_completed,
     add_pool,
@@ -19,7 +17,8 @@ from .options import (
     pool_to_use,
     project_to_use,
 )
-from .output import first_and_last_day, print_json, print_table, say, show
+from gpuportal.cli.output import print_json, print_table, say, show
+from gpuportal.core.lib.amounts import format_gpu_hours, format_gpus, format_hours, format_number
 
 USUAL_DAYS = 30
 
@@ -142,7 +141,7 @@ def _inbox_ids(portal: Portal) -> list[int]:
 
 
 def _terms(asked: Json) -> str:
-    hours = f"{format_hours(asked['gpu_seconds'])} GPU-hours of {asked['pool']}"
+    hours = f"{format_gpu_hours(asked['gpu_seconds'])} of {asked['pool']}"
     return f"{hours} for {asked['account_path']}, {asked['first_day']} to {asked['last_day']}"
 
 
@@ -153,5 +152,6 @@ def _allocation_row(allocation: Json) -> list[str]:
         allocation["state"],
         format_number(allocation["weight"]),
         *(format_hours(allocation[f"{name}_gpu_seconds"]) for name in ("granted", "used", "left")),
-        *first_and_last_day(allocation["starts_at"], allocation["ends_at"]),
+        allocation["first_day"],
+        allocation["last_day"],
     ]

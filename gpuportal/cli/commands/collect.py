@@ -11,7 +11,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
-from gpuportal.core.token_secrets import could_be_a_secret
+from gpuportal.core.lib.token_secrets import could_be_a_secret
 
 TIMEOUT_S = 10
 

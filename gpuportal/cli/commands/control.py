@@ -1,13 +1,14 @@
-"""`gpuportal cancel`, `hold`, `release`, `extend` and `drill`"""
+"""`gpuportal cancel`, `hold`, `release`, `set-env`, `finish`, `extend` and `drill`"""
 
 from argparse import Namespace
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-from .client import Json, Portal
-from .errors import Failure, NotSignedIn, Unreachable, WrongCommandLine
-from .options import add_command, add_job, number
-from .output import moment, print_json, say, show
+from gpuportal.cli.client import Json, Portal
+from gpuportal.cli.errors import Failure, NotSignedIn, Unreachable, WrongCommandLine
+from gpuportal.cli.options import add_command, add_job, number
+from gpuportal.cli.output import moment, print_json, say, show
+from gpuportal.cli.submitting.job_terms import add_variable_flags, variables_of
 
 Subject = TypeVar("Subject")
 
@@ -18,6 +19,10 @@ def add_to(subparsers: Any) -> None:
     parser.add_argument("--sweep", type=number, metavar="N", help="every job of this sweep")
     add_job(add_command(subparsers, "hold", hold), nargs="+")
     add_job(add_command(subparsers, "release", release), nargs="+")
+    parser = add_command(subparsers, "set-env", set_env)
+    add_job(parser, nargs="+")
+    add_variable_flags(parser)
+    add_job(add_command(subparsers, "finish", finish), nargs="+")
     parser = add_command(subparsers, "extend", extend, example="  gpuportal extend 12 30m")
     add_job(parser)
     parser.add_argument("by", metavar="DURATION")
@@ -49,13 +54,30 @@ def release(options: Namespace) -> int:
     return _act(options, "jobs", options.job, "release", lambda _: "is back in line")
 
 
+def set_env(options: Namespace) -> int:
+    """Replace the variables of queued jobs by this shell's. They keep their places and checkpoints."""
+    portal, body = Portal(), {"environment": variables_of(options)}
+    return for_each(
+        options.job,
+        lambda pk: portal.post(f"jobs/{pk}/environment/", body),
+        lambda job: f"Job {job['id']} has the new variables.",
+        as_json=options.json,
+    )
+
+
+def finish(options: Namespace) -> int:
+    """Answer that a job had finished, when the portal cannot tell. `release` runs it again."""
+    return _act(options, "jobs", options.job, "finish", lambda _: "is marked as finished")
+
+
 def extend(options: Namespace) -> None:
-    """Lengthen a running job's slice, unless a better claim waits for its GPUs."""
+    """Lengthen a running job's slice or protection, unless a better claim waits for its GPUs."""
     run = Portal().post(f"jobs/{options.job}/extend/", {"by": options.by})
     if options.json:
         print_json(run)
     else:
-        show(f"The slice of job {options.job} now ends at {moment(run['slice_ends_at'])}.")
+        word = "protection" if run["uninterrupted"] else "slice"
+        show(f"The {word} of job {options.job} now ends at {moment(run['slice_ends_at'])}.")
 
 
 def drill(options: Namespace) -> None:

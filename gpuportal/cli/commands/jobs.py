@@ -5,11 +5,9 @@ from argparse import Namespace
 from itertools import islice
 from typing import Any
 
-from gpuportal.core.amounts import format_gpus, format_hours
-
-from .client import LARGEST_PAGE, Json, Portal
-from .errors import Failure
-from .options import (
+from gpuportal.cli.client import LARGEST_PAGE, Json, Portal
+from gpuportal.cli.errors import Failure
+from gpuportal.cli.options import (
     OPEN_STATES,
     add_command,
     add_job,
@@ -19,7 +17,9 @@ from .options import (
     number,
     project_to_use,
 )
-from .output import moment, print_json, print_table, roughly, say, seconds_until, show
+from gpuportal.cli.output import moment, print_json, print_table, roughly, say, seconds_until, show
+from gpuportal.core.lib.amounts import format_gpu_hours, format_gpus, format_hours
+from gpuportal.core.lib.start_range import describe_range
 
 ALTERNATIVES_PATIENCE_S = 5
 
@@ -82,7 +82,7 @@ def why(options: Namespace) -> None:
     name = f" ({job['name']})" if job["name"] else ""
     show(f"Job {job['id']}{name}, {format_gpus(job['gpus'])} for {job['project_path']}: {job['state']}.")
     if wait := job["wait"]:
-        show(wait["sentence"])
+        show(describe_wait(job))
         if wait["place"]:
             when = describe_outlook(wait["outlook"])
             show(f"It is number {wait['place']:,} in line, and should start {when}.")
@@ -96,14 +96,23 @@ def why(options: Namespace) -> None:
         _show_run(run)
 
 
+def describe_wait(job: Json) -> str:
+    wait, pk = job["wait"], job["id"]
+    if wait["waits_for"] and wait["waits_for"]["kind"] == "answer":
+        return f"{wait['sentence']} If it did, `gpuportal finish {pk}`. If not, `gpuportal release {pk}`."
+    return str(wait["sentence"])
+
+
 def describe_outlook(outlook: Json | None) -> str:
     """Completes "It should start …"."""
     if outlook is None:
         return "at a time that is not worked out yet"
+    if outlook["no_date_because"]:
+        return f"at no known time, because {outlook['no_date_because']}"
     if outlook["starts_at"] is None:
-        return f"no sooner than {moment(outlook['looked_until'])}"
-    wait_s = seconds_until(outlook["starts_at"])
-    return "at once" if wait_s <= 1 else f"in about {roughly(wait_s)}"
+        return describe_range(seconds_until(outlook["looked_until"]), None, at_once="later")
+    latest_s = seconds_until(outlook["latest_at"]) if outlook["latest_at"] else None
+    return describe_range(seconds_until(outlook["starts_at"]), latest_s, at_once="at once")
 
 
 def _status(job: Json) -> str:
@@ -133,8 +142,14 @@ def _alternatives(portal: Portal, route: str) -> list[Json]:
 
 
 def _show_run(run: Json) -> None:
-    cost = f"{format_hours(run['charged_gpu_seconds'])} GPU-hours charged"
-    show(f"\nRun {run['number']} on {', '.join(run['nodes'])}: {run['phase'].replace('_', ' ')}, {cost}.")
+    cost = f"{format_gpu_hours(run['charged_gpu_seconds'])} charged"
+    if refunded := run["refunded_gpu_seconds"]:
+        cost += f", {format_hours(refunded)} refunded"
+    word = "protection" if run["uninterrupted"] else "slice"
+    phase = {"in_slice": f"in {word}", "past_slice": f"past {word}"}.get(
+        run["phase"], run["phase"].replace("_", " ")
+    )
+    show(f"\nRun {run['number']} on {', '.join(run['nodes'])}: {phase}, {cost}.")
     show(f"  Started at {moment(run['started_at'])}. {run['why_started']}")
     if run["ended_at"]:
         show(f"  Ended at {moment(run['ended_at'])}. {run['why_stopped']}".rstrip())
@@ -142,6 +157,7 @@ def _show_run(run: Json) -> None:
     if run["kill_at"]:
         show(f"  It is killed at {moment(run['kill_at'])}. {run['why_stopped']}")
     elif run["phase"] == "in_slice":
-        show(f"  Its slice ends in {roughly(seconds_until(run['slice_ends_at']))}.")
-    saved = f"Last saved at {moment(run['saved_at'])}" if run["saved_at"] else "It has reported no save"
+        show(f"  Its {word} ends in {roughly(seconds_until(run['slice_ends_at']))}.")
+    unreported = "Its checkpoint folder has changed" if run["folder_changed"] else "It has reported no save"
+    saved = f"Last saved at {moment(run['saved_at'])}" if run["saved_at"] else unreported
     show(f"  {saved}, so {format_hours(run['at_risk_gpu_seconds'])} GPU-hours are at risk.")

@@ -10,13 +10,12 @@ from getpass import getpass
 from typing import Any
 from urllib.parse import urlencode
 
-from gpuportal.core.token_secrets import digest_of, new_secret
-
-from . import logins
-from .client import Portal
-from .errors import Failure, NotSignedIn, WrongCommandLine
-from .options import add_command
-from .output import say, show
+from gpuportal.cli import logins
+from gpuportal.cli.client import Portal
+from gpuportal.cli.errors import Failure, NotSignedIn, WrongCommandLine
+from gpuportal.cli.options import add_command
+from gpuportal.cli.output import say, show
+from gpuportal.core.lib.token_secrets import digest_of, new_secret
 
 PATIENCE_S = 600
 

@@ -3,10 +3,10 @@
 from argparse import Namespace
 from typing import Any
 
-from .client import Portal
-from .errors import Failure
-from .following import LogReader, follow
-from .options import add_command, add_job, number
+from gpuportal.cli.client import Portal
+from gpuportal.cli.errors import Failure
+from gpuportal.cli.following import LogReader, follow
+from gpuportal.cli.options import add_command, add_job, number
 
 
 def add_to(subparsers: Any) -> None:

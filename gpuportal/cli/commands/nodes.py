@@ -1,16 +1,17 @@
 """`gpuportal who`, `drain` and `resume`"""
 
-from argparse import Namespace
+from argparse import BooleanOptionalAction, Namespace
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 
-from .client import Json, Portal
+from gpuportal.cli.client import Json, Portal
+from gpuportal.cli.errors import Failure
+from gpuportal.cli.options import add_command, add_completed, add_pool, check_names
+from gpuportal.cli.output import moment, print_json, print_table, say
+
 from .control import for_each
-from .errors import Failure
-from .options import add_command, add_completed, add_pool, check_names
-from .output import moment, print_json, print_table, say
 
 
 def add_to(subparsers: Any) -> None:
@@ -27,7 +28,11 @@ def add_to(subparsers: Any) -> None:
         subparsers, "drain", drain, example='  gpuportal drain n12 n13 --reason "Loud fan"'
     )
     draining.add_argument("--reason", required=True, help="everyone can read it")
-    for parser in (draining, add_command(subparsers, "resume", resume)):
+    resuming = add_command(subparsers, "resume", resume)
+    resuming.add_argument(
+        "--repaired", action=BooleanOptionalAction, help="whether its faulty GPUs are given out again"
+    )
+    for parser in (draining, resuming):
         add_completed(parser, _node_names, "nodes", nargs="+", metavar="NODE")
         parser.add_argument("--cluster", help="needed if two clusters have a node of this name")
 
@@ -59,6 +64,8 @@ def drain(options: Namespace) -> int:
     """Let nodes empty as their slices end, for repair."""
 
     def describe(node: Json) -> str:
+        if waits_for := node.get("drain_waits_for"):
+            return f"{node['name']} is draining. It waits for {waits_for}."
         empty = (
             f"Its runs will have left by {moment(node['empty_by'])}" if node["empty_by"] else "It has no runs"
         )
@@ -74,12 +81,12 @@ def drain(options: Namespace) -> int:
 
 
 def resume(options: Namespace) -> int:
-    """Put drained nodes back in service."""
-    portal = Portal()
+    """Put drained or faulty nodes back in service."""
+    portal, body = Portal(), {} if options.repaired is None else {"repaired": options.repaired}
     return for_each(
         options.nodes,
-        lambda name: portal.post(f"nodes/{_id_of(portal, name, options.cluster)}/resume/"),
-        lambda node: f"{node['name']} is back in service.",
+        lambda name: portal.post(f"nodes/{_id_of(portal, name, options.cluster)}/resume/", body),
+        lambda node: " ".join([f"{node['name']} is back in service.", *node.get("faults", ())]),
         as_json=options.json,
     )
 

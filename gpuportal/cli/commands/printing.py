@@ -5,8 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import gpuportal
-
-from .options import add_command
+from gpuportal.cli.options import add_command
 
 
 def add_to(subparsers: Any) -> None:

@@ -6,20 +6,21 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from gpuportal.core.amounts import format_gpus, format_hours
+from gpuportal.cli.client import Json, Portal
+from gpuportal.cli.errors import WrongCommandLine
+from gpuportal.cli.following import follow
+from gpuportal.cli.options import add_command
+from gpuportal.cli.output import print_json, say, show
+from gpuportal.cli.submitting import job_terms
+from gpuportal.cli.submitting.job_file import read_job_file
+from gpuportal.cli.submitting.sweeps import variations_of
+from gpuportal.core.lib.amounts import format_gpu_hours, format_gpus, format_hours
 
-from . import job_terms
-from .client import Json, Portal
-from .errors import WrongCommandLine
-from .following import follow
-from .job_file import read_job_file
 from .jobs import describe_outlook
-from .options import add_command
-from .output import print_json, say, show
-from .sweeps import variations_of
 
 ESTIMATE_PATIENCE_S = 15
 EXAMPLES = """\
+  gpuportal run --time-limit 6h -- python evaluate.py
   gpuportal run --project vision/depth --gpus 8 --slice 2h -- python train.py
   gpuportal run --file job.yaml --dry-run
   gpuportal run --sweep LR=1e-3,3e-4 --sweep SEED=1..500 -- python train.py --lr {LR} --seed {SEED}"""
@@ -31,7 +32,9 @@ def add_to(subparsers: Any) -> None:
         "--file", type=Path, metavar="YAML", help="read the job from a file; flags win over it"
     )
     mode = parser.add_mutually_exclusive_group()
-    mode.add_argument("-n", "--dry-run", action="store_true", help="print its cost and expected start")
+    mode.add_argument(
+        "-n", "--dry-run", action="store_true", help="print its cost, and its start with and without a slice"
+    )
     mode.add_argument(
         "-f", "--follow", action="store_true", help="stream its log, and exit with its exit code"
     )
@@ -50,6 +53,7 @@ def run(options: Namespace) -> int:
     """Submit a job, or a sweep of them.
 
     It runs in the present directory with this shell's variables, so an active conda or venv just works.
+    Without --slice it is uninterrupted: nothing preempts it before its time limit.
     """
     from_file = read_job_file(options.file) if options.file else {}
     axes = from_file.pop("sweep", {}) | _axes(options.sweep)
@@ -76,6 +80,8 @@ def run(options: Namespace) -> int:
         )
     else:
         (say if options.follow else show)(f"Submitted job {made['id']}: {portal.url}/jobs/{made['id']}/")
+    for warning in made["warnings"]:
+        say(f"{warning} `gpuportal request` asks for more hours.")
     return follow(portal, made["id"], run=1) if options.follow else 0
 
 
@@ -94,20 +100,41 @@ def _refuse_file_as_command(words: list[str]) -> None:
 
 def _quote(portal: Portal, terms: Json, *, jobs: int, as_json: bool) -> None:
     deadline = time.monotonic() + ESTIMATE_PATIENCE_S
-    while not (quote := portal.post("jobs/quote/", terms))["outlook"] and time.monotonic() < deadline:
+    while not _is_worked_out(quote := portal.post("jobs/quote/", terms)) and time.monotonic() < deadline:
         time.sleep(0.3)
     if as_json:
         print_json(quote | {"jobs": jobs})
         return
-    cost, free = quote["slice_gpu_seconds"], quote["free_gpu_seconds"]
-    gpus = format_gpus(int(terms["gpus"]))
-    show(f"{gpus} of {terms['pool']} for {terms['project']}, with a slice of {terms['slice']}.")
-    if not quote["funded"]:
-        show("As spare it is free, and yields at any time.")
+    show(f"{format_gpus(quote['gpus'])} of {terms['pool']} for {terms['project']}.")
+    subject = "The first" if jobs > 1 else "It"
+    if quote["funded"]:
+        _show_cost(quote, jobs=jobs)
+        terms_in_words = f"{_terms_in_words(quote)} " if quote["covered"] else ""
+        show(f"{terms_in_words}{subject} should start {describe_outlook(quote['outlook'])}.")
     else:
-        in_all = f" ({format_hours(jobs * cost)} for all {jobs:,} jobs)" if jobs > 1 else ""
-        show(f"A slice costs {format_hours(cost)} GPU-hours{in_all}, of {format_hours(free)} left.")
-        if not quote["covered"]:
-            show("That does not cover it, so it would run as spare. `gpuportal request` asks for more.")
-    show(f"{'The first' if jobs > 1 else 'It'} should start {describe_outlook(quote['outlook'])}.")
+        show("As spare it is free, and yields at any time.")
+        show(f"{subject} should start {describe_outlook(quote['outlook'])}.")
+    if other := quote["other_way"]:
+        flag = "Without --slice" if other["uninterrupted"] else f"With --slice {other['protected_for']}"
+        show(f"{flag}: {_terms_in_words(other)} {subject} would start {describe_outlook(other['outlook'])}.")
     say("Nothing was submitted.")
+
+
+def _is_worked_out(quote: Json) -> bool:
+    return all(way["outlook"] for way in (quote, quote["other_way"]) if way)
+
+
+def _terms_in_words(way: Json) -> str:
+    if way["uninterrupted"]:
+        return f"It runs uninterrupted for {way['protected_for']}, if its hours last."
+    return f"It can be preempted after its slice of {way['protected_for']}, so it must save and resume."
+
+
+def _show_cost(quote: Json, *, jobs: int) -> None:
+    cost, free = quote["slice_gpu_seconds"], quote["free_gpu_seconds"]
+    what = f"Running for all of {quote['protected_for']}" if quote["uninterrupted"] else "A slice"
+    in_all = f" ({format_hours(jobs * cost)} for all {jobs:,} jobs)" if jobs > 1 else ""
+    show(f"{what} costs {format_gpu_hours(cost)}{in_all}, of {format_hours(free)} left.")
+    if quote["warning"] or not quote["covered"]:
+        warning = quote["warning"] or "That does not cover it, so it would run as spare."
+        show(f"{warning} `gpuportal request` asks for more.")

@@ -7,6 +7,8 @@ COMMANDS = {
     "up": "Run the whole portal on this machine, or with --demo a made-up lab.",
     "serve": "Run one part of the portal: web, dispatcher, worker or beat.",
     "doctor": "Check the database, the broker, the dispatcher, the clusters and mail.",
+    "backup": "Write the database to a file, while the portal runs.",
+    "restore": "Replace the database by a backup.",
     "manage": "Run any other of Django's management commands.",
 }
 

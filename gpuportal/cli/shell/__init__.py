@@ -13,11 +13,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gpuportal.cli import job_terms
 from gpuportal.cli.client import Json, Portal
 from gpuportal.cli.errors import Failure, Unreachable
 from gpuportal.cli.following import LogReader, Remarks, report_end
 from gpuportal.cli.options import OPEN_STATES, add_command
+from gpuportal.cli.submitting import job_terms
+from gpuportal.job_spec import BY_NAME
 
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection
@@ -58,12 +59,17 @@ def shell(options: Namespace) -> int:
 
 def _terms(options: Namespace, portal: Portal, doorway: "Doorway") -> Json:
     terms = job_terms.terms_of(options, portal, {"name": "shell"})
-    clusters = portal.each("clusters/", pool=terms["pool"], backend="local")
-    if (cluster := next((each for each in clusters if each["governed"]), None)) is None:
+    clusters = portal.each("clusters/", pool=terms["pool"])
+    if (
+        cluster := next((each for each in clusters if each["governed"] and each["on_portal_host"]), None)
+    ) is None:
         raise Failure(
             f"A shell needs the GPUs of the portal's own machine, and {terms['pool']} has none. "
             "On Slurm, use `srun --pty bash`. A running job's page has the command that attaches to it."
         )
+    # A shell has no end of its own, so it is uninterrupted only to a time limit that its owner names.
+    if not {"slice", "time_limit"} & terms.keys():
+        terms["slice"] = portal.get(f"pools/{terms['pool']}/")["usual_slice"]
     host = [
         sys.executable,
         "-I",
@@ -73,7 +79,7 @@ def _terms(options: Namespace, portal: Portal, doorway: "Doorway") -> Json:
     terminal = {"TERM": os.environ.get("TERM", "dumb"), "SHELL": os.environ.get("SHELL", "/bin/sh")}
     return terms | {
         "cluster": cluster["name"],
-        "gpus_per_node": terms["gpus"],
+        "gpus_per_node": terms.get("gpus", BY_NAME["gpus"].default),
         "command": f"exec {shlex.join(host)}",
         "environment": terminal | terms["environment"] | doorway.variables,
         "notice_signal": "none",

@@ -5,13 +5,21 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from .client import Json
-from .errors import Failure
+from gpuportal import job_spec
+from gpuportal.cli.client import Json
+from gpuportal.cli.errors import Failure
+from gpuportal.job_spec import Type
+
 from .job_terms import FIELDS
 
 MOST_BYTES = 2**20
-LISTS = ("labels", "excluded_nodes", "command")
+LISTS = [field.name for field in job_spec.FIELDS if field.type in (Type.NAMES, Type.SCRIPT)]
+NULLS = ("null", "Null", "NULL", "~")
 KEYS = (*FIELDS, "environment", "sweep")
+
+
+class _Null(str):
+    """YAML's null, without quotes. It keeps its spelling, for a command such as [ls, ~]."""
 
 
 def read_job_file(path: Path) -> Json:
@@ -26,8 +34,8 @@ def read_job_file(path: Path) -> Json:
             raise Failure(f"{path}: there is no key named {spelling[:100]}.{guess}")
         if key in terms:
             raise Failure(f"{path}: {key} is given twice.")
-        if value != "":
-            terms[key] = _checked(key, value, path)
+        if value != "" and not isinstance(value, _Null):
+            terms[key] = _without_nulls(key, _checked(key, value, path), path)
     if isinstance(terms.get("command"), list):
         terms["command"] = shlex.join(terms["command"])
     return terms
@@ -36,8 +44,14 @@ def read_job_file(path: Path) -> Json:
 def _load(path: Path) -> object:
     import yaml
 
+    from gpuportal.core.lib.tables import InputError, decode
+
     class Loader(yaml.BaseLoader):
         """Every value stays text. Otherwise 1:30, 0.10 and no would each become something else."""
+
+        def construct_scalar(self, node: Any) -> Any:
+            text = super().construct_scalar(node)
+            return _Null(text) if text in NULLS and not node.style else text
 
         def construct_mapping(self, node: Any, deep: bool = False) -> Any:
             mapping = super().construct_mapping(node, deep)
@@ -50,13 +64,15 @@ def _load(path: Path) -> object:
             content = file.read(MOST_BYTES + 1)
         if len(content) > MOST_BYTES:
             raise Failure(f"{path} is larger than {MOST_BYTES:,} bytes.")
-        return yaml.load(content, Loader)
+        return yaml.load(decode(content, str(path)), Loader)
+    except InputError as error:
+        raise Failure(str(error)) from error
     except OSError as error:
         raise Failure(f"Cannot read {path}: {error.strerror}.") from error
     except RecursionError:
         raise Failure(f"{path} is nested too deeply.") from None
     except yaml.YAMLError as error:
-        raise Failure(f"{path} is not valid YAML: {error}".replace('"<byte string>", ', "")) from error
+        raise Failure(f"{path} is not valid YAML: {error}".replace('"<unicode string>", ', "")) from error
 
 
 def _checked(key: str, value: object, path: Path) -> object:
@@ -73,6 +89,17 @@ def _checked(key: str, value: object, path: Path) -> object:
     if not is_right:
         raise Failure(f"{path}: {key} takes {wanted}.")
     return value
+
+
+def _without_nulls(key: str, value: object, path: Path) -> object:
+    if isinstance(value, list) and key != "command":
+        return [each for each in value if not isinstance(each, _Null)]
+    if not isinstance(value, dict):
+        return value
+    for name, values in value.items():
+        if isinstance(values, list) and any(isinstance(each, _Null) for each in values):
+            raise Failure(f'{path}: {name[:100]} has a null among its values. For that text, write "null".')
+    return {name: each for name, each in value.items() if not isinstance(each, _Null)}
 
 
 def _is_texts(value: object) -> bool:

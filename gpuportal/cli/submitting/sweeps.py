@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import product
 
+from gpuportal.cli.client import Json
+from gpuportal.cli.errors import Failure
+from gpuportal.core.lib.credentials import credentials_in
 from gpuportal.limits import SWEEP_JOBS
-
-from .client import Json
-from .errors import Failure
 
 LONGEST_NAME = 100
 
@@ -45,7 +45,9 @@ def _variation(values: dict[str, str], terms: Json, words: list[str]) -> Json:
     def filled(text: str) -> str:
         return re.sub(r"(?<!\$)\{(\w+)\}", lambda found: values.get(found[1], found[0]), text)
 
-    name = " ".join([terms.get("name", ""), *(f"{name}={value}" for name, value in values.items())])
+    # Everyone sees a job's name.
+    shown = (f"{name}={value}" for name, value in values.items() if not any(credentials_in({name: value})))
+    name = " ".join([terms.get("name", ""), *shown])
     command = shlex.join(map(filled, words)) if words else filled(terms["command"])
     variation = {"name": name.strip()[:LONGEST_NAME], "environment": values}
     return variation if command == terms["command"] else variation | {"command": command}

@@ -8,8 +8,8 @@ from rest_framework import authentication, exceptions, permissions
 from rest_framework.request import Request
 
 from gpuportal.core.models import Token, User
-from gpuportal.core.people import why_groups_are_stale
-from gpuportal.core.tokens import bearer_secret, find_token
+from gpuportal.core.services.people import why_groups_are_stale
+from gpuportal.core.services.tokens import bearer_secret, find_token
 
 _FOUND = "gpuportal.token"
 

@@ -7,7 +7,7 @@ from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from gpuportal import limits
-from gpuportal.core.durations import format_duration, parse_duration
+from gpuportal.core.lib.durations import format_duration, parse_duration
 
 MOST_UNKNOWN_NAMED = 10
 

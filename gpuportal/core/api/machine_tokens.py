@@ -4,8 +4,8 @@ from django.db.models import QuerySet
 from rest_framework import mixins, serializers, status, viewsets
 from rest_framework.response import Response
 
-from gpuportal.core import machine_tokens
 from gpuportal.core.models import MachineToken
+from gpuportal.core.services import machine_tokens
 
 from .authentication import ApiRequest
 

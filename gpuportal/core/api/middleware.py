@@ -4,7 +4,7 @@ from http import HTTPStatus
 
 from django.http import HttpRequest, HttpResponse
 
-from gpuportal.core.middleware import View
+from gpuportal.core.web.middleware import View
 
 from .errors import error_response
 from .idempotency import at_most_once

@@ -6,9 +6,9 @@ from rest_framework import mixins, serializers, status, viewsets
 from rest_framework.decorators import action
 from rest_framework.response import Response
 
-from gpuportal.core import notifications, people, tokens
-from gpuportal.core.filters import PersonFilter
 from gpuportal.core.models import Notification, Token, User
+from gpuportal.core.services import notifications, people, tokens
+from gpuportal.core.web.filters import PersonFilter
 
 from .authentication import ApiRequest
 from .idempotency import NOT_KEPT
@@ -101,10 +101,17 @@ class NotificationViewSet(mixins.ListModelMixin, viewsets.GenericViewSet):
     filterset_fields = {"kind": ["exact"], "read_at": ["isnull"]}
 
     def get_queryset(self) -> QuerySet[Notification]:
-        return self.request.user.notifications.all()
+        return self.request.user.notifications.exclude(text="")
 
     @extend_schema(request=None, responses={204: None})
     @action(detail=False, methods=["post"], url_path="mark-read")
     def mark_read(self, request: ApiRequest) -> Response:
         notifications.mark_all_read(actor=request.user)
+        return Response(status=status.HTTP_204_NO_CONTENT)
+
+    @extend_schema(request=None, responses={204: None})
+    @action(detail=True, methods=["post"])
+    def read(self, request: ApiRequest, pk: str) -> Response:
+        """Mark this one as read."""
+        notifications.mark_read(actor=request.user, notification=self.get_object())
         return Response(status=status.HTTP_204_NO_CONTENT)

@@ -5,9 +5,9 @@ from rest_framework import mixins, serializers, viewsets
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from gpuportal.core import notifications
 from gpuportal.core.errors import require
 from gpuportal.core.models import Delivery, Notification, SiteSettings
+from gpuportal.core.services import notifications
 
 from .authentication import ApiRequest
 from .inputs import Input, ListField, parsed
@@ -34,7 +34,7 @@ class PreferencesView(APIView):
 class SiteSettingsSerializer(Input, serializers.ModelSerializer):
     class Meta:
         model = SiteSettings
-        fields = ["webhook_url", "overdue_days"]
+        fields = SiteSettings.CHANGEABLE
 
 
 class SiteSettingsView(APIView):

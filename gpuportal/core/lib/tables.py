@@ -1,20 +1,26 @@
-"""Reads CSV tables as people save them. Needs no Django.
+"""Reads tables as people save them. Needs no Django.
 
 The header may have a title above it, and its names may come in any order and letter case. The separator is
 whichever one splits the header into the wanted columns.
 """
 
 import csv
+import math
 import re
 import reprlib
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 from itertools import islice
 from pathlib import Path
-from typing import BinaryIO, Final
+from typing import BinaryIO
+
+import charset_normalizer
 
 from gpuportal.limits import CELL_CHARACTERS, MIB
+
+from . import workbooks
 
 SEPARATORS = ",;\t|"
 HEADER_WITHIN_LINES = 20
@@ -80,26 +86,53 @@ def quoted(value: object) -> str:
     return reprlib.repr(value) if len(repr(value)) > 80 else repr(value)
 
 
+def decode(content: bytes, name: str) -> str:
+    # With a sample of one character and no threshold, the first encoding that fits wins. By its usual
+    # weighing of odd characters, the library would take UTF-8 with a "€5" in it for Windows-1252.
+    text = charset_normalizer.from_bytes(
+        content, cp_isolation=["utf_8", "utf_16", "cp1252"], steps=1, chunk_size=1, threshold=math.inf
+    ).best()
+    if text is None:
+        raise InputError(name, "this is not text in UTF-8, UTF-16 or Windows-1252. Save it again as UTF-8.")
+    return str(text)
+
+
 def read_text(file: BinaryIO, name: str, *, most_megabytes: int) -> str:
-    content = file.read(most_megabytes * MIB + 1)
-    _check_size(len(content), name, most_megabytes)
+    return decode(_content(file, name, most_megabytes), name)
+
+
+def read_sheet(file: BinaryIO, name: str, columns: Collection[str], *, most_megabytes: int) -> str:
+    """The text of a CSV file, or of that sheet of an .xlsx workbook which has the columns."""
+    content = _content(file, name, most_megabytes)
+    if not content.startswith(workbooks.SIGNATURE):
+        return decode(content, name)
     try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise InputError(name, "this is not UTF-8 text. Save the file again as UTF-8.", line) from None
+        sheets = workbooks.sheets_as_csv(content)
+    except workbooks.WorkbookError as error:
+        raise InputError(name, str(error)) from None
+    for text in sheets:
+        with suppress(InputError):
+            _find_header(_lines(text), name, columns)
+            return text
+    return sheets[0] if sheets else ""
 
 
 def read_file(path: Path, *, most_megabytes: int) -> str:
     try:
-        _check_size(path.stat().st_size, str(path), most_megabytes)
+        check_size(path.stat().st_size, str(path), most_megabytes)
         with path.open("rb") as file:
             return read_text(file, str(path), most_megabytes=most_megabytes)
     except OSError as error:
         raise InputError(str(path), f"it cannot be read: {error.strerror}.") from None
 
 
-def _check_size(size: int, name: str, most_megabytes: int) -> None:
+def _content(file: BinaryIO, name: str, most_megabytes: int) -> bytes:
+    content = file.read(most_megabytes * MIB + 1)
+    check_size(len(content), name, most_megabytes)
+    return content
+
+
+def check_size(size: int, name: str, most_megabytes: int) -> None:
     if size > most_megabytes * MIB:
         raise InputError(name, f"it is larger than the limit of {most_megabytes} MiB.")
 
@@ -110,32 +143,25 @@ def read_table(
     columns: Collection[str],
     *,
     optional: Collection[str] = (),
-    unquoted: Collection[str] = (),
     most_rows: int,
 ) -> Iterator[Row]:
-    """Yields the rows that are not empty. `columns` are in lower case, and other columns are ignored.
-
-    `unquoted` is for a program that separates with | and never quotes. It names the columns of free text,
-    which can then hold stray quotes and separators.
-    """
-    lines = (line[0] for line in _LINE.finditer(text))  # a StringIO would take four times the memory
+    """Yields the rows that are not empty. `columns` are in lower case, and other columns are ignored."""
+    lines = _lines(text)
     header = _find_header(lines, name, columns)
     positions = header.positions([*columns, *optional])
 
-    is_raw = bool(unquoted) and header.separator == "|" and not header.is_quoted
-    free_text_at = header.free_text_position(unquoted, positions.values()) if is_raw else None
-
-    for count, (line, cells) in enumerate(_records(lines, header, is_raw=is_raw), start=1):
+    for count, (line, cells) in enumerate(_records(lines, header), start=1):
         if count > most_rows:
             raise InputError(name, f"it has more than the limit of {most_rows:,} rows.", line)
-        if free_text_at is not None and (surplus := len(cells) - len(header.names)) > 0:
-            del cells[free_text_at : free_text_at + surplus]
         if any(cells[header.width :]):
-            which = f"any value with {header.separator!r} in it"
-            advice = f"Remove {which}, or its column" if is_raw else f"Quote {which}"
+            advice = f"Quote any value with {header.separator!r} in it"
             raise InputError(name, f"it has more cells than the header. {advice}.", line)
         cells += [""] * (header.width - len(cells))
         yield Row(name, line, header.separator, {column: cells[at] for column, at in positions.items()})
+
+
+def _lines(text: str) -> Iterator[str]:
+    return (line[0] for line in _LINE.finditer(text))  # a StringIO would take four times the memory
 
 
 # Headers
@@ -147,7 +173,6 @@ class _Header:
     line: int
     separator: str
     names: list[str]
-    is_quoted: bool
 
     @property
     def width(self) -> int:
@@ -163,11 +188,6 @@ class _Header:
                 raise InputError(self.file, f"the header names {column} twice.", self.line)
         return {column: self.names.index(column) for column in columns if column in self.names}
 
-    def free_text_position(self, columns: Collection[str], wanted: Collection[int]) -> int | None:
-        """Where a stray separator comes from. None if a wanted cell's place would be a guess."""
-        free = [at for at, name in enumerate(self.names) if name in columns]
-        return free[0] if free and not any(free[0] < at < free[-1] for at in wanted) else None
-
 
 def _find_header(lines: Iterator[str], name: str, columns: Collection[str]) -> _Header:
     candidates = []
@@ -176,7 +196,7 @@ def _find_header(lines: Iterator[str], name: str, columns: Collection[str]) -> _
             cells = next(
                 csv.reader([text[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True)
             )
-            header = _Header(name, line, separator, [_column_name(cell) for cell in cells], '"' in text)
+            header = _Header(name, line, separator, [_column_name(cell) for cell in cells])
             if not header.lacks(columns):
                 return header
             candidates.append(header)
@@ -198,12 +218,9 @@ def _column_name(cell: str) -> str:
 # Rows
 
 
-def _records(lines: Iterator[str], header: _Header, *, is_raw: bool) -> Iterator[tuple[int, list[str]]]:
+def _records(lines: Iterator[str], header: _Header) -> Iterator[tuple[int, list[str]]]:
     """Each record below the header, with the line on which it begins."""
-    quoting: Final = csv.QUOTE_NONE if is_raw else csv.QUOTE_MINIMAL
-    reader = csv.reader(
-        lines, delimiter=header.separator, quoting=quoting, skipinitialspace=True, strict=True
-    )
+    reader = csv.reader(lines, delimiter=header.separator, skipinitialspace=True, strict=True)
     line = header.line + 1
     try:
         for record in reader:

@@ -1,6 +1,8 @@
 from .audit import AppendOnly, AppendOnlyQuerySet, AuditEvent
-from .messages import Delivery, Notification, SiteSettings
+from .keys import KeyFingerprint
+from .messages import Delivery, Notification
 from .people import PasswordTry, User
+from .site import SiteSettings
 from .tokens import KeyedCall, MachineToken, Token
 
 __all__ = [
@@ -8,6 +10,7 @@ __all__ = [
     "AppendOnlyQuerySet",
     "AuditEvent",
     "Delivery",
+    "KeyFingerprint",
     "KeyedCall",
     "MachineToken",
     "Notification",

@@ -1,6 +1,5 @@
 """What people and the lab's channel are told."""
 
-from django.core.validators import MaxValueValidator, MinValueValidator, URLValidator
 from django.db import models
 
 from gpuportal.core import clock
@@ -21,8 +20,10 @@ class Notification(models.Model):
         WEEKLY_REPORT = "weekly_report", "A weekly report that I asked for is ready"
         JOB_FAILED = "job_failed", "My job fails"
         JOB_UNFUNDED = "job_unfunded", "My job loses its funding"
+        JOB_AT_RISK = "job_at_risk", "My job may lose its work, or has"
         JOB_CHANGED = "job_changed", "Someone else changes or cancels my job"
         JOB_IDLE = "job_idle", "My job leaves its GPUs idle"
+        FILES_EXPIRING = "files_expiring", "Checkpoints of mine are about to be deleted"
         EXEMPTION = "exemption", "An exemption for idle GPUs waits for me, or mine is decided"
         STRAY_PROCESS = "stray_process", "A process is on a GPU that no run holds"
         PROMISE_VOIDED = "promise_voided", "A start promised to my job is void"
@@ -60,6 +61,7 @@ class Delivery(models.Model):
     text = models.TextField()
     link = models.CharField(max_length=200, blank=True)
     key = models.CharField(max_length=100, blank=True)
+    created_at = models.DateTimeField(default=clock.now)
     # When to try next. None once it is sent or given up on.
     due_at = models.DateTimeField(null=True, blank=True, default=clock.now, db_index=True)
     attempts = models.PositiveSmallIntegerField(default=0)
@@ -74,30 +76,3 @@ class Delivery(models.Model):
 
     def __str__(self) -> str:
         return f"To {self.recipient or 'the webhook'}: {self.text[:60]}"
-
-
-class SiteSettings(models.Model):
-    """One row: what an administrator sets for the whole portal."""
-
-    webhook_url = models.URLField(
-        "webhook",
-        max_length=1000,
-        blank=True,
-        validators=[URLValidator(["http", "https"])],
-        help_text="A Slack-compatible incoming webhook. It is told about requests, budgets and failed jobs.",
-    )
-    overdue_days = models.PositiveSmallIntegerField(
-        "days until a request is overdue",
-        default=3,
-        validators=[MinValueValidator(1), MaxValueValidator(365)],
-    )
-
-    class Meta:
-        verbose_name_plural = "site settings"
-
-    def __str__(self) -> str:
-        return "Site settings"
-
-    @classmethod
-    def load(cls) -> "SiteSettings":
-        return cls.objects.first() or cls(pk=1)

@@ -33,6 +33,8 @@ class User(AbstractUser):
     )
     # Kinds of notification.
     muted = models.JSONField(default=list, blank=True)
+    # Signed into each password link, so that counting it up ends them all.
+    password_link_number = models.PositiveIntegerField(default=0)
 
     # The OpenID provider's address and its lasting id for them, and their groups at their last sign-in.
     oidc_identity = models.CharField(max_length=500, blank=True)
@@ -73,6 +75,9 @@ class PasswordTry(models.Model):
     username_digest = models.CharField(max_length=64, db_index=True)
     address = models.CharField(max_length=64, db_index=True)
     at = models.DateTimeField(default=clock.now)
+
+    class Meta:
+        verbose_name_plural = "password tries"
 
     def __str__(self) -> str:
         return f"From {self.address}"

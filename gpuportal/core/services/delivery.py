@@ -3,14 +3,12 @@
 One is marked as sent only after it was, so a crash may repeat it but not lose it.
 """
 
-import json
 import logging
-import urllib.request
 from collections.abc import Sequence
 from datetime import timedelta
 from html import escape
-from http.client import HTTPException
 
+import httpx2
 from django.conf import settings
 from django.core.mail import send_mail
 from django.db import transaction
@@ -18,9 +16,9 @@ from django.db.models import F
 from django.urls import reverse
 from django.utils.text import Truncator
 
-from . import clock
-from .models import Delivery, SiteSettings
-from .plain_text import plain
+from gpuportal.core import clock
+from gpuportal.core.lib.plain_text import plain
+from gpuportal.core.models import Delivery, SiteSettings
 
 logger = logging.getLogger(__name__)
 
@@ -39,7 +37,7 @@ def deliver_due() -> None:
             sent = Delivery.objects.filter(pk__in=[delivery.pk for delivery in batch])
             try:
                 send(batch)
-            except (OSError, HTTPException, ValueError) as error:
+            except (OSError, httpx2.HTTPError, httpx2.InvalidURL, ValueError) as error:
                 logger.warning("Cannot deliver to %s: %s", batch[0].recipient or "the webhook", error)
                 sent.update(error=str(error) or type(error).__name__)
                 break
@@ -83,6 +81,7 @@ def _post(batch: Sequence[Delivery]) -> None:
         f"<{settings.PORTAL_URL}{delivery.link}|Open>"
         for delivery in batch
     ]
-    body = json.dumps({"text": plain("\n".join(lines))}).encode()
-    request = urllib.request.Request(url, body, {"Content-Type": "application/json"})
-    urllib.request.urlopen(request, timeout=TIMEOUT_S).close()
+    response = httpx2.post(url, json={"text": plain("\n".join(lines))}, timeout=TIMEOUT_S)
+    # The library's own error would quote the address, which is the webhook's password.
+    if not response.is_success:
+        raise OSError(f"HTTP Error {response.status_code}: {response.reason_phrase}")

@@ -4,11 +4,12 @@ from django.db import connection, transaction
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
-from . import audit, clock
-from .changes import save_valid
-from .errors import require
-from .models import MachineToken, User
-from .token_secrets import digest_of, new_machine_secret
+from gpuportal.core import audit, clock
+from gpuportal.core.changes import save_valid
+from gpuportal.core.errors import require
+from gpuportal.core.lib.token_secrets import digest_of, new_machine_secret
+from gpuportal.core.models import MachineToken, User
+
 from .tokens import bearer_secret
 
 Scope = MachineToken.Scope

@@ -9,20 +9,27 @@ from collections.abc import Collection, Iterable
 from django.conf import settings
 from django.db import transaction
 
-from . import audit, clock
-from .background import run_after_commit
-from .changes import assign, save_valid
-from .errors import Refused, require
-from .models import Delivery, Notification, SiteSettings, User
+from gpuportal.core import audit, clock
+from gpuportal.core.background import run_after_commit
+from gpuportal.core.changes import assign, save_valid
+from gpuportal.core.errors import Refused, require
+from gpuportal.core.models import Delivery, Notification, SiteSettings, User
+
+from .password_links import end_links_to_old_address
 
 Kind = Notification.Kind
 # These concern only the people who are told.
 NOT_ANNOUNCED = (Kind.REQUEST_COMMENT, Kind.PROMISE_VOIDED, Kind.BUDGET_CHANGED, Kind.JOB_CHANGED)
 
 
-def notify(recipients: Iterable[User], kind: Kind, text: str, *, link: str = "", key: str = "") -> None:
-    """Tell people, and the webhook. With a `key`, those who were told before are not told again."""
-    tell(recipients, kind, text, link=link, key=key)
+def notify(
+    recipients: Iterable[User], kind: Kind, text: str, *, link: str = "", key: str = "", private: str = ""
+) -> None:
+    """Tell people, and the webhook. With a `key`, those who were told before are not told again.
+
+    `private` is added for the people alone, since a whole channel reads the webhook.
+    """
+    tell(recipients, kind, f"{text} {private}" if private else text, link=link, key=key)
     if kind not in NOT_ANNOUNCED:
         announce(text, link=link, key=key)
 
@@ -47,9 +54,13 @@ def tell(recipients: Iterable[User], kind: Kind, text: str, *, link: str = "", k
         _queue([Delivery(recipient=person, text=text, link=link) for person in to_mail])
 
 
+def can_mail(person: User) -> bool:
+    return bool(settings.SENDS_MAIL and person.email and person.is_active)
+
+
 def mail_link(person: User, text: str, link: str, *, key: str = "") -> None:
-    """For a link that is as good as a password, and so is not listed among news."""
-    if not (settings.SENDS_MAIL and person.email and person.is_active):
+    """For mail about a password. It cannot be muted, and is not listed among news."""
+    if not can_mail(person):
         return
     Delivery.objects.bulk_create(
         [Delivery(recipient=person, text=text, link=link, key=key)], ignore_conflicts=True
@@ -60,6 +71,10 @@ def mail_link(person: User, text: str, link: str, *, key: str = "") -> None:
 def announce(text: str, *, link: str = "", key: str = "") -> None:
     if SiteSettings.load().webhook_url and not (key and Delivery.objects.filter(key=key).exists()):
         _queue([Delivery(text=text, link=link, key=key)])
+
+
+def mark_read(*, actor: User, notification: Notification) -> None:
+    actor.notifications.filter(pk=notification.pk, read_at=None).update(read_at=clock.now())
 
 
 def mark_all_read(*, actor: User) -> None:
@@ -76,6 +91,7 @@ def set_preferences(*, actor: User, email: str | None = None, muted: Collection[
         person, {name: new for name, new in changes.items() if new is not None}, allowed=changes
     )
     save_valid(person)
+    end_links_to_old_address(person, differences)
     audit.record("person.set_preferences", person, actor=actor, **differences)
     return person
 
@@ -85,7 +101,7 @@ def change_site_settings(*, actor: User, **changes: object) -> SiteSettings:
     """A new webhook is sent a greeting, so that the administrator sees at once whether it works."""
     require(actor.is_superuser, "Only an administrator can change the portal's settings.")
     site = SiteSettings.load()
-    differences = assign(site, changes, allowed=["webhook_url", "overdue_days"])
+    differences = assign(site, changes, allowed=SiteSettings.CHANGEABLE)
     save_valid(site)
     # A webhook's address is its password, so the audit trail only says that it changed.
     audit.record("site.change", site, actor=actor, changed=sorted(differences))

@@ -8,9 +8,9 @@ from django.conf import settings
 from django.http import HttpRequest
 from django.utils.crypto import salted_hmac
 
-from . import clock
-from .errors import Refused
-from .models import PasswordTry
+from gpuportal.core import clock
+from gpuportal.core.errors import Refused
+from gpuportal.core.models import PasswordTry
 
 WINDOW = timedelta(minutes=15)
 # A lock on the username alone would let anyone keep a person out, so that one comes much later.

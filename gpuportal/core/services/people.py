@@ -5,20 +5,21 @@ from typing import Any
 
 from django.conf import settings
 from django.contrib.auth import SESSION_KEY
-from django.contrib.auth.tokens import default_token_generator
 from django.contrib.sessions.models import Session
 from django.core import signing
 from django.db import transaction
 from django.db.models import Q
 from django.urls import reverse
-from django.utils.http import urlsafe_base64_encode
 
-from . import audit, clock
-from .changes import assign, save_valid
-from .durations import DAY
-from .errors import Conflict, Refused, require
-from .models import User
-from .notifications import mail_link
+from gpuportal.core import audit, clock
+from gpuportal.core.changes import assign, save_valid
+from gpuportal.core.errors import Conflict, Refused, require
+from gpuportal.core.lib.durations import DAY
+from gpuportal.core.models import Delivery, User
+
+from .notifications import can_mail, mail_link
+from .password_links import end_links_to_old_address, end_password_links, new_password_path
+from .usernames import usernames_like
 
 DETAILS = ("full_name", "email", "unix_account", "is_trusted", "is_on_call", "is_superuser", "is_active")
 RESET_EVERY_S = 600
@@ -57,12 +58,6 @@ def is_welcome_key(key: str) -> bool:
     return True
 
 
-def password_path(person: User) -> str:
-    """Where a person chooses their password. It works once, within three days."""
-    encoded_id = urlsafe_base64_encode(str(person.pk).encode())
-    return reverse("choose-password", args=[encoded_id, default_token_generator.make_token(person)])
-
-
 @transaction.atomic
 def create_first_administrator(*, username: str, password: str, full_name: str = "") -> User:
     if has_administrator():
@@ -77,7 +72,7 @@ def create_first_administrator(*, username: str, password: str, full_name: str =
 @transaction.atomic
 def create_person(*, actor: User, username: str, **details: Any) -> User:
     require(actor.is_superuser, "Only an administrator can add people.")
-    if User.objects.filter(username__iexact=username).exists():
+    if usernames_like(username):
         raise Refused("Someone already has that username.", field="username")
     person = User(username=username)
     person.set_unusable_password()
@@ -93,6 +88,7 @@ def change_person(*, actor: User, person: User, **details: Any) -> User:
     differences = _save_details(person, details)
     if not has_administrator():
         raise Refused("The portal needs at least one active administrator.")
+    end_links_to_old_address(person, differences)
     if not person.is_active:
         shut_out(person)
     audit.record("person.change", person, actor=actor, **differences)
@@ -101,10 +97,13 @@ def change_person(*, actor: User, person: User, **details: Any) -> User:
 
 @transaction.atomic
 def issue_password_link(*, actor: User, person: User) -> str:
-    """It is mailed to them too, where that is possible."""
+    """It ends their earlier links, and is mailed to them too where that is possible."""
     require(actor.is_superuser, "Only an administrator can issue a password link.")
+    person = User.objects.select_for_update(no_key=True).get(pk=person.pk)
+    if not person.is_active:
+        raise Refused(f"{person} is deactivated. Reactivate them first.")
     audit.record("person.issue_password_link", person, actor=actor)
-    path = password_path(person)
+    path = new_password_path(person)
     what = (
         "sends you a link for a new password" if person.last_login else "invites you to your lab's GPU Portal"
     )
@@ -115,16 +114,29 @@ def issue_password_link(*, actor: User, person: User) -> str:
 @transaction.atomic
 def mail_reset_link(*, who: str) -> None:
     """Says nothing of whether there is such a person, and mails each at most once in ten minutes."""
-    for person in User.objects.filter(Q(username__iexact=who) | Q(email__iexact=who)):
+    named = User.objects.filter(Q(username__in=usernames_like(who)) | Q(email__iexact=who))
+    for person in named.select_for_update(no_key=True).order_by("pk"):
         # Otherwise someone whom the provider has shut out could come back with a password.
-        if person.has_usable_password() or not person.oidc_identity:
-            key = f"reset-{person.pk}-{clock.to_seconds(clock.now()) // RESET_EVERY_S}"
+        may_have_password = person.has_usable_password() or not person.oidc_identity
+        key = f"reset-{person.pk}-{clock.to_seconds(clock.now()) // RESET_EVERY_S}"
+        # Anyone can ask, so the last link must not end unless a new one is really sent.
+        if may_have_password and can_mail(person) and not Delivery.objects.filter(key=key).exists():
             text = f"Someone asked to reset your password. If not you, ignore this. {_how_to_choose(person)}"
-            mail_link(person, text, password_path(person), key=key)
+            mail_link(person, text, new_password_path(person), key=key)
+
+
+@transaction.atomic
+def confirm_new_password(*, actor: User, is_first: bool) -> None:
+    """The mail is for a person whose password someone else has changed."""
+    audit.record("person.choose_password", actor, actor=actor)
+    if not is_first:
+        text = "Your password was changed. If not by you, tell an administrator, and reset it at:"
+        mail_link(actor, text, reverse("forgotten-password"))
 
 
 def shut_out(person: User) -> None:
-    """For good, so that making them active again revives no old token or sign-in."""
+    """For good, so that making them active again revives no old token, sign-in or password link."""
+    end_password_links(person)
     person.tokens.filter(revoked_at=None).update(revoked_at=clock.now())
     sessions = Session.objects.filter(expire_date__gt=clock.now()).iterator()
     theirs = [each.pk for each in sessions if each.get_decoded().get(SESSION_KEY) == str(person.pk)]

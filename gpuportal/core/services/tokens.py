@@ -6,11 +6,11 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
-from . import audit, clock
-from .changes import save_valid
-from .errors import Conflict, Refused, require
-from .models import Token, User
-from .token_secrets import MACHINE_PREFIX, digest_of, new_secret
+from gpuportal.core import audit, clock
+from gpuportal.core.changes import save_valid
+from gpuportal.core.errors import Conflict, Refused, require
+from gpuportal.core.lib.token_secrets import MACHINE_PREFIX, digest_of, new_secret
+from gpuportal.core.models import Token, User
 
 LONGEST_DAYS = 366
 

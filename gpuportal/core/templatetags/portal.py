@@ -1,25 +1,23 @@
 """Filters and tags for every template."""
 
-import math
-import uuid
 from datetime import datetime
 
 from django import template
 from django.template import Context
 from django.urls import reverse
 from django.utils import formats, timezone
+from django.utils.encoding import escape_uri_path
 from django.utils.html import format_html
 
-from gpuportal.core import amounts, clock
-from gpuportal.core.durations import HOUR, format_duration
-
-# Below each limit, round up to its step.
-ROUGH_STEPS = [(60, 5), (900, 60), (2 * HOUR, 300), (math.inf, HOUR)]
+from gpuportal.core import clock
+from gpuportal.core.lib import amounts
+from gpuportal.core.lib.durations import format_duration
 
 register = template.Library()
 
 register.filter("number", amounts.format_number)
 register.filter("hours", amounts.format_hours)
+register.filter("gpu_hours", amounts.format_gpu_hours)
 register.filter("gpus", amounts.format_gpus)
 
 
@@ -66,18 +64,11 @@ def countdown(until: datetime) -> str:
     return format_html('<span class="countdown" data-seconds-left="{}">{}</span>', left, duration(left))
 
 
-@register.filter
-def roughly_until(at: datetime) -> str:
-    """For an estimate, which should not look more exact than it is."""
-    seconds = max(1, clock.seconds_between(clock.now(), at))
-    step = next(step for limit, step in ROUGH_STEPS if seconds < limit)
-    return format_duration(math.ceil(seconds / step) * step)
-
-
 @register.simple_tag(takes_context=True)
 def live(context: Context, seconds: int) -> str:
     """Attributes that make an element refresh itself with the page's partial named `live`."""
-    path = context["request"].get_full_path()
+    request = context["request"]
+    path = f"{escape_uri_path(request.path)}?{request.GET.urlencode()}".removesuffix("?")
     return format_html('data-live hx-get="{}" hx-trigger="every {}s"', path, seconds)
 
 
@@ -93,8 +84,7 @@ def post_button(
     label: str, route: str, *arguments: object, style: str = "", confirm: str = ""
 ) -> dict[str, str]:
     url = reverse(route, args=arguments)
-    # Both clicks of a double click carry the same key.
-    return {"label": label, "url": url, "style": style, "confirm": confirm, "key": uuid.uuid4().hex}
+    return {"label": label, "url": url, "style": style, "confirm": confirm}
 
 
 @register.inclusion_tag("parts/section_link.html", takes_context=True)

@@ -6,10 +6,10 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 
-from gpuportal.core import machine_tokens
 from gpuportal.core.models import MachineToken
-from gpuportal.core.pages import PageRequest, posted, refusal_on
-from gpuportal.core.people_forms import MachineTokenForm
+from gpuportal.core.services import machine_tokens
+from gpuportal.core.web.pages import PageRequest, posted, refusal_on
+from gpuportal.core.web.people_forms import MachineTokenForm
 
 
 @never_cache

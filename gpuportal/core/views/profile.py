@@ -2,14 +2,15 @@
 
 from django.conf import settings
 from django.contrib import messages
-from django.http import HttpResponse
+from django.http import HttpResponse, HttpResponseRedirect
 from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 
-from gpuportal.core import notifications, tokens
-from gpuportal.core.pages import PageRequest, page_of, posted, refusal_on, render_form
-from gpuportal.core.people_forms import TokenForm
+from gpuportal.core.services import notifications, tokens
+from gpuportal.core.web.pages import PageRequest, page_of, posted, refusal_on, render_form
+from gpuportal.core.web.people_forms import TokenForm
 
 
 @never_cache
@@ -52,9 +53,16 @@ def revoke_token(request: PageRequest, pk: int) -> HttpResponse:
     return redirect("profile")
 
 
+@never_cache  # after Back, what was opened is no longer new
 def notification_list(request: PageRequest) -> HttpResponse:
     if request.method == "POST":
         notifications.mark_all_read(actor=request.user)
         return redirect("notifications")
-    page = page_of(request, request.user.notifications.order_by("-id"))
+    page = page_of(request, request.user.notifications.exclude(text="").order_by("-id"))
     return render(request, "core/notifications.html", {"page": page})
+
+
+def open_notification(request: PageRequest, pk: int) -> HttpResponse:
+    notification = get_object_or_404(request.user.notifications, pk=pk)
+    notifications.mark_read(actor=request.user, notification=notification)
+    return HttpResponseRedirect(notification.link or reverse("notifications"))

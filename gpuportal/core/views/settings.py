@@ -5,11 +5,11 @@ from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
-from gpuportal.core import notifications
 from gpuportal.core.errors import require
 from gpuportal.core.models import Delivery, Notification, SiteSettings
-from gpuportal.core.pages import PageRequest, posted, refusal_on, render_form
-from gpuportal.core.people_forms import PreferencesForm, SiteSettingsForm
+from gpuportal.core.services import notifications
+from gpuportal.core.web.pages import PageRequest, posted, refusal_on, render_form
+from gpuportal.core.web.people_forms import PreferencesForm, SiteSettingsForm
 
 FAILURES_SHOWN = 10
 

@@ -11,9 +11,10 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse_lazy
 
-from gpuportal.core import people
-from gpuportal.core.pages import posted, refusal_on, render_form
-from gpuportal.core.people_forms import FirstAdministratorForm, ForgottenPasswordForm
+from gpuportal.core.services import people
+from gpuportal.core.services.password_links import link_tokens
+from gpuportal.core.web.pages import posted, refusal_on, render_form
+from gpuportal.core.web.people_forms import FirstAdministratorForm, ForgottenPasswordForm
 
 
 @login_not_required
@@ -47,15 +48,29 @@ def forgotten_password(request: HttpRequest) -> HttpResponse:
 class ChoosePassword(auth_views.PasswordResetConfirmView):
     template_name = "core/choose_password.html"
     success_url = reverse_lazy("home")
+    token_generator = link_tokens
 
     def form_valid(self, form: Any) -> HttpResponse:
         self.post_reset_login = not people.why_groups_are_stale(form.user)
-        return super().form_valid(form)
+        is_first = not form.user.last_login
+        response = super().form_valid(form)
+        people.confirm_new_password(actor=form.user, is_first=is_first)
+        messages.success(self.request, "Your password is saved.")
+        return response
+
+
+class ChangePassword(auth_views.PasswordChangeView):
+    template_name = "form_page.html"
+    success_url = reverse_lazy("profile")
+    title = "Change your password"
+    extra_context = {"button": "Change password"}
+
+    def form_valid(self, form: Any) -> HttpResponse:
+        response = super().form_valid(form)
+        people.confirm_new_password(actor=form.user, is_first=False)
+        messages.success(self.request, "Your password is changed, and your other browsers are signed out.")
+        return response
 
 
 choose_password = ChoosePassword.as_view()
-change_password = auth_views.PasswordChangeView.as_view(
-    template_name="form_page.html",
-    success_url=reverse_lazy("profile"),
-    extra_context={"title": "Change your password", "button": "Change password"},
-)
+change_password = ChangePassword.as_view()

@@ -10,7 +10,7 @@ from django.core.exceptions import PermissionDenied
 from django.db.models import QuerySet, URLField
 from django.http import HttpRequest
 
-from .errors import Refused
+from gpuportal.core.errors import Refused
 
 
 class ReasonActionForm(ActionForm):

@@ -1,14 +1,14 @@
 """What the forms of every app share."""
 
-import uuid
 from typing import Any
 
 from django import forms
 from django.forms.renderers import TemplatesSetting
-from django.http import HttpRequest
-from django.utils.crypto import salted_hmac
 
-from .durations import format_duration, parse_duration
+from gpuportal.core.lib.durations import format_duration, parse_duration
+
+# A widget's attributes for text that a program reads, such as a command or a path.
+AS_CODE = {"class": "code", "spellcheck": "false"}
 
 
 class Renderer(TemplatesSetting):
@@ -34,20 +34,3 @@ class DayField(forms.DateField):
     widget = forms.DateInput({"type": "date"}, format="%Y-%m-%d")
     # Only ISO dates, which is what a browser sends: 01/02/2027 would have to be guessed at.
     input_formats = ["%Y-%m-%d"]
-
-
-class SubmissionKeyField(forms.CharField):
-    """Differs each time that a form is shown, so that sending it twice creates one thing."""
-
-    def __init__(self) -> None:
-        super().__init__(
-            widget=forms.HiddenInput, initial=lambda: uuid.uuid4().hex, max_length=100, required=False
-        )
-
-
-def key_of_submission(request: HttpRequest) -> str:
-    """The form's key together with all that was typed. After Back and an edit, it is a new submission."""
-    if not request.POST.get("submission_key"):
-        return ""
-    typed = sorted(pair for pair in request.POST.lists() if pair[0] != "csrfmiddlewaretoken")
-    return salted_hmac("submission", repr(typed), algorithm="sha256").hexdigest()

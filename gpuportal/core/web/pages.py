@@ -15,8 +15,8 @@ from django.shortcuts import render, resolve_url
 from django.utils.cache import patch_vary_headers
 from django_htmx.middleware import HtmxDetails
 
-from .errors import Refused
-from .models import User
+from gpuportal.core.errors import Refused
+from gpuportal.core.models import User
 
 ROWS_PER_PAGE = 25
 

@@ -7,16 +7,20 @@ from django import forms
 from django.contrib.auth.forms import AuthenticationForm
 from django.contrib.auth.password_validation import validate_password
 
-from .errors import Refused
-from .models import MachineToken, Notification, SiteSettings, User
-from .people import DETAILS, why_groups_are_stale
-from .throttling import password_try
+from gpuportal.core.errors import Refused
+from gpuportal.core.models import MachineToken, Notification, SiteSettings, User
+from gpuportal.core.services.password_lockout import password_try
+from gpuportal.core.services.people import DETAILS, why_groups_are_stale
+from gpuportal.core.services.usernames import stored_spelling
 
 
 class SignInForm(AuthenticationForm):
     error_messages = AuthenticationForm.error_messages | {
         "invalid_login": "The username or password is wrong."
     }
+
+    def clean_username(self) -> str:
+        return stored_spelling(self.cleaned_data["username"])
 
     def clean(self) -> dict[str, Any]:
         if self.errors or self.request is None:
@@ -55,7 +59,7 @@ class PersonForm(forms.ModelForm):
         labels = {"is_superuser": "Administrator", "is_active": "Active"}
         help_texts = {
             "is_superuser": "Manages pools, people and the tree of accounts.",
-            "is_active": "An inactive person cannot sign in or use their tokens. Their history stays.",
+            "is_active": "Untick it to shut them out. You first see what will become of their jobs.",
         }
 
 
@@ -83,12 +87,12 @@ class PreferencesForm(forms.Form):
         choices=Notification.Kind.choices,
         widget=forms.CheckboxSelectMultiple,
         required=False,
-        help_text="What you untick is not mailed, and is listed among your news as already read.",
+        help_text="What you untick is not mailed, and is listed among your notifications as already read.",
     )
 
 
 class SiteSettingsForm(forms.ModelForm):
     class Meta:
         model = SiteSettings
-        fields = ["webhook_url", "overdue_days"]
+        fields = SiteSettings.CHANGEABLE
         field_classes = {"webhook_url": partial(forms.URLField, assume_scheme="https")}

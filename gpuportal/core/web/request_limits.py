@@ -8,13 +8,13 @@ from django.http import HttpRequest, HttpResponse
 from django.template.loader import render_to_string
 
 from gpuportal import limits
+from gpuportal.core.api.authentication import token_of
+from gpuportal.core.api.errors import error_response
+from gpuportal.core.api.middleware import is_api_call
+from gpuportal.core.services.password_lockout import client_address
 
-from .api.authentication import token_of
-from .api.errors import error_response
-from .api.middleware import is_api_call
 from .middleware import View
 from .request_rate import RequestRate
-from .throttling import client_address
 
 
 def limit_rate(get_response: View) -> View:

@@ -5,8 +5,8 @@ from typing import Any
 
 from django.core.management import BaseCommand
 
-from gpuportal.core.plain_text import plain
-from gpuportal.doctor import examine
+from gpuportal.core.lib.plain_text import plain
+from gpuportal.server.doctor import examine
 from scheduling.backends.protocol import Severity
 
 

@@ -7,14 +7,15 @@ from django.core.management import BaseCommand, CommandError, call_command
 from django.db import connection
 
 from budgets.models import Pool
-from gpuportal.core.durations import HOUR
 from gpuportal.core.errors import Refused
-from gpuportal.tables import InputError
+from gpuportal.core.lib.durations import HOUR
+from gpuportal.core.lib.tables import InputError
 from metrics.pyramid.report import Report
 from metrics.pyramid.totals import roll_up
-from scheduling.services.schedules import load_schedule
-from scheduling.simulator.reading import read_workload
-from scheduling.simulator.reading_runs import read_runs
+from scheduling.services.past.schedules import load_schedule
+from scheduling.simulator.files.reading import read_workload
+from scheduling.simulator.files.reading_runs import read_runs
+from scheduling.simulator.futures import with_saves
 
 
 class Command(BaseCommand):
@@ -27,10 +28,11 @@ class Command(BaseCommand):
         parser.add_argument(
             "runs_csv", type=Path, metavar="RUNS_CSV", help="as `simulate --runs-out` writes it"
         )
+        parser.add_argument("--saves", choices=("notice", "never"), help="as `simulate` was given it")
 
-    def handle(self, folder: Path, runs_csv: Path, **_: Any) -> None:
+    def handle(self, folder: Path, runs_csv: Path, saves: str | None, **_: Any) -> None:
         try:
-            workload = read_workload(folder)
+            workload = with_saves(read_workload(folder), saves)
             runs = read_runs(runs_csv, workload)
             if Pool._meta.db_table not in connection.introspection.table_names():
                 call_command("migrate", verbosity=0)
@@ -49,6 +51,7 @@ class Command(BaseCommand):
         for name, value in (
             ("delivered_pct", figures.impact),
             ("worst_account_pct", worst and worst.percent),
+            ("thrown_away_pct", figures.thrown_away_share),
         ):
             self.stdout.write(f"{name:32}{value and round(value, 2)}")
         self.stdout.write(f"\nWith the portal started: {settings.PORTAL_URL}{report.get_absolute_url()}")

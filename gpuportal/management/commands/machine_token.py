@@ -4,8 +4,8 @@ from typing import Any
 from django.core.management import BaseCommand, CommandError
 from django.db import transaction
 
-from gpuportal.core import machine_tokens
 from gpuportal.core.errors import Refused
+from gpuportal.core.services import machine_tokens
 
 
 class Command(BaseCommand):

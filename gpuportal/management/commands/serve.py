@@ -6,8 +6,8 @@ from typing import Any
 from django.conf import settings
 from django.core.management import BaseCommand
 
-from gpuportal.embedded import programs
-from gpuportal.embedded.children import CODE_DIR
+from gpuportal.server import programs, secret_key
+from gpuportal.server.children import CODE_DIR
 
 
 class Command(BaseCommand):
@@ -27,6 +27,8 @@ class Command(BaseCommand):
             "worker": programs.worker(),
             "beat": programs.beat(settings.DATA_DIR),
         }
+        if part == "dispatcher" and (change := secret_key.check_at_start()):
+            self.stderr.write(change)
         os.environ["GPUPORTAL_DATA_DIR"] = str(settings.DATA_DIR)  # it may have been a relative path
         os.chdir(CODE_DIR)
         os.nice({"web": programs.WEB_NICENESS, "worker": programs.WORKER_NICENESS}.get(part, 0))

@@ -8,12 +8,12 @@ from typing import Any, NoReturn
 from django.conf import settings
 from django.core.management import BaseCommand, CommandError
 
-from gpuportal.data_folder import USUAL_PORT, noting_port
-from gpuportal.embedded import isolation
-from gpuportal.embedded.claims import LOOPBACK, listen_on, lock_data_folder
-from gpuportal.embedded.health import is_healthy, own_host_name
-from gpuportal.embedded.installation import Installation
-from gpuportal.embedded.keeper import Keeper
+from gpuportal.server import isolation
+from gpuportal.server.data_folder import USUAL_PORT, noting_port
+from gpuportal.server.health import is_healthy, own_host_name
+from gpuportal.server.installation import Installation
+from gpuportal.server.locks import LOOPBACK, listen_on, lock_data_folder
+from gpuportal.server.restarting import Restarter
 from scheduling.backends.local import find_gpus
 from scheduling.backends.protocol import BackendError
 
@@ -51,14 +51,14 @@ class Command(BaseCommand):
             if not demo and _has_gpus():
                 token = _manage(installation, "machine_token", COLLECTOR, "--scope=collect", "--replace")
                 parts["collector"] = installation.collector(url, host=own_host_name(), token=token)
-            keeper = Keeper(parts, self._say)
+            restarter = Restarter(parts, self._say)
             try:
-                self.wait_until_healthy(keeper, port)
+                self.wait_until_healthy(restarter, port)
                 self._say(f"\nGPU Portal is running at {url}\n\n{how_to_sign_in}\n\nPress Ctrl-C to stop.")
-                _keep_running(keeper)
+                _keep_running(restarter)
             finally:
                 self._say("\nStopping. Running jobs carry on.")
-                keeper.stop()
+                restarter.stop()
 
     def _prepare(self, installation: Installation, url: str, *, demo: bool) -> str:
         """Return how to sign in."""
@@ -70,18 +70,18 @@ class Command(BaseCommand):
         # Before any part starts: processes that open a new SQLite file together can fail.
         return _manage(installation, "prepare", "--url", installation.environment.get("GPUPORTAL_URL") or url)
 
-    def wait_until_healthy(self, keeper: Keeper, port: int) -> None:
+    def wait_until_healthy(self, restarter: Restarter, port: int) -> None:
         complain_at = time.monotonic() + SLOW_START_S
-        keeper.tend()
+        restarter.restart_dead_parts()
         while not is_healthy(port):
-            for part in keeper.parts:
+            for part in restarter.parts:
                 if part.deaths >= TRIES_AT_START:
                     raise CommandError(f"The {part.name} does not start. Its errors are above.")
             if time.monotonic() > complain_at:
                 self._say(f"Still starting. http://{LOOPBACK}:{port}/healthz does not answer 200 yet.")
                 complain_at += SLOW_START_S
             time.sleep(TICK_S)
-            keeper.tend()
+            restarter.restart_dead_parts()
 
     def _say(self, text: str) -> None:
         with suppress(OSError):  # the terminal may be gone
@@ -112,10 +112,10 @@ def _manage(installation: Installation, command: str, *arguments: str) -> str:
     return result.stdout.strip("\n")
 
 
-def _keep_running(keeper: Keeper) -> NoReturn:
+def _keep_running(restarter: Restarter) -> NoReturn:
     while True:
         time.sleep(TICK_S)
-        keeper.tend()
+        restarter.restart_dead_parts()
 
 
 def _interrupt_on_stop_signals() -> None:

@@ -4,8 +4,10 @@ from typing import Any
 from django.conf import settings
 from django.core.management import BaseCommand, CommandError
 
-from gpuportal.core import people
 from gpuportal.core.models import User
+from gpuportal.core.services import people
+from gpuportal.core.services.password_links import new_password_path
+from gpuportal.core.services.usernames import stored_spelling
 from gpuportal.demo.cast import SIGN_INS, demo_password
 
 
@@ -19,10 +21,12 @@ class Command(BaseCommand):
     def handle(self, *args: Any, url: str, user: str | None, **options: Any) -> None:
         url = url.rstrip("/")
         if user:
-            person = User.objects.filter(username=user).first()
+            person = User.objects.filter(username=stored_spelling(user)).first()
             if person is None:
                 raise CommandError(f"Nobody has the username {user}.")
-            self.stdout.write(f"{person} can choose a password at:\n  {url}{people.password_path(person)}")
+            if not person.is_active:
+                raise CommandError(f"{person} is deactivated.")
+            self.stdout.write(f"{person} can choose a password at:\n  {url}{new_password_path(person)}")
         elif settings.DEMO:
             usernames = ", ".join(person.username for person in SIGN_INS)
             self.stdout.write("This is a made-up lab. Open the address and choose a role, or sign in with")

@@ -7,7 +7,7 @@ from itertools import groupby
 
 from scheduling.gpu_map.holds import Hold
 from scheduling.gpu_map.moments import Moment
-from scheduling.gpu_map.rows import NodeRow, Seat, read_rows, seats_of
+from scheduling.gpu_map.rows import GpuSlot, NodeRow, read_rows, slots_of
 from scheduling.models import Node
 
 from . import shades
@@ -19,7 +19,7 @@ from .use import UNKNOWN, Use, uses_of
 class Spot:
     """One GPU as it is drawn."""
 
-    seat: Seat
+    slot: GpuSlot
     shade: Shade
     use: Use
     # It is not what the reader is looking for, but shares a node with something that is.
@@ -34,15 +34,15 @@ class Block:
 
     @property
     def hold(self) -> Hold | None:
-        return self.spots[0].seat.hold
+        return self.spots[0].slot.hold
 
     @property
     def state(self) -> str:
-        return self.spots[0].seat.state
+        return self.spots[0].slot.state
 
     @property
     def is_pencilled(self) -> bool:
-        return self.spots[0].seat.is_pencilled
+        return self.spots[0].slot.is_pencilled
 
     @property
     def shade(self) -> Shade | None:
@@ -52,7 +52,7 @@ class Block:
 
     @property
     def indices(self) -> str:
-        first, last = self.spots[0].seat.index, self.spots[-1].seat.index
+        first, last = self.spots[0].slot.index, self.spots[-1].slot.index
         return str(first) if first == last else f"{first}–{last}"
 
     @property
@@ -68,55 +68,57 @@ class DrawnNode:
     blocks: list[Block]
 
 
-def shade_seats(rows: Iterable[NodeRow], colouring: Colouring, uses: Mapping[int, Use]) -> dict[Seat, Shade]:
+def shade_slots(
+    rows: Iterable[NodeRow], colouring: Colouring, uses: Mapping[int, Use]
+) -> dict[GpuSlot, Shade]:
     shade_of = {}
     for row in rows:
-        for seat in row.seats:
+        for slot in row.slots:
             # A stand-in's samples may be those of other work.
-            use = UNKNOWN if seat.is_pencilled else uses.get(seat.gpu_id, UNKNOWN)
-            if seat.is_faulty:
-                shade_of[seat] = shades.FAULTY
-            elif seat.hold:
-                shade_of[seat] = colouring(seat.hold, use)
+            use = UNKNOWN if slot.is_pencilled else uses.get(slot.gpu_id, UNKNOWN)
+            if slot.is_faulty:
+                shade_of[slot] = shades.FAULTY
+            elif slot.hold:
+                shade_of[slot] = colouring(slot.hold, use)
             elif colouring is shades.by_use and use.percent and shades.by_use(None, use) is not shades.IDLE:
-                shade_of[seat] = shades.by_use(None, use)
+                shade_of[slot] = shades.by_use(None, use)
             else:
-                shade_of[seat] = shades.FREE if row.condition.takes_work else shades.CLOSED
+                shade_of[slot] = shades.FREE if row.condition.takes_work else shades.CLOSED
     return shade_of
 
 
-def legend_of(shade_of: Mapping[Seat, Shade]) -> list[tuple[Shade, int]]:
+def legend_of(shade_of: Mapping[GpuSlot, Shade]) -> list[tuple[Shade, int]]:
     """Each shade that is on the map, with its number of GPUs."""
     return sorted(Counter(shade_of.values()).items(), key=lambda entry: (entry[0].order, entry[0].label))
 
 
 def draw(
     rows: Sequence[NodeRow],
-    shade_of: Mapping[Seat, Shade],
+    shade_of: Mapping[GpuSlot, Shade],
     uses: Mapping[int, Use],
     *,
-    wanted: Container[Seat] | None = None,
+    wanted: Container[GpuSlot] | None = None,
     one_shade_each: bool = False,
 ) -> list[DrawnNode]:
     """A small block has no room to show each GPU, so with `one_shade_each` a change of shade ends it."""
 
-    def spot_of(seat: Seat) -> Spot:
-        is_dim = wanted is not None and seat not in wanted
-        return Spot(seat, shade_of[seat], uses.get(seat.gpu_id, UNKNOWN), is_dim)
+    def spot_of(slot: GpuSlot) -> Spot:
+        is_dim = wanted is not None and slot not in wanted
+        return Spot(slot, shade_of[slot], uses.get(slot.gpu_id, UNKNOWN), is_dim)
 
     def hands(spot: Spot) -> tuple[object, ...]:
-        return spot.seat.hold, spot.seat.is_faulty, spot.is_dim, one_shade_each and spot.shade
+        return spot.slot.hold, spot.slot.is_faulty, spot.is_dim, one_shade_each and spot.shade
 
     return [
-        DrawnNode(row, [Block(list(same)) for _, same in groupby(map(spot_of, row.seats), hands)])
+        DrawnNode(row, [Block(list(same)) for _, same in groupby(map(spot_of, row.slots), hands)])
         for row in rows
     ]
 
 
 def draw_in_full(rows: Sequence[NodeRow], moment: Moment) -> list[DrawnNode]:
     """A few nodes, by account and with their sparklines."""
-    uses = uses_of([seat.gpu_id for seat in seats_of(rows)], moment, sparklines=True)
-    return draw(rows, shade_seats(rows, shades.ByAccount(), uses), uses)
+    uses = uses_of([slot.gpu_id for slot in slots_of(rows)], moment, sparklines=True)
+    return draw(rows, shade_slots(rows, shades.ByAccount(), uses), uses)
 
 
 def draw_now(nodes: Iterable[Node]) -> list[DrawnNode]:

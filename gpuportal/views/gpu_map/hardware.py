@@ -2,18 +2,19 @@
 
 from typing import Any
 
+from django.db.models import Q
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, render
 
-from gpuportal.core import audit
 from gpuportal.core.errors import Refused
-from gpuportal.core.pages import PageRequest, page_of, render_live
+from gpuportal.core.models import AuditEvent
+from gpuportal.core.web.pages import PageRequest, page_of, render_live
+from gpuportal.views.repairs import EVENTS
 from scheduling.gpu_map.conditions import is_unobserved
 from scheduling.gpu_map.moments import Moment
 from scheduling.gpu_map.rows import read_rows
 from scheduling.models import Gpu, Maintenance, Node, Run
-from scheduling.snapshots import UNPLANNED_FIELDS
-from scheduling.views.repairs import EVENTS
+from scheduling.selectors.snapshots import UNPLANNED_FIELDS
 
 from .choices import chosen_moment, query_for
 from .drawing import draw_in_full
@@ -21,7 +22,12 @@ from .drawing import draw_in_full
 
 def node_page(request: PageRequest, pk: int) -> HttpResponse:
     node = get_object_or_404(Node.objects.select_related("cluster__pool"), pk=pk)
-    events = page_of(request, audit.history(node).reverse())
+    of_itself = Q(subject_type=Node._meta.label_lower, subject_id=node.pk)
+    of_its_windows = Q(
+        subject_type=Maintenance._meta.label_lower, subject_id__in=node.maintenance.values("id")
+    )
+    history = AuditEvent.objects.filter(of_itself | of_its_windows).select_related("actor")
+    events = page_of(request, history.order_by("-id"))
     context = {
         "page": events,
         "events": [(event, EVENTS.get(event.action, event.action)) for event in events],
@@ -52,7 +58,7 @@ def _render(
         return render(request, "scheduling/bad_moment.html", {"refusal": refusal}, status=400)
     context |= _state_of(node, moment)
     if gpu := context.get("gpu"):
-        context["spot"] = next(spot for spot in context["spots"] if spot.seat.gpu_id == gpu.pk)
+        context["spot"] = next(spot for spot in context["spots"] if spot.slot.gpu_id == gpu.pk)
     return render_live(request, template, context) if is_page else render(request, template, context)
 
 

@@ -15,14 +15,14 @@ from django.views.decorators.gzip import gzip_page
 from budgets.models import Pool
 from budgets.views.choosing import chosen_pool
 from gpuportal.core import clock
-from gpuportal.core.pages import PageRequest, page_of, render_live
+from gpuportal.core.web.pages import PageRequest, page_of, render_live
 from scheduling.gpu_map.conditions import is_unobserved, nodes_needing_a_look
 from scheduling.gpu_map.holds import outside_runs_at
 from scheduling.gpu_map.moments import Moment
-from scheduling.gpu_map.rows import NodeRow, Seat, read_rows, seats_of
+from scheduling.gpu_map.rows import GpuSlot, NodeRow, read_rows, slots_of
 from scheduling.gpu_map.search import Search
 from scheduling.models import Node
-from scheduling.occupancy import Occupancy, nodes_of, occupancy
+from scheduling.selectors.occupancy import Occupancy, nodes_of, occupancy
 
 from . import drawing
 from .choices import MapChoices, in_address, query_for
@@ -76,7 +76,7 @@ def gpu_map(request: PageRequest) -> HttpResponse:
         later = moment.at + timedelta(hours=1)
         context["later"] = in_address(later) if later <= clock.now() else None
         context["unplaced_gpus"] = _unplaced_gpus(pool, moment, context["occupancy"])
-        context["has_pencilled"] = any(seat.is_pencilled for seat in seats_of(rows))
+        context["has_pencilled"] = any(slot.is_pencilled for slot in slots_of(rows))
     return render_live(request, "scheduling/gpus.html", context)
 
 
@@ -89,12 +89,12 @@ def _drawn(
     pool: Pool, rows: Sequence[NodeRow], moment: Moment, colour: str, search: Search | None, only: str
 ) -> dict[str, Any]:
     uses = uses_of(_gpu_ids(rows), moment, sparklines=False) if colour == "use" else {}
-    shade_of = drawing.shade_seats(rows, colouring_by(colour, pool), uses)
+    shade_of = drawing.shade_slots(rows, colouring_by(colour, pool), uses)
     wanted = _wanted(rows, shade_of, search, only)
-    shown = rows if wanted is None else [row for row in rows if not wanted.isdisjoint(row.seats)]
+    shown = rows if wanted is None else [row for row in rows if not wanted.isdisjoint(row.slots)]
     drawn: dict[str, Any] = {
         "legend": drawing.legend_of(shade_of),
-        "phases": Counter(seat.hold.phase for seat in seats_of(rows) if seat.hold),
+        "phases": Counter(slot.hold.phase for slot in slots_of(rows) if slot.hold),
         "nodes_read": len(rows),
         "nodes_shown": len(shown),
         "gpus_wanted": None if wanted is None else len(wanted),
@@ -107,27 +107,27 @@ def _drawn(
     by_cluster = groupby(nodes, lambda each: each.row.node.cluster)
     return drawn | {
         "tiles": [(cluster, tiles_of(same, query_for(moment))) for cluster, same in by_cluster],
-        "gpus_per_tile": max(len(row.seats) for row in shown),
+        "gpus_per_tile": max(len(row.slots) for row in shown),
         "is_dense": len(_gpu_ids(shown)) > MOST_ROOMY_GPUS,
     }
 
 
 def _wanted(
-    rows: Sequence[NodeRow], shade_of: Mapping[Seat, Shade], search: Search | None, only: str
-) -> set[Seat] | None:
+    rows: Sequence[NodeRow], shade_of: Mapping[GpuSlot, Shade], search: Search | None, only: str
+) -> set[GpuSlot] | None:
     """None if the reader wants all of them."""
-    found = search.seats_in(rows) if search else None
+    found = search.slots_in(rows) if search else None
     if not only:
         return found
     if only == TROUBLE:
-        chosen = set(seats_of([row for row in rows if row.needs_a_look]))
+        chosen = set(slots_of([row for row in rows if row.needs_a_look]))
     else:
-        chosen = {seat for seat, shade in shade_of.items() if shade.key == only}
+        chosen = {slot for slot, shade in shade_of.items() if shade.key == only}
     return chosen if found is None else chosen & found
 
 
 def _gpu_ids(rows: Sequence[NodeRow]) -> list[int]:
-    return [seat.gpu_id for seat in seats_of(rows)]
+    return [slot.gpu_id for slot in slots_of(rows)]
 
 
 def _totals_from_database(pool: Pool, moment: Moment) -> dict[str, Any]:
@@ -140,14 +140,14 @@ def _totals_from_rows(rows: Sequence[NodeRow]) -> dict[str, Any]:
 
 
 def _occupancy_of(rows: Sequence[NodeRow]) -> Occupancy:
-    holds = [seat.hold for seat in seats_of(rows) if seat.hold]
+    holds = [slot.hold for slot in slots_of(rows) if slot.hold]
     funded, outside = sum(hold.funded for hold in holds), sum(hold.is_outside for hold in holds)
     return Occupancy(
-        installed=sum(len(row.seats) for row in rows),
+        installed=sum(len(row.slots) for row in rows),
         funded=funded,
         spare=len(holds) - funded - outside,
         outside=outside,
-        free=sum(seat.state == "free" for row in rows if row.condition.takes_work for seat in row.seats),
+        free=sum(slot.state == "free" for row in rows if row.condition.takes_work for slot in row.slots),
         virtual=any(row.node.cluster.is_virtual for row in rows),
     )
 

@@ -8,7 +8,7 @@ from zlib import crc32
 
 from budgets.models import Account, Pool
 from budgets.models.accounts import COLOURS
-from gpuportal.core.durations import format_duration
+from gpuportal.core.lib.durations import format_duration
 from metrics.telemetry.readings import IDLE_BELOW_PERCENT
 from scheduling.gpu_map.holds import Hold
 

@@ -31,7 +31,7 @@ def _tile(drawn: DrawnNode, url: str) -> str:
 
 def _block(block: Block) -> str:
     spots, hold = block.spots, block.hold
-    gpus = " ".join(str(spot.seat.gpu_id) for spot in spots)
+    gpus = " ".join(str(spot.slot.gpu_id) for spot in spots)
     name = f" <small>{escape(hold.owner)}</small>" if hold and len(spots) >= GPUS_FOR_A_NAME else ""
     return (
         f'<i class="{block.style}" style="--gpus:{len(spots)}" data-gpus="{gpus}">'

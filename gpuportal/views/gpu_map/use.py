@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from gpuportal.core import clock
-from gpuportal.core.durations import HOUR
+from gpuportal.core.lib.durations import HOUR
 from metrics.telemetry.readings import Reading, latest_readings, utilization_series
 from scheduling.gpu_map.moments import Moment
-from scheduling.snapshots import MB_PER_GB
+from scheduling.selectors.snapshots import MB_PER_GB
 
 SPARKLINE_S = HOUR
 

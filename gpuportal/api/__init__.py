@@ -1,0 +1,1 @@
+"""The API's table of routes, and the routes that read several apps."""

@@ -1,0 +1,1 @@
+"""People, their tokens and passwords, and what they are told."""

@@ -1,0 +1,1 @@
+"""What the pages of every app share: helpers for views and forms, and the middleware."""

@@ -1,0 +1,43 @@
+"""Where the Help link of each of the portal's pages leads."""
+
+from django.http import HttpRequest
+from django.urls import reverse
+
+# A place in docs/, and the names of the routes that it explains.
+_ROUTES_BY_PLACE = {
+    "tutorial/first-job.md": "welcome setup",
+    "guides/researchers.md#asking-for-hours": "ask propose-project edit-request follow-up",
+    "guides/researchers.md#submitting-a-job": "submit",
+    "guides/researchers.md#a-jobs-page": "queue ended-jobs job run-log change-job",
+    "guides/researchers.md#what-a-job-leaves": "job-files delete-job-files",
+    "guides/researchers.md#what-you-are-told": "notifications preferences",
+    "guides/terminal.md": "profile terminal-login",
+    "guides/secrets.md": "secrets job-variables",
+    "guides/managers.md#deciding-a-request": "requests request",
+    "guides/managers.md#running-the-tree": "account add-account grant move-account rename-account",
+    "guides/managers.md#changing-an-allocation": "cut-allocation hand-back transfer lend recall",
+    "guides/managers.md#planning-the-next-period": "rollover",
+    "guides/managers.md#following-an-allocation": "allocations allocation add-outcome",
+    "guides/gpu-map.md": "gpus gpu node",
+    "guides/reports.md": "report report-level",
+    "guides/on-call.md": "repairs pause-pool emergency-stop",
+    "guides/on-call.md#maintenance": "plan-maintenance",
+    "guides/on-call.md#replacing-a-node": "replace-node",
+    "guides/telemetry.md": "cluster-telemetry machine-tokens",
+    "guides/telemetry.md#flags": "flags",
+    "guides/operating.md#clusters": "clusters add-cluster cluster cluster-settings add-pool",
+    "guides/operating.md#mail-and-the-webhook": "site-settings",
+    "guides/sign-in.md": "people add-person change-person",
+    "guides/sign-in.md#when-someone-leaves": "deactivate-person",
+    "guides/sign-in.md#passwords": "sign-in change-password forgotten-password choose-password",
+    "guides/sign-in.md#openid-connect": "group-rules",
+    "reference/rules.md": "rules pool-settings",
+    "tutorial/worked-examples.md#a-standing": "tree",
+}
+PLACES = {route: place for place, routes in _ROUTES_BY_PLACE.items() for route in routes.split()}
+
+
+def help_url(request: HttpRequest) -> str:
+    """The page's own help, or else the manual's first page."""
+    route = request.resolver_match.view_name if request.resolver_match else ""
+    return reverse("manual") + PLACES.get(route, "")

@@ -1,0 +1,1 @@
+"""Running the portal: starting and restarting its parts, its data folder, its broker, and `doctor`."""

@@ -1,0 +1,1 @@
+"""What a request would change, by replaying the pool's last weeks."""
