@@ -1,0 +1,55 @@
+# `mkdocs build --strict` checks the manual and makes a static site of it. The portal reads `nav` too.
+site_name: GPU Portal
+theme:
+  name: mkdocs
+  highlightjs: false # it would come from a CDN
+hooks:
+  - gpuportal/manual/mkdocs_hooks.py
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+nav:
+  - Start here:
+      - About this manual: index.md
+      - Try the demo: tutorial/demo.md
+      - Your first real job: tutorial/first-job.md
+      - A charge and a standing: tutorial/worked-examples.md
+      - Glossary: glossary.md
+  - Researchers:
+      - Hours and jobs: guides/researchers.md
+      - The terminal: guides/terminal.md
+      - Saving and resuming: guides/checkpoints.md
+      - Variables and secrets: guides/secrets.md
+  - Managers:
+      - Requests and budgets: guides/managers.md
+      - Reports: guides/reports.md
+      - Bringing your history: guides/history.md
+      - The simulator: guides/simulator.md
+  - On-call:
+      - Repairs and alerts: guides/on-call.md
+      - The map: guides/gpu-map.md
+      - Telemetry and idle GPUs: guides/telemetry.md
+  - Administrators:
+      - Installing and upgrading: guides/install.md
+      - Operating: guides/operating.md
+      - People and sign-in: guides/sign-in.md
+      - Slurm: guides/slurm.md
+      - Kubernetes: guides/kubernetes.md
+      - The local backend: guides/local-backend.md
+  - Reference:
+      - The rules: reference/rules.md
+      - Accounting: reference/accounting.md
+      - Commands and flags: reference/commands.md
+      - Settings: reference/settings.md
+      - Limits: reference/limits.md
+      - The API: reference/api.md
+      - Security: reference/security.md
+      - Figures: reference/figures.md
+  - Internals:
+      - Architecture: internals/architecture.md
+      - The planner: internals/planner.md
+      - Start-time estimates: internals/estimates.md
+      - When things fail: internals/failures.md
+      - Extending the portal: internals/extending.md
