@@ -140,7 +140,7 @@ def main() -> None:
     connection.creation.create_test_db(verbosity=0)
     cluster = FakeCluster()
     try:
-        with patch("scheduling.connections.LocalBackend", lambda **options: cluster):
+        with patch("scheduling.backends.local.kind.LocalBackend", lambda **options: cluster):
             run_sizes(cluster, after_quiet=arguments.after_quiet)
     finally:
         connection.creation.destroy_test_db(original_name, verbosity=0)

@@ -1,4 +1,4 @@
-"""How far forecast starts are from the real ones.
+"""How far forecast starts are from the real ones, and how often those fall inside the range.
 
     python benchmarks/forecast_error.py WORKLOAD_DIR [--every-hours 6] [--days N]
 
@@ -9,7 +9,7 @@ forecast for every job in that queue with what the replay went on to do.
 import argparse
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from math import inf
 from pathlib import Path
@@ -19,14 +19,14 @@ from unittest.mock import patch
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
-from gpuportal.core.durations import format_duration
-from gpuportal.tables import InputError
+from gpuportal.core.lib.durations import format_duration
+from gpuportal.core.lib.tables import InputError
 from scheduling.planner.decisions import Decisions
 from scheduling.planner.snapshot import DAY, HOUR, JobId, Snapshot
 from scheduling.simulator.cluster import Cluster, Policy
 from scheduling.simulator.figures.arithmetic import percentile
-from scheduling.simulator.forecast import forecast
-from scheduling.simulator.reading import read_workload
+from scheduling.simulator.files.reading import read_workload
+from scheduling.simulator.forecasting.forecast import Outlook, forecast
 from scheduling.simulator.replay import replay
 from scheduling.simulator.workload import Workload
 
@@ -34,7 +34,7 @@ WAIT_CLASSES = {"up to 5m": 300, "5m to 1h": HOUR, "1h to 8h": 8 * HOUR, "8h to 
 # Pages give waits in minutes, so a factor of two is not asked of anything shorter.
 SHORTEST_WAIT_S = 60
 
-Starts = Mapping[JobId, int]
+Estimator = Callable[[Snapshot], Outlook]
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,16 @@ class Sample:
 class Case:
     real_s: int
     estimated_s: int | None
+    latest_s: int | None
     is_new_job: bool
+
+    @property
+    def is_before_the_range(self) -> bool:
+        return self.estimated_s is None or self.real_s < self.estimated_s - SHORTEST_WAIT_S
+
+    @property
+    def is_after_the_range(self) -> bool:
+        return self.latest_s is not None and self.real_s > self.latest_s
 
     @property
     def is_within_a_factor_of_two(self) -> bool:
@@ -81,22 +90,26 @@ def take_samples(workload: Workload, every_s: int) -> list[Sample]:
     return list(samples.values())
 
 
-def as_long_again(snapshot: Snapshot) -> Starts:
+def as_long_again(snapshot: Snapshot) -> Outlook:
     """The naive baseline: a job waits as long as it has so far, and at least a minute."""
     now = snapshot.now
-    return {job.id: now + max(now - job.waiting_since, 60) for job in snapshot.waiting}
+    starts = {job.id: now + max(now - job.waiting_since, 60) for job in snapshot.waiting}
+    return Outlook(starts, latest={}, looked_until=now)
 
 
-def cases(samples: Sequence[Sample], estimate: Callable[[Snapshot], Starts]) -> Iterator[Case]:
+def cases(samples: Sequence[Sample], estimate: Estimator) -> Iterator[Case]:
     for sample in samples:
-        now, starts = sample.snapshot.now, estimate(sample.snapshot)
+        now, outlook = sample.snapshot.now, estimate(sample.snapshot)
         for job in sample.snapshot.waiting:
             if job.id in sample.real_starts:
-                estimated_s = starts[job.id] - now if job.id in starts else None
-                yield Case(sample.real_starts[job.id] - now, estimated_s, job.queued_at == now)
+                estimated_s, latest_s = (
+                    times[job.id] - now if job.id in times else None
+                    for times in (outlook.starts, outlook.latest)
+                )
+                yield Case(sample.real_starts[job.id] - now, estimated_s, latest_s, job.queued_at == now)
 
 
-def print_errors(name: str, samples: Sequence[Sample], estimate: Callable[[Snapshot], Starts]) -> None:
+def print_errors(name: str, samples: Sequence[Sample], estimate: Estimator) -> None:
     began = process_time()
     every_case = list(cases(samples, estimate))
     print(f"\n{name}: {(process_time() - began) / len(samples):.2f} s of CPU for each snapshot\n")
@@ -106,11 +119,12 @@ def print_errors(name: str, samples: Sequence[Sample], estimate: Callable[[Snaps
         groups[next(label for label, limit in WAIT_CLASSES.items() if case.real_s <= limit)].append(case)
     groups |= {"all": every_case, "new jobs": [case for case in every_case if case.is_new_job]}
 
-    row = "{:10}{:>8}{:>10}{:>14}{:>11}{:>11}{:>11}".format
-    print(row("real wait", "cases", "coverage", "median error", "p90 error", "within 2x", "too early"))
+    row = "{:10}{:>8}{:>10}{:>14}{:>11}{:>11}{:>11}{:>9}{:>8}{:>8}{:>7}".format
+    of_errors = "median error", "p90 error", "within 2x", "too early"
+    print(row("real wait", "cases", "coverage", *of_errors, "bounded", "before", "inside", "after"))
     for label, group in groups.items():
         if group:
-            print(row(label, *error_figures(group)))
+            print(row(label, *error_figures(group), *range_figures(group)))
 
 
 def error_figures(group: Sequence[Case]) -> list[str]:
@@ -123,6 +137,14 @@ def error_figures(group: Sequence[Case]) -> list[str]:
         f"{sum(case.is_within_a_factor_of_two for case in group) / len(group):.0%}",
         f"{sum(error < 0 for error in errors) / len(group):.0%}",
     ]
+
+
+def range_figures(group: Sequence[Case]) -> list[str]:
+    """How many ranges have a latest start, and where the real start fell."""
+    bounded = sum(case.latest_s is not None for case in group)
+    before = sum(case.is_before_the_range for case in group)
+    after = sum(case.is_after_the_range for case in group)
+    return [f"{count / len(group):.0%}" for count in (bounded, before, len(group) - before - after, after)]
 
 
 def main() -> None:
@@ -142,7 +164,7 @@ def main() -> None:
         sys.exit("No job had to wait, so there is nothing to forecast.")
     queues = [len(sample.snapshot.waiting) for sample in samples]
     print(f"{len(samples)} snapshots, with {median(queues):.0f} jobs waiting at the median")
-    print_errors("The forecast", samples, lambda snapshot: forecast(snapshot).starts)
+    print_errors("The forecast", samples, forecast)
     print_errors("Naive (as long again as it has waited)", samples, as_long_again)
 
 

@@ -28,12 +28,12 @@ from django.test import Client  # noqa: E402
 from django.test.utils import setup_test_environment  # noqa: E402
 from django.utils import timezone  # noqa: E402
 
-from gpuportal.core.durations import DAY  # noqa: E402
+from gpuportal.core.lib.durations import DAY  # noqa: E402
 from gpuportal.core.models import User  # noqa: E402
 from metrics.models import RunActivity  # noqa: E402
 from metrics.pyramid.totals import roll_up  # noqa: E402
 from scheduling.models import Run  # noqa: E402
-from scheduling.services.schedules import load_schedule  # noqa: E402
+from scheduling.services.past.schedules import load_schedule  # noqa: E402
 from scheduling.simulator.workload import SimulatedRun, Workload, WorkloadJob  # noqa: E402
 
 NODES, PROJECTS, DAYS, REPEATS = 128, 60, 366, 7

@@ -36,7 +36,7 @@ from django.db.models import Sum  # noqa: E402
 
 from budgets.models import FundedInterval  # noqa: E402
 from gpuportal.core import clock  # noqa: E402
-from gpuportal.core.machine_tokens import create_machine_token  # noqa: E402
+from gpuportal.core.services.machine_tokens import create_machine_token  # noqa: E402
 from metrics import tasks  # noqa: E402
 from metrics.collector.batch import SAMPLE_EVERY_S, SAMPLES_A_POST, Batch, GpuSample, Process, Sample  # noqa: E402
 from metrics.models import Feed, NodeHour, NodeSample, RunActivity  # noqa: E402
@@ -106,7 +106,7 @@ def fill_cluster(lab: Lab, size: int) -> None:
     FundedInterval.objects.bulk_create(
         FundedInterval(run_id=run.pk, starts_at=began, slice_ends_at=began, **payer, **terms) for run in runs
     )
-    Cluster.objects.update(backend=Cluster.Backend.SLURM)
+    Cluster.objects.update(backend="slurm")
     query("ANALYZE")
 
 
@@ -208,7 +208,7 @@ def measure(lab: Lab, size: int) -> None:
     fill_cluster(lab, size)
     _, secret = create_machine_token(actor=lab.director, name="nodes", scope="collect")
     database = urlsplit(os.environ["DATABASE_URL"])._replace(path=connection.settings_dict["NAME"]).geturl()
-    gunicorn = ["-m", "gunicorn", "--config", "python:gpuportal.embedded.gunicorn_config"]
+    gunicorn = ["-m", "gunicorn", "--config", "python:gpuportal.server.gunicorn_config"]
     environment = {"DATABASE_URL": database, "DJANGO_SETTINGS_MODULE": "gpuportal.settings"}
     environment["GPUPORTAL_REQUESTS_A_SECOND"] = "1000000"  # all nodes post from one address here
     with server(*gunicorn, "--bind", "127.0.0.1:{port}", "gpuportal.wsgi", **environment) as (web, port):
@@ -240,7 +240,7 @@ def main() -> None:
     cluster = FakeCluster()
     cluster.nodes = {name: node(name) for name in NODES}
     try:
-        with patch("scheduling.connections.LocalBackend", lambda **options: cluster):
+        with patch("scheduling.backends.local.kind.LocalBackend", lambda **options: cluster):
             measure(Lab(cluster), int(sys.argv[1]) if sys.argv[1:] else 2)
     finally:
         connection.creation.destroy_test_db(original_name, verbosity=0)

@@ -1,6 +1,7 @@
 """Writes a changed copy of a workload, to see how the planner does on what it was not tuned for.
 
     python benchmarks/vary_workload.py SOURCE_DIR NEW_DIR [--supply 0.5] [--gpus-per-node 4] [--nest]
+        [--never-save 0.5] [--redraw ACCOUNT] [--seed 1]
 
 Jobs that no longer fit in the cluster are left out.
 """
@@ -11,6 +12,9 @@ import json
 import math
 import random
 from pathlib import Path
+
+HOUR, DAY = 3600, 86400
+ROUND_LIMITS = (HOUR, 4 * HOUR, 8 * HOUR, DAY, 2 * DAY, 3 * DAY, 7 * DAY, 14 * DAY, 30 * DAY, 366 * DAY)
 
 
 def read(path: Path) -> list[dict[str, str]]:
@@ -25,6 +29,26 @@ def write(path: Path, rows: list[dict[str, str]]) -> None:
         writer.writerows(rows)
 
 
+def stop_saving(jobs: list[dict[str, str]], share: float, chance: random.Random) -> None:
+    """This share of the people never save. Each funded job's limit is the next round one above its length."""
+    people = sorted({job["user"] for job in jobs})
+    unprepared = set(chance.sample(people, round(share * len(people))))
+    for job in jobs:
+        is_funded = job["slice_s"] != "0"
+        limit_s = next(limit for limit in ROUND_LIMITS if limit > int(job["duration_s"]))
+        job["limit_s"] = str(limit_s) if is_funded else ""
+        job["saves"] = "never" if is_funded and job["user"] in unprepared else "notice"
+
+
+def redraw(jobs: list[dict[str, str]], chance: random.Random) -> None:
+    """The jobs swap sizes and lengths, and each arrives up to 12 hours earlier or later."""
+    for column in ("gpus", "duration_s"):
+        for job, value in zip(jobs, chance.sample([job[column] for job in jobs], len(jobs)), strict=True):
+            job[column] = value
+    for job in jobs:
+        job["submit_s"] = str(max(0, int(job["submit_s"]) + chance.randint(-12 * HOUR, 12 * HOUR)))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("source", type=Path)
@@ -32,9 +56,12 @@ def main() -> None:
     parser.add_argument("--supply", type=float, default=1, help="scales the cluster and every weight")
     parser.add_argument("--gpus-per-node", type=int, default=8)
     parser.add_argument("--nest", action="store_true", help="puts the accounts under two more levels")
+    parser.add_argument("--never-save", type=float, metavar="SHARE", help="of the people, from 0 to 1")
+    parser.add_argument("--redraw", metavar="ACCOUNT", help="draws this account's jobs anew")
+    parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
 
-    chance = random.Random(0)
+    chance = random.Random(options.seed)
     cluster = json.loads((options.source / "cluster.json").read_text())
     gpus = cluster["nodes"] * cluster["gpus_per_node"] * options.supply
     cluster |= {"nodes": math.ceil(gpus / options.gpus_per_node), "gpus_per_node": options.gpus_per_node}
@@ -46,6 +73,10 @@ def main() -> None:
         budget |= {"account": above + budget["account"], "gpus": str(float(budget["gpus"]) * options.supply)}
 
     jobs = [job for job in read(options.source / "jobs.csv") if int(job["gpus"]) <= gpus]
+    if options.redraw:
+        redraw([job for job in jobs if job["account"] == options.redraw], chance)
+    if options.never_save is not None:
+        stop_saving(jobs, options.never_save, chance)
     for job in jobs:
         job["account"] = paths[job["account"]]
 

@@ -1,19 +1,33 @@
 import signal
 import time
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
 from rest_framework.test import APIClient
 
 from budgets import locking
-from gpuportal.core.tokens import create_token
-from scheduling.verifying import differences_in
+from budgets.accounting import midnights
+from gpuportal.core.services.tokens import create_token
+from scheduling.backends.registry import KINDS
+from scheduling.monitoring.reconciliation import differences_in
 from tests.fake_cluster import FakeCluster
-from tests.lab import MORNING, Lab
+from tests.lab import MORNING
+from tests.lab_copies import copy_of_the_lab
 
 pytest_plugins = ["tests.backends.nvml_stand_in"]
 
-ON_REQUEST = ("accessibility", "slurm", "kubernetes", "torch", "install", "faults")
+ON_REQUEST = (
+    "live",
+    "browser",
+    "exhaustive",
+    "accessibility",
+    "slurm",
+    "kubernetes",
+    "torch",
+    "install",
+    "faults",
+)
 
 
 def pytest_addoption(parser):
@@ -29,7 +43,7 @@ def pytest_configure():
 
 
 def pytest_collection_modifyitems(config, items):
-    """Tests that need more than Python run only if -m names them, and then they fail without it."""
+    """Slow tests run only if -m names them. They then fail if a program that they need is missing."""
     unwanted = {marker for marker in ON_REQUEST if marker not in config.getoption("markexpr")}
     left_out = [item for item in items if unwanted & {marker.name for marker in item.iter_markers()}]
     config.hook.pytest_deselected(items=left_out)
@@ -40,19 +54,21 @@ def pytest_collection_modifyitems(config, items):
 def cluster(monkeypatch):
     """Stands in for every cluster's backend."""
     fake = FakeCluster()
-    for backend in ("LocalBackend", "SlurmBackend", "KubernetesBackend"):
-        monkeypatch.setattr(f"scheduling.connections.{backend}", lambda **options: fake)
+    for name, kind in KINDS.items():
+        monkeypatch.setitem(KINDS, name, replace(kind, connect=lambda *_: fake))
     return fake
 
 
 @pytest.fixture
 def lab(db, cluster, time_machine, monkeypatch):
     time_machine.move_to(MORNING, tick=False)
-    lab = Lab(cluster, time_machine)
+    lab = copy_of_the_lab(cluster, time_machine)
     monkeypatch.setattr("scheduling.dispatcher.clock_steps.uptime_s", lambda: time.time() - lab.booted_at)
     yield lab
     # Whatever a test did, the books must still add up.
-    assert list(differences_in(lab.pool)) == []
+    differences = list(differences_in(lab.pool))
+    midnights.forget()
+    assert differences == []
 
 
 @pytest.fixture

@@ -3,12 +3,13 @@
 from dataclasses import replace
 
 from gpuportal.core import clock
+from scheduling.backends.log_text import as_chunk
 from scheduling.backends.protocol import (
     BackendError,
+    FilesReport,
     Finding,
     GpuReport,
     LaunchRefused,
-    LogChunk,
     NodeReport,
     Observation,
     OutsideReport,
@@ -48,6 +49,8 @@ class FakeCluster:
         self.held, self.requeued, self.withdrawn, self.refusals = [], [], [], {}
         self.noted_holds = {}
         self.log = ""
+        # Bytes in the folders of jobs, by their keys. And the keys of runs whose logs are removed.
+        self.folders, self.removed_logs = {}, []
         self.is_down = False
         self.refusal = None
         self.broken_nodes = set()
@@ -97,7 +100,8 @@ class FakeCluster:
     def stop(self, notice):
         self._answer()
         self.reports.setdefault(notice.run.key, RunReport(RunState.FAILED_TO_START, clock.now()))
-        self.notices.setdefault(notice.run.key, notice)
+        first = self.notices.setdefault(notice.run.key, notice)
+        self.notices[notice.run.key] = replace(first, kill_at=min(first.kill_at, notice.kill_at))
 
     def clean_up(self, run):
         self._answer()
@@ -111,7 +115,22 @@ class FakeCluster:
 
     def read_log(self, run, *, rank=0, start=None, limit=65536):
         self._answer()
-        return LogChunk(self.log[start or 0 :], start or 0, len(self.log))
+        return as_chunk(self.log.encode()[start or 0 :], offset=start or 0, asked_start=start)
+
+    def remove_logs(self, runs):
+        self._answer()
+        self.removed_logs += [run.key for run in runs]
+        return {run.key: FilesReport() for run in runs}
+
+    def measure_folders(self, runs, *, image=""):
+        self._answer()
+        return {run.key: FilesReport(self.folders.get(run.job_key, 0)) for run in runs}
+
+    def delete_folders(self, runs, *, image=""):
+        self._answer()
+        for run in runs:
+            self.folders.pop(run.job_key, None)
+        return {run.key: FilesReport() for run in runs}
 
     # The gatekeeper protocol
 
@@ -133,10 +152,14 @@ class FakeCluster:
     # What a test makes happen
 
     def exit(self, job, code=0, **details):
+        """Unless told otherwise, a job that has had its notice has saved on it."""
         key = job.runs.latest("number").key
-        self.reports[key] = RunReport(
-            RunState.EXITED, clock.now(), code, noticed=key in self.notices, **details
-        )
+        noticed = key in self.notices
+        details = {"noticed": noticed, "felt_signal": noticed, "saved": noticed} | details
+        self.reports[key] = RunReport(RunState.EXITED, clock.now(), code, **details)
+
+    def save(self, job):
+        self.reports[job.runs.latest("number").key] = RunReport(RunState.RUNNING, saved=True)
 
     def lose(self, job):
         self.reports[job.runs.latest("number").key] = RunReport(

@@ -14,12 +14,12 @@ from datetime import UTC, datetime, timedelta
 from django.db.models import Sum
 from django.utils import timezone
 
+from budgets.accounting.periods import Period
 from budgets.models import LedgerEntry
-from budgets.periods import Period
 from budgets.services import accounts, allocations, requests
-from gpuportal.core import people
-from gpuportal.core.durations import parse_duration
+from gpuportal.core.lib.durations import parse_duration
 from gpuportal.core.models import User
+from gpuportal.core.services import people
 from scheduling.dispatcher import dispatch
 from scheduling.services import clusters, jobs, pools
 
@@ -112,7 +112,12 @@ class Lab:
         project = options.pop("project", None) or user.memberships.get(account__is_project=True).account
         options = {"command": "train"} | options
         return jobs.submit_job(
-            actor=user, project=project, pool=self.pool, gpus=gpus, slice_s=parse_duration(slice), **options
+            actor=user,
+            project=project,
+            pool=self.pool,
+            gpus=gpus,
+            slice_s=slice and parse_duration(slice),
+            **options,
         )
 
     def start(self, user, gpus=1, slice="1h", **options):

@@ -5,12 +5,33 @@ import email.policy
 import json
 import socket
 import threading
+from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from ipaddress import ip_address
 
 import pytest
 from aiosmtpd.controller import Controller
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
 
-from gpuportal.core import delivery, notifications
+from gpuportal.core.services import delivery, notifications
+
+
+def loopback_certificate(folder):
+    """The path of a file with a self-signed certificate for 127.0.0.1, and its key."""
+    key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=tests")
+    draft = x509.CertificateBuilder().subject_name(name).issuer_name(name).public_key(key.public_key())
+    draft = draft.serial_number(1).not_valid_before(datetime(2020, 1, 1, tzinfo=UTC))
+    draft = draft.not_valid_after(datetime(2120, 1, 1, tzinfo=UTC))
+    host = x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))])
+    certificate, pem = (
+        draft.add_extension(host, critical=False).sign(key, hashes.SHA256()),
+        serialization.Encoding.PEM,
+    )
+    secret = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    (path := folder / "loopback.pem").write_bytes(certificate.public_bytes(pem) + secret)
+    return str(path)
 
 
 class Mailbox:

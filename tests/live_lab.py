@@ -8,8 +8,8 @@ from tests.waiting import wait_for
 
 SET_UP = """
 import json
-from gpuportal.core import people
-from gpuportal.core.tokens import create_token
+from gpuportal.core.services import people
+from gpuportal.core.services.tokens import create_token
 from tests.lab import Lab
 
 lab = Lab(backend={backend!r}, options={options!r})
@@ -29,16 +29,13 @@ class CallFailed(Exception):
     pass
 
 
-class LiveLab:
-    """chat and vision each have half of the pool. alice's Unix account is daemon, and bob's is games."""
+class LabApi:
+    """`tokens` are those of director, alice and bob."""
 
-    def __init__(self, portal, backend, options, **settings):
+    def __init__(self, portal, tokens):
         self.portal = portal
-        set_up = SET_UP.format(backend=backend, options=options, settings=settings)
-        printed = portal.manage("shell", "--command", set_up)
-        self._tokens = json.loads(printed.splitlines()[-1])
+        self._tokens = tokens
         self._client = httpx2.Client(base_url=f"{portal.url}/api/v1/", trust_env=False, timeout=30)
-        self.gpus = self.get("pools/h100/")["gpus"]
 
     def environment_of(self, username):
         """For the `gpuportal` command."""
@@ -71,3 +68,13 @@ class LiveLab:
         if not response.is_success:
             raise CallFailed(response.text)
         return response.json()
+
+
+class LiveLab(LabApi):
+    """chat and vision each have half of the pool. alice's Unix account is daemon, and bob's is games."""
+
+    def __init__(self, portal, backend, options, **settings):
+        set_up = SET_UP.format(backend=backend, options=options, settings=settings)
+        printed = portal.manage("shell", "--command", set_up)
+        super().__init__(portal, json.loads(printed.splitlines()[-1]))
+        self.gpus = self.get("pools/h100/")["gpus"]

@@ -39,11 +39,16 @@ PARTS = {
 class PortalProcess:
     """`manage.py up`. Leaving the block stops it, kills its jobs and removes all that it stored."""
 
-    def __init__(self, *, demo=False, environment=None, python=sys.executable, data_dir=None):
+    def __init__(
+        self, *, demo=False, environment=None, python=sys.executable, data_dir=None, source=ROOT, started=True
+    ):
+        # The checkout that it runs from, which may be changed between starts.
+        self.source = source
         self.demo = demo
         self.port = 0
         self.process = None
         self._python = python
+        self._started = started
         self._given_data_dir = data_dir
         self._extra_environment = environment or {}
 
@@ -52,6 +57,7 @@ class PortalProcess:
             self._scratch = Path(tempfile.mkdtemp(prefix="gpuportal-test-"))
             self._scratch.chmod(0o755)  # for the other Unix users of isolated mode
             cleanup.callback(shutil.rmtree, self._scratch)
+            (self._scratch / "output").touch()
             data_dir = self._given_data_dir or self._scratch / "data"
             self.data_dir = data_dir / "demo" if self.demo else data_dir
             self.environment = {**_inherited_environment(), "GPUPORTAL_DATA_DIR": str(data_dir)}
@@ -63,7 +69,8 @@ class PortalProcess:
             cleanup.callback(kill_runs, self.data_dir / "local")
             cleanup.callback(self._print_output)
             cleanup.callback(self.stop)
-            self.start()
+            if self._started:
+                self.start()
             self._cleanup = cleanup.pop_all()
         return self
 
@@ -81,7 +88,7 @@ class PortalProcess:
 
     def start(self):
         """Return once it has printed its address, which it does when /healthz answers 200."""
-        command = [self._python, ROOT / "manage.py", "up", "--port", str(self.port)]
+        command = [self._python, self.source / "manage.py", "up", "--port", str(self.port)]
         with (self._scratch / "output").open("a") as output:
             already_printed = len(self.output)
             self.process = subprocess.Popen(
@@ -120,7 +127,7 @@ class PortalProcess:
             environment |= {"GPUPORTAL_DEMO": "1"}
             for name in ("DATABASE_URL", "REDIS_URL"):
                 environment.pop(name, None)
-        command = [self._python, ROOT / "manage.py", *arguments]
+        command = [self._python, self.source / "manage.py", *arguments]
         result = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
         assert result.returncode == 0, result.stdout + result.stderr
         return result.stdout

@@ -14,7 +14,7 @@ from metrics.pyramid.totals import roll_up
 from metrics.telemetry.readings import latest_readings
 from scheduling.gpu_map.holds import runs_at
 from scheduling.gpu_map.moments import Moment
-from scheduling.gpu_map.rows import read_rows, seats_of
+from scheduling.gpu_map.rows import read_rows, slots_of
 from scheduling.models import Holding, Job, Node, Run
 from tests.lab import charged
 
@@ -35,10 +35,10 @@ def test_the_demo_is_a_whole_lab_and_seeding_it_again_changes_nothing(settings, 
     assert sum(charged(allocation) for allocation in Allocation.objects.all()) == from_intervals
 
     a_week_ago = Moment.of(clock.now() - timedelta(days=7))
-    seats = [seat for seat in seats_of(read_rows(Node.objects.all(), a_week_ago)) if seat.hold]
-    assert len(seats) == sum(run.job.gpus for run in runs_at(a_week_ago)) > 16
+    slots = [slot for slot in slots_of(read_rows(Node.objects.all(), a_week_ago)) if slot.hold]
+    assert len(slots) == sum(run.job.gpus for run in runs_at(a_week_ago)) > 16
     assert Holding.objects.count() == sum(Run.objects.values_list("job__gpus", flat=True))
-    busy_then = latest_readings([seat.gpu_id for seat in seats], at=a_week_ago.at)
+    busy_then = latest_readings([slot.gpu_id for slot in slots], at=a_week_ago.at)
     assert any(reading.utilization and not reading.is_stale(a_week_ago.at) for reading in busy_then.values())
 
     roll_up(Pool.objects.get())

@@ -84,10 +84,12 @@ def test_the_page_shows_the_work_at_risk_since_the_last_report(lab, client, brow
 
     client.logout()
     assert client.post(url.replace("/saved/", "/saved/x")).status_code == 403
+    assert client.get(url).json() == {"saved": False}
     assert client.post(url).status_code == 204
+    assert client.get(url).json() == {"saved": True}
     lab.wait("15m")
 
-    assert "<dd>15m, or 1 GPU-hours" in browse(lab.bob).get(running.get_absolute_url()).text
+    assert "<dd>15m, or 1 GPU-hour<" in browse(lab.bob).get(running.get_absolute_url()).text
     assert (
         api(lab.bob).get(f"/api/v1/jobs/{running.pk}/runs/").data["results"][0]["at_risk_gpu_seconds"] == 3600
     )

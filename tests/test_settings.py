@@ -2,6 +2,7 @@ import json
 import os
 import re
 import socket
+import ssl
 import subprocess
 import sys
 
@@ -11,7 +12,9 @@ from aiosmtpd.handlers import Sink
 from django.core.management import call_command
 
 from gpuportal import environment
-from scheduling import health
+from gpuportal.manual.reference import fill_in
+from scheduling.monitoring import health
+from tests.listeners import Mailbox, loopback_certificate
 from tests.portal_process import ROOT
 
 
@@ -57,7 +60,7 @@ def test_a_wrong_setting_stops_the_start_by_name_and_is_not_quoted(gpuportal, na
 
 
 def test_the_manuals_table_has_every_setting_and_no_other():
-    listed = re.findall(r"^\| `([A-Z_]+)` \|", (ROOT / "docs" / "settings.md").read_text(), re.MULTILINE)
+    listed = re.findall(r"^\| `([A-Z_]+)` \|", fill_in("{{ settings }}"), re.MULTILINE)
     assert sorted(listed) == sorted(environment.names_read)
 
 
@@ -68,6 +71,35 @@ def test_the_manuals_table_has_every_setting_and_no_other():
 def test_the_deployment_check_is_clean_unless_plain_http_leaves_the_machine(gpuportal, url, is_clean):
     result = gpuportal("manage", "check", "--deploy", "--fail-level", "WARNING", GPUPORTAL_URL=url)
     assert (result.returncode == 0) == is_clean, result.stderr
+
+
+@pytest.mark.parametrize(
+    ("asked", "header"),
+    [("", "max-age=31536000"), ("preload", "max-age=31536000; includeSubDomains; preload")],
+)
+def test_hsts_covers_only_the_portals_own_host_unless_asked(gpuportal, asked, header):
+    script = "from django.test import Client\n"
+    script += "answer = Client().get('/static/logo.svg', secure=True, HTTP_HOST='localhost')\n"
+    script += "print(answer['Strict-Transport-Security'])"
+    result = gpuportal(
+        "manage", "shell", "-c", script, GPUPORTAL_URL="https://localhost", GPUPORTAL_HSTS=asked
+    )
+    assert result.stdout.splitlines()[-1:] == [header], result.stderr
+
+
+def test_smtps_speaks_tls_at_once(gpuportal, tmp_path):
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    context.load_cert_chain(trusted := loopback_certificate(tmp_path))
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        host, port = probe.getsockname()
+    server = Controller(box := Mailbox(), hostname=host, port=port, ssl_context=context)
+    server.start()
+    try:
+        url = f"smtps://{host}:{port}"
+        result = gpuportal("manage", "sendtestemail", "me@example.org", EMAIL_URL=url, SSL_CERT_FILE=trusted)
+    finally:
+        server.stop()
+    assert [mail["To"] for mail in box.mails] == ["me@example.org"], result.stderr
 
 
 def test_the_doctor_names_each_thing_that_is_wrong(gpuportal, closed_port):

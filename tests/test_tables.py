@@ -1,10 +1,13 @@
 import io
+import zipfile
 from decimal import Decimal
 
 import pytest
 
+from gpuportal.core.lib.tables import InputError, read_sheet, read_table, read_text
 from gpuportal.limits import MIB
-from gpuportal.tables import InputError, read_table, read_text
+from tests.limits.memory import memory_cap
+from tests.workbooks import workbook
 
 
 def rows(text, **options):
@@ -72,9 +75,58 @@ def test_a_bad_table_is_refused_with_its_line_and_cause(text, message):
         rows(text)
 
 
-def test_another_encoding_is_refused_with_the_line():
-    with pytest.raises(InputError, match="line 2: this is not UTF-8"):
-        read_text(io.BytesIO("team\nZürich\n".encode("latin-1")), "teams.csv", most_megabytes=1)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("team", ["Zürich", "é", "€5", "ÉÈÊ", "l\u2019été"])
+def test_text_reads_the_same_in_each_encoding_that_a_spreadsheet_saves(team, encoding):
+    text = f"team,gpu_hours\r\n{team},8\r\n"
+    assert read_text(io.BytesIO(text.encode(encoding)), "teams.csv", most_megabytes=1) == text
+
+
+def sheet_rows(content):
+    text = read_sheet(io.BytesIO(content), "teams.xlsx", ["team", "gpu_hours"], most_megabytes=1)
+    return list(read_table(text, "teams.xlsx", ["team", "gpu_hours"], most_rows=5))
+
+
+def test_a_workbook_is_read_from_the_sheet_that_has_the_columns():
+    table = [["Title"], [], ["Team", "GPU hours", "note"], ["Zürich", 1.234, "two\nlines"], [2027, 1234]]
+    found = sheet_rows(workbook([["Read me first"]], table))
+    assert [(row.line, row.text("team"), row.number("gpu_hours", least=0, most=10**7)) for row in found] == [
+        (4, "Zürich", Decimal("1.234")),
+        (5, "2027", 1234),
+    ]
+
+
+def with_sheet_xml(change, method=zipfile.ZIP_DEFLATED):
+    packed = io.BytesIO()
+    with (
+        zipfile.ZipFile(io.BytesIO(workbook([["team"]]))) as old,
+        zipfile.ZipFile(packed, "w", method) as new,
+    ):
+        for name in old.namelist():
+            new.writestr(name, change(old.read(name)) if "sheet1" in name else old.read(name))
+    return packed.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda xml: xml + b" " * 9 * MIB, "unpacked, it is larger than the limit of 8 MiB"),
+        (lambda xml: xml.replace(b"</row>", b"<c/>" * 400_000 + b"</row>"), "limit of 400,000 XML tags"),
+        (lambda xml: xml.replace(b'<row r="1"', b'<row r="999999999"'), "goes on past row 20,000"),
+        (lambda xml: b'<!DOCTYPE w [<!ENTITY a "a">]>' + xml, "not an .xlsx workbook that can be read"),
+        (lambda xml: xml[:-40], "not an .xlsx workbook that can be read"),
+    ],
+    ids=["bytes", "tags", "rows", "entities", "damaged"],
+)
+def test_a_workbook_that_unpacks_to_too_much_is_refused_in_little_memory(change, cause):
+    content = with_sheet_xml(change)
+    with memory_cap(6), pytest.raises(InputError, match=cause):
+        sheet_rows(content)
+
+
+def test_a_workbook_is_not_unpacked_by_a_method_without_a_bound():
+    with pytest.raises(InputError, match="Save it as CSV"):
+        sheet_rows(with_sheet_xml(lambda xml: xml, zipfile.ZIP_BZIP2))
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Measures the portal under load. docs/figures.md has the method and the results.
+"""Measures the portal under load. docs/reference/figures.md has the method and the results.
 
     DATABASE_URL=postgres://... REDIS_URL=redis://... python -m benchmarks.load
 

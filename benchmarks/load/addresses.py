@@ -96,6 +96,7 @@ def _subjects() -> dict[str, dict[str, object]]:
         "ended": person.jobs.filter(state=Job.State.FINISHED).latest("id").pk,
     }
     return {
+        "manual-page": {"": "glossary.md"},
         "jobs": jobs,
         "accounts": {label: account.pk for label, account in accounts.items()},
         "allocations": {

@@ -11,10 +11,10 @@ class StandIns(AppConfig):
     name = "benchmarks.load"
 
     def ready(self) -> None:
-        from scheduling import connections
+        from scheduling.backends.local import kind
 
         from .backend import StandInBackend
 
-        connections.LocalBackend = StandInBackend
+        kind.LocalBackend = StandInBackend
         if offset_s := os.environ.get("LOAD_CLOCK_OFFSET_S"):
             time_machine.travel(time.time() + float(offset_s)).start()

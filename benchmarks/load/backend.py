@@ -5,7 +5,7 @@ from functools import cache
 from zlib import crc32
 
 from gpuportal.core import clock
-from gpuportal.core.durations import HOUR
+from gpuportal.core.lib.durations import HOUR
 from scheduling.backends.protocol import LogChunk, Observation, RunReport, RunState
 from tests.fake_cluster import FakeCluster, node
 
@@ -28,6 +28,7 @@ def _nodes(count: int):
 class StandInBackend(FakeCluster):
     def __init__(self, *, virtual_nodes: int, **options: object) -> None:
         self._nodes, self.is_down = _nodes(virtual_nodes), False
+        self.folders, self.removed_logs = {}, []
 
     def observe(self, runs, *, since=None):
         now = clock.now()

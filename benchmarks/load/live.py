@@ -20,7 +20,7 @@ from django.urls import reverse
 
 from budgets.models import Allocation
 from gpuportal.core.models import User
-from gpuportal.core.refresh_pace import HEADER
+from gpuportal.core.web.refresh_pace import HEADER
 from scheduling.models import Job
 
 from .lab.size import NOW, Size

@@ -14,8 +14,8 @@ from django.db import connections, transaction
 from django.db.backends.postgresql.base import DatabaseWrapper
 from django.test import Client
 
-from gpuportal.core.machine_tokens import create_machine_token
-from gpuportal.core.tokens import create_token
+from gpuportal.core.services.machine_tokens import create_machine_token
+from gpuportal.core.services.tokens import create_token
 
 from . import databases
 from .addresses import addresses

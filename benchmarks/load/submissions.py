@@ -9,7 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 
 from budgets.models import Membership
-from gpuportal.core.tokens import create_token
+from gpuportal.core.services.tokens import create_token
 from scheduling.models import Job
 
 from .lab.building import JOB_SIZES

@@ -10,20 +10,21 @@ from django.db.models.functions import Concat
 from django.urls import reverse
 
 from budgets.models import Account
-from budgets.services import accounts, allocations, decisions, requests
+from budgets.services import accounts, allocations, decisions, loans, requests
 from budgets.services.groups import add_group_rule
 from budgets.services.outcomes import record_outcome
 from budgets.services.rollover import preview_rollover
-from gpuportal.core import notifications, people
-from gpuportal.core.machine_tokens import create_machine_token
 from gpuportal.core.models import Delivery, KeyedCall, SiteSettings, User
-from gpuportal.core.tokens import create_token
+from gpuportal.core.services import notifications, people
+from gpuportal.core.services.machine_tokens import create_machine_token
+from gpuportal.core.services.tokens import create_token
 from metrics.parking.exemptions import ask_for_exemption
 from metrics.pyramid.weekly import subscribe
 from metrics.telemetry.exporters import set_exporter
-from metrics.what_if import start_what_if
+from metrics.what_if.replays import start_what_if
 from scheduling.models import Gpu, Node
-from scheduling.services import clusters, jobs, maintenance, nodes
+from scheduling.services import clusters, jobs, runs, secrets
+from scheduling.services.repairs import maintenance, nodes
 from scheduling.services.saves import report_url
 from scheduling.services.sweeps import submit_sweep
 from tests.fake_cluster import node, outside_work
@@ -111,6 +112,8 @@ class Scene:
         lab.fund(lab.speech, 1)
         allocation = lab.fund(lab.chat, 5)
         allocations.cut_allocation(actor=lab.manager, allocation=allocation, weight=4, reason=HOSTILE)
+        loan = {"weight": 1, "period": days(2), "reason": HOSTILE}
+        loans.lend(actor=lab.manager, allocation=allocation, to=lab.speech, **loan)
         asked = lab.ask(lab.alice, lab.chat, purpose=HOSTILE)
         requests.comment(actor=lab.manager, request=asked, text=HOSTILE)
         refused = lab.ask(lab.bob, self.hostile, purpose=HOSTILE)
@@ -141,15 +144,21 @@ class Scene:
         lab.start(lab.bob, project=self.hostile, name=HOSTILE)
         lab.sleep("10m")
         cluster.exit(ended, 1, error=HOSTILE)
+        unclear = lab.start(lab.alice, **PROGRAM)
+        runs.drill(actor=lab.alice, job=unclear)
+        lab.dispatch()
+        cluster.exit(unclear, saved=False, felt_signal=True)
         self.job = lab.start(lab.alice, 4, gpus_per_node=2, **PROGRAM)
         lab.wait("10m")
         held = jobs.hold_job(actor=lab.alice, job=lab.submit(lab.alice, **PROGRAM))
         terms = {"project": lab.chat, "pool": lab.pool, "gpus": 1, "slice_s": 600} | PROGRAM
+        secrets.store_secret(actor=lab.alice, name="HF_TOKEN", value=VALUE)
         return {
             "job": self.job,
             "save_key": report_url(self.job.runs.get()).split("/")[-2],
             "ended": ended,
             "held": held,
+            "unclear": unclear,
             "waiting": lab.submit(lab.alice, **PROGRAM),
             "sweep": submit_sweep(actor=lab.alice, variations=[{}], **terms),
             "exemption": ask_for_exemption(actor=lab.alice, job=held, length_s=3600, reason=HOSTILE),
@@ -190,6 +199,7 @@ class Scene:
         Delivery.objects.update(error=HOSTILE)
         KeyedCall.objects.create(user=lab.alice, key="once", answer=COMMAND)
         return {
+            "notification": lab.alice.notifications.latest("id"),
             "machine": create_machine_token(actor=lab.director, name=HOSTILE, scope="collect")[0],
             "rule": add_group_rule(actor=lab.director, group=HOSTILE, role="visitor"),
         }

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from gpuportal.core.delivery import deliver_due
+from gpuportal.core.services.delivery import deliver_due
 from metrics.pyramid.weekly import send_due
 
 from .scene import Scene
@@ -69,8 +69,8 @@ def test_no_search_or_filter_tells_what_a_job_runs(scene, api):
 @pytest.mark.parametrize(
     "query",
     [
-        "scheduling/job/?environment__icontains=a",
-        "scheduling/run/?job__environment__icontains=a",
+        "scheduling/job/?command__icontains=a",
+        "scheduling/run/?job__command__icontains=a",
         "core/user/?password__startswith=a",
         "core/delivery/?link__startswith=a",
     ],

@@ -2,11 +2,12 @@
 
 from copy import deepcopy
 
+import pytest
 from django.apps import apps
 from django.contrib import admin
 from django.urls import URLResolver, get_resolver, resolve, reverse
 
-from gpuportal.core.middleware import POLICY
+from gpuportal.core.web.middleware import POLICY
 
 from .markup import Page, formulas_in
 from .table import ADMIN_ACTIONS, ADMINISTRATORS, API, EVERYONE, PAGES, PUBLIC, SECRETS
@@ -83,6 +84,7 @@ def leave_out_the_frame(settings):
     settings.TEMPLATES = [engine]
 
 
+@pytest.mark.exhaustive
 def test_pages_and_their_fragments(scene, settings):
     inspector = Inspector(browsers(scene))
     inspector.try_all("get", reverse("notifications"), None, EVERYONE)
@@ -102,6 +104,7 @@ def test_pages_and_their_fragments(scene, settings):
     assert inspector.secrets_seen == {secret for secret, who in SECRETS.items() if who}
 
 
+@pytest.mark.exhaustive
 def test_the_api(scene):
     inspector = Inspector(programs(scene))
     read_only = {person.username: read_only_program(person) for person in scene.cast}
@@ -118,6 +121,7 @@ def test_the_api(scene):
     assert not inspector.problems, "\n".join(inspector.problems)
 
 
+@pytest.mark.exhaustive
 def test_the_admins_pages(scene, settings, monkeypatch):
     inspector = Inspector(browsers(scene))
     inspector.try_all("get", reverse("admin:index"), None, ADMINISTRATORS)

@@ -10,9 +10,9 @@ from django.db import connection, transaction
 from django.test import Client
 from rest_framework.test import APIClient
 
-from gpuportal.core.machine_tokens import Scope, create_machine_token
 from gpuportal.core.models import User
-from gpuportal.core.tokens import create_token
+from gpuportal.core.services.machine_tokens import Scope, create_machine_token
+from gpuportal.core.services.tokens import create_token
 
 # Looking may write these: a sign-in, and answers that are kept for the next reader.
 NOT_A_CHANGE = ("django_session", "scheduling_estimate", "metrics_runningtotal", "metrics_summing")

@@ -49,7 +49,7 @@ def test_a_call_that_failed_midway_is_not_carried_out_again(lab, api, monkeypatc
     client = api(lab.director)
     client.raise_request_exception = False
     with monkeypatch.context() as patch:
-        patch.setattr("budgets.api.allocations.allocation_response", None)
+        patch.setattr("gpuportal.api.allocations.allocation_response", None)
         failed = grant(client)
 
     assert (failed.status_code, failed.json()["error"]["code"]) == (500, "failed")

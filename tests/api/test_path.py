@@ -90,8 +90,11 @@ def test_a_quote_gives_the_cost_at_once_and_the_start_when_it_is_worked_out(lab,
         360_000,
         None,
     )
-    tasks.forecast_estimate(Estimate.objects.get().pk)
-    assert call(api(lab.bob), "post", "jobs/quote/", draft)["outlook"]["starts_at"] == "2027-03-01T09:00:00Z"
+    for estimate in Estimate.objects.all():
+        tasks.forecast_estimate(estimate.pk)
+    quote = call(api(lab.bob), "post", "jobs/quote/", draft)
+    ways = [(way["uninterrupted"], way["outlook"]["starts_at"]) for way in (quote, quote["other_way"])]
+    assert ways == [(False, "2027-03-01T09:00:00Z"), (True, "2027-03-01T09:00:00Z")]
     assert not Job.objects.exists()
 
 

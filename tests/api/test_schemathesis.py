@@ -14,7 +14,7 @@ from django.db import close_old_connections, transaction
 from schemathesis import GenerationMode
 
 from budgets.services import accounts
-from gpuportal.core.tokens import create_token
+from gpuportal.core.services.tokens import create_token
 from scheduling.models import Node
 from scheduling.services.sweeps import submit_sweep
 
@@ -59,6 +59,7 @@ def real_things(lab):
     return ids, fields
 
 
+@pytest.mark.exhaustive
 def test_no_call_gets_a_server_error(lab, application):
     ids, fields = real_things(lab)
     headers = {"Authorization": f"Bearer {create_token(actor=lab.director, name='fuzz')[1]}"}

@@ -66,9 +66,9 @@ class Harness:
         assert (report.state, report.exit_code) == (RunState.EXITED, 0), (report, self.log(key))
         return self.log(key)
 
-    def stop(self, key="run-1", *, signal="SIGTERM", grace_s=200):
+    def stop(self, key="run-1", *, signal="SIGTERM", grace_s=200, **more):
         kill_at = datetime.fromtimestamp(math.ceil(time.time() + grace_s), UTC)
-        self.backend.stop(Notice(self.ref(key), signal, kill_at))
+        self.backend.stop(Notice(self.ref(key), signal, kill_at, **more))
         return kill_at
 
     def report(self, key="run-1"):
@@ -76,6 +76,20 @@ class Harness:
 
     def log(self, key="run-1", rank=0):
         return self.backend.read_log(self.ref(key), rank=rank).text
+
+    def tidy(self, call, *keys):
+        """Ask until the backend is through with every run, and return their reports in order."""
+        left, reports = [self.ref(key) for key in keys or ["run-1"]], {}
+        more = {} if call == "remove_logs" else {"image": self.usual.get("image", "")}
+
+        def is_through():
+            reports.update(
+                getattr(self.backend, call)([run for run in left if run.key not in reports], **more)
+            )
+            return len(reports) == len(left)
+
+        wait_for(is_through)
+        return [reports[run.key] for run in left]
 
     def logged_pids(self, key="run-1"):
         return [int(word) for word in self.log(key).split() if word.isdigit()]

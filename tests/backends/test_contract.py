@@ -1,15 +1,22 @@
 """What every backend must do. tests/slurm and tests/kubernetes run these too, with their own `cluster`."""
 
 from concurrent.futures import ThreadPoolExecutor
+from shlex import quote
 
 import pytest
 
-from scheduling.backends.protocol import LogChunk, RunState
+from gpuportal import limits
+from scheduling.backends.protocol import FilesReport, LogChunk, RunState
 from tests.backends.harness import AWAIT_NOTICE, STAY
 
 WORK = "while [ $((steps += 1)) -lt 6000 ]; do sleep 0.05; done"
 COUNT_START = 'echo started >> "$GPUPORTAL_CHECKPOINT_DIR/starts"'
 SHOW_STARTS = 'cat "$GPUPORTAL_CHECKPOINT_DIR/starts" 2>/dev/null || true'
+
+# Programs of their own, below the shell that the portal starts. The signal follows the file closely.
+IGNORES = "sh -c " + quote(f"trap '' TERM; echo ready; {AWAIT_NOTICE}; sleep 1; echo complete")
+CATCHES = "sh -c " + quote(f"trap 'exit 0' TERM; echo ready; {WORK}")
+DIES = "sh -c " + quote(f"echo ready; {WORK}")
 
 
 @pytest.fixture(params=["shared", "isolated"])
@@ -61,7 +68,8 @@ def test_checkpoints_and_working_directory_carry_over_but_notice_and_done_do_not
     save = 'echo saved > "$GPUPORTAL_CHECKPOINT_DIR/state"; echo kept > here; touch "$GPUPORTAL_DONE_FILE"'
     cluster.start_until_ready(f"{save}; echo ready; {STAY}")
     cluster.stop(grace_s=0)
-    assert cluster.wait_for_end().wrote_done_file
+    report = cluster.wait_for_end()
+    assert (report.wrote_done_file, report.saved) == (True, True)
 
     resume = 'test ! -e "$GPUPORTAL_NOTICE_FILE" && cat "$GPUPORTAL_CHECKPOINT_DIR/state" here'
     assert cluster.output_of(resume, "run-2", run_number=2) == "saved\nkept\n"
@@ -97,12 +105,32 @@ def test_a_job_that_saves_and_exits_0_was_noticed_but_is_not_done(cluster):
     assert "saving" in cluster.log()
 
 
+@pytest.mark.parametrize(
+    ("command", "exit_code", "felt_signal"),
+    [
+        (IGNORES, 0, False),
+        (CATCHES, 0, True),
+        (DIES, 143, True),
+        (f"{IGNORES} && echo second", 143, True),
+    ],
+    ids=["ignores", "catches", "dies", "ignores, then more"],
+)
+def test_only_a_command_that_the_signal_left_alone_did_not_feel_it(cluster, command, exit_code, felt_signal):
+    cluster.start_until_ready(command)
+    cluster.stop()
+
+    report = cluster.wait_for_end()
+    assert (report.exit_code, report.noticed, report.felt_signal) == (exit_code, True, felt_signal)
+    assert report.saved is False
+    assert ("complete" in cluster.log(), "second" in cluster.log()) == (IGNORES in command, False)
+
+
 def test_the_notice_can_be_the_file_alone_which_holds_the_time_of_the_kill(cluster):
     cluster.start_until_ready(f'echo ready; {AWAIT_NOTICE}; cat "$GPUPORTAL_NOTICE_FILE"')
     kill_at = cluster.stop(signal="")
 
     report = cluster.wait_for_end()
-    assert (report.exit_code, report.noticed) == (0, True)
+    assert (report.exit_code, report.noticed, report.felt_signal) == (0, True, False)
     assert cluster.log() == f"ready\n{int(kill_at.timestamp())}\n"
 
 
@@ -174,3 +202,75 @@ def test_log_chunks_never_split_a_character(cluster):
         chunks.append(cluster.backend.read_log(cluster.ref(), start=chunks[-1].end, limit=7))
     assert "".join(chunk.text for chunk in chunks) == text
     assert cluster.backend.read_log(cluster.ref(), limit=6) == LogChunk("😀", 41, 45)
+
+
+def test_the_largest_command_and_variable_that_are_accepted_do_start(cluster):
+    command = "echo ${#BIG} #" + "語" * ((limits.ARGUMENT_BYTES - 14) // 3)
+    value = "x" * (limits.ARGUMENT_BYTES - len("BIG="))
+
+    assert cluster.output_of(command, environment={"BIG": value}) == f"{len(value)}\n"
+
+
+def test_a_run_that_the_dispatcher_does_not_know_is_outside_work_with_its_key(cluster):
+    cluster.start_until_ready(f"echo ready; {STAY}")
+
+    observation = cluster.backend.observe([])
+
+    [work] = [work for work in observation.outside if not work.ended_at]
+    assert (work.run_key, work.gpus, work.submission) == (cluster.ref().key, 1, None)
+    assert sum(bool(gpu.outside_holder) for node in observation.nodes for gpu in node.gpus) == 1
+    assert not [work for work in cluster.backend.observe([cluster.ref()]).outside if not work.ended_at]
+
+
+# What ended jobs leave
+
+MIB = 2**20
+SAVE_AND_WORK = (
+    f'head -c {2 * MIB} /dev/urandom >"$GPUPORTAL_CHECKPOINT_DIR/model"; '
+    f"head -c {MIB} /dev/urandom >.result; mkdir -p 'read only/inner' && touch 'read only/inner/file' && "
+    "chmod 555 'read only/inner' 'read only'; echo kept"
+)
+
+
+def mebibytes(reports):
+    assert [report.problem for report in reports] == [""] * len(reports)
+    return [round(report.size_bytes / MIB) for report in reports]
+
+
+def test_a_jobs_checkpoints_and_work_are_measured_and_deleted_and_nothing_else(cluster):
+    for job in ("first", "second"):
+        cluster.output_of(SAVE_AND_WORK, job, job_key=job)
+    cluster.output_of("true", "empty", job_key="empty")
+    cluster.ref("unknown", job_key="unknown")
+
+    measured = cluster.tidy("measure_folders", "first", "empty", "unknown", "second")
+    assert mebibytes(measured) == [3, 0, 0, 3]
+    assert measured[1] == FilesReport(size_bytes=0)
+    for _ in range(2):
+        assert cluster.tidy("delete_folders", "first", "unknown") == [FilesReport()] * 2
+
+    assert mebibytes(cluster.tidy("measure_folders", "first", "second")) == [0, 3]
+    assert cluster.log("first") == "kept\n"
+
+
+def test_what_a_link_points_to_is_neither_counted_nor_deleted(cluster):
+    cluster.output_of(SAVE_AND_WORK, "kept", job_key="kept")
+    link = 'cd "$GPUPORTAL_CHECKPOINT_DIR" && ln -s ../../kept/checkpoints there && [ -s there/model ]'
+    cluster.output_of(link, "linking", job_key="linking")
+
+    assert mebibytes(cluster.tidy("measure_folders", "linking")) == [0]
+    assert cluster.tidy("delete_folders", "linking") == [FilesReport()]
+    assert mebibytes(cluster.tidy("measure_folders", "kept")) == [3]
+
+
+def test_removing_logs_leaves_checkpoints_and_other_logs(cluster):
+    cluster.output_of(SAVE_AND_WORK, "old", job_key="old")
+    cluster.output_of("echo recent", "recent", job_key="recent")
+    for key in ("old", "recent"):
+        cluster.backend.clean_up(cluster.ref(key))
+
+    for _ in range(2):
+        assert cluster.tidy("remove_logs", "old", "unknown") == [FilesReport()] * 2
+
+    assert [cluster.log("old"), cluster.log("recent")] == ["", "recent\n"]
+    assert mebibytes(cluster.tidy("measure_folders", "old")) == [3]

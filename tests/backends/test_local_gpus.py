@@ -101,11 +101,13 @@ def test_outside_work_is_named(driver, machine):
     ]
 
 
-def test_a_runs_daemon_is_not_outside_work_even_if_nobody_asks_about_the_run(driver, machine):
+def test_a_runs_daemon_is_named_after_its_run_if_the_portal_does_not_know_that(driver, machine):
     machine.start_until_ready(f"(env -i setsid {STAY} & echo $!); echo ready; {STAY}")
     [driver.gpus[0].pid] = machine.logged_pids()
 
-    assert holders(machine) == ["", "", ""]
+    assert holders(machine) == [f"{getpass.getuser()} (run run-1)", "", ""]
+    [node] = machine.backend.observe([machine.ref()]).nodes
+    assert not any(gpu.outside_holder for gpu in node.gpus)
 
 
 def test_a_process_that_has_just_ended_is_not_outside_work(driver, machine):

@@ -69,7 +69,7 @@ def test_a_program_keeps_its_grace_and_its_workers_when_its_shell_dies_of_the_no
     assert shared.report().state == RunState.RUNNING
     may_finish.touch()
 
-    assert shared.wait_for_end().exit_code == 0
+    assert shared.wait_for_end().exit_code == 143
     assert shared.log().endswith("saved, loader alive\n")
 
 
@@ -193,6 +193,31 @@ def test_a_run_has_saved_only_if_its_checkpoint_folder_changed(shared):
     ]
 
     assert [report.saved for report in reports] == [False, True, False, True]
+
+
+def test_a_save_is_seen_while_the_run_is_alive(shared):
+    shared.start_until_ready(f'echo ready; {AWAIT_NOTICE}; touch "$GPUPORTAL_CHECKPOINT_DIR/step"; {STAY}')
+    wait_for(lambda: shared.report().saved is False)
+
+    shared.stop(signal="")
+
+    wait_for(lambda: shared.report().saved)
+    assert shared.report().state == RunState.RUNNING
+
+
+def test_what_an_older_supervisor_did_not_record_is_unknown(shared, data_dir):
+    shared.start_until_ready(f"echo ready; {STAY}")
+    wait_for(lambda: shared.report().state == RunState.RUNNING)
+    supervisor_of(data_dir).suspend()
+    run_file(data_dir, "heartbeat.json").write_text('{"at": 1e9, "noticed": true, "processes": []}')
+    assert (shared.report().noticed, shared.report().saved) == (True, None)
+
+    ended = {"state": "exited", "ended_at": 1e9, "exit_code": 0, "noticed": True, "saved": False}
+    run_file(data_dir, "outcome.json").write_text(json.dumps(ended))
+    assert (shared.report().exit_code, shared.report().felt_signal) == (0, None)
+
+    supervisor_of(data_dir).resume()
+    shared.stop(grace_s=0)
 
 
 def test_a_job_ignores_no_signal_that_python_does(shared):

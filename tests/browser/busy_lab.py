@@ -5,15 +5,17 @@ from datetime import timedelta
 from budgets.services.decisions import approve_request
 from budgets.services.groups import add_group_rule
 from budgets.services.outcomes import record_outcome
-from gpuportal.core import clock, people
-from gpuportal.core.machine_tokens import create_machine_token
-from gpuportal.core.tokens import create_token
+from gpuportal.core import clock
+from gpuportal.core.services import people
+from gpuportal.core.services.machine_tokens import create_machine_token
+from gpuportal.core.services.tokens import create_token
 from metrics.parking.exemptions import ask_for_exemption
 from metrics.pyramid.totals import roll_up
-from metrics.what_if import simulate, start_what_if
+from metrics.what_if.replays import simulate, start_what_if
 from scheduling.models import Gpu, Node
-from scheduling.services import jobs, nodes
-from scheduling.services.maintenance import plan_maintenance
+from scheduling.services import jobs
+from scheduling.services.repairs import nodes
+from scheduling.services.repairs.maintenance import plan_maintenance
 from tests.fake_cluster import node, outside_work
 from tests.telemetry.conftest import Collector
 

@@ -96,7 +96,7 @@ def test_a_request_goes_through_changes_approval_top_up_and_transfer(demo, page,
     expect(manager.get_by_role("heading", level=1)).to_contain_text("language/pretraining")
     expect(manager.get_by_role("row", name="Transfers")).to_contain_text("1,800,000")
 
-    follow(researcher, "News")
+    follow(researcher, "Notifications")
     expect(researcher.locator("main")).to_contain_text("moved 500 GPU-hours from language/reasoning")
 
 
@@ -119,3 +119,22 @@ def test_a_page_that_is_told_to_wait_skips_its_refreshes_until_then(demo, new_pa
     page.route(page.url, answer)
     expect(page.get_by_text("Refresh 2")).to_be_visible()
     assert asked_at[1] - asked_at[0] > 4.5
+
+
+def test_back_and_the_button_again_plans_one_window(page):
+    sign_in_as(page, "On-call")
+    page.goto("/repairs/")
+    planned = page.get_by_role("button", name="Call it off").count()
+    page.goto("/repairs/demo/maintenance/")
+    start = datetime.now(UTC) + timedelta(days=30)
+    for label, at in (("From", start), ("Until", start + timedelta(hours=1))):
+        page.get_by_label(label).fill(at.strftime("%Y-%m-%dT%H:%M"))
+    page.get_by_label("Reason").fill("New cables.")
+    press(page, "Plan it")
+
+    page.go_back()
+    expect(page.get_by_label("Reason")).to_have_value("New cables.")
+    press(page, "Plan it")
+
+    page.goto("/repairs/")
+    expect(page.get_by_role("button", name="Call it off")).to_have_count(planned + 1)

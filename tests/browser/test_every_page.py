@@ -5,7 +5,8 @@ from axe_playwright_python.base import AXE_SCRIPT
 from django.conf import settings
 from playwright.sync_api import expect
 
-from gpuportal.core import people
+from gpuportal.core.services import people
+from gpuportal.core.services.password_links import new_password_path
 from tests.browser.busy_lab import make_busy
 from tests.browser.chromium import launched_chromium, watched_page
 from tests.browser.tour import paths_of, routes, visit_as, visits_to
@@ -18,9 +19,9 @@ STILL_LOADING = ".htmx-request, .plot:not(.nothing, .js-plotly-plot), #swagger-u
 # Colours fade from one scheme to the other, and would be measured halfway.
 END_FADES = "document.getAnimations().forEach((each) => each instanceof CSSTransition && each.finish())"
 FIND_VIOLATIONS = "axe.run({resultTypes: ['violations']}).then((results) => results.violations)"
-# The words before an argument in routes that only take a POST.
+# The words before an argument in routes that only take a POST, or only redirect.
 NO_PAGES = ["demo", "tokens", "machine-tokens", "outcomes", "members", "groups", "sweeps", "maintenance"]
-NO_PAGES += ["exemptions", "subscribe", "unsubscribe", ""]
+NO_PAGES += ["exemptions", "subscribe", "unsubscribe", "notifications", "secrets", ""]
 
 
 def faults_in(page):
@@ -57,6 +58,7 @@ def check(live_server, visits, *, then=lambda page: None):
 
 def test_every_route(lab, live_server):
     subjects = make_busy(lab) | {word: [] for word in [*NO_PAGES, "welcome", "password"]}
+    subjects["help"] = ["tutorial/demo.md", "glossary.md"]
     cast = [lab.alice, lab.manager, lab.on_call, lab.director, lab.outsider, None]
     visits = [visit for route in routes() for visit in visits_to(paths_of(route, subjects), cast)]
     assert {"/", "/sign-in/", "/jobs/new/"} <= {visit.path for visit in visits}
@@ -67,7 +69,7 @@ def test_searches_the_past_and_refusals(lab, live_server):
     make_busy(lab)
     paths = ["/gpus/?q=alice", "/gpus/?colour=use", "/gpus/?colour=time", "/gpus/?at=2027-03-01T10:00"]
     paths += ["/gpus/?at=soon", "/jobs/?search=nothing", "/nowhere/", "/settings/"]
-    links = [people.password_path(lab.outsider), "/password/MQ/used/"]
+    links = [new_password_path(lab.outsider), "/password/MQ/used/"]
     check(
         live_server,
         [*(visit_as(lab.alice, path) for path in paths), *(visit_as(None, each) for each in links)],

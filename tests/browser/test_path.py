@@ -88,7 +88,9 @@ def fill_job(page, command, *, gpus, slice):
     page.goto("/jobs/new/")
     page.get_by_label("Command").fill(command)
     page.get_by_label("GPUs", exact=True).fill(str(gpus))
-    page.get_by_label("Slice").fill(slice)
+    page.get_by_role("radio", name="Yes").check()
+    page.get_by_role("textbox", name="Slice").fill(slice)
+    page.get_by_text("More options").click()
     page.get_by_label("Grace").fill("3s")
 
 
@@ -111,12 +113,12 @@ def test_from_a_budget_request_to_a_resumed_job(new_page, tmp_path):
         # bob takes the whole pool. The form prices the slice while he types, and leaves his typing alone.
         fill_job(bob, STUBBORN, gpus=4, slice="9")
         expect(bob.locator("#quote")).to_contain_text("Add a unit")
-        bob.keyboard.press("Shift+Tab")
+        bob.get_by_role("textbox", name="Slice").focus()
         bob.keyboard.press("End")
         bob.keyboard.type("s")
         expect(bob.locator("#quote")).to_contain_text("0.01 GPU-hours for the slice")
         expect(bob.locator("#quote")).to_contain_text("any moment")
-        expect(bob.get_by_label("Slice")).to_be_focused()
+        expect(bob.get_by_role("textbox", name="Slice")).to_be_focused()
         bob.get_by_label("Working directory").fill(str(tmp_path))
         bob.get_by_label("Environment").fill("GREETING=hello")
         press(bob, "Submit job")
@@ -157,11 +159,11 @@ def test_from_a_budget_request_to_a_resumed_job(new_page, tmp_path):
         # The log follows its end, until its reader scrolls up. A refresh keeps that, and the focus.
         wait_for(lambda: log.evaluate("log => log.scrollTop") > 100)
         log.evaluate("log => log.scrollTop = 20")
-        bob.get_by_role("button", name="Drill").focus()
+        bob.get_by_role("button", name="Test preemption").focus()
         for _ in range(2):
             bob.wait_for_event("response", lambda response: response.url.endswith("/jobs/1/"))
         assert log.evaluate("log => log.scrollTop") == 20
-        expect(bob.get_by_role("button", name="Drill")).to_be_focused()
+        expect(bob.get_by_role("button", name="Test preemption")).to_be_focused()
 
         # The job ends while the portal is down, and its exit code is not lost.
         portal.stop()

@@ -1,14 +1,14 @@
 import pytest
 from django.core.exceptions import PermissionDenied
 
-from budgets.balances import balance_of
-from budgets.room import room_in
+from budgets.accounting.capacity import room_in
+from budgets.selectors.balances import balance_of
+from budgets.selectors.shares import shares
 from budgets.services import accounts
-from budgets.shares import shares
 from gpuportal import limits
 from gpuportal.core import clock
-from gpuportal.core.durations import DAY
 from gpuportal.core.errors import Refused
+from gpuportal.core.lib.durations import DAY
 from tests.lab import HOUR, days, state
 
 
@@ -45,7 +45,7 @@ def test_the_tree_has_a_greatest_depth(lab):
         lab.add_account("level", parent)
 
 
-def test_case_11_an_account_cannot_move_under_its_own_child(lab):
+def test_an_account_cannot_move_under_its_own_child(lab):
     child = lab.add_account("models", lab.language, manager=lab.manager)
     with pytest.raises(Refused, match="under itself"):
         accounts.move_account(actor=lab.director, account=lab.language, parent=child)
@@ -64,7 +64,7 @@ def test_a_move_takes_the_subtree_along_and_must_fit(lab):
     assert lab.chat.lineage_ids == [lab.root.pk, group.pk, lab.language.pk, lab.chat.pk]
 
 
-def test_case_16_past_use_outlives_its_member_and_its_project(lab):
+def test_past_use_outlives_its_member_and_its_project(lab):
     allocation, _ = lab.fund_halves()
     job = lab.start(lab.alice, gpus=2)
     lab.sleep("1h")
@@ -78,7 +78,7 @@ def test_case_16_past_use_outlives_its_member_and_its_project(lab):
     assert use_of(lab, lab.language, lab.chat) == [2 * HOUR, 2 * HOUR]
 
 
-def test_case_16_a_move_leaves_past_use_with_the_old_parent(lab):
+def test_a_move_leaves_past_use_with_the_old_parent(lab):
     parents_allocation = lab.fund(lab.language, 8)
     lab.fund(lab.chat, 4)
     group = lab.add_account("applied", lab.root, manager=lab.outsider)

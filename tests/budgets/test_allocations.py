@@ -1,14 +1,14 @@
 import pytest
 from django.core.exceptions import PermissionDenied
 
-from budgets.balances import balance_of
+from budgets.accounting.capacity import room_in
 from budgets.models import LedgerEntry
-from budgets.room import room_in
+from budgets.selectors.balances import balance_of
+from budgets.selectors.shares import shares
 from budgets.services import accounts, allocations
-from budgets.shares import shares
 from gpuportal.core import clock
-from gpuportal.core.durations import DAY
 from gpuportal.core.errors import Refused
+from gpuportal.core.lib.durations import DAY
 from tests.lab import HOUR, days
 
 
@@ -81,14 +81,14 @@ def test_an_allocation_can_be_ended_before_it_begins(lab):
     assert lab.fund(lab.language, 16)
 
 
-def test_case_27_an_allocation_ends_without_any_task_running(lab):
+def test_an_allocation_ends_without_any_task_running(lab):
     allocation = lab.fund(lab.vision, 4, period=days(1))
     lab.sleep("15h")
     assert (allocation.state, weight(lab, lab.vision)) == ("ended", 0)
 
 
 @pytest.mark.parametrize("at_the_top", [False, True])
-def test_case_35_hours_spent_early_do_not_come_back(lab, at_the_top):
+def test_hours_spent_early_do_not_come_back(lab, at_the_top):
     if at_the_top:
         lab.configure(gpus=4)
         project, user, sibling = lab.vision, lab.bob, lab.language
@@ -133,14 +133,14 @@ def spend_early_and_end(lab, period):
     lab.cut(allocation, 0)
 
 
-def test_case_35_holds_across_two_of_the_parents_allocations(lab):
+def test_holds_across_two_of_the_parents_allocations(lab):
     for after in (0, 30):
         lab.fund(lab.language, 8, period=days(30, after=after))
     spend_early_and_end(lab, days(60))
     assert room_in(lab.language, lab.pool, days(20)).most_gpu_seconds == 0
 
 
-def test_case_35_holds_when_the_project_then_moves_away(lab):
+def test_holds_when_the_project_then_moves_away(lab):
     lab.fund(lab.language, 8)
     spend_early_and_end(lab, days(30))
     accounts.move_account(actor=lab.director, account=lab.chat, parent=lab.root)

@@ -3,17 +3,17 @@
 import pytest
 from django.core.exceptions import PermissionDenied
 
-from budgets import roles
-from budgets.amounts import Amount, amount_from
-from budgets.balances import balance_of
-from budgets.follow_ups import suggest
+from budgets import permissions
+from budgets.accounting.amounts import Amount, amount_from
+from budgets.accounting.capacity import room_in
 from budgets.models import Account, Allocation, Request
-from budgets.room import room_in
+from budgets.selectors.balances import balance_of
+from budgets.selectors.follow_ups import suggest
+from budgets.selectors.shares import shares
 from budgets.services import accounts, decisions, requests
-from budgets.shares import shares
 from gpuportal.core import clock
-from gpuportal.core.durations import DAY
 from gpuportal.core.errors import Conflict, Refused
+from gpuportal.core.lib.durations import DAY
 from tests.lab import HOUR, charged, days, last_run, news
 
 
@@ -41,13 +41,13 @@ def test_a_draft_is_private_and_reaches_nobody_until_it_is_sent(lab):
         requests.edit_request(actor=lab.bob, request=draft)
 
     requests.edit_request(actor=lab.bob, request=draft, purpose="Depth.")
-    assert roles.inbox(lab.director) == [draft]
+    assert permissions.inbox(lab.director) == [draft]
 
 
 def test_a_request_goes_back_for_changes_and_comes_again(lab):
     asked = lab.ask(lab.bob, lab.vision, hours=7200)
     decisions.ask_for_changes(actor=lab.director, request=asked, reason="Half of that?")
-    assert roles.inbox(lab.director) == []
+    assert permissions.inbox(lab.director) == []
     requests.comment(actor=lab.bob, request=asked, text="Half will do.")
     requests.edit_request(actor=lab.bob, request=asked, gpu_hours=3600)
     decisions.approve_request(actor=lab.director, request=asked)
@@ -62,7 +62,7 @@ def test_a_request_goes_back_for_changes_and_comes_again(lab):
     assert "bob commented on the request for vision: Half will do." in news(lab.director)
 
 
-def test_case_24_a_request_that_was_edited_meanwhile_is_not_decided(lab):
+def test_a_request_that_was_edited_meanwhile_is_not_decided(lab):
     seen = lab.ask(lab.bob, lab.vision)
     requests.edit_request(actor=lab.bob, request=seen, gpu_hours=7200)
     with pytest.raises(Conflict, match="edited after you opened it"):
@@ -92,7 +92,7 @@ def test_any_of_several_managers_decides(lab):
     lab.fund(lab.language, 8)
     accounts.set_member(actor=lab.director, account=lab.language, user=lab.outsider, role="manager")
     asked = lab.ask(lab.alice, lab.chat)
-    assert roles.inbox(lab.manager) == roles.inbox(lab.outsider) == [asked]
+    assert permissions.inbox(lab.manager) == permissions.inbox(lab.outsider) == [asked]
     assert decisions.approve_request(actor=lab.outsider, request=asked)
 
 
@@ -104,7 +104,7 @@ def test_a_proposed_project_is_created_by_its_approval_and_not_before(lab):
     assert not Account.objects.filter(name="code").exists()
 
     project = decisions.approve_request(actor=lab.manager, request=too_much, gpu_hours=720).account
-    assert (project.path, project.is_project, roles.manages(lab.outsider, project)) == (
+    assert (project.path, project.is_project, permissions.manages(lab.outsider, project)) == (
         "language/code",
         True,
         True,
@@ -211,7 +211,7 @@ def test_nothing_is_taken_from_a_sibling_that_has_too_little_or_from_a_stranger(
 def test_passing_up_asks_the_parent_for_just_what_is_missing(lab, no_room):
     _, asked = no_room
     upward = decisions.pass_up(actor=lab.manager, request=asked, reason="Worth it.")
-    assert (upward.account, upward.weight, roles.inbox(lab.director)) == (lab.language, 2, [upward])
+    assert (upward.account, upward.weight, permissions.inbox(lab.director)) == (lab.language, 2, [upward])
     assert upward.based_on == lab.language.allocations.get()
     with pytest.raises(Conflict, match="already been passed up"):
         decisions.pass_up(actor=lab.manager, request=asked)

@@ -3,12 +3,12 @@ import random
 
 import pytest
 
-from budgets.metering import Fund, Holder, Switch, meter
+from budgets.accounting.metering import Fund, FundedRun, Switch, meter
 
 
 def test_a_run_past_its_slice_turns_spare_at_the_second_that_the_balance_ends():
     fund = Fund(1, starts_at=0, ends_at=9999, left=1001)
-    assert meter([fund], [Holder(7, 2, fund, slice_ends_at=100, grace_s=10)], 0, 5000) == [
+    assert meter([fund], [FundedRun(7, 2, fund, slice_ends_at=100, grace_s=10)], 0, 5000) == [
         Switch(7, 500, None)
     ]
     assert (fund.left, fund.spent_at) == (1, 500)
@@ -16,20 +16,20 @@ def test_a_run_past_its_slice_turns_spare_at_the_second_that_the_balance_ends():
 
 def test_what_is_set_aside_for_one_slice_is_not_spent_by_another_run():
     fund = Fund(1, starts_at=0, ends_at=9999, left=1100)
-    protected, open_run = Holder(1, 1, fund, 990, grace_s=10), Holder(2, 1, fund, 0, grace_s=10)
+    protected, open_run = FundedRun(1, 1, fund, 990, grace_s=10), FundedRun(2, 1, fund, 0, grace_s=10)
     assert meter([fund], [protected, open_run], 0, 5000) == [Switch(2, 100, None), Switch(1, 1000, None)]
     assert fund.left == 0
 
 
 def test_hours_that_lapse_first_are_spent_first():
     late, early = Fund(1, 0, 9999, left=500), Fund(2, 0, 5000, left=100)
-    switches = meter([late, early], [Holder(7, 1, late, 0, 0)], 0, 300)
+    switches = meter([late, early], [FundedRun(7, 1, late, 0, 0)], 0, 300)
     assert switches == [Switch(7, 0, 2), Switch(7, 100, 1)]
 
 
 def test_a_slice_that_outlives_its_allocation_is_paid_from_what_was_set_aside():
     ending, tiny = Fund(1, 0, 100, left=5000), Fund(2, 100, 9999, left=10)
-    meter([ending, tiny], [Holder(7, 1, ending, slice_ends_at=1000, grace_s=60)], 0, 5000)
+    meter([ending, tiny], [FundedRun(7, 1, ending, slice_ends_at=1000, grace_s=60)], 0, 5000)
     assert (ending.left, tiny.left) == (4000, 0)
 
 
@@ -39,7 +39,7 @@ def random_project(chance):
         start = chance.choice([0, funds[-1].ends_at, chance.randint(0, 300)])
         funds.append(Fund(number, start, start + chance.randint(1, 400), chance.randint(1, 900)))
     holders = [
-        Holder(run, chance.randint(1, 4), funds[0], chance.randint(0, 150), chance.randint(0, 9))
+        FundedRun(run, chance.randint(1, 4), funds[0], chance.randint(0, 150), chance.randint(0, 9))
         for run in range(chance.randint(1, 4))
     ]
     for holder in holders:

@@ -6,15 +6,15 @@ import random
 import pytest
 from django.core.exceptions import PermissionDenied
 
-from budgets.balances import balance_of
+from budgets.accounting.weights import granted_weight
 from budgets.models import Account, Allocation
-from budgets.services import accounts, decisions, moving
-from budgets.shares import shares
-from budgets.weights import granted_weight
+from budgets.selectors.balances import balance_of
+from budgets.selectors.shares import shares
+from budgets.services import accounts, decisions, loans, moving
 from gpuportal.core import clock
 from gpuportal.core.clock import to_seconds
-from gpuportal.core.durations import DAY
 from gpuportal.core.errors import Refused
+from gpuportal.core.lib.durations import DAY
 from tests.budgets.together import together
 from tests.lab import HOUR, charged, days, last_run, news
 
@@ -86,7 +86,7 @@ def test_only_a_sibling_can_receive(lab, halves):
 
 def test_lent_weight_returns_by_itself_and_no_hours_move(lab, halves):
     chats, speechs = halves
-    moving.lend(actor=lab.alice, allocation=chats, to=lab.speech, weight=3, period=days(7, after=2))
+    loans.lend(actor=lab.alice, allocation=chats, to=lab.speech, weight=3, period=days(7, after=2))
 
     for pause, expected in [
         ("1d 23h 59m 59s", [4, 4]),
@@ -105,7 +105,7 @@ def test_lent_weight_returns_by_itself_and_no_hours_move(lab, halves):
 )
 def test_a_loan_must_fit_the_lender(lab, halves, weight, count, message):
     with pytest.raises(Refused, match=message):
-        moving.lend(actor=lab.alice, allocation=halves[0], to=lab.speech, weight=weight, period=days(count))
+        loans.lend(actor=lab.alice, allocation=halves[0], to=lab.speech, weight=weight, period=days(count))
 
 
 def assert_rule_1(lab):
@@ -151,7 +151,7 @@ def random_change(lab, chance):
             lambda: moving.transfer(
                 actor=actor, allocation=allocation, to=sibling, gpu_hours=hours, reason="Test."
             ),
-            lambda: moving.lend(actor=actor, allocation=allocation, to=sibling, weight=weight, period=period),
+            lambda: loans.lend(actor=actor, allocation=allocation, to=sibling, weight=weight, period=period),
             lambda: accounts.move_account(actor=lab.director, account=account, parent=group),
         ]
     change = chance.choice(changes)
@@ -200,7 +200,7 @@ def test_the_same_hours_cannot_be_transferred_twice_at_once(lab, halves):
 @pytest.fixture
 def loan(lab, halves):
     """chat lends speech all of its 4 GPUs for a week."""
-    moving.lend(actor=lab.alice, allocation=halves[0], to=lab.speech, weight=4, period=days(7))
+    loans.lend(actor=lab.alice, allocation=halves[0], to=lab.speech, weight=4, period=days(7))
     return halves
 
 
@@ -219,7 +219,7 @@ def test_a_borrower_can_give_up_only_what_is_its_own(lab, loan):
     moving.hand_back(actor=lab.sam, allocation=loan[1])
     assert (weights(lab, lab.speech), balance_of(loan[1]).left) == ([4], 960 * HOUR)
     with pytest.raises(Refused, match="has 0 GPUs to lend"):
-        moving.lend(actor=lab.sam, allocation=loan[1], to=lab.chat, weight=1, period=days(1))
+        loans.lend(actor=lab.sam, allocation=loan[1], to=lab.chat, weight=1, period=days(1))
 
 
 def test_a_group_hands_back_all_the_weight_that_it_has_not_granted_on(lab):

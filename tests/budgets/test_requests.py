@@ -3,10 +3,10 @@ from decimal import Decimal
 import pytest
 from django.core.exceptions import PermissionDenied
 
-from budgets import roles
-from budgets.balances import balance_of
+from budgets import permissions
+from budgets.accounting.periods import Period
 from budgets.models import Allocation, Request
-from budgets.periods import Period
+from budgets.selectors.balances import balance_of
 from budgets.services import accounts, decisions
 from gpuportal.core import audit
 from gpuportal.core.errors import Conflict, Refused
@@ -16,7 +16,7 @@ from tests.lab import HOUR, days, news
 
 def test_approval_gives_an_allocation_its_weight_and_a_ledger_entry(lab):
     asked = lab.ask(lab.bob, lab.vision, hours=7200)
-    assert roles.inbox(lab.director) == [asked]
+    assert permissions.inbox(lab.director) == [asked]
     assert "bob asks for 7,200 GPU-hours" in news(lab.director)[0]
 
     allocation = decisions.approve_request(actor=lab.director, request=asked, reason="Good luck.")
@@ -24,7 +24,7 @@ def test_approval_gives_an_allocation_its_weight_and_a_ledger_entry(lab):
     assert balance_of(allocation).weight == 10
     assert list(allocation.entries.values_list("kind", "gpu_seconds")) == [("grant", 7200 * HOUR)]
     assert news(lab.bob) == ["director approved 7,200 GPU-hours for vision, 1 Mar to 30 Mar 2027. Good luck."]
-    assert roles.inbox(lab.director) == []
+    assert permissions.inbox(lab.director) == []
 
 
 def test_only_people_in_the_account_can_ask(lab):
@@ -47,7 +47,7 @@ def test_a_managers_own_request_goes_one_level_up(lab):
     asked = lab.ask(lab.manager, lab.chat)
     with pytest.raises(PermissionDenied, match="own request"):
         decisions.approve_request(actor=lab.manager, request=asked)
-    assert roles.inbox(lab.director) == [asked]
+    assert permissions.inbox(lab.director) == [asked]
 
 
 def test_at_the_root_an_own_request_goes_to_another_manager_if_there_is_one(lab):
@@ -58,17 +58,11 @@ def test_at_the_root_an_own_request_goes_to_another_manager_if_there_is_one(lab)
 
     accounts.set_member(actor=lab.director, account=lab.root, user=lab.outsider, role="manager")
     asked = lab.ask(lab.director, lab.vision)
-    assert (roles.inbox(lab.director), roles.inbox(lab.outsider)) == ([], [asked])
-
-
-def test_case_21_a_request_sent_twice_is_one_request(lab):
-    assert lab.ask(lab.bob, lab.vision, submission_key="k") == lab.ask(
-        lab.bob, lab.vision, submission_key="k"
-    )
+    assert (permissions.inbox(lab.director), permissions.inbox(lab.outsider)) == ([], [asked])
 
 
 @pytest.mark.parametrize("hours", [-5, 0, Decimal("NaN"), float("inf"), 1e30, 16 * 720 + 1])
-def test_case_22_impossible_amounts_are_refused(lab, hours):
+def test_impossible_amounts_are_refused(lab, hours):
     with pytest.raises(Refused) as refusal:
         lab.ask(lab.bob, lab.vision, hours=hours)
     assert refusal.value.field == "gpu_hours"
@@ -77,20 +71,20 @@ def test_case_22_impossible_amounts_are_refused(lab, hours):
 @pytest.mark.parametrize(
     ("count", "after", "field"), [(0, 0, "last_day"), (5, -1, "first_day"), (5000, 0, "last_day")]
 )
-def test_case_22_impossible_periods_are_refused(lab, count, after, field):
+def test_impossible_periods_are_refused(lab, count, after, field):
     with pytest.raises(Refused) as refusal:
         lab.ask(lab.bob, lab.vision, period=days(count, after=after))
     assert refusal.value.field == field
 
 
-def test_case_23_exactly_the_managers_figures_are_stored(lab):
+def test_exactly_the_managers_figures_are_stored(lab):
     asked = lab.ask(lab.bob, lab.vision, hours=7200)
     allocation = decisions.approve_request(actor=lab.director, request=asked, period=days(10), gpu_hours=480)
     assert (allocation.period, allocation.granted, balance_of(allocation).weight) == (days(10), 480 * HOUR, 2)
     assert Request.objects.get().gpu_seconds == 7200 * HOUR
 
 
-def test_case_24_a_refusal_from_a_page_opened_before_the_approval_changes_nothing(lab):
+def test_a_refusal_from_a_page_opened_before_the_approval_changes_nothing(lab):
     asked = lab.ask(lab.bob, lab.vision)
     decisions.approve_request(actor=lab.director, request=asked)
     with pytest.raises(Conflict, match="already approved by director"):
@@ -120,7 +114,7 @@ def test_a_manager_cannot_backdate_a_period_to_thin_its_weight(lab):
 
 
 @pytest.mark.django_db(transaction=True)
-def test_case_25_two_approvals_at_once_with_room_for_one(lab):
+def test_two_approvals_at_once_with_room_for_one(lab):
     accounts.set_member(actor=lab.director, account=lab.root, user=lab.outsider, role="manager")
     first, second = lab.ask(lab.bob, lab.vision, hours=7200), lab.ask(lab.manager, lab.language, hours=7200)
 

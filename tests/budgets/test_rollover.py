@@ -4,17 +4,18 @@ from io import BytesIO
 import pytest
 from django.core.exceptions import PermissionDenied
 
+from budgets.accounting.periods import Period
 from budgets.models import Allocation
-from budgets.periods import Period
 from budgets.rollover.calendar import next_period
-from budgets.rollover.sheets import read_weights
-from budgets.services import accounts, moving
+from budgets.rollover.sheets import HEADER, read_weights, rows_of
+from budgets.selectors.shares import shares
+from budgets.services import accounts, loans
 from budgets.services.rollover import apply_rollover, preview_rollover
-from budgets.shares import shares
 from gpuportal.core import clock
-from gpuportal.core.durations import DAY
 from gpuportal.core.errors import Conflict, Refused
+from gpuportal.core.lib.durations import DAY
 from tests.lab import HOUR, days, news
+from tests.workbooks import workbook
 
 NEXT = Period(date(2027, 3, 31), date(2027, 6, 30))
 
@@ -41,7 +42,7 @@ def test_the_next_period_starts_when_this_one_ends(lab, plan):
 
 
 def test_applying_the_prefilled_table_leaves_no_cliff(lab, plan):
-    moving.lend(
+    loans.lend(
         actor=lab.alice, allocation=lab.chat.allocations.get(), to=lab.speech, weight=1, period=days(2)
     )
     apply_rollover(**plan)
@@ -133,6 +134,87 @@ def test_a_sheet_reads_the_same_however_it_was_saved(lab, plan, content):
     )
 
 
+@pytest.mark.parametrize(
+    "content",
+    ["account,weight\r\nréseau,1.5\r\n".encode("cp1252"), workbook([["account", "weight"], ["réseau", 1.5]])],
+    ids=["Windows-1252", "xlsx"],
+)
+def test_a_sheet_with_an_accented_name_is_read_as_excel_saves_it(lab, plan, content):
+    network = lab.add_account("réseau", lab.root, members=[lab.outsider])
+    assert read_weights(BytesIO(content), "plan", preview_rollover(**plan)) == ({network.pk: 1.5}, [])
+
+
+def through_a_sheet(plan, exported, changes):
+    """What is planned after the table is exported, has weights changed, and is imported on a fresh page."""
+    rows = [[path, changes.get(path, weight), *rest] for path, weight, *rest in rows_of(exported)]
+    weights, errors = read_weights(BytesIO(workbook([HEADER, *rows])), "plan.xlsx", preview_rollover(**plan))
+    table = preview_rollover(**plan | {"weights": weights})
+    assert errors + table.errors == []
+    return planned(table)
+
+
+@pytest.mark.parametrize("manages_both", [False, True])
+@pytest.mark.parametrize("typed_first", [8, 10])
+def test_rows_left_alone_in_an_export_follow_their_parent(lab, plan, typed_first, manages_both):
+    if manages_both:
+        accounts.set_member(actor=lab.director, account=lab.language, user=lab.director, role="manager")
+    exported = preview_rollover(**plan | {"weights": {lab.language.pk: typed_first, lab.vision.pk: 5}})
+    assert through_a_sheet(plan, exported, {"language": 4}) == {
+        "language": 4,
+        "chat": 2,
+        "speech": 1,
+        "vision": 5,
+    }
+
+
+def test_siblings_of_a_row_that_was_changed_in_an_export_are_taken_as_written(lab, plan):
+    accounts.set_member(actor=lab.director, account=lab.language, user=lab.director, role="manager")
+    found = through_a_sheet(plan, preview_rollover(**plan), {"language": 10, "language/speech": 6})
+    assert found == {"language": 10, "chat": 4, "speech": 6, "vision": 6}
+
+
+@pytest.mark.parametrize("day", ["0d", "10d", "29d"])
+def test_a_change_for_one_day_does_not_set_the_next_periods_weight(lab, plan, day):
+    lab.sleep(day)
+    lab.fund(lab.vision, 2, period=days(1))
+    lab.fund(lab.add_account("visitors", lab.language, members=[lab.outsider]), 2, period=days(1))
+    assert planned(preview_rollover(**plan)) == {
+        "language": 8,
+        "chat": 4,
+        "speech": 2,
+        "visitors": 0,
+        "vision": 6,
+    }
+
+
+def test_a_lasting_cut_does_set_the_next_periods_weight(lab, plan):
+    lab.sleep("20d")
+    lab.cut(lab.vision.allocations.get(), 3)
+    assert planned(preview_rollover(**plan))["vision"] == 3
+
+
+def test_a_large_grant_for_one_day_does_not_move_the_next_period(lab):
+    lab.fund(lab.language, 4)
+    lab.fund(lab.vision, 12, period=days(1))
+    assert next_period(lab.root, lab.pool) == NEXT
+
+
+def test_the_plan_opens_on_the_period_that_was_planned_above_it(lab, plan):
+    half_year = Period(date(2027, 4, 1), date(2027, 9, 30))
+    apply_rollover(**plan | {"period": half_year})
+    assert next_period(lab.language, lab.pool) == next_period(lab.root, lab.pool) == half_year
+
+
+def test_the_plan_opens_on_the_period_that_its_account_was_granted(lab, plan):
+    lab.fund(lab.language, 8, period=days(45, after=30))
+    assert next_period(lab.language, lab.pool) == days(45, after=30)
+
+
+def test_a_first_plan_ends_with_its_accounts_own_budget(lab):
+    lab.fund(lab.language, 8)
+    assert next_period(lab.language, lab.pool) == days(30)
+
+
 def test_a_sheets_errors_are_told_by_row(lab, plan):
     content = b"account,weight\nchat,1\nvision,lots\nlanguage,-1\nlanguage/chat,1\nlanguage/chat,2\n"
     _, errors = read_weights(BytesIO(content), "plan.csv", preview_rollover(**plan))
@@ -169,7 +251,7 @@ def test_a_late_plan_starts_today_whatever_stopgap_was_granted(lab, plan):
 def test_planning_again_touches_and_tells_only_the_rows_that_change(lab, plan):
     apply_rollover(**plan)
     loan = {"to": lab.speech, "weight": 3, "period": days(7, after=40)}
-    moving.lend(actor=lab.alice, allocation=lab.chat.allocations.latest("id"), **loan)
+    loans.lend(actor=lab.alice, allocation=lab.chat.allocations.latest("id"), **loan)
     assert apply_rollover(**plan | {"weights": {lab.vision.pk: 0}}) == []
     assert news(lab.bob)[-1] == "director planned nothing for vision, 31 Mar to 30 Jun 2027."
     lab.sleep("41d")

@@ -4,15 +4,15 @@ from datetime import timedelta
 
 import pytest
 
-from budgets.balances import balance_of
-from budgets.projections import projection
+from budgets.selectors.balances import balance_of
+from budgets.selectors.projections import projection
+from budgets.selectors.statements import statement, use_by_member
 from budgets.services import moving, outcomes
-from budgets.statements import statement, use_by_member
 from gpuportal.core.errors import Conflict, Refused
 from metrics import tasks
-from metrics.what_if import effects, start_what_if
+from metrics.what_if.replays import effects, start_what_if
 from scheduling.models import Node
-from scheduling.services import nodes
+from scheduling.services.repairs import nodes
 from tests.lab import HOUR, MORNING
 
 
@@ -71,8 +71,9 @@ def test_a_pool_with_fewer_gpus_in_service_than_granted_says_so_and_shares_the_s
 
 
 @pytest.fixture
-def busy(lab):
+def busy(lab, monkeypatch):
     """Two projects with 4 GPUs of weight each have both wanted the whole pool for days."""
+    monkeypatch.setattr("metrics.what_if.replays.REPLAYS", 1)
     for account in (lab.language, lab.chat, lab.vision):
         lab.fund(account, 4)
     for _ in range(4):

@@ -7,7 +7,7 @@ import pytest
 from django.test import Client
 
 from gpuportal.cli import main
-from gpuportal.core.tokens import create_token
+from gpuportal.core.services.tokens import create_token
 
 URL = "http://localhost"
 
@@ -54,7 +54,7 @@ def wire(monkeypatch, tmp_path):
         httpx2, "Client", partial(httpx2.Client, transport=httpx2.MockTransport(wire), trust_env=False)
     )
     monkeypatch.setattr("gpuportal.cli.client.PAUSES_BETWEEN_TRIES_S", (0, 0))
-    monkeypatch.setattr("gpuportal.cli.jobs.ALTERNATIVES_PATIENCE_S", 0)
+    monkeypatch.setattr("gpuportal.cli.commands.jobs.ALTERNATIVES_PATIENCE_S", 0)
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
     for name in ("GPUPORTAL_URL", "GPUPORTAL_TOKEN"):
         monkeypatch.delenv(name, raising=False)

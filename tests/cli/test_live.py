@@ -11,6 +11,8 @@ from tests.live_lab import LiveLab
 from tests.portal_process import PortalProcess
 from tests.waiting import wait_for
 
+pytestmark = pytest.mark.live
+
 RESUMING = """
 import sys, time
 import gpuportal_job as job

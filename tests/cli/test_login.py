@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from gpuportal.cli import build_parser, logins
-from gpuportal.core.tokens import create_token, live_tokens
+from gpuportal.core.services.tokens import create_token, live_tokens
 from tests.cli.conftest import URL
 from tests.portal_process import ROOT
 
@@ -65,7 +65,7 @@ def test_it_starts_without_any_heavy_library():
 
 def test_every_command_has_help_and_is_in_the_manual(gpuportal):
     (commands,) = (action.choices for action in build_parser()._actions if action.choices)
-    manual = (ROOT / "docs" / "terminal.md").read_text()
+    manual = (ROOT / "docs" / "guides" / "terminal.md").read_text()
     assert [name for name in commands if not re.search(rf"`{name}\b", manual)] == []
     for name in commands.keys() - {"manage"}:
         assert gpuportal(None, name, "--help").out.startswith(f"usage: gpuportal {name}")

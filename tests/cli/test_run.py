@@ -3,9 +3,9 @@ import shlex
 import pytest
 
 from budgets.services import accounts
-from gpuportal.core import people
 from gpuportal.core.models import KeyedCall
-from scheduling import estimates
+from gpuportal.core.services import people
+from scheduling.forecasts import estimates
 from scheduling.models import Estimate, Job
 from tests.lab import state
 
@@ -91,18 +91,51 @@ def test_with_several_projects_it_asks_which(lab, gpuportal):
 
 def test_a_dry_run_tells_cost_and_start_and_submits_nothing(lab, gpuportal, monkeypatch):
     lab.fund(lab.vision, hours=100)
-    monkeypatch.setattr("time.sleep", lambda _: estimates.answer(Estimate.objects.latest("id").pk))
+    monkeypatch.setattr(
+        "time.sleep", lambda _: [estimates.answer(each.pk) for each in Estimate.objects.all()]
+    )
 
     covered = gpuportal(lab.bob, "run", "--dry-run", "--gpus", 8, "--slice", "2h", "--", "train")
+    plain = gpuportal(lab.bob, "run", "--dry-run", "--gpus", 8, "--time-limit", "1d")
     too_dear = gpuportal(lab.bob, "run", "--dry-run", "--gpus", 16, "--slice", "8h")
 
     assert covered.out.splitlines() == [
-        "8 GPUs of h100 for vision, with a slice of 2h.",
+        "8 GPUs of h100 for vision.",
         "A slice costs 16 GPU-hours, of 100 left.",
-        "It should start at once.",
+        "It can be preempted after its slice of 2h, so it must save and resume. It should start at once.",
+        "Without --slice: It runs uninterrupted for 3d, if its hours last. It would start at once.",
+    ]
+    assert plain.out.splitlines()[1:] == [
+        "Running for all of 1d costs 192 GPU-hours, of 100 left.",
+        "With this job running, the hours of vision last for 12h 30m of its 1d. "
+        "It then runs as spare, and can be preempted. `gpuportal request` asks for more.",
+        "It runs uninterrupted for 1d, if its hours last. It should start at once.",
+        "With --slice 1h: It can be preempted after its slice of 1h, so it must save and resume. "
+        "It would start at once.",
     ]
     assert "would run as spare" in too_dear.out
     assert not Job.objects.exists()
+
+
+def test_a_job_without_a_slice_is_uninterrupted_and_a_short_budget_is_told(lab, gpuportal):
+    lab.fund(lab.vision, hours=24)
+    result = gpuportal(lab.bob, "run", "--", "train")
+
+    assert (result.code, Job.objects.get().slice_s, Job.objects.get().says_resumable) == (0, None, False)
+    assert "last for 1d of its 3d" in result.err
+    assert "last for 12h of its 3d" in gpuportal(lab.bob, "run", "--sweep", "A=1,2", "--", "train").err
+
+
+def test_why_tells_how_to_answer_whether_a_job_finished(lab, gpuportal):
+    job = lab.start(lab.bob)
+    gpuportal(lab.bob, "drill", job.pk)
+    lab.dispatch()
+    lab.cluster.exit(job, saved=False)
+    lab.dispatch()
+
+    assert f"`gpuportal finish {job.pk}`" in gpuportal(lab.bob, "why", job.pk).out
+    assert gpuportal(lab.bob, "finish", job.pk).out == f"Job {job.pk} is marked as finished.\n"
+    assert state(job) == "finished"
 
 
 @pytest.mark.parametrize(
@@ -239,10 +272,10 @@ def test_a_directory_that_has_been_removed_is_named_as_the_cause(lab, gpuportal,
     assert "has been removed" in gpuportal(lab.alice, "run", "true").err
 
 
-def test_without_a_slice_a_job_gets_one_that_its_pool_allows(lab, gpuportal):
-    assert gpuportal(lab.alice, "run", "--json", "true").json["slice"] == "1h"
+def test_the_slice_that_a_dry_run_suggests_is_one_that_its_pool_allows(lab, gpuportal, monkeypatch):
+    monkeypatch.setattr("gpuportal.cli.commands.run.ESTIMATE_PATIENCE_S", 0)
     lab.configure(max_slice_s=1800)
-    assert gpuportal(lab.alice, "run", "--json", "true").json["slice"] == "5m"
+    assert gpuportal(lab.alice, "run", "--json", "-n", "true").json["other_way"]["protected_for"] == "5m"
 
 
 def test_the_demo_names_its_built_in_jobs_in_place_of_a_command(lab, gpuportal, settings):

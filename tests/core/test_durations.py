@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from gpuportal.core.durations import LONGEST_S, format_duration, parse_duration
+from gpuportal.core.lib.durations import LONGEST_S, format_duration, parse_duration
 
 
 @pytest.mark.parametrize(

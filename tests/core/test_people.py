@@ -1,10 +1,12 @@
 import pytest
 from django.core.exceptions import PermissionDenied
 
-from gpuportal.core import audit, people, tokens
+from gpuportal.core import audit
 from gpuportal.core.errors import Refused
 from gpuportal.core.models import AuditEvent
-from gpuportal.data_folder import prepare_data_folder, stored_secret_key
+from gpuportal.core.services import people, tokens
+from gpuportal.core.services.notifications import tell
+from gpuportal.server.data_folder import prepare_data_folder, stored_secret_keys
 
 
 def test_only_an_administrator_adds_or_changes_people(lab):
@@ -65,5 +67,18 @@ def test_revoking_a_token_or_deactivating_its_owner_ends_it(lab):
 def test_each_install_makes_and_keeps_a_private_key_of_its_own(tmp_path):
     (tmp_path / "open").mkdir(mode=0o755)
     first, second = prepare_data_folder(tmp_path / "open"), prepare_data_folder(tmp_path / "new")
-    assert stored_secret_key(first) == stored_secret_key(first) != stored_secret_key(second)
+    assert stored_secret_keys(first) == stored_secret_keys(first) != stored_secret_keys(second)
     assert first.stat().st_mode & 0o077 == (first / "secret_key").stat().st_mode & 0o077 == 0
+
+
+def test_opening_a_notification_marks_only_it_as_read(lab, browse, api):
+    for text in ("One.", "Two.", "Three."):
+        tell([lab.alice], "job_failed", text, link="/jobs/")
+    one, two, three = lab.alice.notifications.order_by("id")
+    link = f"/notifications/{one.pk}/"
+    assert browse(lab.bob).get(link).status_code == 404
+    assert f'href="{link}"' in browse(lab.alice).get("/notifications/").text
+
+    assert browse(lab.alice).get(link).url == "/jobs/"
+    api(lab.alice).post(f"/api/v1/notifications/{two.pk}/read/")
+    assert lab.alice.notifications.get(read_at=None) == three

@@ -7,8 +7,8 @@ from django.db import transaction
 from budgets.reminders import send_reminders
 from budgets.services import decisions
 from gpuportal.celery import app
-from gpuportal.core import delivery, notifications
 from gpuportal.core.models import Delivery, User
+from gpuportal.core.services import delivery, notifications
 from tests.lab import days, news
 
 
@@ -79,7 +79,7 @@ def test_a_muted_kind_is_neither_mailed_nor_new(lab, mailbox):
     assert "has waited for a decision since 1 Mar 2027" in mailbox.collect()[0].get_content()
 
 
-def test_case_28_five_allocations_that_end_in_one_week_make_one_mail(lab, mailbox):
+def test_five_allocations_that_end_in_one_week_make_one_mail(lab, mailbox):
     for count in range(20, 25):
         lab.fund(lab.vision, 1, period=days(count))
     mailbox.collect()
@@ -119,6 +119,13 @@ def test_the_webhook_gets_names_as_text_and_is_retried(lab, channel):
     delivery.deliver_due()
     link = f"<http://127.0.0.1:8000/requests/{asked.pk}/|Open>"
     assert channel == [f"&lt;!channel&gt; &amp; co asks for 720 GPU-hours of h100 for vision. {link}"]
+
+
+def test_a_webhook_that_redirects_has_not_been_told(lab, channel):
+    channel.status = 302
+    lab.ask(lab.bob, lab.vision)
+    delivery.deliver_due()
+    assert Delivery.objects.get(recipient=None, sent_at=None).error == "HTTP Error 302: Found"
 
 
 def test_a_failed_job_reaches_mail_and_webhook(lab, mailbox, channel):

@@ -44,5 +44,7 @@ class Researchers:
         self.work_s[name] = work_s
         program = [sys.executable, "-S", "-E", WITNESS, self._folder, name, work_s]
         command = f"exec {shlex.join(map(str, program))}"
-        self._lab.submit(username, name=name, gpus=gpus, command=command, slice=f"{SLICE_S}s", grace="10s")
+        # It saves where the portal cannot see, so it must say that it resumes.
+        terms = {"slice": f"{SLICE_S}s", "grace": "10s", "resumable": True}
+        self._lab.submit(username, name=name, gpus=gpus, command=command, **terms)
         self.accepted.add(name)

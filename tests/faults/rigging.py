@@ -36,14 +36,14 @@ class Rigging(AppConfig):
 
     def ready(self):
         from budgets import locking
-        from gpuportal.embedded import keeper
+        from gpuportal.server import restarting
         from scheduling.backends.local import orders
         from scheduling.dispatcher import lease
 
         lease.LEASE = timedelta(seconds=LEASE_S)
         if "worker" in sys.argv:  # only these are frozen, and on a busy machine others can be as silent
             locking.LONGEST_SILENCE = lease.LEASE
-        keeper.LONGEST_DELAY_S = 1
+        restarting.LONGEST_DELAY_S = 1
         folder = Path(os.environ["FAULTS_FOLDER"])
         # Supervisors inherit no variables, and they too must see the clock that the test steps.
         orders.sys = SimpleNamespace(executable=str(folder / "python"))
@@ -57,7 +57,8 @@ class Tripwire:
 
     def lay(self):
         from scheduling.backends.local import backend
-        from scheduling.dispatcher import cycle, lease, settling
+        from scheduling.dispatcher import cycle, lease
+        from scheduling.dispatcher.settling import runs as settling
 
         local = backend.LocalBackend
         _wrap(cycle, "record", before=self._planned, after=self._stored)
@@ -114,9 +115,9 @@ def _wrap(owner, name, *, before=lambda *_: None, after=lambda *_: None):
     function = getattr(owner, name)
 
     @wraps(function)
-    def wrapped(*arguments):
+    def wrapped(*arguments, **options):
         before(*arguments)
-        result = function(*arguments)
+        result = function(*arguments, **options)
         after(*arguments)
         return result
 

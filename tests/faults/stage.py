@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from gpuportal.embedded.health import is_healthy
+from gpuportal.server.health import is_healthy
 from tests.faults import evidence
 from tests.faults.researchers import SLICE_S, Researchers
 from tests.faults.servers import PostgreSQL, Redis

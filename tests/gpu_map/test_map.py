@@ -7,11 +7,12 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from gpuportal.core import clock, people
+from gpuportal.core import clock
+from gpuportal.core.services import people
+from gpuportal.views.gpu_map.use import Use
 from scheduling.models import Gpu, Node
-from scheduling.occupancy import occupancy
-from scheduling.services import maintenance, nodes
-from scheduling.views.map.use import Use
+from scheduling.selectors.occupancy import occupancy
+from scheduling.services.repairs import maintenance, nodes
 from tests.fake_cluster import node, outside_work
 
 from .looking import REFRESH, blocks, grow, legend, look, morning, sample
@@ -185,7 +186,7 @@ def test_a_large_pool_is_tiles_with_every_gpu_on_one_page(lab, browse):
 
 @pytest.fixture
 def pages_of_two_nodes(lab, monkeypatch):
-    monkeypatch.setattr("scheduling.views.map.pool.NODES_PER_PAGE", 2)
+    monkeypatch.setattr("gpuportal.views.gpu_map.pool.NODES_PER_PAGE", 2)
     grow(lab, 7)
 
 
@@ -294,4 +295,4 @@ def test_its_queries_do_not_grow_with_the_pool(lab, browse):
         return counts
 
     count_queries(26)
-    assert count_queries(30) == count_queries(60)
+    assert count_queries(30) == count_queries(60) == [21, 23, 21, 35]

@@ -1,6 +1,6 @@
 """The one search, on the page and in the API."""
 
-from gpuportal.core import people
+from gpuportal.core.services import people
 from tests.fake_cluster import outside_work
 
 from .looking import blocks, grow, look, morning

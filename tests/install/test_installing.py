@@ -22,7 +22,7 @@ from tests.waiting import free_port, wait_for
 
 pytestmark = pytest.mark.install
 
-# All of the product's own tables, as docs/install.md has it.
+# All of the product's own tables, as docs/guides/install.md has it.
 APPS = ["core", "budgets", "scheduling", "metrics"]
 PASSWORD = "correct horse"
 
@@ -119,7 +119,7 @@ def test_the_commands_of_the_compose_file_serve_behind_the_tls_proxy(venv, scrat
 
         assert "ok       broker: Redis answers." in run(venv / "bin/gpuportal", "doctor", env=variables)
         checked = run(venv / "bin/gpuportal", "manage", "check", "--deploy", env=variables)
-        assert "no issues (0 silenced)" in checked
+        assert "no issues (2 silenced)" in checked  # HSTS for subdomains, and its preload list
 
 
 def tls_proxy(folder, clone, port, web_port):

@@ -25,8 +25,8 @@ echo ready
 exec sleep 3600
 """
 SET_UP = """
-from gpuportal.core import people
-from gpuportal.core.tokens import create_token
+from gpuportal.core.services import people
+from gpuportal.core.services.tokens import create_token
 from budgets.services import accounts
 from scheduling.services import clusters
 

@@ -128,6 +128,7 @@ class Container:
         """The mounts are seen only inside, so from outside the root is a tree of empty folders."""
         root = self._folder / "root"
         self.show_annotations(self._pod)
+        self._message.parent.mkdir(parents=True, exist_ok=True)
         self._message.touch()
         self._message.chmod(0o666)
         volumes = {volume["name"]: volume for volume in self._pod["spec"].get("volumes", [])}

@@ -17,7 +17,8 @@ def gpu_seconds_by_gang(pods):
     """From when the scheduler bound a gang's first Pod until its last container ended, oldest gang first."""
     gangs = defaultdict(list)
     for pod in pods:
-        gangs[pod["metadata"]["name"].rpartition("-")[0]].append(pod)
+        if gpus(pod):  # a Pod that measures the size of checkpoints has none
+            gangs[pod["metadata"]["name"].rpartition("-")[0]].append(pod)
     spans = [
         (min(map(bound_at, gang)), max(map(ended_at, gang)), sum(map(gpus, gang))) for gang in gangs.values()
     ]
@@ -34,7 +35,7 @@ def ended_at(pod):
 
 
 def gpus(pod):
-    return int(pod["spec"]["containers"][0]["resources"]["limits"][GPU])
+    return int(pod["spec"]["containers"][0]["resources"]["limits"].get(GPU, 0))
 
 
 def test_two_projects_compete_through_restarts_and_the_ledger_matches_the_pods(sandbox):

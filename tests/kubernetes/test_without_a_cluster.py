@@ -6,13 +6,13 @@ import pytest
 
 from scheduling.backends.kubernetes import KubernetesBackend
 from scheduling.backends.kubernetes.api import Api
-from scheduling.backends.kubernetes.manifests import Manifests
-from scheduling.backends.kubernetes.pods import Pod
-from scheduling.backends.kubernetes.reports import ending_of, report_on
-from scheduling.backends.kubernetes.resources import requests_of
-from scheduling.backends.kubernetes.slots import assign_slots
-from scheduling.backends.kubernetes.template import BadTemplate, Template
-from scheduling.backends.kubernetes.users import User
+from scheduling.backends.kubernetes.reading.pods import Pod
+from scheduling.backends.kubernetes.reading.reports import ending_of, report_on
+from scheduling.backends.kubernetes.reading.resources import requests_of
+from scheduling.backends.kubernetes.reading.slots import assign_slots
+from scheduling.backends.kubernetes.runs.manifests import Manifests
+from scheduling.backends.kubernetes.runs.template import BadTemplate, Template
+from scheduling.backends.kubernetes.runs.users import User
 from scheduling.backends.protocol import BackendError, Launch, LaunchRefused, Rank, RunRef, RunState, Severity
 
 RUN = RunRef("7f-1-1", "7f-1", "ada", ranks=1, decided_at=datetime(2030, 1, 1, tzinfo=UTC))

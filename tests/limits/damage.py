@@ -5,7 +5,7 @@ import random
 import re
 from contextlib import contextmanager
 
-from gpuportal.core.plain_text import plain
+from gpuportal.core.lib.plain_text import plain
 
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 300))
 ODD_PIECES = [

@@ -10,17 +10,18 @@ import pytest
 from budgets.rollover.sheets import read_weights
 from budgets.services.rollover import preview_rollover
 from gpuportal.cli.errors import Failure
-from gpuportal.cli.job_file import read_job_file
-from gpuportal.core.durations import LONGEST_S, format_duration, parse_duration
+from gpuportal.cli.submitting.job_file import read_job_file
 from gpuportal.core.errors import Refused
-from gpuportal.tables import InputError
-from scheduling.backends.slurm import fields
-from scheduling.sacct.reading import MOST_GPUS, read_history
-from scheduling.sacct.workload import workload_of
-from scheduling.simulator.reading import read_workload
-from scheduling.simulator.reading_runs import read_runs
+from gpuportal.core.lib.durations import LONGEST_S, format_duration, parse_duration
+from gpuportal.core.lib.tables import InputError
+from scheduling.backends.slurm.reading import fields
+from scheduling.sacct.jobs import MOST_GPUS
+from scheduling.sacct.reading import read_history
+from scheduling.sacct.workload import write_as_workload
+from scheduling.simulator.files.reading import read_workload
+from scheduling.simulator.files.reading_runs import read_runs
 from tests.lab import days
-from tests.scheduling.test_import_sacct import HEADER, SAMPLE, TRAIN
+from tests.sacct.samples import HEADER, SAMPLE, TRAIN, as_fixed_width, as_json
 
 from .damage import EXAMPLES, check_message, damaged, only_refusing_with
 from .memory import memory_cap
@@ -86,7 +87,11 @@ JobID,User,Start,End,TimelimitRaw,AllocTRES
 7,eve,13.02.2027 09:00,13 Feb 2027 11:00,60,gres/gpu=1"""
 
 
-@pytest.mark.parametrize("sample", [SAMPLE, f"{HEADER}\n{TRAIN}", SPREADSHEET], ids=["all", "one", "saved"])
+@pytest.mark.parametrize(
+    "sample",
+    [SAMPLE, f"{HEADER}\n{TRAIN}", SPREADSHEET, SAMPLE.replace("|", ","), as_fixed_width(SAMPLE), as_json()],
+    ids=["all", "one", "saved", "commas", "fixed width", "json"],
+)
 @pytest.mark.filterwarnings("error")
 def test_sacct(tmp_path, sample):
     path, read = tmp_path / "sacct.txt", 0
@@ -101,7 +106,9 @@ def test_sacct(tmp_path, sample):
                 assert "\0" not in "".join([run.user, run.account, *run.nodes])
             for remark in history.assumed:
                 check_message(remark)
-            read += bool(history.runs and workload_of(history).jobs)
+            if history.runs:
+                write_as_workload(history, tmp_path)
+                read += 1
     assert 0 < read < EXAMPLES
 
 

@@ -6,7 +6,7 @@ from django.db import connection
 from django.test import Client
 from django.test.utils import CaptureQueriesContext
 
-from gpuportal.core.request_rate import NANOSECONDS, RequestRate
+from gpuportal.core.web.request_rate import NANOSECONDS, RequestRate
 from gpuportal.limits import BURST_S
 from scheduling.models import Job
 from tests.cli.conftest import gpuportal, wire  # noqa: F401 (fixtures)
@@ -34,7 +34,7 @@ def clock():
 def rate(monkeypatch, clock):
     """One count for all of a test's clients: a request a second, and two at once."""
     rate = RequestRate(1, 2, clock)
-    monkeypatch.setattr("gpuportal.core.admission.RequestRate", lambda *_: rate)
+    monkeypatch.setattr("gpuportal.core.web.request_limits.RequestRate", lambda *_: rate)
     return rate
 
 
@@ -61,7 +61,7 @@ def test_forked_processes_share_the_count(clock):
 
 def test_the_setting_is_the_rate(db, settings, monkeypatch, clock):
     settings.REQUESTS_A_SECOND = 2
-    monkeypatch.setattr("gpuportal.core.admission.RequestRate", partial(RequestRate, clock_ns=clock))
+    monkeypatch.setattr("gpuportal.core.web.request_limits.RequestRate", partial(RequestRate, clock_ns=clock))
     client = Client()
     assert admitted(lambda: client.get(ME).status_code == 401, tries=50) == 2 * BURST_S
 

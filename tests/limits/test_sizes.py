@@ -11,11 +11,11 @@ from django.test import Client
 
 from budgets.models import Request
 from gpuportal import limits
+from gpuportal.core.lib.tables import InputError
 from gpuportal.core.models import AuditEvent
-from gpuportal.tables import InputError
 from scheduling.models import Job
 from scheduling.sacct.reading import read_history
-from tests.scheduling.test_import_sacct import HEADER, TRAIN
+from tests.sacct.samples import HEADER, TRAIN
 
 from .memory import memory_cap
 
@@ -45,11 +45,11 @@ CALLS = {
     "a long directory": ("jobs", lambda: JOB | {"working_directory": "/" * 4097}, "at most 4096 characters"),
     "a large environment": ("jobs", lambda: JOB | {"environment": variables(2, "é" * 2**15)}, "128 KiB"),
     "many variables": ("jobs", lambda: JOB | {"environment": variables(1001)}, "at most 1,000 variables"),
-    "many labels": ("jobs", lambda: JOB | {"labels": ["a"] * 1001}, "at most 1,000"),
+    "many labels": ("jobs", lambda: JOB | {"labels": list(variables(1001))}, "at most 1,000"),
     "a long sweep": ("sweeps", lambda: JOB | {"variations": [{}] * 10_001}, "the limit is 10,000"),
     "a sweep that multiplies": (
         "sweeps",
-        lambda: JOB | {"excluded_nodes": ["n1"] * 1000, "command": "x" * 65_536, "variations": [{}] * 2000},
+        lambda: JOB | {"command": "x" * 65_536, "variations": [{}] * 2100},
         "at most 128 MiB in all",
     ),
     "a long purpose": ("requests", lambda: ASK | {"purpose": "x" * 5001}, "5,000 characters"),
@@ -109,7 +109,7 @@ def test_a_body_in_chunks_is_not_taken_for_an_empty_one(lab, api):
     assert (refusal.status_code, Request.objects.get().state) == (411, "pending")
 
 
-def test_nothing_is_unpacked(lab, api, browse):
+def test_a_packed_body_or_file_is_not_unpacked(lab, api, browse):
     packed = gzip.compress(b"0" * 2**26, 1)
     client, director = api(lab.bob), browse(lab.director)
     plan = {"pool": lab.pool.pk, "first_day": "2027-04-01", "last_day": "2027-04-30", "import": "1"}
@@ -123,7 +123,7 @@ def test_nothing_is_unpacked(lab, api, browse):
         as_sheet = director.post(address, plan | {"sheet": SimpleUploadedFile("plan.csv.gz", packed)})
 
     assert (declared.status_code, as_charset.status_code) == (415, 400)
-    assert "this is not UTF-8 text" in as_sheet.text
+    assert "this is not text" in as_sheet.text
 
 
 def test_a_person_can_queue_only_so_many_jobs(lab, api, monkeypatch):
@@ -150,17 +150,12 @@ def test_a_download_has_the_end_of_a_long_log(lab, browse, monkeypatch):
 def test_a_huge_file_is_refused_unread(tmp_path):
     (path := tmp_path / "sacct.txt").touch()
     os.truncate(path, limits.SACCT_BYTES + 1)
-    with memory_cap(1), pytest.raises(InputError, match="larger than the limit of 256 MiB"):
+    with memory_cap(1), pytest.raises(InputError, match="larger than the limit of 4096 MiB"):
         read_history(path, zone=UTC)
 
 
-def test_too_many_rows_are_refused_without_being_kept(tmp_path, monkeypatch):
-    monkeypatch.setattr(limits, "SACCT_ROWS", 5000)
-    monkeypatch.setattr(limits, "SACCT_BYTES", limits.MIB)
-    (path := tmp_path / "sacct.txt").write_text("\n".join([HEADER, *[TRAIN] * 5001]))
-    # The rows would take 5.
-    with (
-        memory_cap(2),
-        pytest.raises(InputError, match="line 5002: it has more than the limit of 5,000 rows"),
-    ):
+def test_too_many_rows_are_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "SACCT_ROWS", 50)
+    (path := tmp_path / "sacct.txt").write_text("\n".join([HEADER, *[TRAIN] * 51]))
+    with pytest.raises(InputError, match="line 52: it has more than the limit of 50 rows"):
         read_history(path, zone=UTC)

@@ -1,7 +1,14 @@
 import pytest
 
-from gpuportal.core import refresh_pace
-from gpuportal.core.refresh_pace import HEADER, LONGEST_WAIT_S, PART_OF_A_CORE, WATCHING_S, Watchers, wait_s
+from gpuportal.core.web import refresh_pace
+from gpuportal.core.web.refresh_pace import (
+    HEADER,
+    LONGEST_WAIT_S,
+    PART_OF_A_CORE,
+    WATCHING_S,
+    Watchers,
+    wait_s,
+)
 
 REFRESH = {"HX-Request": "true"}
 

@@ -8,16 +8,16 @@ from django.core.cache import cache
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from budgets.balances import balance_of
+from budgets.accounting.timeline import Span, Timeline
 from budgets.models import FundedInterval
+from budgets.selectors.balances import balance_of
 from budgets.services import accounts
-from budgets.timeline import Span, Timeline
 from gpuportal.core import clock
 from gpuportal.core.clock import from_seconds, to_seconds
 from gpuportal.core.errors import Refused
 from metrics import tasks
+from metrics.intervals import Grid, Stretches
 from metrics.pyramid.report import Report, period_between
-from metrics.stretches import Grid, Stretches
 from scheduling.services import jobs
 from tests.fake_cluster import node
 from tests.lab import HOUR, MORNING, days

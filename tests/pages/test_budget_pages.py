@@ -10,7 +10,7 @@ THIRTY_DAYS = {"first_day": "2027-03-01", "last_day": "2027-03-30"}
 
 def request_form(lab, **changes):
     form = {"account": lab.vision.pk, "pool": lab.pool.pk, "gpu_hours": "7200", "purpose": "Depth models."}
-    return form | THIRTY_DAYS | {"submission_key": "once"} | changes
+    return form | THIRTY_DAYS | {"form_key": "once"} | changes
 
 
 def test_a_request_is_previewed_sent_and_approved(lab, browse):
@@ -47,14 +47,14 @@ def test_a_request_is_previewed_sent_and_approved(lab, browse):
         ("first_day", "01/02/2027"),
     ],
 )
-def test_case_22_bad_input_gets_a_message_beside_its_field_and_is_kept(lab, browse, field, typed):
+def test_bad_input_gets_a_message_beside_its_field_and_is_kept(lab, browse, field, typed):
     page = browse(lab.bob).post("/requests/new/", request_form(lab, **{field: typed}))
     assert list(page.context["form"].errors) == [field]
     assert f'value="{typed}"' in page.text
     assert "Depth models." in page.text
 
 
-def test_case_24_a_refusal_from_an_old_page_says_what_happened(lab, browse):
+def test_a_refusal_from_an_old_page_says_what_happened(lab, browse):
     asked = lab.ask(lab.bob, lab.vision)
     decisions.approve_request(actor=lab.director, request=asked)
     form = {"refuse": "", "reason": "No.", "version": 1}
@@ -70,16 +70,15 @@ def test_an_approval_without_room_says_what_is_left(lab, browse):
     assert "At most 2,880 GPU-hours" in page.context["form"].errors["gpu_hours"][0]
 
 
-def test_case_26_a_manager_who_is_not_staff_runs_their_subtree_through_the_pages(lab, browse):
+def test_a_manager_who_is_not_staff_runs_their_subtree_through_the_pages(lab, browse):
     lab.fund(lab.language, 8)
     manager = browse(lab.manager)
     manager.post(f"/accounts/{lab.language.pk}/new/", {"name": "code", "is_project": "True"})
     code = Account.objects.get(name="code")
     manager.post(code.get_absolute_url(), {"user": lab.outsider.username, "role": "member"})
     manager.post(f"/accounts/{code.pk}/grant/", THIRTY_DAYS | {"pool": lab.pool.pk, "gpu_hours": 720})
-    manager.post(f"/accounts/{code.pk}/long-slices/", {"pool": lab.pool.pk, "slice_s": "24h"})
     page = manager.get(code.get_absolute_url()).text
-    assert all(text in page for text in ("outsider", "0 of 720", "Slices of up to 1d"))
+    assert all(text in page for text in ("outsider", "0 of 720"))
 
     manager.post(f"/allocations/{code.allocations.get().pk}/cut/", {"weight": 0, "reason": "Done."})
     manager.post(f"/accounts/{code.pk}/members/{lab.outsider.pk}/remove/")

@@ -3,7 +3,7 @@
 import pytest
 
 from budgets.services import accounts
-from gpuportal.core import people
+from gpuportal.core.services import people
 from scheduling.backends.submissions import Intake
 from scheduling.models import Cluster, Job
 from tests.fake_cluster import outside_work, submission
@@ -71,7 +71,7 @@ def test_outside_work_fills_the_pages(lab, used, browse):
     assert "job 7" in client.get("/clusters/h100/", headers={"HX-Request": "true"}).text
     assert "=carol (job 7)" in client.get("/gpus/").text
     assert "Outside work" in client.get("/pools/h100/plot/").text
-    assert client.get("/clusters/h100/use.csv").text.splitlines()[1] == "'=carol,,,,1,8.0"
+    assert client.get("/clusters/h100/use.csv").getvalue().decode().splitlines()[1] == "'=carol,,,,1,8.0"
     assert client.get("/clusters/h100/?days=100000000").status_code == 404
 
 
@@ -99,7 +99,7 @@ def test_a_cluster_through_the_api(lab, api):
 
 def test_a_submitted_jobs_page_says_how_it_was_read_and_its_owner_can_attach(lab, cluster, browse):
     people.change_person(actor=lab.director, person=lab.alice, unix_account="carol")
-    cluster.intake = Intake([submission("7", time_limit_s=86400)])
+    cluster.intake = Intake([submission("7", time_limit_s=86400, signal="SIGUSR1")])
     lab.wait("2s", every="1s")
     job = Job.objects.get()
 

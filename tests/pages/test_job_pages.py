@@ -3,8 +3,8 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from gpuportal.core import clock
-from scheduling import health
 from scheduling.models import Job, PoolSettings
+from scheduling.monitoring import health
 from tests.lab import HOUR, last_run, state
 
 REFRESH = {"HX-Request": "true"}
@@ -12,11 +12,7 @@ REFRESH = {"HX-Request": "true"}
 
 def job_form(lab, **changes):
     form = {"project": lab.vision.pk, "pool": lab.pool.pk, "command": "train", "gpus": 4, "slice_s": "2h"}
-    return (
-        form
-        | {"funded": "True", "resumable": "on", "notice_signal": "SIGTERM", "submission_key": "k"}
-        | changes
-    )
+    return form | {"funded": "True", "resumable": "on", "notice_signal": "SIGTERM"} | changes
 
 
 def test_the_form_submits_all_that_was_typed_once(lab, browse):
@@ -25,8 +21,12 @@ def test_the_form_submits_all_that_was_typed_once(lab, browse):
         "environment": "export A='1 2'\r\n\r\n# note\r\nB=x=y",
         "grace_s": "90 s",
     }
+    client, form = (
+        browse(lab.bob),
+        job_form(lab, **typed, excluded_nodes="n1, ", time_limit_s="1d", form_key="k"),
+    )
     for _ in range(2):
-        browse(lab.bob).post("/jobs/new/", job_form(lab, **typed, excluded_nodes="n1, ", time_limit_s="1d"))
+        client.post("/jobs/new/", form)
     job = Job.objects.get()
     assert (job.command, job.environment) == ("cd x\nmake", {"A": "1 2", "B": "x=y"})
     assert (job.slice_s, job.grace_s, job.time_limit_s, job.excluded_nodes) == (
@@ -70,7 +70,7 @@ def test_the_buttons_of_a_job(lab, browse):
     bob.post(f"{url}change/", {"slice_s": "2h", "priority": 3, "funded": "True"})
     bob.post(f"{url}release/")
     lab.dispatch()
-    assert "The slice now ends at 11:30:00" in bob.post(f"{url}extend/", {"by_s": "30m"}, follow=True).text
+    assert "Its slice now ends at 11:30:00" in bob.post(f"{url}extend/", {"by_s": "30m"}, follow=True).text
     assert "of grace left" in bob.post(f"{url}drill/", follow=True).text
     assert "already had its notice" in bob.post(f"{url}drill/", follow=True).text
     bob.post(f"{url}cancel/")
@@ -112,7 +112,8 @@ def test_the_tree_shows_weight_held_gpus_and_standing(lab, browse):
 
 def test_the_rules_page_is_filled_from_the_pools_settings(lab, browse):
     form = browse(lab.director).get("/pools/h100/settings/").context["form"]
-    typed = {field.name: field.value() for field in form} | {"max_slice_s": "3h", "gap_hours": 11}
+    typed = {field.name: "" if field.value() is None else field.value() for field in form}
+    typed |= {"max_slice_s": "3h", "gap_hours": 11}
     assert set(typed) == {"gpus", *PoolSettings.names()}
     page = browse(lab.director).post("/pools/h100/settings/", typed, follow=True).text
     assert "<b>5m</b> to <b>3h</b>" in page
@@ -170,6 +171,18 @@ def test_pages_make_the_same_queries_at_ten_times_the_rows(lab, browse):
     few = count_queries()
     add_rows(9)
     assert count_queries() == few
+    assert [count for (user, _), count in few.items() if user == "alice"] == [
+        20,
+        17,
+        10,
+        27,
+        18,
+        9,
+        20,
+        25,
+        19,
+        20,
+    ]
     assert last_run(blocker).number == 11
 
 
@@ -195,3 +208,60 @@ def test_a_whole_log_can_be_downloaded(lab, browse):
     url = f"/jobs/{job.pk}/runs/1/log/?download=1"
     assert browse(lab.bob).get(url).getvalue() == b"one\ntwo\n"
     assert browse(lab.alice).get(url).status_code == 403
+
+
+def test_by_default_the_form_submits_an_uninterrupted_job_that_has_not_said_that_it_resumes(lab, browse):
+    form = browse(lab.bob).get("/jobs/new/").context["form"]
+    untouched = {field.name: field.value() for field in form if field.value() not in (None, False)}
+    browse(lab.bob).post("/jobs/new/", untouched | {"project": lab.vision.pk, "command": "train"})
+
+    job = Job.objects.get()
+    assert (job.slice_s, job.resumable, job.says_resumable, job.grace_s) == (None, True, False, 60)
+
+
+def test_a_slice_counts_only_while_it_is_chosen(lab, browse):
+    page = browse(lab.bob).post("/jobs/new/", job_form(lab, interruption="sliced", slice_s=""))
+    assert page.context["form"].errors == {"slice_s": ["Give the slice, such as 2h."]}
+
+    browse(lab.bob).post("/jobs/new/", job_form(lab, interruption="uninterrupted", slice_s="nonsense"))
+    assert Job.objects.get().slice_s is None
+
+
+def test_the_quote_puts_both_ways_in_words_and_warns_of_a_short_budget(lab, browse):
+    lab.fund(lab.vision, hours=40)
+    typed = job_form(lab, interruption="uninterrupted", time_limit_s="1d")
+    quote = browse(lab.bob).post("/jobs/new/quote/", typed).text
+
+    assert "Nothing preempts it for 1d, if" in quote
+    assert "After 2h it can be preempted" in quote
+    assert quote.count("should start") == 2
+    assert "last for 10h of its 1d" in quote
+
+
+@pytest.mark.parametrize(("button", "expected"), [("finish", "finished"), ("release", "waiting")])
+def test_the_page_asks_whether_a_job_finished(lab, browse, button, expected):
+    job = lab.start(lab.bob)
+    browse(lab.bob).post(f"/jobs/{job.pk}/drill/")
+    lab.dispatch()
+    lab.cluster.exit(job, saved=False)
+    lab.dispatch()
+    page = browse(lab.bob).get(job.get_absolute_url()).text
+    assert "Did it finish?" in page
+    assert f"/jobs/{job.pk}/{button}/" in page
+
+    browse(lab.bob).post(f"/jobs/{job.pk}/{button}/")
+    assert state(job) == expected
+
+
+def test_a_job_can_be_cancelled_from_its_page_until_it_has_been(lab, browse):
+    lab.fund_halves()
+    running, waiting = lab.start(lab.bob), lab.submit(lab.bob)
+    client = browse(lab.bob)
+
+    def offers_cancel(job):
+        return f"/jobs/{job.pk}/cancel/" in client.get(job.get_absolute_url()).content.decode()
+
+    assert (offers_cancel(running), offers_cancel(waiting)) == (True, True)
+    for job in (running, waiting):
+        client.post(f"/jobs/{job.pk}/cancel/")
+    assert (offers_cancel(running), offers_cancel(waiting)) == (False, False)

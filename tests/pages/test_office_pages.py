@@ -12,14 +12,14 @@ from budgets.models import Allocation, Request
 from budgets.services import decisions, moving, outcomes, requests
 from gpuportal.core.models import User
 from metrics import tasks
-from metrics.what_if import start_what_if
+from metrics.what_if.replays import start_what_if
 from tests.lab import HOUR, days
 
 THIRTY_DAYS = {"first_day": "2027-03-01", "last_day": "2027-03-30"}
 
 
 def sheet(response):
-    return list(csv.DictReader(io.StringIO(response.content.decode("utf-8-sig"))))
+    return list(csv.DictReader(io.StringIO(response.getvalue().decode("utf-8-sig"))))
 
 
 def test_the_amount_that_was_typed_last_is_the_one_that_counts(lab, browse):
@@ -89,7 +89,7 @@ def test_asking_for_changes_needs_a_reason_and_keeps_the_figures(lab, browse):
     assert 'value="55"' in page.text
 
 
-def test_case_27_an_allocation_that_ended_unattended_shows_as_ended_everywhere(lab, browse, api):
+def test_an_allocation_that_ended_unattended_shows_as_ended_everywhere(lab, browse, api):
     allocation = lab.fund(lab.vision, 4, period=days(1))
     asked = lab.ask(lab.bob, lab.vision)
     lab.dispatch()
@@ -103,7 +103,7 @@ def test_case_27_an_allocation_that_ended_unattended_shows_as_ended_everywhere(l
     assert api(lab.bob).get(f"/api/v1/allocations/{allocation.pk}/").data["state"] == "ended"
 
 
-def test_case_29_an_export_has_just_the_filtered_rows_and_names_stay_text(lab, browse):
+def test_an_export_has_just_the_filtered_rows_and_names_stay_text(lab, browse):
     formula = lab.add_account("=1+1", lab.root, members=[lab.outsider])
     for account, user in ((formula, lab.outsider), (lab.vision, lab.bob)):
         lab.fund(account, 1)
@@ -123,7 +123,7 @@ def test_an_exported_statement_adds_up_and_gives_times_in_the_portals_zone(lab, 
     assert rows[0]["at"] == "2027-03-01T10:00:00+01:00"
 
 
-def test_case_30_use_from_before_a_first_sign_in_is_theirs_when_they_arrive(lab, browse):
+def test_use_from_before_a_first_sign_in_is_theirs_when_they_arrive(lab, browse):
     allocation = lab.fund(lab.vision, 8)
     job = lab.start(lab.bob, name="early-bird")
     lab.sleep("3h")
@@ -167,7 +167,7 @@ def test_a_changed_table_is_shown_before_it_is_applied(lab, rollover):
 
 
 def test_a_table_goes_through_a_spreadsheet_and_back(lab, rollover):
-    exported = rollover(export="").content.decode()
+    exported = rollover(export="").getvalue().decode()
     edited = exported.replace("language,8.0", "language,6").replace("'=1+1,0.0", "'=1+1,2")
     page = rollover(**{"import": ""}, sheet=SimpleUploadedFile("plan.csv", edited.encode()))
     rows = {row.account.name: (row.weight, value, error) for row, value, error in page.context["rows"]}
@@ -246,3 +246,5 @@ def test_each_page_makes_the_same_queries_at_ten_times_the_rows(lab, browse):
     few = count_queries()
     add_rows(9)
     assert count_queries() == few
+    of_manager = [count for (user, _), count in few.items() if user == "manager"]
+    assert of_manager == [35, 29, 33, 22, 26, 17, 26, 15, 17, 22, 20, 10, 10, 2, 10, 17, 21, 11, 14, 37]

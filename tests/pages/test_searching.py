@@ -2,7 +2,7 @@
 
 import pytest
 
-from gpuportal.core import people
+from gpuportal.core.services import people
 from scheduling.services.jobs import cancel_job
 
 

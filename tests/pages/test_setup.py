@@ -59,6 +59,21 @@ def test_the_guide_leads_to_a_member_who_can_sign_in_and_submit(administrator):
     assert "was used or has expired" in Client().get(link_in(done.text)).text
 
 
+@pytest.mark.parametrize(
+    ("mode", "needed"), [("shared", {"is_trusted": "on"}), ("isolated", {"unix_account": "alice"})]
+)
+def test_the_guide_says_ready_only_when_its_member_can_submit(administrator, settings, mode, needed):
+    administrator.post("/setup/", {"step": "pool", "name": "try", "virtual_nodes": 1, "virtual_gpus": 4})
+    administrator.post("/setup/", {"step": "project", "lab": "Our lab", "name": "chat"})
+    settings.JOB_MODE, member = mode, {"step": "member", "username": "alice"}
+    assert "alice could not submit a job" in administrator.post("/setup/", member).text
+    assert User.objects.count() == 1
+
+    assert "<h2>Ready</h2>" in administrator.post("/setup/", member | needed).text
+    User.objects.update(is_trusted=False, unix_account="")
+    assert "Nobody can submit yet" in administrator.get("/setup/").text
+
+
 def test_the_guide_offers_this_machines_real_gpus(administrator, cluster, monkeypatch):
     monkeypatch.setattr("scheduling.views.pools.find_gpus", lambda: [GpuReport(0, "GPU-a", "NVIDIA H100")])
     assert "0: NVIDIA H100" in administrator.get("/setup/").text

@@ -70,6 +70,12 @@ def random_job(rng, number, project, within_s):
     )
 
 
+def _perhaps_unprepared(rng, job):
+    if rng.random() < 0.2:
+        job = replace(job, slice_s=rng.choice([10 * MINUTE, 3 * HOUR, 10 * HOUR]), covered_s=5 * MINUTE)
+    return replace(job, saves=rng.random() < 0.7)
+
+
 def random_world(seed, *, late=False, world=World, **settings):
     rng = Random(seed)
     nodes = random_nodes(rng)
@@ -77,6 +83,8 @@ def random_world(seed, *, late=False, world=World, **settings):
     parents = {account.parent for account in accounts}
     projects = [account.id for account in accounts if account.id not in parents]
     jobs = [random_job(rng, number, rng.choice(projects), 2 * HOUR) for number in range(rng.randint(15, 45))]
+    # With chances of its own, so that a seed's pool stays as it is.
+    jobs = [_perhaps_unprepared(Random(f"{seed}-{job.id}"), job) for job in jobs]
     first = pool(
         accounts,
         nodes,

@@ -6,8 +6,8 @@ from math import inf
 import pytest
 
 from scheduling.planner import largest_job, needs_per_gpu, plan
-from scheduling.planner.board import ROOMS_PER_PASS
-from scheduling.planner.decisions import Figures, Reason, Why
+from scheduling.planner.decisions import Reason, ShareFigures, Why
+from scheduling.planner.pool_state import ROOMS_PER_PASS
 from scheduling.planner.snapshot import HOUR, Account, Reservation
 
 from .builders import GRACE, HANDOVER, HEAVY_A, LIGHT_B, NOW, WINDOW, account, job, node, nodes, pool, run
@@ -47,20 +47,20 @@ def test_standing_counts_the_rest_of_running_slices():
         pool([account("b", 4, 0.5), account("z", 0)], nodes(1), [run("b1", {0: 4}, slice_left=HOUR)])
     )
 
-    assert decisions.figures["b"] == Figures("b", 4, 4, pytest.approx(0.5 + HOUR / WINDOW), True)
-    assert decisions.figures["z"] == Figures("z", 0, 0, inf, False)
+    assert decisions.figures["b"] == ShareFigures("b", 4, 4, pytest.approx(0.5 + HOUR / WINDOW), True)
+    assert decisions.figures["z"] == ShareFigures("z", 0, 0, inf, False)
 
 
 def test_spare_runs_count_for_nothing():
     decisions = plan(pool(AB, nodes(1), [run("b1", {0: 8}, funded=False)]))
 
-    assert decisions.figures["b"] == Figures("b", 4, 0, 0.1, True)
+    assert decisions.figures["b"] == ShareFigures("b", 4, 0, 0.1, True)
 
 
 def test_a_start_carries_its_accounts_figures():
     [start] = plan(pool(AB, nodes(1), waiting=[job("b1", 2)])).starts
 
-    assert start.reason == Reason(Why.FREE_GPUS, own=Figures("b", 4, 2, 0.1, True))
+    assert start.reason == Reason(Why.FREE_GPUS, own=ShareFigures("b", 4, 2, 0.1, True))
 
 
 def test_a_backfill_names_the_promise_that_it_fits_before():
@@ -76,7 +76,7 @@ def test_a_preemption_compares_the_children_of_the_lowest_common_ancestor():
     accounts = [account("p", 4, 2), account("q", 4, 2, "p"), account("a", 4, 2, "q"), LIGHT_B]
     [notice] = plan(pool(accounts, nodes(1), [run("a1", {0: 8})], [job("b1", 3)])).preemptions
 
-    own, other = Figures("p", 4, 8, 2, False), Figures("b", 4, 3, 0.1, True)
+    own, other = ShareFigures("p", 4, 8, 2, False), ShareFigures("b", 4, 3, 0.1, True)
     assert notice.reason == Reason(Why.SHARE, other_job="b1", own=own, other=other)
 
 
@@ -103,7 +103,11 @@ def test_waits_are_listed_in_line_and_name_who_is_ahead():
     waiting = [job("a1", 8), job("b2", 8), job("b1", 8, queued_at=0)]
     decisions = plan(pool(accounts, nodes(1), [run("c1", {0: 8})], waiting))
 
-    a, b, c = Figures("a", 4, 8, 2, False), Figures("b", 4, 8, 0.1, False), Figures("c", 8, 8, 0.05, True)
+    a, b, c = (
+        ShareFigures("a", 4, 8, 2, False),
+        ShareFigures("b", 4, 8, 0.1, False),
+        ShareFigures("c", 8, 8, 0.05, True),
+    )
     assert list(decisions.waits.items()) == [
         ("b1", Reason(Why.NO_CLAIM, other_job="c1", own=b, other=c)),
         ("b2", Reason(Why.BEHIND_IN_PROJECT, other_job="b1", own_use=0, other_use=0)),
@@ -190,7 +194,10 @@ def test_a_promise_gives_the_claim_behind_it_while_that_holds(earmarked):
     reason = reason_when_a_promise_is_due([HEAVY_A, account("b", 8, 0.5)], earmarked=earmarked)
 
     assert reason == Reason(
-        Why.SHARE, other_job="b1", own=Figures("a", 4, 8, 2, False), other=Figures("b", 8, 8, 0.5, True)
+        Why.SHARE,
+        other_job="b1",
+        own=ShareFigures("a", 4, 8, 2, False),
+        other=ShareFigures("b", 8, 8, 0.5, True),
     )
 
 
@@ -198,7 +205,10 @@ def test_a_promise_without_a_claim_carries_the_figures_that_bear_it_out():
     reason = reason_when_a_promise_is_due([account("a", 8, 0.75), account("b", 4, 0.25)])
 
     assert (reason.why, reason.at) == (Why.PROMISE, NOW + GRACE + HANDOVER)
-    assert (reason.own, reason.other) == (Figures("a", 8, 8, 0.75, True), Figures("b", 4, 8, 0.25, False))
+    assert (reason.own, reason.other) == (
+        ShareFigures("a", 8, 8, 0.75, True),
+        ShareFigures("b", 4, 8, 0.25, False),
+    )
 
 
 def test_a_promise_carries_no_figures_that_speak_against_it():

@@ -6,7 +6,7 @@ from scheduling.planner import refusal_to_extend
 from scheduling.planner.decisions import Reason, Why
 from scheduling.planner.snapshot import DAY, HOUR, Reservation
 
-from .builders import GRACE, HANDOVER, HEAVY_A, LIGHT_B, MINUTE, NOW, job, node, nodes, pool, run
+from .builders import GRACE, HANDOVER, HEAVY_A, LIGHT_B, MINUTE, NOW, account, job, node, nodes, pool, run
 
 AB = [HEAVY_A, LIGHT_B]
 
@@ -97,9 +97,11 @@ def test_a_spare_run_has_no_slice_to_extend():
     assert why_not(pool(AB, nodes(1), [run("a1", {0: 1}, funded=False)]), "a1") is Why.OUT_OF_BUDGET
 
 
-@pytest.mark.parametrize(("gpus", "why"), [(4, None), (5, Why.LONG_SLICE_CAP)])
-def test_extending_into_a_long_slice_meets_its_caps(gpus, why):
-    assert why_not(pool(AB, nodes(4), [run("a1", {0: gpus})]), "a1", DAY) is why
+@pytest.mark.parametrize(("gpus", "why"), [(4, None), (5, Why.PROTECTION_CAP)])
+def test_extending_past_the_longest_slice_meets_the_cap_on_protection(gpus, why):
+    accounts = [HEAVY_A, account("b", 4, standing=1)]
+
+    assert why_not(pool(accounts, nodes(1), [run("a1", {0: gpus})]), "a1", DAY) is why
 
 
 def quick_run_beside(held, waiting=(), **settings):

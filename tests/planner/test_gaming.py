@@ -83,3 +83,11 @@ def flood_the_queue(workload):
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_a_trick_wins_no_gpu_time(seed, trick):
     assert gamers_part(trick(honest_workload(seed))) <= honest_part(seed) + NOISE
+
+
+@pytest.mark.parametrize("limit_s", [None, 30 * DAY])
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_leaving_slices_out_wins_no_gpu_time(seed, limit_s):
+    workload = honest_workload(seed)
+    jobs = [replace(job, saves=False, limit_s=limit_s) if is_gamers(job) else job for job in workload.jobs]
+    assert gamers_part(replace(workload, jobs=jobs)) <= honest_part(seed) + NOISE

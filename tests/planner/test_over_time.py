@@ -11,7 +11,7 @@ from .world import World
 AB = [HEAVY_A, LIGHT_B]
 
 
-def test_case_1_gpus_freed_early_wait_for_the_job_that_they_were_freed_for():
+def test_gpus_freed_early_wait_for_the_job_that_they_were_freed_for():
     runs = [run("a1", {0: 4}, grace_s=300), run("a2", {0: 4}, grace_s=300)]
     waiting = [job("b1", 8), job("a3", 1, funded=False, grace_s=1)]
     world = World(pool(AB, nodes(1), runs, waiting), exits_after={"a1": 10}).run_for(HOUR)
@@ -20,7 +20,7 @@ def test_case_1_gpus_freed_early_wait_for_the_job_that_they_were_freed_for():
     assert world.times_preempted() == {"a1": 1, "a2": 1}
 
 
-def test_case_5_a_stream_of_small_jobs_does_not_starve_a_gang():
+def test_a_stream_of_small_jobs_does_not_starve_a_gang():
     runs = [run("a1", {0: 1}, slice_left=20 * MINUTE), run("a2", {1: 1}, slice_left=50 * MINUTE)]
     stream = [job(f"a{10 + n}", 1, queued_at=NOW + n * 5 * MINUTE) for n in range(24)]
     world = World(pool(AB, nodes(2), runs, [job("b1", 16)]), arrivals=stream).run_for(2 * HOUR)
@@ -28,14 +28,14 @@ def test_case_5_a_stream_of_small_jobs_does_not_starve_a_gang():
     assert world.started_at("b1") == [NOW + 50 * MINUTE + GRACE]
 
 
-def test_case_12_a_job_gets_its_turn_when_only_time_passes_and_the_dispatcher_restarts():
+def test_a_job_gets_its_turn_when_only_time_passes_and_the_dispatcher_restarts():
     before = World(pool(AB, nodes(1), [run("a1", {0: 8}, slice_left=HOUR)], [job("b1", 8)])).run_for(MINUTE)
     after = World(before.cluster.snapshot()).run_for(2 * HOUR)
 
     assert after.started_at("b1") == [NOW + HOUR + GRACE]
 
 
-def test_case_31_a_half_node_job_and_a_whole_node_job_take_long_turns():
+def test_a_half_node_job_and_a_whole_node_job_take_long_turns():
     waiting = [job("a1", 4, slice_s=5 * MINUTE), job("b1", 8, slice_s=5 * MINUTE)]
     world = World(pool([account("a", 4), account("b", 4)], nodes(1), waiting=waiting)).run_for(14 * DAY)
 
@@ -43,7 +43,7 @@ def test_case_31_a_half_node_job_and_a_whole_node_job_take_long_turns():
     assert 0.8 < world.gpu_seconds["a"] / world.gpu_seconds["b"] < 1.25
 
 
-def test_case_32_chaining_quick_jobs_wins_no_more_than_the_share():
+def test_chaining_quick_jobs_wins_no_more_than_the_share():
     chained = [job(f"a{n}", 2, user=f"member {n % 8}", slice_s=15 * MINUTE) for n in range(8 * 40)]
     steady = [job(f"b{n}", 2) for n in range(8)]
     first = pool([account("a", 8, 1), account("b", 8, 1)], nodes(2), waiting=chained + steady)
@@ -53,7 +53,7 @@ def test_case_32_chaining_quick_jobs_wins_no_more_than_the_share():
     assert 7 < world.gpu_seconds["b"] / (12 * HOUR) < 9
 
 
-def test_case_33_a_colleague_gets_a_turn_once_the_gap_is_reached():
+def test_a_colleague_gets_a_turn_once_the_gap_is_reached():
     waiting = [job("a1", 8, user="ann", queued_at=0), job("a2", 8, user="bob")]
     first = pool([account("a", 8)], nodes(1), waiting=waiting, gap_hours=5)
     world = World(first).run_for(8 * HOUR)

@@ -17,9 +17,10 @@ from .builders import (
     waits,
 )
 from .scenarios.claims import INSIDE_A_PROJECT, SHARE_AND_STANDING, TREE
-from .scenarios.promises import NODES, PROMISES
-from .scenarios.shapes import GPUS_PER_NODE, LONG_SLICES, PROPORTIONS
+from .scenarios.promises import GANGS, NODES, PROMISES
+from .scenarios.shapes import GPUS_PER_NODE, PROPORTIONS
 from .scenarios.slices import QUICK_JOBS, SLICES_AND_VICTIMS
+from .scenarios.uninterrupted import UNINTERRUPTED, UNSAVED
 from .world import check_settles
 
 SCENARIOS = [
@@ -29,10 +30,12 @@ SCENARIOS = [
     *SLICES_AND_VICTIMS,
     *QUICK_JOBS,
     *PROMISES,
+    *GANGS,
     *NODES,
     *GPUS_PER_NODE,
     *PROPORTIONS,
-    *LONG_SLICES,
+    *UNINTERRUPTED,
+    *UNSAVED,
 ]
 every_scenario = pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda scenario: scenario.name)
 
@@ -49,7 +52,7 @@ def test_outcome(scenario):
 
 
 @every_scenario
-def test_case_3_it_settles_with_the_clock_stopped(scenario):
+def test_it_settles_with_the_clock_stopped(scenario):
     check_settles(scenario.given)
 
 
@@ -58,7 +61,7 @@ def named(name):
     return scenario.given
 
 
-def test_case_2_top_priority_gives_a_heavy_account_no_claim():
+def test_top_priority_gives_a_heavy_account_no_claim():
     decisions = plan(named("a heavy account's top priority takes nothing from a light one"))
 
     reason = decisions.waits["a1"]
@@ -67,7 +70,7 @@ def test_case_2_top_priority_gives_a_heavy_account_no_claim():
     assert reason.own.standing > reason.other.standing
 
 
-def test_case_4_a_gang_that_a_slice_blocks_preempts_nobody_and_is_told_of_that_slice():
+def test_a_gang_that_a_slice_blocks_preempts_nobody_and_is_told_of_that_slice():
     decisions = plan(named("nobody is preempted for a gang that a slice still blocks"))
 
     reason = decisions.waits["b1"]
@@ -75,14 +78,14 @@ def test_case_4_a_gang_that_a_slice_blocks_preempts_nobody_and_is_told_of_that_s
     assert (reason.other_job, reason.slice_ends_at) == ("a2", NOW + 3 * HOUR)
 
 
-def test_case_6_a_job_as_large_as_the_pool_starts_and_is_the_largest_that_fits():
+def test_a_job_as_large_as_the_pool_starts_and_is_the_largest_that_fits():
     given = named("a job as large as the pool takes the kept GPUs too")
 
     assert started(plan(given)) == {"b1": {0: 8, 1: 8}}
     assert largest_job(given.nodes, job("b2", 17)) == 16
 
 
-def test_case_10_accounts_with_no_weight_go_last_and_leave_each_other_alone():
+def test_accounts_with_no_weight_go_last_and_leave_each_other_alone():
     beside_a_heavy_one = plan(named("a heavy account goes before one with no weight"))
     alone = plan(named("accounts with no weight fill idle GPUs and leave each other alone"))
 

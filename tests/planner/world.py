@@ -6,8 +6,8 @@ from math import inf
 
 from scheduling.planner import needs_per_gpu, plan
 from scheduling.planner.decisions import Why
-from scheduling.planner.resources import whole_size
-from scheduling.planner.shapes import suits
+from scheduling.planner.placement.resources import whole_size
+from scheduling.planner.placement.shapes import suits
 from scheduling.simulator.cluster import Cluster
 
 

@@ -1,9 +1,10 @@
 import csv
+import json
 
 import pytest
 
 from budgets.services.accounts import remove_member
-from gpuportal.core.delivery import deliver_due
+from gpuportal.core.services.delivery import deliver_due
 from metrics import tasks
 from metrics.pyramid.figures import LEVELS
 from metrics.reports.tables import TABLES
@@ -24,8 +25,12 @@ def busy(lab):
 
 def rows(client, name, **query):
     return list(
-        csv.DictReader(client.get(f"/reports/{name}.csv", query).content.decode("utf-8-sig").splitlines())
+        csv.DictReader(client.get(f"/reports/{name}.csv", query).getvalue().decode("utf-8-sig").splitlines())
     )
+
+
+def listed(client, name, **query):
+    return json.loads(client.get(f"/api/v1/reports/h100/{name}/", query).getvalue())
 
 
 def test_each_level_has_its_definition_and_opens_onto_its_cause(busy, browse):
@@ -52,7 +57,7 @@ def test_the_plot_and_the_files_add_up(busy, browse):
     assert [line["y"][-1] for line in client.get("/reports/trends/plot/").json()["data"]][::3] == [50, None]
 
     [summary] = rows(client, "summary", account=busy.chat.pk)
-    parts = ("down", "empty", "held_by_others", "outside", "spare", "funded")
+    parts = ("down", "empty", "held_by_others", "outside", "spare", "refunded", "funded")
     assert sum(int(summary[f"{part}_gpu_seconds"]) for part in parts) == 16 * HOUR
     assert all(rows(client, name) for name in TABLES)
     assert rows(client, "jobs")[0]["name"].startswith(f"'{NAME}")
@@ -87,9 +92,9 @@ def test_the_api(busy, api):
         0,
         8 * HOUR,
     ]
-    [outage] = client.get("/api/v1/reports/h100/outages/").json()
+    [outage] = listed(client, "outages")
     assert (outage["node"], outage["gpus"], outage["reason"], outage["ends_at"]) == ("n2", 8, "A <fan>", None)
-    assert client.get("/api/v1/reports/h100/jobs/").json()[0]["unknown_gpu_seconds"] == 8 * HOUR
+    assert listed(client, "jobs")[0]["unknown_gpu_seconds"] == 8 * HOUR
 
 
 def test_a_manager_who_asks_is_mailed_once_a_week_for_as_long_as_they_manage(

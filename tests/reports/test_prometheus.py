@@ -4,8 +4,8 @@ from pathlib import Path
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from gpuportal.core.machine_tokens import create_machine_token, revoke_machine_token
-from gpuportal.core.tokens import create_token
+from gpuportal.core.services.machine_tokens import create_machine_token, revoke_machine_token
+from gpuportal.core.services.tokens import create_token
 from metrics.reports.prometheus import GAUGES
 from tests.lab import HOUR, MORNING
 

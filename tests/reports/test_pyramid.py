@@ -6,17 +6,20 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from budgets.periods import Period
+from budgets.accounting.periods import Period
 from budgets.services.accounts import move_account
 from gpuportal.core import clock
 from metrics.models import RunActivity, RunningTotal
 from metrics.pyramid import causes, totals
+from metrics.pyramid.job_uses import notable_jobs
 from metrics.pyramid.report import Report, period_between
-from metrics.telemetry.holders import Holder, Tenancy
+from metrics.telemetry.holders import GpuHolder, Tenancy
 from metrics.telemetry.tally import Tally
 from scheduling.models import Node
 from scheduling.sacct.reading import PastRun
-from scheduling.services import jobs, maintenance, nodes, past_use
+from scheduling.services import jobs
+from scheduling.services.past import past_use
+from scheduling.services.repairs import maintenance, nodes
 from tests.fake_cluster import outside_work
 from tests.lab import HOUR, MORNING, last_run
 
@@ -49,7 +52,7 @@ def test_every_installed_hour_is_in_one_part(lab):
     lab.cluster.change_gpus("n2", [7], healthy=False)
     lab.dispatch()
     for drained_by_the_fault in Node.objects.exclude(drained_at=None):
-        nodes.resume_node(actor=lab.on_call, node=drained_by_the_fault)
+        nodes.resume_node(actor=lab.on_call, node=drained_by_the_fault, repaired=False)
     funded = lab.start(lab.alice, 4)
     lab.start(lab.bob, 2, funded=False)
     lab.wait("2h")
@@ -66,7 +69,7 @@ def test_every_installed_hour_is_in_one_part(lab):
     )
     own = report(lab, lab.language).figures
     assert hours(own.parts) == {"Funded": 8, "Spare": 0, "Held by others": 6, "Empty": 16, "Down": 2}
-    idlest = causes.job_uses(report(lab))[0]
+    idlest = notable_jobs(report(lab))[0]
     assert (idlest.job, idlest.idle, idlest.unknown) == (funded, HOUR, 2 * HOUR)
 
 
@@ -189,7 +192,7 @@ def test_a_loss_that_is_learnt_late_corrects_the_days_already_summed(lab):
     lab.cluster.is_down = False
     lab.dispatch()
     figures = report(lab, last=MONDAY).figures
-    assert (figures.funded, figures.spare) == (0, 2 * HOUR)
+    assert (figures.funded, figures.refunded, figures.spare) == (0, 2 * HOUR, 0)
     assert figures == from_scratch(lab, last=MONDAY)
 
 
@@ -200,7 +203,7 @@ def test_late_samples_and_a_late_end_of_outside_work_correct_them_too(lab):
     assert report(lab).figures.outside == 4 * 48 * HOUR
 
     tally, start = Tally(), clock.to_seconds(MORNING)
-    tally.add(Tenancy(holder=Holder("run", run.pk), start=start, end=start + HOUR), start + 60, 90)
+    tally.add(Tenancy(holder=GpuHolder("run", run.pk), start=start, end=start + HOUR), start + 60, 90)
     tally.save()
     assert report(lab).figures.busy == 30
     lab.cluster.outside = [
@@ -230,7 +233,7 @@ def test_imported_use_fills_the_time_before_the_portal_but_says_nothing_of_healt
     lab.bob.unix_account = "carol"
     lab.bob.save()
     theirs = report(lab, lab.vision, **before)
-    assert theirs.figures.outside == sum(use.held for use in causes.job_uses(theirs)) == 96 * HOUR
+    assert theirs.figures.outside == sum(use.held for use in notable_jobs(theirs)) == 96 * HOUR
 
 
 def test_a_past_that_is_not_summed_yet_is_refused_rather_than_shown_in_part(lab):

@@ -1,52 +1,27 @@
-"""A lab's history, from `sacct -P`. The samples are made up."""
+"""`import_sacct`: a lab's history as past use, and as a workload."""
 
 import io
 from datetime import UTC, datetime, timedelta
-from zoneinfo import ZoneInfo
 
 import pytest
 from django.core.management import CommandError, call_command
 
 from budgets.models import LedgerEntry
 from scheduling.models import Cluster, OutsideRun, Run
-from scheduling.outside_use import outside_use
 from scheduling.sacct.reading import read_history
-from scheduling.simulator.reading import read_workload
+from scheduling.selectors.outside_use import outside_use
+from scheduling.simulator.files.reading import read_workload
 from tests.fake_cluster import outside_work
 from tests.lab import HOUR
+from tests.limits.memory import memory_cap
 
-HEADER = "JobID|JobName|User|Account|Partition|Submit|Start|End|Timelimit|NodeList|AllocTRES"
-TRAIN = (
-    "7|train|carol|chat|gpu|2027-02-13T08:00:00|2027-02-13T09:00:00|2027-02-13T11:00:00|1-00:00:00|n[1-2]|"
-)
-TRAIN += "cpu=8,gres/gpu:a100=8,gres/gpu=8,node=2"
-SAMPLE = f"""\
-{HEADER}
-{TRAIN}
-7.batch|batch||chat||2027-02-13T09:00:00|2027-02-13T09:00:00|2027-02-13T11:00:00||n1|gres/gpu=4,node=1
-8_3|sweep|dave|vision|old|2027-02-13T09:30:00|2027-02-13T10:00:00|2027-02-13T10:30:00|45:00|n3|gres/gpu:v100=1
-8_[4-9%2]|sweep|dave|vision|old|2027-02-13T09:30:00|Unknown|Unknown|45:00|None assigned|
-9|going|dave|vision|gpu|2027-02-13T09:30:00|2027-02-13T10:00:00|Unknown|UNLIMITED|n3|gres/gpu=1
-10|cpu|dave|vision|gpu|2027-02-13T09:30:00|2027-02-13T10:00:00|2027-02-13T10:30:00|45:00|n3|gres/gpumem=4G
-"""
-
-
-@pytest.fixture
-def file(tmp_path):
-    def with_text(text):
-        (path := tmp_path / "sacct.txt").write_text(text)
-        return path
-
-    return with_text
+from .samples import ALL, HEADER, SAMPLE, TRAIN, as_json, json_job
+from .samples import printed as sacct
 
 
 def run(*arguments):
     call_command("import_sacct", *map(str, arguments), stdout=(printed := io.StringIO()))
     return printed.getvalue()
-
-
-def read(path, zone=UTC):
-    return read_history(path, zone=zone).runs
 
 
 def test_it_loads_past_use_once_charges_nothing_and_says_what_it_skipped(lab, file):
@@ -59,7 +34,8 @@ def test_it_loads_past_use_once_charges_nothing_and_says_what_it_skipped(lab, fi
     assert set(LedgerEntry.objects.values_list("kind", flat=True)) == {"grant"}
     assert "steps of jobs: 1" in first
     assert "jobs that have not ended: 1" in first
-    assert "jobs that were given no GPU: 2" in first
+    assert "jobs that were given no GPU: 1" in first
+    assert "jobs that have not started: 1" in first
     assert "count alike: a100, v100" in first
     assert "Added 0 jobs" in again
 
@@ -101,6 +77,19 @@ def test_it_writes_a_workload_without_a_database_and_never_over_another(file, tm
         run(file(SAMPLE), "--workload", tmp_path / "lab")
 
 
+def test_a_workload_has_each_jobs_limit_and_is_simulated_in_both_futures(file, tmp_path):
+    overran = TRAIN.replace("7|", "11|", 1).replace("1-00:00:00", "01:59:00")
+    endless = TRAIN.replace("7|", "12|", 1).replace("1-00:00:00", "UNLIMITED")
+    run(file(f"{SAMPLE}{overran}\n{endless}"), "--workload", tmp_path / "lab")
+
+    limits = {job.name: job.limit_s for job in read_workload(tmp_path / "lab").jobs}
+    assert limits == {"7": 24 * HOUR, "8_3": 2700, "11": 2 * HOUR, "12": None}
+    printed, cautions = io.StringIO(), io.StringIO()
+    call_command("simulate", tmp_path / "lab", "--compare", stdout=printed, stderr=cautions)
+    assert "nobody everybody" in " ".join(printed.getvalue().split())
+    assert cautions.getvalue() == ""
+
+
 def test_users_stand_in_for_accounts_and_a_requeued_job_keeps_each_run(file, tmp_path):
     text = """AllocTRES|End|Start|User|JobIDRaw
 gres/gpu=1|1800003600|1800000000|carol|7
@@ -114,28 +103,45 @@ gres/gpu=1|1800009000|1800007200|carol|7
     assert "Users stand in for accounts" in printed
 
 
-@pytest.mark.parametrize(
-    "saved",
-    [
-        SAMPLE.replace("|train|", '|"a|b | c|'),
-        SAMPLE.replace("|", ";").replace("\n", "\r\n"),
-        "GPU jobs of February\n\n" + SAMPLE.replace(HEADER, HEADER.upper()),
-        SAMPLE + SAMPLE,
-        SAMPLE.replace("\n", "|\n"),
-        SAMPLE.replace("2027-02-13T", "13/02/2027 "),
-        SAMPLE.replace("2027-02-13T", "2/13/27 "),
-        SAMPLE.replace("2027-02-13T", "13 Feb 2027 "),
-    ],
-    ids=["name", "semicolons", "title", "joined", "-p", "day first", "month first", "month's name"],
-)
-def test_a_file_as_people_save_it_reads_the_same(file, saved):
-    assert read(file(saved)) == read(file(SAMPLE))
+def two_clusters(first, second):
+    return sacct(f"Cluster {ALL}", {"Cluster": first}, {"Cluster": second, "User": "dave"})
 
 
-def test_a_job_over_the_end_of_summer_time_keeps_its_length(file):
-    text = "JobID|User|Start|End|AllocTRES\n7|carol|2026-10-25T02:50:00|2026-10-25T02:10:00|gres/gpu=1"
+def test_several_clusters_jobs_are_not_loaded_as_one_clusters(lab, file):
+    with pytest.raises(CommandError, match="several clusters: north, south"):
+        run(file(two_clusters("north", "south")))
+    with pytest.raises(CommandError, match="no ended GPU job of the cluster east"):
+        run(file(two_clusters("north", "south")), "--from-cluster", "east")
 
-    assert read(file(text), ZoneInfo("Europe/Oslo"))[0].length_s == 1200
+    assert "Added 1 job to" in run(file(two_clusters("north", "south")), "--from-cluster", "south")
+    assert OutsideRun.objects.get().owner == "dave"
+
+
+def test_the_cluster_of_the_same_name_is_picked(lab, file):
+    assert "jobs of other clusters: 1" in run(file(two_clusters("h100", "south")))
+    assert OutsideRun.objects.get().owner == "carol"
+
+
+def test_a_workload_of_several_clusters_says_so(file, tmp_path):
+    printed = run(file(two_clusters("north", "south")), "--workload", tmp_path / "lab")
+    assert "The jobs of north, south are taken as one cluster's" in printed
+
+
+@pytest.mark.parametrize("is_workload", [False, True])
+def test_no_job_is_kept_in_memory(lab, file, tmp_path, monkeypatch, is_workload):
+    monkeypatch.setattr("scheduling.services.past.past_use.BATCH", 20)
+    run(file(SAMPLE))  # loads the code
+    large = {"NodeList": f"{'n' * 200}[1-20]", "AllocTRES": "gres/gpu=20"}
+    path = file(sacct(ALL, *(large | {"JobID": str(100 + number)} for number in range(250))))
+    with memory_cap(0.9):  # the jobs would take 1.3
+        assert "250 jobs" in run(path, *["--workload", tmp_path / "lab"] * is_workload)
+
+
+def test_json_is_read_a_job_at_a_time(history, file):
+    history(as_json())  # loads the code
+    path = file(as_json(*(json_job(number) | {"name": "x" * 10_000} for number in range(300))))
+    with memory_cap(1):  # the file has 3
+        assert len(read_history(path, zone=UTC).runs) == 300
 
 
 @pytest.mark.parametrize(
@@ -146,7 +152,7 @@ def test_a_job_over_the_end_of_summer_time_keeps_its_length(file):
         (SAMPLE.replace("T11:00", "T07:00"), "line 2: it ends before it starts"),
         (SAMPLE.replace("|AllocTRES", "|ReqTRES"), "the header lacks alloctres"),
         (SAMPLE.replace("JobID|", "Id|"), "the header lacks jobid"),
-        (f"{HEADER}|Comment\n{TRAIN}|a|b", "line 2: it has more cells than the header"),
+        (f"{HEADER}\n{TRAIN}|a|b", "line 2: .* does not have the header's columns"),
         (HEADER, "has no ended GPU job"),
     ],
     ids=["day or month", "no date", "backwards", "no resources", "no id", "stray separator", "empty"],

@@ -4,8 +4,8 @@ from datetime import timedelta
 
 import pytest
 
-from budgets.balances import balance_of
 from budgets.models import FundedInterval
+from budgets.selectors.balances import balance_of
 from gpuportal.core import clock
 from scheduling.models import Run
 from scheduling.services import runs
@@ -13,7 +13,7 @@ from tests.lab import HOUR, MORNING, charged, days, last_run, news, state
 
 
 @pytest.mark.parametrize(("length", "every"), [("1h", "1h"), ("1h", "5m"), ("1m", "1s")])
-def test_case_14_the_charge_does_not_depend_on_how_often_it_is_settled(lab, length, every):
+def test_the_charge_does_not_depend_on_how_often_it_is_settled(lab, length, every):
     allocation = lab.fund(lab.vision, 8)
     job = lab.start(lab.bob)
     lab.wait(length, every=every)
@@ -23,7 +23,7 @@ def test_case_14_the_charge_does_not_depend_on_how_often_it_is_settled(lab, leng
     assert allocation.entries.filter(kind="charge").count() == 1
 
 
-def test_case_15_late_and_repeated_reports_charge_once(lab):
+def test_late_and_repeated_reports_charge_once(lab):
     allocation = lab.fund(lab.vision, 8)
     job = lab.start(lab.bob, gpus=2, retries=1)
     lab.sleep("1h")
@@ -56,7 +56,7 @@ def test_a_report_that_comes_after_the_budget_seemed_to_run_out_is_refunded(lab)
     assert (charged(allocation), allocation.state) == (90 * 60, "active")
 
 
-def test_case_18_a_slice_outlasts_a_cut_and_is_charged(lab):
+def test_a_slice_outlasts_a_cut_and_is_charged(lab):
     allocation = lab.fund(lab.vision, 8)
     job = lab.start(lab.bob, gpus=16, slice="2h")
     lab.wait("1h")
@@ -72,7 +72,7 @@ def test_case_18_a_slice_outlasts_a_cut_and_is_charged(lab):
     assert charged(allocation) == 16 * 2 * HOUR
 
 
-def test_case_19_each_allocation_pays_for_its_own_seconds_over_a_clock_change(lab, settings):
+def test_each_allocation_pays_for_its_own_seconds_over_a_clock_change(lab, settings):
     settings.TIME_ZONE = "America/New_York"  # 14 March 2027 has 23 hours there
     first = lab.fund(lab.vision, 8, period=days(14))
     second = lab.fund(lab.vision, 8, period=days(14, after=14))
@@ -85,7 +85,7 @@ def test_case_19_each_allocation_pays_for_its_own_seconds_over_a_clock_change(la
     assert (charged(first), charged(second)) == (23 * HOUR, 7 * HOUR)
 
 
-def test_case_34_one_balance_funds_one_of_ten_starts(lab):
+def test_one_balance_funds_one_of_ten_starts(lab):
     allocation = lab.fund(lab.vision, hours=1.5)
     for _ in range(10):
         lab.submit(lab.bob)

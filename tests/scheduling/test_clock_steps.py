@@ -4,7 +4,7 @@ import pytest
 
 from scheduling.dispatcher import cycle
 from scheduling.models import Dispatcher, NodeState
-from scheduling.services import nodes
+from scheduling.services.repairs import nodes
 from tests.lab import HOUR, charged, last_run, news, state
 
 STEPS = [3 * HOUR, -3 * HOUR, 20, -20]

@@ -6,15 +6,16 @@ import pytest
 from django.db import IntegrityError, connection, transaction
 from django.test.utils import CaptureQueriesContext
 
-from gpuportal.core import clock, people
+from gpuportal.core import clock
 from gpuportal.core.errors import Refused
-from scheduling import health
+from gpuportal.core.services import people
 from scheduling.backends.protocol import RunReport, RunState
 from scheduling.dispatcher import cycle
 from scheduling.dispatcher.lease import Lease
 from scheduling.models import Cluster, Holding, Node, PoolSettings, Reservation, Run
+from scheduling.monitoring import health
 from scheduling.planner import snapshot as planner
-from scheduling.services import nodes
+from scheduling.services.repairs import nodes
 from scheduling.services.saves import report_url
 from tests.lab import charged, last_run, news, state
 
@@ -79,7 +80,7 @@ def test_a_time_limit_counts_over_all_runs(lab):
     assert (state(job), job.note) == ("failed", "It reached its time limit of 1h.")
 
 
-def test_case_7_a_job_that_fails_every_launch_backs_off_and_then_fails(lab):
+def test_a_job_that_fails_every_launch_backs_off_and_then_fails(lab):
     allocation, _ = lab.fund_halves()
     lab.cluster.refusal = "There is no Unix account alice."
     job = lab.submit(lab.alice, gpus=16)
@@ -93,10 +94,10 @@ def test_case_7_a_job_that_fails_every_launch_backs_off_and_then_fails(lab):
     lab.wait("40s", every="2s")
 
     assert (state(job), job.run_count, charged(allocation)) == ("failed", 3, 0)
-    assert job.note == "It could not be run in 3 tries. There is no Unix account alice."
+    assert job.full_note == "It could not be run in 3 tries. There is no Unix account alice."
 
 
-def test_case_20_a_gang_with_a_bad_rank_costs_nothing_and_its_retry_avoids_that_node(lab):
+def test_a_gang_with_a_bad_rank_costs_nothing_and_its_retry_avoids_that_node(lab):
     lab.cluster.nodes["n3"] = dataclasses.replace(lab.cluster.nodes["n2"], name="n3")
     allocation, _ = lab.fund_halves()
     lab.cluster.broken_nodes = {"n1"}
@@ -123,7 +124,7 @@ def test_trust_that_is_withdrawn_while_a_job_waits_stops_its_launch(lab):
     people.change_person(actor=lab.director, person=lab.bob, is_trusted=False)
     lab.wait("2s", every="1s")
     assert lab.cluster.launches == {}
-    assert "only trusted people" in last_run(job).error
+    assert "only trusted people" in last_run(job).engine_error
 
 
 def test_a_cluster_that_cannot_be_reached_is_unknown_and_not_empty(lab):
@@ -275,7 +276,7 @@ def test_a_cycle_makes_the_same_queries_whatever_the_load_and_history(lab):
     add_work(1)
     few = queries_of_a_quiet_cycle()
     add_work(6)
-    assert queries_of_a_quiet_cycle() == few
+    assert queries_of_a_quiet_cycle() == few == {"sqlite": 54, "postgresql": 55}[connection.vendor]
     assert Run.objects.live().count() == 14
 
 

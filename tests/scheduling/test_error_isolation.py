@@ -5,8 +5,9 @@ from dataclasses import replace
 import pytest
 from django.db import OperationalError
 
-from metrics.telemetry import digesting
-from scheduling.dispatcher import acting, deciding, recording, settling
+from metrics.telemetry import ingestion
+from scheduling.dispatcher import acting, deciding, recording
+from scheduling.dispatcher.settling import runs as settling
 from scheduling.models import Cluster, Job
 from scheduling.services import jobs
 from tests.fake_cluster import FakeCluster, node
@@ -53,7 +54,7 @@ def test_a_run_that_cannot_be_ended_frees_its_gpus_and_its_job_waits_for_its_own
 def test_a_job_whose_start_cannot_be_stored_costs_nothing_and_is_tried_a_few_times(lab, break_for):
     _, vision = lab.fund_halves()
     bad, good = lab.submit(lab.bob), lab.submit(lab.alice)
-    break_for(recording, "start_charging", lambda purse, run: run.job == bad)
+    break_for(recording, "start_charging", lambda project_funds, run: run.job == bad)
     lab.dispatch()
     assert (state(bad), state(good)) == ("waiting", "running")
     lab.wait("20m", every="10m")
@@ -124,7 +125,7 @@ def second(lab, monkeypatch):
     """A second cluster in the pool, with a backend of its own."""
     lab.add_cluster("second")
     backend = FakeCluster()
-    for module in ("inventory", "acting"):
+    for module in ("observing", "acting"):
         monkeypatch.setattr(
             f"scheduling.dispatcher.{module}.backend_of",
             lambda cluster: backend if cluster.name == "second" else lab.cluster,
@@ -156,8 +157,8 @@ def test_a_cluster_that_cannot_be_given_orders_does_not_keep_the_other_from_its_
 def test_an_error_over_the_samples_of_one_cluster_is_raised_after_the_others_turn(lab, break_for):
     lab.add_cluster("second")
     seen = []
-    break_for(digesting, "_waiting", lambda cluster: seen.append(cluster.name) or len(seen) == 1)
+    break_for(ingestion, "_waiting", lambda cluster: seen.append(cluster.name) or len(seen) == 1)
     with pytest.raises(ExceptionGroup) as raised:
-        digesting.digest()
+        ingestion.digest()
     assert sorted(seen) == ["h100", "second"]
     assert raised.group_contains(ZeroDivisionError, match=f"Over {seen[0]}")

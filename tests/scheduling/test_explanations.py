@@ -1,24 +1,27 @@
 """Rule 10: why a job waits, and when it should start."""
 
 import math
+import re
 from datetime import timedelta
 
 import pytest
 
-from scheduling import estimates, explanations, tasks
+from scheduling import tasks
+from scheduling.explanations import sentences
+from scheduling.explanations.stored_reasons import loaded_reason, stored_reason
+from scheduling.explanations.waiting import waits_of
+from scheduling.forecasts import estimates
 from scheduling.models import Estimate, Node
-from scheduling.planner.decisions import Figures, Reason, Why
-from scheduling.reasons import loaded_reason, stored_reason
+from scheduling.planner.decisions import Reason, ShareFigures, Why
 from scheduling.services import jobs
-from scheduling.waiting import waits_of
 from tests.lab import HOUR, MORNING
 
 TABLES = {
-    "start": explanations.STARTS,
-    "preemption": explanations.PREEMPTIONS,
-    "wait": explanations.WAITS,
-    "void": explanations.VOID_PROMISES,
-    "refusal_to_extend": explanations.REFUSALS_TO_EXTEND,
+    "start": sentences.STARTS,
+    "preemption": sentences.PREEMPTIONS,
+    "wait": sentences.WAITS,
+    "void": sentences.VOID_PROMISES,
+    "refusal_to_extend": sentences.REFUSALS_TO_EXTEND,
 }
 
 
@@ -29,13 +32,16 @@ def answer_questions():
 
 def test_every_kind_of_reason_has_a_sentence_and_survives_storage(lab):
     assert {why for table in TABLES.values() for why in table} == set(Why)
-    own, other = Figures(lab.chat.pk, 0, 2, math.inf, False), Figures(lab.vision.pk, 8, 4, 0.5, True)
+    own, other = (
+        ShareFigures(lab.chat.pk, 0, 2, math.inf, False),
+        ShareFigures(lab.vision.pk, 8, 4, 0.5, True),
+    )
     job, node = lab.submit(lab.bob), Node.objects.first()
     for method, table in TABLES.items():
         for why in table:
             reason = Reason(why, job.pk, own, other, 1, 2, node.pk, at=100, slice_ends_at=50)
             assert loaded_reason(stored_reason(reason)) == reason
-            explain = getattr(explanations.Explainer([reason]), method)
+            explain = getattr(sentences.Explainer([reason]), method)
             assert (explain(reason, job) if method == "wait" else explain(reason)).endswith(".")
 
 
@@ -60,6 +66,27 @@ def test_a_waiting_job_is_told_who_is_ahead_and_by_which_figures(lab):
         f"behind bob’s job #{behind.pk} of the same project, which has an earlier place"
         in waits[colleague.pk].sentence
     )
+
+
+@pytest.mark.parametrize(
+    ("lower", "higher", "shown"),
+    [
+        (0.0001, 0.0034, ("0.000", "0.003")),
+        (0.5, 1.25, ("0.50", "1.25")),
+        (0.2, 1.0004, ("0.2000", "1.0004")),
+    ],
+)
+def test_standings_have_decimals_enough_to_show_which_was_lower(lab, lower, higher, shown):
+    other, own = ShareFigures(lab.chat.pk, 8, 4, lower, True), ShareFigures(lab.vision.pk, 8, 4, higher, True)
+    reason = Reason(Why.NO_OTHER_ROOM, own=own, other=other)
+    sentence = sentences.Explainer([reason]).preemption(reason)
+    assert tuple(re.findall(r"standing ([0-9.]+),", sentence)) == shown
+
+
+def test_two_members_use_has_decimals_enough_to_show_who_used_less(lab):
+    reason = Reason(Why.BEHIND_IN_PROJECT, own_use=9, other_use=2)
+    sentence = sentences.Explainer([reason]).wait(reason, lab.submit(lab.bob))
+    assert "has used less (0.001 GPU-hours against 0.003)" in sentence
 
 
 @pytest.fixture

@@ -5,13 +5,17 @@ from dataclasses import replace
 import pytest
 
 from budgets.services import accounts
-from gpuportal.core import clock, people
+from gpuportal.core import clock
+from gpuportal.core.services import people
 from scheduling.backends.protocol import RunReport, RunState
 from scheduling.backends.submissions import Intake
+from scheduling.jobs.waiting_for import WaitKind, WaitsFor
 from scheduling.models import Job
 from scheduling.services import jobs
 from tests.fake_cluster import outside_work, submission
 from tests.lab import HOUR, charged, news, state
+
+SIGNAL = {"signal": "SIGUSR1", "signal_lead_s": 60}
 
 
 @pytest.fixture
@@ -30,17 +34,28 @@ def arrive(lab, cluster):
 @pytest.mark.parametrize(
     ("asked", "slice_s", "note"),
     [
-        ({"time_limit_s": 2 * HOUR}, 2 * HOUR, ""),
-        ({"time_limit_s": 48 * HOUR}, 8 * HOUR, "The slice of 2d from its --time was capped at 8h."),
-        ({"time_limit_s": 60}, 300, "The slice of 1m from its --time was raised to 5m."),
-        ({}, HOUR, "It has no --time, so its slice is 1h."),
+        ({"time_limit_s": 48 * HOUR}, None, ""),
+        ({}, None, ""),
+        (SIGNAL | {"time_limit_s": 2 * HOUR}, 2 * HOUR, ""),
+        (SIGNAL | {"time_limit_s": 48 * HOUR}, 8 * HOUR, "The slice of 2d from its --time was capped at 8h."),
+        (SIGNAL | {"time_limit_s": 60}, 300, "The slice of 1m from its --time was raised to 5m."),
+        (SIGNAL, HOUR, "It has no --time, so its slice is 1h."),
         ({"time_limit_s": 48 * HOUR, "comment": "my run, Slice=30m"}, 1800, ""),
     ],
 )
-def test_its_slice_comes_from_its_comment_or_its_time(arrive, asked, slice_s, note):
+def test_it_is_sliced_only_if_it_asks_for_a_signal_or_a_slice(arrive, asked, slice_s, note):
     job = arrive(submission("7", **asked))
 
     assert (job.slice_s, job.terms_note) == (slice_s, note)
+
+
+def test_a_plain_script_is_protected_to_its_time_and_warned_of_a_short_budget(lab, arrive):
+    lab.fund(lab.language, hours=24)
+    lab.fund(lab.chat, hours=24)
+    job = arrive(submission("7", time_limit_s=48 * HOUR))
+
+    assert job.runs.get().protection_s == 48 * HOUR
+    assert "last for 1d of its 2d" in news(lab.alice)[-1]
 
 
 def test_past_the_limit_of_queued_jobs_it_waits_in_its_engine(lab, arrive, cluster, monkeypatch):
@@ -88,11 +103,11 @@ def test_with_two_projects_it_needs_an_account_or_a_default(lab, cluster, arrive
 
 
 def test_it_is_not_planned_until_its_dependency_is_met(arrive):
-    waiting = submission("7", waits_for="It waits for job 6.")
+    waiting = submission("7", waits_for=WaitsFor(WaitKind.DEPENDENCY, "afterok:6"))
     job = arrive(waiting)
     assert state(job) == "waiting"
 
-    arrive(replace(waiting, waits_for=""))
+    arrive(replace(waiting, waits_for=None))
 
     assert state(job) == "running"
 
@@ -160,3 +175,10 @@ def test_a_job_that_the_engine_only_keeps_waiting_is_never_failed_for_it(lab, cl
     assert state(job) in ("waiting", "running")
     assert job.run_count > lab.pool.settings.start_attempts
     assert ["keeps train" in text for text in news(lab.on_call)] == [True]
+
+
+def test_a_queued_job_whose_cpus_are_changed_in_the_engine_is_planned_with_them(arrive):
+    asked = submission("7", waits_for=WaitsFor(WaitKind.ADMINISTRATOR), cpus_per_gpu=2)
+    arrive(asked)
+
+    assert arrive(replace(asked, cpus_per_gpu=6)).cpus_per_gpu == 6

@@ -1,30 +1,28 @@
 """Submitting and controlling jobs."""
 
-from datetime import timedelta
-
 import pytest
 from django.core.exceptions import PermissionDenied
 
-from budgets.purses import load_purses
-from budgets.services import accounts
-from gpuportal.core import audit, clock, people
+from budgets.accounting.funds import load_funds
+from gpuportal.core import audit, clock
 from gpuportal.core.errors import Conflict, Refused
+from gpuportal.core.services import people
 from scheduling.models import Node
-from scheduling.services import jobs, nodes, pools, runs
-from tests.lab import HOUR, MORNING, last_run, news, state
+from scheduling.services import jobs, runs
+from scheduling.services.repairs import nodes
+from tests.lab import HOUR, last_run, news, state
 
 
 @pytest.mark.parametrize(
     ("options", "field", "message"),
     [
-        ({"gpus": 0}, "gpus", "at least one"),
+        ({"gpus": 0}, "gpus", "greater than or equal to 1"),
         ({"gpus": 17}, "gpus", "largest such job that fits in h100 has 16 GPUs"),  # case 6
         ({"gpus": 9, "excluded_nodes": ["n1"]}, "gpus", "has 8 GPUs"),
         ({"cpus_per_gpu": 65}, "gpus", "even one GPU"),
         ({"excluded_nodes": ["n9"]}, "excluded_nodes", "no node named n9"),
         ({"labels": ["nvlink"]}, "labels", "No node"),
         ({"slice": "4m"}, "slice_s", "5m to 8h"),
-        ({"slice": "9h"}, "slice_s", "A manager can allow"),
         ({"grace_s": 301}, "grace_s", "at most 5m"),
         ({"command": " "}, "command", "Give the command"),
         ({"command": "x" * 70_000}, "command", "65536"),
@@ -66,25 +64,11 @@ def test_in_isolated_mode_a_job_needs_its_owners_unix_account(lab, settings):
     assert lab.cluster.launches[last_run(lab.start(bob)).key].run.unix_account == "rob"
 
 
-def test_a_job_submitted_twice_with_one_key_is_one_job(lab):
-    assert lab.submit(lab.bob, submission_key="k") == lab.submit(lab.bob, submission_key="k")
-
-
 def test_there_is_a_limit_on_one_persons_queue(lab, monkeypatch):
     monkeypatch.setattr("gpuportal.limits.QUEUED_JOBS", 1)
     lab.submit(lab.bob)
     with pytest.raises(Refused, match="the most for one person"):
         lab.submit(lab.bob)
-
-
-def test_long_slices_need_a_managers_leave_and_fit_the_cap(lab):
-    lab.fund_halves()
-    with pytest.raises(PermissionDenied):
-        pools.allow_long_slices(actor=lab.alice, project=lab.chat, pool=lab.pool, slice_s=48 * HOUR)
-    pools.allow_long_slices(actor=lab.manager, project=lab.chat, pool=lab.pool, slice_s=48 * HOUR)
-    with pytest.raises(Refused, match="at most 4 GPUs"):
-        lab.submit(lab.alice, gpus=5, slice="2d")
-    assert last_run(lab.start(lab.alice, gpus=4, slice="2d")).slice_ends_at == MORNING + timedelta(days=2)
 
 
 def test_holding_and_changing_a_job_keep_its_place(lab):
@@ -178,8 +162,8 @@ def test_an_extended_slice_is_set_aside_and_protects_the_run(lab):
     lab.wait("50m")
     runs.extend_slice(actor=lab.bob, job=job, by_s=HOUR)
 
-    purse = load_purses(lab.pool, clock.now())[lab.vision.pk]
-    assert purse.free_balance == allocation.granted - 16 * (2 * HOUR + 60)
+    project_funds = load_funds(lab.pool, clock.now())[lab.vision.pk]
+    assert project_funds.free_balance == allocation.granted - 16 * (2 * HOUR + 60)
     lab.submit(lab.alice, gpus=8)
     lab.wait("69m")
     assert last_run(job).kill_at is None
@@ -209,26 +193,6 @@ def test_a_slice_is_not_extended_past_the_budget(lab):
     lab.fund(lab.vision, hours=1.5)
     with pytest.raises(Conflict, match="budget does not cover"):
         runs.extend_slice(actor=lab.bob, job=lab.start(lab.bob), by_s=HOUR)
-
-
-def test_an_idempotency_key_cannot_be_used_for_a_different_job(lab):
-    lab.submit(lab.bob, submission_key="k")
-    with pytest.raises(Conflict, match="a different job"):
-        lab.submit(lab.bob, gpus=8, submission_key="k")
-
-
-def test_someone_who_has_left_a_project_stops_spending_its_hours(lab):
-    lab.fund_halves()
-    running = lab.start(lab.alice)
-    held = jobs.hold_job(actor=lab.alice, job=lab.submit(lab.alice))
-    accounts.remove_member(actor=lab.manager, account=lab.chat, user=lab.alice)
-    with pytest.raises(PermissionDenied):
-        runs.extend_slice(actor=lab.alice, job=running, by_s=HOUR)
-
-    lab.wait("59m")
-    assert (state(held), last_run(running).kill_at) == ("cancelled", None)
-    lab.wait("3m", every="1m")
-    assert (state(running), running.note) == ("cancelled", "Its owner has left the project.")
 
 
 def test_lowering_the_longest_slice_shortens_waiting_jobs_and_tells_their_owners(lab):

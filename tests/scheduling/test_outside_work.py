@@ -6,14 +6,15 @@ from datetime import timedelta
 import pytest
 
 from budgets.models import LedgerEntry
-from gpuportal.core import clock, people
+from gpuportal.core import clock
 from gpuportal.core.errors import Conflict, Refused
 from gpuportal.core.models import User
+from gpuportal.core.services import people
 from metrics.series import pool_use
 from scheduling.backends.submissions import Intake
 from scheduling.models import Cluster, Job, OutsideRun
-from scheduling.occupancy import occupancy
-from scheduling.outside_use import outside_use
+from scheduling.selectors.occupancy import occupancy
+from scheduling.selectors.outside_use import outside_use
 from scheduling.services.clusters import change_cluster
 from tests.fake_cluster import outside_work, submission
 from tests.lab import HOUR, MORNING, last_run, state

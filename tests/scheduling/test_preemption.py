@@ -5,10 +5,10 @@ from datetime import timedelta
 import pytest
 
 from gpuportal.core import clock
+from scheduling.explanations.run_history import summarise_runs
+from scheduling.explanations.waiting import waits_of
 from scheduling.models import Node, Reservation
-from scheduling.run_stories import fruitless_runs, stories_of
-from scheduling.services import nodes
-from scheduling.waiting import waits_of
+from scheduling.services.repairs import nodes
 from tests.lab import HOUR, MORNING, charged, last_run, news, state
 
 
@@ -24,7 +24,7 @@ def hog(lab):
     return lab.start(lab.bob, gpus=16, notice_signal="SIGUSR1")
 
 
-def test_case_12_a_better_claim_waits_for_the_slice_and_then_gets_its_turn(lab, hog):
+def test_a_better_claim_waits_for_the_slice_and_then_gets_its_turn(lab, hog):
     claim = lab.submit(lab.alice, gpus=8)
     lab.wait("59m 59s")
     assert lab.cluster.notices == {}
@@ -47,24 +47,13 @@ def test_a_preempted_job_says_for_whom_and_why_and_resumes_later(lab, hog):
     lab.cluster.exit(claim)
     lab.dispatch()
 
-    first, second = stories_of(list(hog.runs.order_by("number")))
+    first, second = summarise_runs(list(hog.runs.order_by("number")))
     assert first.why_stopped == (
         f"Preempted for alice’s job #{claim.pk}: language was within its share (standing 0.00, weight 8, "
         "8 GPUs with that job) and vision was not (standing 0.02, weight 8, 16 GPUs)."
     )
     assert first.charged == 16 * (2 * HOUR + 30 + 60)  # grace is charged
     assert lab.cluster.launches[second.run.key].run_number == 2
-
-
-@pytest.mark.parametrize(("wrote_done_file", "outcome"), [(False, "waiting"), (True, "finished")])
-def test_case_17_exit_0_after_a_notice_is_a_preemption_without_the_done_file(
-    lab, hog, wrote_done_file, outcome
-):
-    lab.submit(lab.alice, gpus=8)
-    lab.wait("1h")
-    lab.cluster.exit(hog, code=0, wrote_done_file=wrote_done_file)
-    lab.dispatch()
-    assert state(hog) == outcome
 
 
 def test_a_job_that_ended_by_itself_just_before_its_notice_is_finished(lab, hog, monkeypatch):
@@ -95,7 +84,7 @@ def test_a_spare_run_yields_at_once_with_a_capped_grace(lab):
     assert last_run(spare).kill_at == MORNING + timedelta(seconds=60)
 
 
-def test_case_1_gpus_that_are_freed_early_wait_for_the_job_that_they_were_freed_for(lab):
+def test_gpus_that_are_freed_early_wait_for_the_job_that_they_were_freed_for(lab):
     lab.fund(lab.language, 12)
     lab.fund(lab.chat, 12)
     lab.fund(lab.vision, 1)
@@ -112,7 +101,7 @@ def test_case_1_gpus_that_are_freed_early_wait_for_the_job_that_they_were_freed_
     assert (state(claim), state(fast), state(slow)) == ("running", "waiting", "waiting")
 
 
-def test_case_8_a_silent_victim_is_given_up_on_and_its_gpus_are_not_handed_out(lab):
+def test_a_silent_victim_is_given_up_on_and_its_gpus_are_not_handed_out(lab):
     lab.fund(lab.language, 12)
     lab.fund(lab.chat, 12)
     lab.fund(lab.vision, 1)
@@ -130,7 +119,7 @@ def test_case_8_a_silent_victim_is_given_up_on_and_its_gpus_are_not_handed_out(l
     assert last_run(claim).placement != last_run(stuck).placement
 
 
-def test_case_9_a_node_that_loses_gpus_under_a_run_takes_nothing_more(lab):
+def test_a_node_that_loses_gpus_under_a_run_takes_nothing_more(lab):
     lab.fund_halves()
     lab.start(lab.bob, gpus=8, excluded_nodes=["n2"])
     lab.cluster.change_gpus("n1", [6, 7], healthy=False)
@@ -139,7 +128,7 @@ def test_case_9_a_node_that_loses_gpus_under_a_run_takes_nothing_more(lab):
     assert state(job) == "waiting"
 
 
-def test_case_11_a_project_at_the_top_competes_with_one_four_levels_down(lab):
+def test_a_project_at_the_top_competes_with_one_four_levels_down(lab):
     account = lab.language
     lab.fund(account, 8)
     for name in ("models", "small"):
@@ -153,22 +142,11 @@ def test_case_11_a_project_at_the_top_competes_with_one_four_levels_down(lab):
         lab.wait("1h")
         claim = lab.submit(asker, gpus=8)
         lab.wait("2m", every="1m")
-        assert f": {winner} was within its share" in stories_of([last_run(hog)])[0].why_stopped
+        assert f": {winner} was within its share" in summarise_runs([last_run(hog)])[0].why_stopped
         lab.cluster.exit(claim)
         lab.dispatch()
         lab.cluster.exit(hog)
         lab.dispatch()
-
-
-def test_case_13_a_job_that_is_preempted_again_and_again_without_saving_is_told(lab, hog, browse):
-    for _ in range(2):
-        claim = lab.submit(lab.alice, gpus=8)
-        lab.wait("1h")
-        lab.wait("1m")
-        lab.cluster.exit(claim)
-        lab.dispatch()
-    assert fruitless_runs(hog) == 2
-    assert "give it a longer slice than 1h" in browse(lab.bob).get(hog.get_absolute_url()).text
 
 
 def test_a_quick_job_goes_ahead_of_the_queue_onto_gpus_kept_free(lab):
@@ -187,7 +165,7 @@ def test_a_draining_node_empties_as_its_slices_end_and_takes_no_new_one(lab):
     lab.wait("59m")
     assert last_run(job).kill_at is None
     lab.wait("3m", every="1m")
-    assert stories_of([last_run(job)])[0].why_stopped == "Preempted because n1 is being drained."
+    assert summarise_runs([last_run(job)])[0].why_stopped == "Preempted because n1 is being drained."
     assert (state(job), charged(allocation)) == ("waiting", 8 * 61 * 60)
 
     nodes.resume_node(actor=lab.on_call, node=node)

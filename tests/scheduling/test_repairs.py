@@ -7,11 +7,12 @@ import pytest
 from gpuportal.core import clock
 from gpuportal.core.errors import Conflict, Refused
 from gpuportal.core.models import AuditEvent, Delivery
-from gpuportal.core.notifications import change_site_settings
+from gpuportal.core.services.notifications import change_site_settings
+from scheduling.explanations.waiting import waits_of
 from scheduling.models import Gpu, Job, Maintenance, Node
-from scheduling.services import faults, jobs, maintenance, nodes, runs
-from scheduling.stalls import look_for_stalled_logs
-from scheduling.waiting import waits_of
+from scheduling.monitoring.stalls import look_for_stalled_logs
+from scheduling.services import jobs, runs
+from scheduling.services.repairs import faults, maintenance, nodes
 from tests.fake_cluster import node
 from tests.lab import HOUR, charged, last_run, news, state
 
@@ -31,7 +32,9 @@ def gang(lab, cluster, hours):
 
 
 def fault_on(name, at=None):
-    faults.report_fault(gpu=Gpu.objects.get(node__name=name, index=0), fault="Xid 79", at=at or clock.now())
+    faults.report_fault(
+        gpu=Gpu.objects.get(node__name=name, index=0), faults=["Xid 79"], at=at or clock.now()
+    )
 
 
 def nodes_of(cluster, job):
@@ -135,6 +138,17 @@ def test_one_bad_signal_cannot_drain_the_pool_or_stop_its_gangs(lab, cluster, ga
     assert ["It was not drained" in text for text in news(lab.on_call)] == [False, True, True]
 
 
+def test_a_fault_that_was_on_its_way_during_a_resume_still_counts(lab):
+    nodes.drain_node(actor=lab.on_call, node=Node.objects.get(name="n1"), reason="A fan.")
+    seen_at = clock.now()
+    lab.sleep("5s")
+    nodes.resume_node(actor=lab.on_call, node=Node.objects.get(name="n1"))
+
+    fault_on("n1", at=seen_at)
+
+    assert drained() == ["n1"]
+
+
 def test_a_fault_from_before_a_repair_does_not_drain_the_node_again(lab):
     seen_at = clock.now()
     fault_on("n1")
@@ -143,7 +157,10 @@ def test_a_fault_from_before_a_repair_does_not_drain_the_node_again(lab):
 
     fault_on("n1", at=seen_at)
 
+    fault_on("n1", at=seen_at)
+
     assert drained() == []
+    assert ["before the node was resumed" in text for text in news(lab.on_call)].count(True) == 1
 
 
 def test_on_call_replaces_only_a_node_of_a_resumable_gang(lab, cluster, gang):
@@ -191,6 +208,40 @@ def test_an_emergency_stop_past_the_slice_refunds_nothing(lab, hours):
     jobs.release_job(actor=lab.alice, job=job)
     lab.dispatch()
     assert (state(job), job.note) == ("running", "")
+
+
+@pytest.mark.parametrize("is_sent", [True, False])
+@pytest.mark.parametrize(("first", "ends_as"), [("drill", "held"), ("cancel", "cancelled"), ("stop", "held")])
+def test_an_emergency_stop_at_once_kills_a_run_that_has_had_any_notice(lab, hours, first, ends_as, is_sent):
+    job = lab.start(lab.alice, grace_s=300)
+    {
+        "drill": lambda: runs.drill(actor=lab.alice, job=job),
+        "cancel": lambda: jobs.cancel_job(actor=lab.alice, job=job),
+        "stop": lambda: runs.emergency_stop(actor=lab.on_call, job=job, reason="Smoke."),
+    }[first]()
+    if is_sent:
+        lab.dispatch()
+    lab.sleep("30s")
+
+    runs.emergency_stop(actor=lab.on_call, job=job, reason="Fire.", at_once=True)
+    with pytest.raises(Conflict, match="already being killed"):
+        runs.emergency_stop(actor=lab.on_call, job=job, reason="Fire.", at_once=True)
+    lab.dispatch()
+    lab.dispatch()
+
+    assert (state(job), last_run(job).length_s) == (ends_as, 30)
+    assert "Fire." in last_run(job).error
+
+
+def test_an_emergency_stop_in_a_grace_leaves_the_grace_and_keeps_the_job_from_returning(lab, hours):
+    job = lab.start(lab.alice, grace_s=300)
+    runs.drill(actor=lab.alice, job=job)
+    lab.dispatch()
+
+    runs.emergency_stop(actor=lab.on_call, job=job, reason="Smoke.")
+    lab.wait("6m", every="1m")
+
+    assert (state(job), last_run(job).length_s) == ("held", 300)
 
 
 def test_a_parked_run_is_stopped_only_past_its_slice(lab, hours):
@@ -248,8 +299,54 @@ def test_a_window_keeps_long_slices_out_until_it_is_ended(lab, hours):
 def test_a_window_names_the_slices_that_already_cross_it(lab, hours):
     job = lab.start(lab.alice, gpus=8, slice="4h")
 
-    assert list(maintenance.slices_crossing(plan_window(lab, in_hours=2))) == [last_run(job)]
-    assert not maintenance.slices_crossing(plan_window(lab, in_hours=2, nodes=["n2"]))
+    assert [each.run for each in maintenance.runs_crossing(plan_window(lab, in_hours=2))] == [last_run(job)]
+    assert not maintenance.runs_crossing(plan_window(lab, in_hours=2, nodes=["n2"]))
+
+
+def test_a_window_names_a_run_whose_slice_ends_before_it_but_whose_grace_does_not(lab, hours):
+    slow = lab.start(lab.alice, slice="58m", grace_s=300)
+    lab.start(lab.alice, slice="58m", grace_s=60)
+    window, gone_by = plan_window(lab, in_hours=1), clock.now() + timedelta(minutes=63)
+    assert maintenance.runs_crossing(window) == [(last_run(slow), gone_by)]
+
+    lab.wait("58m")
+    lab.wait("3m", every="30s")
+
+    assert maintenance.runs_crossing(window) == [(last_run(slow), gone_by)]
+
+
+def test_a_window_that_begins_at_once_names_a_spare_run_for_its_grace(lab, hours):
+    job = lab.start(lab.alice, funded=False)
+
+    assert [each.run for each in maintenance.runs_crossing(plan_window(lab, in_hours=0))] == [last_run(job)]
+    assert not maintenance.runs_crossing(plan_window(lab, in_hours=1))
+
+
+@pytest.mark.parametrize(("in_hours", "how"), [(1, "Called off"), (0, "Ended early")])
+def test_the_channel_that_heard_of_a_window_hears_of_its_end(lab, in_hours, how):
+    change_site_settings(actor=lab.director, webhook_url="http://127.0.0.1:9/hook")
+    maintenance.end_maintenance(actor=lab.on_call, window=plan_window(lab, in_hours=in_hours))
+
+    _, planned, ended = Delivery.objects.order_by("id").values_list("text", flat=True)
+    assert planned.endswith(f"to 1 Mar 2027, {11 + in_hours}:00, on n1, n2: Drivers")
+    assert ended == f"{how} by oncall: {planned}"
+
+
+@pytest.mark.parametrize(
+    "typed",
+    ["n[2-1]", "n[]", ",", "[", "n[1", "n1]", "n[1,2-1]", "n[1-x]", "n[1,]", "n1 n[2-1]", "(", "n[1-2:0]"],
+)
+def test_a_range_that_names_no_node_is_refused_and_never_means_all(lab, typed):
+    with pytest.raises(Refused, match=r"not a name or a range|No node is named"):
+        plan_window(lab, in_hours=1, nodes=[typed])
+
+
+@pytest.mark.parametrize("typed", ["n[1-2]", "n1 n2", "n[1, 2]", " n2,n1, n1,"])
+def test_a_windows_nodes_are_names_or_ranges(lab, cluster, typed):
+    cluster.nodes["n3"] = node("n3")
+    lab.dispatch()
+
+    assert sorted(map(str, plan_window(lab, in_hours=1, nodes=[typed]).nodes.all())) == ["n1", "n2"]
 
 
 @pytest.mark.parametrize(
@@ -258,6 +355,8 @@ def test_a_window_names_the_slices_that_already_cross_it(lab, hours):
         ({"in_hours": -1}, "It starts between now"),
         ({"in_hours": 1, "for_hours": 0}, "It ends after it starts"),
         ({"in_hours": 1, "nodes": ["n9"]}, "no governed node named n9"),
+        ({"in_hours": 1, "nodes": []}, "No node is named"),
+        ({"in_hours": 1, "nodes": ["n[1-999999][1-999999]"]}, "at most 100,000"),
     ],
 )
 def test_a_window_that_makes_no_sense_is_refused(lab, options, cause):

@@ -10,7 +10,7 @@ from django.db.models import F, QuerySet
 from budgets.models import Allocation, FundedInterval, LedgerEntry, Pool, Rate
 from scheduling import tasks
 from scheduling.models import Job, Run
-from scheduling.verifying import differences_in
+from scheduling.monitoring.reconciliation import differences_in
 from tests.lab import news
 
 MINUTE = timedelta(minutes=1)

@@ -10,7 +10,7 @@ CONNECT = """
 import sys
 from kombu import Connection
 options = {"folder": sys.argv[1], "polling_interval": 0.001}
-connection = Connection(transport="gpuportal.broker:Transport", transport_options=options)
+connection = Connection(transport="gpuportal.server.broker:Transport", transport_options=options)
 queue = connection.SimpleQueue("work", no_ack=True)
 """
 # Messages are large, so that a receiver has time to come upon one that is half written.
@@ -26,7 +26,7 @@ def folder(tmp_path):
 @pytest.fixture
 def connection(folder):
     with Connection(
-        transport="gpuportal.broker:Transport", transport_options={"folder": folder}
+        transport="gpuportal.server.broker:Transport", transport_options={"folder": folder}
     ) as connection:
         yield connection
 

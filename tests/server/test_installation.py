@@ -5,9 +5,9 @@ import socket
 import pytest
 from django.core.management import CommandError
 
-from gpuportal.embedded import isolation
-from gpuportal.embedded.claims import listen_on
-from gpuportal.embedded.installation import Installation
+from gpuportal.server import isolation
+from gpuportal.server.installation import Installation
+from gpuportal.server.locks import listen_on
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="Only root can act as another Unix user.")
 

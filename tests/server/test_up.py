@@ -13,12 +13,14 @@ import psutil
 import pytest
 from django.core.management import CommandError
 
-from gpuportal.embedded.children import Child
-from gpuportal.embedded.health import is_healthy
-from gpuportal.embedded.keeper import Keeper
 from gpuportal.management.commands.up import Command
+from gpuportal.server.children import Child
+from gpuportal.server.health import is_healthy
+from gpuportal.server.restarting import Restarter
 from tests.portal_process import PARTS, ROOT, PortalProcess
 from tests.waiting import is_running, wait_for
+
+pytestmark = pytest.mark.live
 
 
 def pids_below(portal):
@@ -82,9 +84,9 @@ def test_in_isolated_mode_only_the_dispatch_worker_is_root():
 
 def test_it_gives_up_on_a_part_that_never_starts():
     hurried_clock = itertools.count(step=10).__next__
-    keeper = Keeper({"beat": Child(["-c", "raise SystemExit(1)"], {})}, print, hurried_clock)
+    restarter = Restarter({"beat": Child(["-c", "raise SystemExit(1)"], {})}, print, hurried_clock)
 
     with socket.socket() as not_listening:
         not_listening.bind(("127.0.0.1", 0))
         with pytest.raises(CommandError, match="The beat does not start"):
-            Command().wait_until_healthy(keeper, port=not_listening.getsockname()[1])
+            Command().wait_until_healthy(restarter, port=not_listening.getsockname()[1])

@@ -15,9 +15,10 @@ from django.utils import timezone
 from budgets.services import accounts
 from budgets.services.groups import add_group_rule, remove_group_rule
 from gpuportal import oidc
-from gpuportal.core import people
 from gpuportal.core.models import User
-from tests.lab import Lab
+from gpuportal.core.services import people
+from gpuportal.core.services.password_links import new_password_path
+from tests.lab import Lab, news
 
 DANA = {"sub": "17", "preferred_username": "dana", "name": "Dana D", "email": "dana@example.org"}
 
@@ -91,7 +92,7 @@ def test_groups_give_roles_and_take_back_only_what_they_gave(lab, provider):
     dana, _ = provider.sign_in(DANA | {"groups": ["leads", "ops"], "preferred_username": "renamed"})
     assert (roles_of(dana), dana.is_on_call) == ({"vision": "manager", "language": "manager"}, True)
 
-    dana, _ = provider.sign_in(DANA)
+    dana, _ = provider.sign_in(DANA | {"groups": []})
     assert (roles_of(dana), dana.is_on_call, dana.is_trusted) == ({"vision": "member"}, False, True)
     assert (dana.username, dana.has_usable_password()) == ("dana", False)
 
@@ -131,7 +132,7 @@ def test_a_token_or_a_password_does_not_keep_old_groups_for_ever(lab, provider, 
     for page in ("/sign-in/", "/admin/login/"):
         answer = Client().post(page, {"username": "dana", "password": "long enough"}, follow=True)
         assert get_user(answer.client).is_anonymous
-    form = (browser := Client()).get(people.password_path(User.objects.get(pk=dana.pk))).url
+    form = (browser := Client()).get(new_password_path(User.objects.get(pk=dana.pk))).url
     assert browser.post(form, dict.fromkeys(["new_password1", "new_password2"], "longer still")).url == "/"
     assert get_user(browser).is_anonymous
     assert api(lab.director).get("/api/v1/audit/").status_code == 200
@@ -223,3 +224,40 @@ def test_a_sign_in_cannot_be_kept_past_its_day_without_the_provider(provider, mo
 
     monkeypatch.setattr(timezone, "now", lambda: start + timedelta(hours=25))
     assert not get_user(client).is_authenticated
+
+
+@pytest.mark.parametrize(
+    ("instead", "advice"),
+    [({}, "still sends the claim"), ({"_claim_names": {"groups": "src1"}}, "too many for one token")],
+)
+def test_absent_groups_take_nothing_away_and_administrators_are_told_once(
+    lab, provider, api, instead, advice
+):
+    add_group_rule(actor=lab.director, group="chat", role="member", account=lab.chat)
+    add_group_rule(actor=lab.director, group="chat", role="trusted")
+    dana, _ = provider.sign_in(DANA | {"groups": ["chat"]})
+    program, job = api(dana), lab.submit(dana)
+
+    for _ in range(2):
+        dana, _ = provider.sign_in(DANA | instead)
+    lab.dispatch()
+
+    assert (roles_of(dana), dana.is_trusted) == ({"language/chat": "member"}, True)
+    assert program.get(f"/api/v1/jobs/{job.pk}/").json()["state"] == "running"
+    (told,) = news(lab.director)
+    assert "Dana D (dana)" in told
+    assert advice in told
+
+
+def test_a_newcomer_whose_groups_are_unknown_is_refused_and_administrators_are_told(lab, provider):
+    person, page = provider.sign_in(DANA)
+    assert (person.is_anonymous, "did not say which groups" in page) == (True, True)
+    assert news(lab.director)[0].startswith("A newcomer was refused")
+
+
+@pytest.mark.parametrize(("says", "is_verified"), [(True, True), ("1", True), (False, False), ("0", False)])
+def test_an_invited_person_never_gets_a_second_account_through_entra(lab, provider, says, is_verified):
+    invited = people.create_person(actor=lab.director, username="invited", email="dana@example.org")
+    person, page = provider.sign_in(DANA | {"groups": ["staff"], "xms_edov": says})
+    assert (person == invited, "did not confirm" not in page) == (is_verified, is_verified)
+    assert User.objects.filter(email="dana@example.org").count() == 1

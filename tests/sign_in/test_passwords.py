@@ -4,9 +4,10 @@ import pytest
 from django.contrib.auth import get_user
 from django.test import Client
 
-from gpuportal.core import people
-from gpuportal.core.delivery import deliver_due
+from gpuportal.core.errors import Refused
 from gpuportal.core.models import PasswordTry, User
+from gpuportal.core.services import people
+from gpuportal.core.services.delivery import deliver_due
 
 PASSWORD = "correct horse"
 
@@ -106,3 +107,70 @@ def test_nobody_chooses_their_own_unix_account(lab, api, browse):
     assert api(lab.bob).patch("/api/v1/preferences/", wish).status_code == 400
     browse(lab.bob).post("/notifications/preferences/", wish)
     assert User.objects.values_list("unix_account", "email").get(pk=lab.bob.pk) == ("", "bob@example.org")
+
+
+def works(link):
+    return "Your username is" in Client().get(link, follow=True).text
+
+
+def link_for(lab, person):
+    return people.issue_password_link(actor=lab.director, person=person)
+
+
+def test_a_newer_link_ends_the_older_and_only_the_newer_is_mailed(lab, alice, mailoutbox):
+    older, newer = link_for(lab, alice), link_for(lab, alice)
+    deliver_due()
+    assert (works(older), works(newer)) == (False, True)
+    assert re.findall(r"/password/\S+", mailoutbox[0].body) == [newer]
+
+
+def test_a_link_ends_on_deactivation_even_if_it_was_open_and_stays_ended(lab, browse):
+    link, browser = link_for(lab, lab.bob), Client()
+    form_url = browser.get(link).url
+    people.change_person(actor=lab.director, person=lab.bob, is_active=False)
+    refusal = browse(lab.director).post(f"/people/{lab.bob.pk}/password-link/", follow=True)
+    assert (works(link), "Reactivate them first" in refusal.text) == (False, True)
+
+    people.change_person(actor=lab.director, person=lab.bob, is_active=True)
+    browser.post(form_url, {"new_password1": PASSWORD, "new_password2": PASSWORD})
+    assert (works(link), gets_in(PASSWORD, "bob"), works(link_for(lab, lab.bob))) == (False, False, True)
+
+
+def test_a_link_survives_a_first_mail_address_but_not_its_replacement(lab, browse):
+    link, page = link_for(lab, lab.bob), f"/people/{lab.bob.pk}/"
+    browse(lab.director).post(page, {"email": "bbo@example.org", "is_active": "on"})
+    assert works(link)
+    saved = browse(lab.director).post(page, {"email": "bob@example.org", "is_active": "on"}, follow=True)
+    assert (works(link), "Issue a new one" in saved.text) == (False, True)
+
+
+def test_asking_for_a_reset_that_is_not_sent_ends_no_link(lab, alice, client):
+    link = link_for(lab, lab.bob)  # he has no mail address
+    client.post("/password/forgotten/", {"who": "bob"})
+    assert works(link)
+
+
+def test_a_changed_password_is_confirmed_on_the_page_and_by_mail(alice, browse, mailoutbox):
+    new = dict.fromkeys(["new_password1", "new_password2"], "battery staple")
+    page = browse(alice).post("/password/", {"old_password": PASSWORD} | new, follow=True)
+    deliver_due()
+    assert "Your password is changed" in page.text
+    assert "Your password was changed" in mailoutbox[0].subject
+
+
+def test_a_username_is_taken_in_any_case(lab, alice, api, browse):
+    emile = people.create_person(actor=lab.director, username="Émile")
+    lab.submit(alice)
+    assert gets_in(PASSWORD, "Alice")
+    for route in ("jobs/?owner=ALICE", "people/?username=émile", "accounts/?member=Bob"):
+        assert len(api(alice).get(f"/api/v1/{route}").json()["results"]) == 1
+    browse(lab.director).post(lab.chat.get_absolute_url(), {"user": "éMILE", "role": "member"})
+    assert emile.memberships.get().account == lab.chat
+    with pytest.raises(Refused, match="already has"):
+        people.create_person(actor=lab.director, username="émile")
+
+
+def test_two_stored_usernames_that_differ_only_in_case_both_sign_in_as_typed(alice):
+    User.objects.create_user("Alice", password="another one")
+    assert (gets_in(PASSWORD, "alice"), gets_in("another one", "Alice")) == (True, True)
+    assert not any([gets_in(PASSWORD, "Alice"), gets_in(PASSWORD, "ALICE"), gets_in("another one", "ALICE")])

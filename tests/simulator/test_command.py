@@ -9,7 +9,7 @@ from django.core.management import CommandError, call_command
 
 from scheduling.management.commands import simulate as command
 
-from .workloads import JOBS, write_busy_workload, write_workload
+from .workloads import JOBS, SAVES_HEADER, write_busy_workload, write_workload
 
 
 def simulate(*arguments):
@@ -48,8 +48,32 @@ def test_compare_shows_every_policy_and_writes_the_runs_of_the_chosen_one(tmp_pa
     assert "tune,7200,7500,n0:4,done,\n" in (tmp_path / "r.csv").read_text()
 
 
-def test_no_policy_breaks_a_rule_on_a_busy_cluster(tmp_path):
-    out, _ = simulate(write_busy_workload(tmp_path), "--compare")
+def test_saves_overrides_the_workload(tmp_path):
+    out, _ = simulate(write_workload(tmp_path), "--saves=never", "--runs-out", tmp_path / "r.csv")
+    assert line_of(out, "Figure") == ["Goal", "fairshare"]
+    assert "train,0,7200,n0:8,done" in (tmp_path / "r.csv").read_text()
+
+
+def test_a_workload_that_does_not_know_who_saves_is_replayed_both_ways(tmp_path):
+    jobs = SAVES_HEADER + "train,0,7200,8,lab/vision,ada,600,9000,unknown\n" + JOBS.splitlines()[-1]
+    out, _ = simulate(write_workload(tmp_path, jobs=jobs), "--compare", "--runs-out", tmp_path / "r.csv")
+
+    assert "For 1 job it is unknown" in out
+    assert line_of(out, "nobody") == ["everybody"]
+    assert line_of(out, "Preemptions") == ["0", "1", "0", "0"]
+    assert "train,0,1060,n0:8,preempted" in (tmp_path / "r.csv").read_text()
+    assert "r.csv has the runs of fairshare, everybody saves" in out
+    assert line_of(simulate(tmp_path, "--saves=notice")[0], "Preemptions") == ["1"]
+
+
+def test_a_job_that_is_known_to_save_does_so_in_both_futures(tmp_path):
+    jobs = JOBS.replace("slice_s\n", "slice_s,saves\n").replace("3600\n", "3600,unknown\n")
+    assert line_of(simulate(write_workload(tmp_path, jobs=jobs))[0], "Preemptions") == ["1", "1"]
+
+
+@pytest.mark.parametrize("never_save", [(), ("u0", "u1", "u2")])
+def test_no_policy_breaks_a_rule_on_a_busy_cluster(tmp_path, never_save):
+    out, _ = simulate(write_busy_workload(tmp_path, never_save=never_save), "--compare")
     assert line_of(out, "Broken rules") == ["0", "0", "0", "0"]
 
 

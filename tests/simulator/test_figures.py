@@ -44,6 +44,42 @@ def test_a_preemption_worked_out_by_hand():
     assert (result.figures.preemptions, result.figures.jobs_done) == (1, 2)
 
 
+def test_work_that_is_thrown_away_is_neither_goodput_nor_delivered():
+    script = replace(job("script", lasts=4 * DAY), saves=False)
+    tune, cut = replace(TUNE, submit_s=3 * DAY), 3 * DAY + 60
+    end = cut + 1000 + 120 + 4 * DAY
+    runs = [run(script, 0, cut, "preempted"), run(tune, cut), run(script, cut + 1000, end)]
+    result = measured(runs, weights={"lab/vision": 8, "lab/speech": 4}, until=8 * DAY)
+    figures, held = result.figures, 8 * end - 4 * 1000
+
+    assert (figures.broken_rules, figures.most_restarts) == (0, 1)
+    assert figures.thrown_away_pct == round(100 * 8 * 3 * DAY / held, 2)
+    assert figures.overhead_pct == round(100 * 8 * (60 + 120) / held, 2)
+    assert figures.goodput_pct == round(100 * (8 * 4 * DAY + 4 * 1000) / (8 * end), 2)
+    assert result.deliveries[-1].delivered == 8 * (4 * DAY + 60 + 120)
+    verdicts = {figure.key: score.meets_goal for figure, [score] in scorecard({"fairshare": result})}
+    judged = ("occupancy_pct", "goodput_pct", "thrown_away_pct", "most_restarts")
+    assert [verdicts[key] for key in judged] == [None, False, False, True]
+
+
+@pytest.mark.parametrize("limit_s", [6000, 10, None])
+def test_a_job_that_never_saves_may_get_no_notice_before_its_limit(limit_s):
+    script = replace(TRAIN, saves=False, limit_s=limit_s)
+    faults = measured([replace(YIELDS, job=script), TAKES_OVER]).faults
+    assert faults == ["Job train gets its notice inside its protection."]
+
+
+def test_a_job_that_never_saves_cannot_resume():
+    spare = replace(TRAIN, saves=False, slice_s=0)
+    faults = measured([replace(YIELDS, job=spare), TAKES_OVER, replace(RESUMES, job=spare)]).faults
+    assert faults == ["Job train is done after 4000 s of work, of 5000 s."]
+
+
+def test_a_job_that_never_saves_is_quick_by_its_slice_and_not_by_its_limit():
+    test = replace(job("test", gpus=1, slice_s=900), saves=False, limit_s=DAY)
+    assert measured([run(test, 7)]).figures.quick_wait_p90_s == 7
+
+
 def test_a_late_catch_up_counts_overall_but_not_on_the_day():
     first, second = (job(name, lasts=DAY, gpus=4) for name in ("first", "second"))
     figures = measured([run(first, DAY), run(second, DAY)], until=2 * DAY).figures
@@ -106,5 +142,6 @@ def test_the_scorecard_judges_only_figures_that_have_a_goal_and_a_case():
     scores = {figure.key: (figure.goal, *score) for figure, [score] in rows}
     assert scores["broken_rules"] == ("0", "0", True)
     assert scores["occupancy_pct"] == ("≥ 99%", "91.91%", False)
+    assert scores["goodput_pct"] == ("≥ 98%", "89%", None)
     assert scores["large_wait_max_s"] == ("≤ 1h", "no cases", None)
     assert scores["preemptions"] == ("", "1", None)

@@ -5,9 +5,10 @@ import pytest
 
 from scheduling.planner import plan
 from scheduling.planner.snapshot import HOUR, Account, Job, Node, Reservation, Run, Settings, Snapshot
-from scheduling.simulator import forecast as forecast_module
-from scheduling.simulator.forecast import LOOK_AHEAD_S, forecast
-from scheduling.simulator.work_left import guess_work_left
+from scheduling.simulator.forecasting import forecast as forecast_module
+from scheduling.simulator.forecasting.changes import Change, Funding
+from scheduling.simulator.forecasting.forecast import LOOK_AHEAD_S, forecast
+from scheduling.simulator.forecasting.work_left import guess_work_left
 
 NOW = 1_000_000
 VISION, SPEECH = 1, 2
@@ -123,9 +124,10 @@ def test_a_long_queue_gets_a_bounded_number_of_passes(monkeypatch):
     monkeypatch.setattr(forecast_module, "MOST_ENTRIES", 10_000)
     monkeypatch.setattr(forecast_module, "plan", lambda snapshot: passes.append(snapshot) or plan(snapshot))
     outlook = forecast(pool(waiting=[job(job_id) for job_id in range(500)]))
-    assert 1 < len(passes) <= 10_000 // 500
+    assert 1 < len(passes) <= 2 * 10_000 // 500
     assert 1 < len(outlook.starts) < 500
-    assert outlook.looked_until == passes[-1].now < NOW + LOOK_AHEAD_S
+    assert outlook.looked_until in {each.now for each in passes}
+    assert outlook.looked_until < NOW + LOOK_AHEAD_S
 
 
 def random_pool(seed):
@@ -164,14 +166,72 @@ def test_any_pool_gets_the_same_forecast_twice_and_it_agrees_with_the_planner(se
     assert outlook == forecast(snapshot)
     assert outlook.starts.keys() <= {each.id for each in snapshot.waiting}
     assert all(start >= NOW for start in outlook.starts.values())
+    assert all(outlook.starts[job_id] <= latest for job_id, latest in outlook.latest.items())
     assert all(outlook.starts[start.job] == NOW for start in decisions.starts)
-    assert all(outlook.starts[promise.job] <= promise.promised_at for promise in decisions.reservations)
+    assert all(outlook.latest[promise.job] <= promise.promised_at for promise in decisions.reservations)
 
 
 def test_the_longer_a_job_has_gone_on_the_longer_it_is_taken_to_go_on():
     resumed = replace(job(3), queued_at=NOW - 5 * HOUR, requeued_at=NOW - HOUR)
-    snapshot = pool(
-        runs=[run(job(1), age=10), run(job(2), age=HOUR), run(resumed, age=10)],
-        waiting=[job(4), replace(resumed, id=5)],
+    runs = [run(job(1), age=10), run(job(2), age=HOUR), run(resumed, age=10)]
+    guesses = guess_work_left(pool(waiting=[job(4, slice_s=300), replace(resumed, id=5)]))
+    for each in runs:
+        guesses |= guess_work_left(pool(runs=[each], waiting=[]))
+    assert guesses == {1: 900 - 10, 2: 2 * HOUR, 3: 10 * HOUR, 4: 300, 5: 8 * HOUR}
+
+
+def test_the_more_runs_there_are_the_sooner_one_is_likely_to_end():
+    runs = [run(job(job_id, gpus=2, slice_s=8 * HOUR)) for job_id in range(4)]
+    assert waits(pool(runs=runs, waiting=[job(9, gpus=2)])) == {9: HOUR}
+
+
+def range_of(job_id, snapshot, *changes, **options):
+    outlook = forecast(snapshot, changes, **options)
+    return tuple(
+        times[job_id] - NOW if job_id in times else None for times in (outlook.starts, outlook.latest)
     )
-    assert guess_work_left(snapshot) == {1: 300, 2: 2 * HOUR, 3: 10 * HOUR, 4: 300, 5: 8 * HOUR}
+
+
+def test_a_job_that_fits_has_no_range():
+    assert range_of(1, pool(waiting=[job(1)])) == (0, 0)
+
+
+def test_nothing_bounds_a_wait_behind_a_run_that_neither_yields_nor_has_a_limit():
+    assert range_of(2, pool(runs=[run(job(1), age=2 * HOUR)], waiting=[job(2)])) == (4 * HOUR, None)
+
+
+def test_the_time_limits_of_the_jobs_ahead_add_up_to_the_latest_start():
+    limited = {"limit_s": HOUR, "grace_s": 0}
+    snapshot = pool(runs=[run(job(1, **limited))], waiting=[job(2, **limited), job(3)])
+    assert range_of(3, snapshot) == (30 * 60, 2 * HOUR + 60)
+
+
+def test_a_job_that_reaches_its_time_limit_does_not_come_back():
+    at_its_limit = run(job(1, limit_s=HOUR), age=HOUR, kill_at=NOW + 60)
+    assert range_of(2, pool(runs=[at_its_limit], waiting=[job(2)])) == (60, 90)
+
+
+def test_an_uninterrupted_run_loses_its_protection_when_its_hours_run_out():
+    accounts = [Account(VISION, None, weight=8, free_balance=8 * 100), Account(SPEECH, None, weight=1)]
+    uninterrupted = run(job(1, slice_s=72 * HOUR, covered_s=HOUR), age=2 * HOUR)
+    snapshot = pool(accounts=accounts, runs=[uninterrupted], waiting=[job(2, project=SPEECH)])
+    assert range_of(2, snapshot) == (100 + 60, 100 + 60 + 30)
+
+
+def test_hours_that_lapse_end_a_protection_too():
+    accounts = [Account(VISION, None, weight=8, free_balance=10**9), Account(SPEECH, None, weight=1)]
+    uninterrupted = run(job(1, slice_s=72 * HOUR, covered_s=HOUR), age=2 * HOUR)
+    snapshot = pool(accounts=accounts, runs=[uninterrupted], waiting=[job(2, project=SPEECH)])
+    lapse = Change(NOW + HOUR, weights={VISION: 0}, funding={VISION: Funding(begun=0, at_most=0)})
+    assert range_of(2, snapshot, lapse) == (HOUR + 60, HOUR + 90)
+
+
+def test_a_spare_run_whose_allocation_begins_first_no_longer_yields_to_any_funded_job():
+    accounts = [Account(project, None, weight=0, free_balance=0) for project in (VISION, SPEECH)]
+    spare = Run(job(1), {0: 8}, NOW - 5 * HOUR, NOW - 5 * HOUR, funded=False)
+    snapshot = pool(accounts=accounts, runs=[spare], waiting=[job(2, project=SPEECH)])
+    hours = Funding(begun=10**9, at_most=10**9)
+    theirs = Change(NOW + 600, weights={VISION: 100}, funding={VISION: hours})
+    own = Change(NOW + HOUR, weights={SPEECH: 1}, funding={SPEECH: hours})
+    assert range_of(2, snapshot, own)[0] == HOUR + 60
+    assert range_of(2, snapshot, theirs, own)[0] == 10 * HOUR

@@ -1,11 +1,11 @@
 import pytest
 
-from gpuportal.tables import InputError
-from scheduling.simulator import reading
-from scheduling.simulator.reading import cautions, read_workload
+from gpuportal.core.lib.tables import InputError
+from scheduling.simulator.files import reading, writing
+from scheduling.simulator.files.reading import cautions, read_workload
 from scheduling.simulator.workload import Workload, WorkloadJob
 
-from .workloads import BUDGETS, HEADER, JOBS, cluster, write_workload
+from .workloads import BUDGETS, HEADER, JOBS, SAVES_HEADER, cluster, write_workload
 
 CLEAN = Workload(
     jobs=[
@@ -41,8 +41,38 @@ def test_priority_is_optional(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("columns", "cells", "limit_s", "saves", "is_known"),
+    [
+        ("limit_s,saves", "3600,never", 3600, False, True),
+        ("Saves,Limit S", " NEVER ,3600.0", 3600, False, True),
+        ("limit_s,saves", '"1,209,600",Notice', 1_209_600, True, True),
+        ("limit_s,saves", "0,Unknown", None, True, False),
+        ("limit_s,saves", ",", None, True, True),
+        ("limit_s,saves", "60", 60, True, True),
+        ("saves", "never", None, False, True),
+        ("limit_s", "60", 60, True, True),
+    ],
+)
+def test_limit_and_saves_are_read_as_people_save_them(tmp_path, columns, cells, limit_s, saves, is_known):
+    jobs = f"{HEADER.strip()},{columns}\na,0,9,1,lab/vision,ada,900,{cells}\n"
+    [job] = read_workload(write_workload(tmp_path, jobs=jobs)).jobs
+    assert (job.limit_s, job.saves, job.saves_is_known) == (limit_s, saves, is_known)
+
+
+def test_a_workload_that_is_written_reads_back_with_its_limits_and_saves(tmp_path):
+    rows = "a,0,9,1,x,ada,900,60,never\nb,0,9,1,x,ada,900,,notice\nc,0,9,1,x,ada,900,70,unknown\n"
+    workload = read_workload(write_workload(tmp_path, jobs=SAVES_HEADER + rows))
+    writing.write_workload(workload, tmp_path / "copy")
+    assert read_workload(tmp_path / "copy") == workload
+    assert (tmp_path / "copy/jobs.csv").read_text() == SAVES_HEADER + rows
+
+
+@pytest.mark.parametrize(
     ("files", "message"),
     [
+        ({"jobs": SAVES_HEADER + "a,0,9,1,x,ada,0,,no"}, "line 2: saves is 'no'. Write notice, never or"),
+        ({"jobs": SAVES_HEADER + "a,0,9,1,x,ada,0,2h,"}, "line 2: limit_s must be a number without a unit"),
+        ({"jobs": SAVES_HEADER + "a,0,9,1,x,ada,0,-1,"}, "line 2: limit_s must be from 0 to"),
         ({"jobs": JOBS + "tune,0,9,1,x,ada,0"}, "jobs.csv, line 4: job 'tune' is already on line 3"),
         ({"jobs": JOBS + "a,0,9,0,x,ada,0"}, "jobs.csv, line 4: gpus must be from 1 to"),
         ({"jobs": JOBS + "a,0,9,1,x,ada"}, "line 4: slice_s is empty"),
@@ -94,7 +124,11 @@ def test_a_missing_file_or_folder_is_named(tmp_path):
             {"jobs": JOBS + "".join(f"{name},10000,9,1,lab/vision,ada,0\n" for name in "abcde")},
             "left out: a, b, c and 2 more.",
         ),
-        ({"budgets": BUDGETS + "infra,4"}, "add up to 12 GPUs, but the cluster has 8."),
+        (
+            {"budgets": BUDGETS + "infra,4"},
+            "add up to 12 GPUs, but the cluster has 8, so each shrinks in proportion.",
+        ),
+        ({"jobs": SAVES_HEADER + "a,0,90,1,lab/vision,ada,900,60,never"}, "the time that they need: a."),
     ],
 )
 def test_a_doubtful_workload_is_read_with_a_caution(tmp_path, files, caution):

@@ -51,6 +51,42 @@ def test_a_run_preempted_while_reloading_gets_nothing_done():
     assert (last.job.name, last.end_s - last.start_s) == ("a1", RELOAD_S + 900)
 
 
+def never_saving(*arguments, limit_s=None, **options):
+    return replace(job(*arguments, **options), limit_s=limit_s, saves=False)
+
+
+def test_a_job_that_never_saves_runs_to_its_end_once():
+    jobs = never_saving("a1", 0, 4 * DAY, 8, limit_s=5 * DAY), job("b1", 2 * HOUR, 600, 4)
+    runs = replay(workload(*jobs, until_s=WEEK), settings=AT_ONCE)
+
+    assert spans(runs) == [("a1", 0, 4 * DAY, "done"), ("b1", 4 * DAY, 4 * DAY + 600, "done")]
+
+
+def test_without_a_limit_it_can_be_preempted_after_three_days_and_starts_from_nothing():
+    jobs = never_saving("a1", 0, 4 * DAY, 8), job("b1", 3 * DAY, 600, 4)
+    runs = replay(workload(*jobs, until_s=3 * WEEK), settings=AT_ONCE)
+
+    assert [(end_s - start_s, outcome) for name, start_s, end_s, outcome in spans(runs) if name == "a1"] == [
+        (3 * DAY + GRACE_S, "preempted"),
+        (RELOAD_S + 4 * DAY, "done"),
+    ]
+
+
+def test_a_spare_job_that_never_saves_has_no_protection():
+    jobs = never_saving("a1", 0, 1000, 8, slice_s=0, limit_s=HOUR), job("b1", 500, 40, 8)
+    *_, last = replay(workload(*jobs), settings=AT_ONCE)
+
+    assert (last.job.name, last.end_s - last.start_s) == ("a1", RELOAD_S + 1000)
+
+
+def test_weights_beyond_the_pool_share_it_in_proportion():
+    jobs = [job(f"{project}{n}", 0, 9 * DAY, 1) for project in "ab" for n in range(8)]
+    runs = replay(workload(*jobs, until_s=3 * DAY, weights={"a": 12, "b": 4}))
+
+    held = {p: sum(run.end_s - run.start_s for run in runs if run.job.account == p) for p in "ab"}
+    assert [each / (8 * 3 * DAY) for each in held.values()] == pytest.approx([0.75, 0.25], abs=0.01)
+
+
 def test_runs_are_cut_off_at_the_end_and_later_jobs_never_start():
     runs = replay(workload(job("a1", 0, 2 * DAY, 1), job("a2", 0, DAY, 1), job("a3", DAY, 5, 1)))
 

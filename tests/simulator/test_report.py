@@ -58,6 +58,12 @@ def test_a_report_of_one_policy_has_its_figures_and_charts(tmp_path):
     assert [each["account"] for each in charts["deliveries"]["fifo"]] == ["lab", "lab/speech", "lab/vision"]
 
 
+def test_a_report_sets_both_futures_side_by_side(tmp_path):
+    html = report(write_workload(tmp_path), "--saves=unknown").read_text()
+    assert chart_data(html)["policies"] == ["fairshare, nobody saves", "fairshare, everybody saves"]
+    assert all(name in html for name in ("Goodput", "Thrown away", "Most restarts from nothing"))
+
+
 def test_a_workload_of_spare_jobs_has_a_timeline_alone(tmp_path):
     html = report(write_workload(tmp_path, jobs=HEADER + "a,0,900,8,lab/vision,ada,0")).read_text()
     assert 'id="timeline"' in html

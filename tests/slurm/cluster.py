@@ -32,9 +32,10 @@ def running_slurm(*, default_scheduling=False):
         raise NoSlurm(f"{', '.join(missing)} not found. To install Slurm: {HOW_TO_INSTALL}")
     if os.geteuid() != 0:
         raise NoSlurm("The Slurm sandbox needs root.")
-    with tempfile.TemporaryDirectory(prefix="gpuportal-test-") as scratch:
+    with tempfile.TemporaryDirectory(prefix="gpuportal-test-") as scratch, _claimed_ports(100) as port:
         slurm = Slurm(Path(scratch))
-        slurm.control("up", str(_free_ports(100)), DEFAULT_SCHEDULING="1" if default_scheduling else "")
+        scheduling = "1" if default_scheduling else ""
+        slurm.control("up", str(port), DEFAULT_SCHEDULING=scheduling, JOBS_DIR=slurm.options["jobs_dir"])
         try:
             yield slurm
         finally:
@@ -95,11 +96,31 @@ class Slurm:
         assert process.returncode == 0 or not check, output
         return output.strip()
 
-    def sbatch(self, script, *options, user=ALICE, partition="governed"):
+    def sbatch(
+        self, script, *options, user=ALICE, partition="governed", interpreter="/bin/bash", **variables
+    ):
         """Return the job's id."""
         path = self.work / f"script-{random.getrandbits(32)}.sh"
-        path.write_text(f"#!/bin/bash\n{script}\n")
-        return self.run("sbatch", "--parsable", f"--partition={partition}", *options, path, user=user)
+        path.write_text(f"#!{interpreter}\n{script}\n")
+        return self.run(
+            "sbatch", "--parsable", f"--partition={partition}", *options, path, user=user, **variables
+        )
+
+    def dependent(self, dependency, *options):
+        return self.sbatch("true", f"--dependency={dependency}", *options)
+
+    def states_once_it_has_looked(self, job_ids):
+        """Its scheduler has then had its chance to start each of them."""
+        self.wait_for_state(self.sbatch("sleep 1"), "COMPLETED")
+        time.sleep(1)
+        return {state for job_id in job_ids for state in self.field(job_id, "State").split()}
+
+    def change_hook(self, text):
+        hook = self.folder / "job_submit.lua"
+        # Slurm reads it again only if it is newer by a second.
+        later = max(hook.stat().st_mtime, time.time()) + 1
+        hook.write_text(text)
+        os.utime(hook, (later, later))
 
     def field(self, job_id, name):
         return self.run("squeue", "--noheader", "--states=all", f"--jobs={job_id}", f"--Format={name}:")
@@ -127,14 +148,20 @@ class Slurm:
         self.work.chmod(0o1777)
 
 
-def _free_ports(count):
-    """The first of so many in a row, below the ports that runs and outgoing connections are given."""
+@contextmanager
+def _claimed_ports(count):
+    """The first of so many in a row, below the ports that runs and outgoing connections are given.
+
+    Slurm takes seconds to open them. So one more is held open, which keeps other sandboxes off the range.
+    """
     while True:
-        first = random.SystemRandom().randrange(10_000, 20_000, count)
-        try:
-            with ExitStack() as held:
-                for port in range(first, first + count):
-                    held.enter_context(socket.create_server(("127.0.0.1", port)))
-        except OSError:
-            continue
-        return first
+        claim = random.SystemRandom().randrange(10_000, 20_000, count + 1)
+        with ExitStack() as held:
+            try:
+                held.enter_context(socket.create_server(("127.0.0.1", claim)))
+                for port in range(claim + 1, claim + 1 + count):
+                    socket.create_server(("127.0.0.1", port)).close()
+            except OSError:
+                continue
+            yield claim + 1
+            return

@@ -3,7 +3,8 @@ import time
 
 import pytest
 
-from gpuportal.core import people
+from gpuportal.core.services import people
+from scheduling.backends.protocol import Launch
 from scheduling.backends.slurm import SlurmBackend
 from scheduling.models import Job
 from tests.backends.harness import Harness
@@ -18,6 +19,34 @@ class SlurmHarness(Harness):
         self.start(command, key, **changes)
         for rank in range(self.ref(key).ranks):
             self.wait_for_log("ready", key, rank)
+
+
+class SbatchHarness(Harness):
+    """Drives jobs that were submitted with sbatch. A job's id stands for its latest run."""
+
+    def __init__(self, slurm):
+        super().__init__(SlurmBackend(**slurm.options), ALICE, key_prefix=secrets.token_hex(4))
+        self.slurm, self.nodes = slurm, self.ranks(nodes=2)
+
+    def submit(self, script, *options, url="", nodes=1, **more):
+        job_id = self.slurm.sbatch(script, "--gpus-per-node=1", f"--nodes={nodes}", *options, **more)
+        return self.release(job_id, url=url, nodes=nodes)
+
+    def release(self, job_id, *, url="", nodes=1):
+        self.refs.pop(job_id, None)
+        self.key_prefix = secrets.token_hex(4)
+        self.nodes.reverse()  # so that both nodes fill
+        run = self.ref(job_id, submission_id=job_id)
+        self.backend.start(Launch(run, 1, "", "", {"GPUPORTAL_SAVED_URL": url}, self.nodes[:nodes]))
+        return job_id
+
+    def wait_until_ready(self, *job_ids):
+        for job_id in job_ids:
+            wait_for(lambda job_id=job_id: "ready" in self.slurm.output(job_id))
+
+    def ending(self, job_id):
+        report = self.wait_for_end(job_id)
+        return report.exit_code, report.noticed, report.felt_signal, report.wrote_done_file, report.saved
 
 
 class SlurmLab(Lab):
@@ -64,6 +93,11 @@ def slurm(sandbox):
 @pytest.fixture
 def backend(slurm):
     return SlurmHarness(SlurmBackend(**slurm.options), unix_account=ALICE, key_prefix=secrets.token_hex(4))
+
+
+@pytest.fixture
+def batch(slurm):
+    return SbatchHarness(slurm)
 
 
 @pytest.fixture

@@ -96,7 +96,7 @@ def test_a_gang_that_slurm_does_not_start_is_stopped_refunded_and_retried_elsewh
 
     first = job.runs.get(number=1)
     assert (first.outcome, job.run_count) == ("failed_to_start", 2)
-    assert "Slurm gives the reason" in first.error
+    assert "Slurm gives the reason" in first.engine_error
     assert first.placement != last_run(job).placement
     lab.chat_hours.refresh_from_db()
     assert lab.chat_hours.charged == 8 * last_run(job).length_s

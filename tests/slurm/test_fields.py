@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import pytest
 
-from scheduling.backends.slurm import fields
-from scheduling.backends.slurm.constraints import Unplannable, plain_features, satisfies
-from scheduling.backends.slurm.dependencies import Dependencies
-from scheduling.backends.slurm.log_paths import log_path_of
 from scheduling.backends.slurm.marks import Mark, with_refusal, without_refusal
-from scheduling.backends.slurm.records import Record
+from scheduling.backends.slurm.reading import fields
+from scheduling.backends.slurm.reading.log_paths import log_path_of
+from scheduling.backends.slurm.reading.records import Record
+from scheduling.backends.slurm.sbatch_jobs.constraints import Unplannable, plain_features, satisfies
+from scheduling.backends.slurm.sbatch_jobs.dependencies import Dependencies
 
 
 def record(id, state="RUNNING", *, raw_id=None, **details):

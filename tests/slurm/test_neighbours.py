@@ -5,6 +5,7 @@ import time
 import pytest
 
 from gpuportal.core.errors import Conflict
+from scheduling.jobs.waiting_for import WaitKind, WaitsFor
 from scheduling.models import Cluster, Job
 from scheduling.services import clusters, jobs
 from tests.lab import charged, news, state
@@ -80,7 +81,7 @@ def test_holds_of_an_administrator_and_of_an_owner_outlast_a_hand_back(lab, slur
     jobs.hold_job(actor=lab.alice, job=by_owner)
     (slurm.work / "go").touch()
     lab.until_state(first, "finished")
-    assert "An administrator holds it" in Job.objects.get(pk=by_administrator.pk).waits_for
+    assert Job.objects.get(pk=by_administrator.pk).waits_for == WaitsFor(WaitKind.ADMINISTRATOR)
 
     slurm.run(DEPLOY / "gpuportal-slurm", "hand-back", "governed")
 

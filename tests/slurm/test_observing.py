@@ -5,8 +5,8 @@ import subprocess
 import pytest
 
 from scheduling.backends.protocol import BackendError, Intervention, LaunchRefused, RunState
+from scheduling.explanations.run_history import summarise_runs
 from scheduling.models import Cluster, Job, OutsideRun
-from scheduling.run_stories import stories_of
 from tests.backends.harness import STAY
 from tests.lab import last_run, state
 from tests.slurm.cluster import ALICE, BOB
@@ -56,7 +56,7 @@ def test_the_attach_command_gives_a_shell_inside_the_run(lab, slurm):
     job = lab.submit(lab.alice, gpus=2, command=STAY)
     lab.until(lambda: job.runs.filter(launched=True))
 
-    command = stories_of([last_run(job)])[0].attach_command.replace(" --pty", "")
+    command = summarise_runs([last_run(job)])[0].attach_command.replace(" --pty", "")
     assert slurm.run("sh", "-c", f"{command} -c 'echo $CUDA_VISIBLE_DEVICES'", user=ALICE) == "0,1"
 
 

@@ -1,9 +1,10 @@
-"""The portal as an ordinary Unix user, with the privileges that docs/slurm.md lists and no others."""
+"""The portal as an ordinary Unix user, with the privileges that docs/guides/slurm.md lists and no others."""
 
 import ctypes
 import multiprocessing
 import os
 import pwd
+import re
 import secrets
 import subprocess
 from concurrent.futures import ProcessPoolExecutor
@@ -73,10 +74,8 @@ class Portal:
 
     def set_trusted(self, is_trusted):
         uids = "[0] = true" + f", [{PORTAL.pw_uid}] = true" * is_trusted
-        hook = self.slurm.folder / "job_submit.lua"
-        later = hook.stat().st_mtime + 1  # Slurm reads it again only if it is newer by a second
-        hook.write_text((DEPLOY / "job_submit.lua").read_text().replace("[0] = true", uids))
-        os.utime(hook, (later, later))
+        hook = (self.slurm.folder / "job_submit.lua").read_text()
+        self.slurm.change_hook(re.sub(r"\[0\] = true.* }", f"{uids} }}", hook))
 
 
 @pytest.fixture
@@ -110,7 +109,7 @@ def backend(governor):
 @pytest.fixture
 def lab(db, slurm, governor, settings, monkeypatch):
     settings.INSTALL_ID = secrets.token_hex(4)
-    monkeypatch.setattr("scheduling.connections.SlurmBackend", lambda **options: governor)
+    monkeypatch.setattr("scheduling.backends.slurm.kind.SlurmBackend", lambda **options: governor)
     return SlurmLab(slurm)
 
 

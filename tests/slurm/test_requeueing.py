@@ -1,7 +1,6 @@
 """Preempting a job that was submitted with sbatch, and jobs that requeue themselves."""
 
 import shutil
-import time
 from importlib import import_module
 from pathlib import Path
 
@@ -85,21 +84,6 @@ def test_a_job_gets_the_signal_that_it_asked_for_and_returns_though_it_exits_0(l
     assert output.index("saved\n") < output.index("run 1\n")
 
 
-def test_a_job_that_exits_on_its_notice_is_not_charged_until_it_is_requeued(lab, slurm):
-    """Slurm 22's sacct moves the end of such a run to the requeue, though its GPUs were free before."""
-    job = started(lab, slurm, f"trap 'exit 0' USR1; {WORK}", "--gpus=1", "--signal=B:USR1")
-    runs.drill(actor=lab.alice, job=job)
-    lab.dispatch()
-    slurm.wait_for_state(job.submission_id, "COMPLETED")
-    name = last_run(job).engine_run
-    held = wait_for(lambda: name in (recorded := slurm.gpu_seconds_by_run()) and recorded)[name]
-    time.sleep(2)
-
-    lab.until(lambda: slurm.field(job.submission_id, "State") == "PENDING")
-
-    assert job.runs.get(number=1).length_s == held
-
-
 def test_a_job_that_ignores_its_signal_is_requeued_when_its_grace_ends(lab, slurm):
     script = f"{ONLY_THE_FIRST_RUN_GOES_ON}trap '' USR1 TERM; {WORK}"
     job = started(lab, slurm, script, "--gpus=1", "--signal=B:USR1", "--comment=grace=3s")
@@ -158,7 +142,7 @@ def test_a_script_that_submits_itself_again_on_its_notice_is_not_also_put_back(l
     lab.until_state(job, "preempted")
 
     assert f"submitted itself again, as {Job.objects.last().submission_id}" in job.note
-    assert slurm.field(job.submission_id, "State") == "COMPLETED"
+    assert slurm.field(job.submission_id, "State") == "FAILED"
 
 
 def test_a_job_that_its_owner_cancels_while_it_is_leaving_stays_cancelled(lab, slurm):

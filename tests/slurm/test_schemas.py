@@ -7,13 +7,15 @@ import json
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from unittest.mock import ANY
 
 import pytest
 
 from scheduling.backends.protocol import BackendError, Intervention, RunRef, RunState
 from scheduling.backends.slurm.commands import Commands
-from scheduling.backends.slurm.observing import Look
-from scheduling.backends.slurm.records import read_history, read_queue
+from scheduling.backends.slurm.reading.observing import Look
+from scheduling.backends.slurm.reading.records import read_history, read_queue
+from scheduling.jobs.waiting_for import WaitKind, WaitsFor
 
 RELEASES = ("22.05", "26.05")
 
@@ -64,6 +66,13 @@ def test_both_releases_give_the_same_nodes_and_submissions():
     old, new = (timeless(Replay(release).observe()) for release in RELEASES)
 
     assert old == new
+
+
+def test_outside_work_comes_with_the_end_of_its_time_limit_until_it_has_ended(replay):
+    running, *ended = sorted(replay.observe().outside, key=lambda report: report.ended_at is not None)
+
+    assert running.ends_by == running.started_at + timedelta(minutes=525_600)
+    assert {report.ends_by for report in ended} == {None}
 
 
 def test_nodes_come_less_what_outside_work_holds(replay):
@@ -125,9 +134,9 @@ def test_a_requeued_job_waits_held_and_its_last_run_comes_from_the_history(repla
         ("typed", {"gpus": 8, "gpus_per_node": 4, "labels": {"fast", "gpu:fake"}}),
         ("typed", {"time_limit_s": None, "on_hold": True, "requeueable": False}),
         ("tasks", {"gpus": 6, "gpus_per_node": 0, "cpus_per_gpu": 2, "excluded_nodes": {"n1"}}),
-        ("tasks", {"waits_for": "Its --begin time has not come."}),
+        ("tasks", {"waits_for": WaitsFor(WaitKind.BEGIN_TIME, until=ANY)}),
         ("per-gpu", {"cpus_per_gpu": 5, "memory_mb_per_gpu": 3072, "excluded_nodes": {"n1"}}),
-        ("per-gpu", {"waits_for": "It waits for its dependency afterok:1(unfulfilled)."}),
+        ("per-gpu", {"waits_for": WaitsFor(WaitKind.DEPENDENCY, "afterok:1(unfulfilled)")}),
         ("one-node", {"gpus": 3, "gpus_per_node": 3, "cpus_per_gpu": 4}),
         ("by-tasks", {"gpus": 8, "gpus_per_node": 4}),
         ("by-cpus", {"gpus": 6, "gpus_per_node": 3, "cpus_per_gpu": 4}),
@@ -150,7 +159,7 @@ def test_an_array_gives_each_task_once_whether_or_not_it_is_split_off(replay):
     tasks = [each for each in replay.observe().intake.submissions if each.name == "array"]
 
     assert [each.id.partition("_")[2] for each in tasks] == ["0", "1", "2", "7"]
-    assert [each.waits_for for each in tasks] == ["", "", *["Its array runs 2 at a time."] * 2]
+    assert [each.waits_for for each in tasks] == [None, None, *[WaitsFor(WaitKind.ARRAY_LIMIT, "2")] * 2]
 
 
 def test_an_error_beside_the_list_is_no_answer(replay):

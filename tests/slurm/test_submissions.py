@@ -3,6 +3,8 @@
 import pytest
 
 from budgets.services import accounts
+from gpuportal.job_spec import Signal
+from scheduling.jobs.waiting_for import WaitKind, WaitsFor
 from scheduling.models import Job, Node
 from scheduling.services import jobs
 from tests.lab import charged, last_run, news, state
@@ -58,7 +60,7 @@ def test_a_job_without_gpus_is_left_to_slurm(lab, slurm):
 @pytest.mark.parametrize(
     ("options", "expected"),
     [
-        ("--gpus=3", {"gpus": 3, "gpus_per_node": 0, "slice_s": 3600, "funded": True, "resumable": True}),
+        ("--gpus=3", {"gpus": 3, "gpus_per_node": 0, "slice_s": None, "funded": True, "resumable": True}),
         ("--gpus=12", {"gpus": 12, "gpus_per_node": 0}),
         ("--nodes=2 --gpus-per-node=fake:4", {"gpus": 8, "gpus_per_node": 4, "labels": ["gpu:fake"]}),
         ("--ntasks=3 --gpus-per-task=2 --cpus-per-task=4", {"gpus": 6, "cpus_per_gpu": 2}),
@@ -67,9 +69,12 @@ def test_a_job_without_gpus_is_left_to_slurm(lab, slurm):
         ("--exclusive", {"gpus": 8, "gpus_per_node": 8}),
         ("--gpus=2 --mem=4G", {"memory_gb_per_gpu": 2}),
         ("--gpus=2 --mem-per-gpu=3G --cpus-per-gpu=5", {"memory_gb_per_gpu": 3, "cpus_per_gpu": 5}),
-        ("--gpus=1 --time=90", {"slice_s": 5400, "terms_note": ""}),
         (
             "--gpus=1 --time=2-0",
+            {"slice_s": None, "engine_limit_s": 48 * 3600, "notice_signal": Signal.NONE},
+        ),
+        (
+            "--gpus=1 --time=2-0 --signal=USR1",
             {"slice_s": 8 * 3600, "terms_note": "The slice of 2d from its --time was capped at 8h."},
         ),
         ("--gpus=1 --time=2-0 --comment=slice=20m,grace=45s", {"slice_s": 1200, "grace_s": 45}),
@@ -157,7 +162,7 @@ def test_each_task_of_an_array_is_a_job_and_its_limit_is_kept(lab, slurm):
 def test_a_job_holds_no_gpus_until_its_dependency_is_met(lab, slurm):
     first = slurm.sbatch("until [ -e go ]; do sleep 0.1; done", "--gpus=1")
     second = lab.adopted(slurm.sbatch("true", "--gpus=1", f"--dependency=afterok:{first}"))
-    assert f"afterok:{first}" in second.waits_for
+    assert second.waits_for == WaitsFor(WaitKind.DEPENDENCY, f"afterok:{first}(unfulfilled)")
     assert not second.runs.exists()
 
     (slurm.work / "go").touch()
@@ -192,7 +197,7 @@ def test_a_refused_interactive_job_is_told_why_and_does_not_wait_for_ever(lab, s
 
 
 def test_cancelling_on_either_side_cancels_on_the_other(lab, slurm):
-    ids = [slurm.sbatch(STAY, "--gpus=8") for _ in range(4)]
+    ids = [slurm.sbatch(STAY, "--gpus=8", "--time=60") for _ in range(4)]
     running_1, running_2, waiting_1, waiting_2 = all_four = [lab.adopted(job_id) for job_id in ids]
     lab.until(lambda: all(job.runs.filter(launched=True) for job in (running_1, running_2)))
 

@@ -3,8 +3,8 @@ import pytest
 from rest_framework.test import APIClient
 
 from gpuportal.core import clock
-from gpuportal.core.durations import parse_duration
-from gpuportal.core.machine_tokens import create_machine_token
+from gpuportal.core.lib.durations import parse_duration
+from gpuportal.core.services.machine_tokens import create_machine_token
 from metrics import tasks
 from metrics.collector.batch import Batch, GpuSample, Sample
 from metrics.telemetry.receiving import receive

@@ -20,7 +20,7 @@ from scheduling.backends.local.nvml import pynvml
 from tests.portal_process import ROOT, PortalProcess
 
 ADD_THIS_MACHINE = """
-from gpuportal.core.tokens import create_token
+from gpuportal.core.services.tokens import create_token
 from scheduling.services.clusters import create_local_pool
 admin = User.objects.create_superuser("admin")
 create_local_pool(actor=admin, name="gpu")
@@ -121,6 +121,7 @@ def test_the_command_says_what_it_lacks(monkeypatch, tmp_path):
             main(["collect", *arguments])
 
 
+@pytest.mark.live
 def test_the_embedded_start_collects_from_this_machine(nvml_library):
     environment = {"LD_LIBRARY_PATH": str(nvml_library.parent), "STAND_IN_BUSY": "87"}
     with PortalProcess(environment=environment) as portal:

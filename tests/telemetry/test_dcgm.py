@@ -90,7 +90,7 @@ def test_each_node_is_asked_and_one_that_fails_is_named(lab, collector, exporter
 def test_one_address_can_serve_all_nodes_and_its_faults_drain(lab, collector, exporter, api):
     collector.become("slurm")
     exporter.pages["/federate"] = (
-        lines("n1.example.org", GPU_UTIL=5) + lines("n2", XID_ERRORS=79) + lines("n9", GPU_UTIL=1)
+        lines("n1.example.org", GPU_UTIL=5) + lines("n2", ROW_REMAP_FAILURE=1) + lines("n9", GPU_UTIL=1)
     )
     url = "/api/v1/clusters/h100/telemetry/"
     assert "starts with http" in api(lab.director).patch(url, {"exporter_url": "n1:9400"}).text

@@ -194,3 +194,30 @@ def test_on_a_watched_cluster_an_idle_job_is_flagged_and_its_process_is_no_stray
     lab.dispatch()
     tasks.review_flags()
     assert flags() == []
+
+
+def test_a_parked_uninterrupted_run_loses_its_protection_after_a_warning(lab, collector):
+    lab.fund_halves()
+    parked = lab.start(lab.alice, gpus=8, slice=None, **ON_N1)
+    claim = lab.submit(lab.bob, gpus=8, **ON_N1)
+    collector.watch("1h")
+    assert "protection" in news(lab.alice)[-1]
+    collector.watch("29m")
+    assert last_run(parked).phase == "in_slice"
+
+    collector.watch("1m")
+    lab.wait("2m", every="1m")
+    assert (state(claim), state(parked)) == ("running", "held")
+
+
+def test_it_is_protected_again_when_its_gpus_work_and_nobody_has_wanted_them(lab, collector):
+    lab.fund_halves()
+    job = lab.start(lab.alice, gpus=8, slice=None, **ON_N1)
+    until = last_run(job).slice_ends_at
+    collector.watch("1h")
+    collector.watch("30m")
+    assert last_run(job).phase == "past_slice"
+
+    collector.watch("30s", *[50] * 8)
+    lab.dispatch()
+    assert last_run(job).slice_ends_at == until

@@ -8,7 +8,7 @@ from django.core.management import call_command
 from rest_framework.test import APIClient
 
 from gpuportal.core import clock
-from gpuportal.core.machine_tokens import create_machine_token, live_machine_tokens
+from gpuportal.core.services.machine_tokens import create_machine_token, live_machine_tokens
 from metrics import idleness, tasks
 from metrics.models import NodeHour, NodeSample, RunActivity
 from metrics.telemetry.readings import latest_readings, utilization_series

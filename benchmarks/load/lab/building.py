@@ -12,11 +12,12 @@ from django.db import transaction
 from budgets.models import Membership, Pool, Request
 from metrics import tasks as metrics_tasks
 from metrics.pyramid.totals import roll_up
-from metrics.what_if import start_what_if
-from scheduling import estimates, health
+from metrics.what_if.replays import start_what_if
 from scheduling.dispatcher import dispatch
+from scheduling.forecasts import estimates
 from scheduling.models import Dispatcher, Job, Node, Sweep
-from scheduling.services import maintenance, nodes
+from scheduling.monitoring import health
+from scheduling.services.repairs import maintenance, nodes
 
 from .organisation import add_organisation, person_with_every_role
 from .records import add_records

@@ -2,9 +2,9 @@
 
 from datetime import date
 
-from budgets import ledger
+from budgets.accounting import ledger
+from budgets.accounting.periods import Period
 from budgets.models import Account, Allocation, LedgerEntry, Membership, Outcome, Pool, Rate, Request
-from budgets.periods import Period
 from budgets.services import accounts
 from gpuportal.core.models import User
 from scheduling.services import clusters

@@ -180,6 +180,16 @@ def deep_tree(top_standing, deep_standing):
 
 TREE = [
     Scenario(
+        "where a program's share must yield, its project that holds more than its own goes first",
+        pool(
+            [account("p", 10, 0.9), account("x", 6, 0.9, "p"), account("y", 4, 0.9, "p"), LIGHT_B],
+            nodes(2),
+            [run("x1", {0: 2}), run("y1", {1: 7})],
+            [job("b1", 8)],
+        ),
+        preempts={"y1": Why.NO_OTHER_ROOM},
+    ),
+    Scenario(
         "a top-level project preempts one four levels down",
         pool(deep_tree(0.1, 2), nodes(1), [run("deep1", {0: 8})], [job("top1", 8)]),
         preempts={"deep1": Why.STANDING},

@@ -276,3 +276,32 @@ NODES = [
         preempts={"a1": Why.STANDING, "a2": Why.STANDING},
     ),
 ]
+
+
+def gang_behind_a_giant(*, slice_left, standing=0.9):
+    """b1 has a claim on a1 alone. c's runs are within their share, and past their slices."""
+    return pool(
+        [account("a", 4, standing=2), account("b", 16, standing=0.1), account("c", 16, standing)],
+        nodes(4),
+        [run("a1", {0: 8, 1: 8}, slice_left=slice_left), run("c1", {2: 8}), run("c2", {3: 8})],
+        [job("b1", 16, queued_at=NOW)],
+    )
+
+
+GANGS = [
+    Scenario(
+        "a gang within its share that would wait for hours moves one-node runs aside",
+        gang_behind_a_giant(slice_left=3 * HOUR),
+        preempts={"c1": Why.OWN_SHARE, "c2": Why.OWN_SHARE},
+    ),
+    Scenario(
+        "it waits for a slice that ends within the hour",
+        gang_behind_a_giant(slice_left=30 * MINUTE),
+        promises={"b1": after_slice(30 * MINUTE)},
+    ),
+    Scenario(
+        "and never moves an account that has used less",
+        gang_behind_a_giant(slice_left=3 * HOUR, standing=0),
+        promises={"b1": after_slice(3 * HOUR)},
+    ),
+]

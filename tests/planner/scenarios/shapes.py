@@ -1,9 +1,9 @@
-"""How a job's GPUs, CPUs, memory and long slice fit on nodes."""
+"""How a job's GPUs, CPUs and memory fit on nodes."""
 
 from dataclasses import replace
 
 from scheduling.planner.decisions import Why
-from scheduling.planner.snapshot import DAY, HOUR, Reservation
+from scheduling.planner.snapshot import HOUR, Reservation
 from tests.planner.builders import (
     LIGHT_B,
     account,
@@ -206,25 +206,6 @@ PROPORTIONS = [
     Scenario(
         "kept GPUs do not shut out a job that needs every CPU of the only node",
         pool(AB, nodes(1, cpus=64), waiting=[job("b1", 1, cpus_per_gpu=64)], quick_reserve_percent=25),
-        starts={"b1": {0: 1}},
-    ),
-]
-
-LONG_SLICES = [
-    Scenario(
-        "long slices take no more GPUs than the project's weight",
-        pool(AB, nodes(4), waiting=[job("b1", 4, slice_s=DAY), job("b2", 1, slice_s=DAY), job("b3", 1)]),
-        starts={"b1": {0: 4}, "b3": {0: 1}},
-        waits={"b2": Why.LONG_SLICE_CAP},
-    ),
-    Scenario(
-        "long slices take a capped part of the pool",
-        pool(AB, nodes(2), [run("a1", {0: 4}, slice_s=DAY, slice_left=1)], [job("b1", 1, slice_s=DAY)]),
-        waits={"b1": Why.LONG_SLICE_CAP},
-    ),
-    Scenario(
-        "a long slice that is over no longer counts",
-        pool(AB, nodes(2), [run("a1", {0: 4}, slice_s=DAY)], [job("b1", 1, slice_s=DAY)]),
         starts={"b1": {0: 1}},
     ),
 ]

@@ -142,7 +142,7 @@ ALL_BUT_TWO = [run("a8", {0: 8}, slice_left=HOUR), run("a9", {1: 6}, slice_left=
 QUICK_JOBS = [
     Scenario(
         "a quick job takes the kept GPUs, and others do not",
-        two_gpus_kept(ALL_BUT_TWO, [job("b1", 1, queued_at=0), job("a1", 1, slice_s=QUICK)]),
+        two_gpus_kept(ALL_BUT_TWO, [job("b1", 1, queued_at=NOW - 2 * HOUR), job("a1", 1, slice_s=QUICK)]),
         starts={"a1": {1: 1}},
     ),
     Scenario(

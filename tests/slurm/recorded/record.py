@@ -10,7 +10,7 @@ from pathlib import Path
 
 from scheduling.backends.slurm.commands import Commands
 from scheduling.backends.slurm.config import Config
-from scheduling.backends.slurm.records import read_history
+from scheduling.backends.slurm.reading.records import read_history
 from tests.slurm.cluster import BOB, running_slurm
 from tests.waiting import wait_for
 
