@@ -14,6 +14,7 @@ from gpuportal.core.encryption import CiphertextField, decrypt, encrypt
 from gpuportal.core.models import User
 from scheduling.jobs.protection import Protection, protection_of
 from scheduling.jobs.waiting_for import WaitKind, WaitsFor
+from scheduling.planner.ordering.balance import set_aside
 
 from . import job_columns as columns
 from .hardware import Cluster
@@ -233,7 +234,7 @@ class Job(HasVariables):
     @property
     def set_aside(self) -> int:
         """The GPU-seconds that the budget must cover for a funded start."""
-        return self.gpus * (self.protection.covered_s + self.grace_s)
+        return set_aside(self.gpus, self.protection.covered_s, self.grace_s)
 
     def can_run_on(self, cluster: Cluster) -> bool:
         if self.built_in and not cluster.kind.is_on_portal_host:

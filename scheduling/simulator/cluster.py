@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from scheduling.planner.decisions import Decisions
-from scheduling.planner.ordering.balance import slice_cost
+from scheduling.planner.ordering.balance import funded_again, slice_cost
 from scheduling.planner.snapshot import AccountId, Job, JobId, Run, Snapshot
 
 from .backlog import Backlog
@@ -119,15 +119,17 @@ class Cluster:
         self.advance(self.now)
 
     def _fund_again(self, project: AccountId) -> None:
-        """As in the portal, a run that had turned spare is charged again, and gets no slice."""
-        balance = self._free_balances()[project]
-        for run in list(self.runs.values()):
-            job = run.job
-            is_unfunded = job.project == project and job.funded and not (run.funded or run.kill_at)
-            if is_unfunded and slice_cost(job) <= balance:
-                balance -= slice_cost(job)
-                self.runs[job.id] = replace(run, funded=True)
-                self._meter(self.runs[job.id], job.gpus)
+        """A run that had turned spare is charged again, and gets no slice."""
+        costs = {
+            run.job.id: slice_cost(run.job)
+            for run in self.runs.values()
+            if run.job.project == project and run.job.funded and not (run.funded or run.kill_at)
+        }
+        if not costs:
+            return
+        for job_id in funded_again(costs, self._free_balances()[project]):
+            run = self.runs[job_id] = replace(self.runs[job_id], funded=True)
+            self._meter(run, run.job.gpus)
 
     def submit(self, job: Job) -> None:
         self.waiting[job.id] = job
@@ -136,6 +138,8 @@ class Cluster:
     def end(self, job_id: JobId, *, requeue: bool) -> Run:
         run = self.runs.pop(job_id)
         self._meter(run, -run.job.gpus)
+        if run.job.project in self._funds:
+            self._fund_again(run.job.project)  # from what the run had set aside and not used
         if requeue:
             self.submit(replace(run.job, requeued_at=self.now))
         return run

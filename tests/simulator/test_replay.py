@@ -169,6 +169,21 @@ def live_cluster(**account_fields):
     return Cluster(Snapshot(0, Settings(), accounts, [Node(0, 0, 8, 8)], runs, waiting=[]))
 
 
+def test_hours_that_a_run_gives_back_fund_as_many_spare_runs_as_they_cover():
+    def job(job_id, gpus):
+        return Job(job_id, project=1, user=7, gpus=gpus, slice_s=HOUR, grace_s=60, queued_at=0)
+
+    spare = [
+        Run(job(job_id, gpus), {0: gpus}, 0, 0, funded=False) for job_id, gpus in [(2, 3), (3, 2), (4, 1)]
+    ]
+    runs = [Run(job(1, 4), {0: 4}, 0, HOUR, funded=True), *spare]
+    accounts = [Account(1, None, 8, free_balance=0)]
+    cluster = Cluster(Snapshot(0, Settings(), accounts, [Node(0, 0, 10, 10)], runs, waiting=[]))
+    cluster.end(1, requeue=False)
+
+    assert {job_id: run.funded for job_id, run in cluster.runs.items()} == {2: True, 3: False, 4: True}
+
+
 @pytest.mark.parametrize(
     ("now", "used"), [(DAY, 4 * DAY), (WEEK, 4 * DAY), (WEEK + HOUR, 4 * (DAY - HOUR)), (8 * DAY, 0)]
 )

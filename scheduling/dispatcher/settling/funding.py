@@ -1,6 +1,6 @@
 """Runs turn spare when their budget ends, and funded again when there is a new one."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
 
@@ -14,13 +14,14 @@ from scheduling.jobs.change_protection import protect_until
 from scheduling.jobs.lifecycle import record_event
 from scheduling.jobs.protection import protection_of
 from scheduling.models import Job, JobEvent, Run
+from scheduling.planner.ordering.balance import funded_again, set_aside
 from scheduling.planner.snapshot import Settings
 
 
 def update_funding(pool: Pool, runs: Sequence[Run], settings: Settings, now: datetime) -> None:
     """Mark runs as spare if metering has stopped charging them, and as funded if hours are back."""
     funds_by_project = load_funds(pool, now)
-    spoken_for: Counter[int] = Counter()
+    costs_by_project: dict[int, dict[Run, int]] = defaultdict(dict)
     for run in runs:
         job, project_funds = run.job, funds_by_project[run.job.project_id]
         if run.funded and run.pk not in project_funds.intervals:
@@ -31,15 +32,17 @@ def update_funding(pool: Pool, runs: Sequence[Run], settings: Settings, now: dat
                 text = f"{job.project} has no free hours left in {pool}, so {job} now runs as spare."
                 tell_unfunded(job, text)
         elif job.funded and not run.funded and not run.kill_at:
-            needed = job.gpus * (protection_of(job, settings).covered_s + job.grace_s)
-            if project_funds.free_balance - spoken_for[job.project_id] < needed:
-                continue
-            spoken_for[job.project_id] += needed
+            covered_s = protection_of(job, settings).covered_s
+            costs_by_project[job.project_id][run] = set_aside(job.gpus, covered_s, job.grace_s)
+
+    for project_id, costs in costs_by_project.items():
+        project_funds = funds_by_project[project_id]
+        for run in funded_again(costs, project_funds.free_balance):
             with isolating_errors(run, "fund"):
                 # The run gets no new slice, since its GPUs may have been promised to others while it was
                 # spare. If they were not, the planner protects an uninterrupted run again.
                 start_charging(project_funds, run, slice_ends_at=now)
-                _set_funded(run, True, f"{job.project} has hours again, and pays for it from now on.")
+                _set_funded(run, True, f"{run.job.project} has hours again, and pays for it from now on.")
 
 
 def start_charging(project_funds: ProjectFunds, run: Run, *, slice_ends_at: datetime) -> None:
