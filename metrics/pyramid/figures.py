@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from budgets.accounting.periods import Period
 from budgets.models import Account
+from scheduling.delivery import Delivery, delivered_percent
 
 
 class Level(NamedTuple):
@@ -63,22 +64,12 @@ def format_percent(value: float | None) -> str:
 
 
 @dataclass(frozen=True)
-class OwedAndDelivered:
+class OwedAndDelivered(Delivery):
     account: Account
-    owed: int
-    delivered: int
     # Funded use that is not in `delivered`, because a preemption undid its work.
     thrown_away: int
     # The part of `delivered` whose charge was given back.
     refunded: int
-
-    @property
-    def short(self) -> int:
-        return max(0, self.owed - self.delivered)
-
-    @property
-    def percent(self) -> float | None:
-        return percent(self.owed - self.short, self.owed)
 
 
 @dataclass(frozen=True)
@@ -155,22 +146,20 @@ class Figures:
         return [each for each in self.deliveries if not each.account.is_project]
 
     @property
-    def owed(self) -> int:
+    def owed(self) -> float:
         return sum(each.owed for each in self.projects)
 
     @property
-    def delivered(self) -> int:
+    def delivered(self) -> float:
         return sum(each.delivered for each in self.projects)
 
     @property
-    def short(self) -> int:
-        """What one project got beyond its due does not make up for what another lacks."""
+    def short(self) -> float:
         return sum(each.short for each in self.projects)
 
     @property
-    def met(self) -> int:
-        """The part of `owed` that was delivered."""
-        return self.owed - self.short
+    def met(self) -> float:
+        return sum(each.met for each in self.projects)
 
     @property
     def availability(self) -> float | None:
@@ -182,7 +171,7 @@ class Figures:
 
     @property
     def impact(self) -> float | None:
-        return percent(self.met, self.owed)
+        return delivered_percent(self.projects)
 
     @property
     def utilization(self) -> float | None:

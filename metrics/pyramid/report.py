@@ -142,7 +142,11 @@ class Report:
             idle=own["idle"],
             deliveries=[
                 OwedAndDelivered(
-                    account, counts["owed"], counts["delivered"], counts["thrown_away"], counts["refunded"]
+                    account,
+                    owed=counts["owed"],
+                    delivered=counts["delivered"],
+                    thrown_away=counts["thrown_away"],
+                    refunded=counts["refunded"],
                 )
                 for account, counts in by_account
                 if counts["owed"] or counts["delivered"] or counts["thrown_away"]

@@ -91,7 +91,7 @@ def _text_of(report: Report) -> str:
         f"Preemptions: {format_number(preemptions.count)}, "
         f"with {format_gpu_hours(preemptions.grace)} of grace.",
     ]
-    named = {
+    named: dict[str, list[tuple[str, float]]] = {
         "Down": [(use.node.name, use.down) for use in causes.nodes_down(report)],
         "Short of what was owed": [(str(each.account), each.short) for each in causes.deliveries(report)],
         "Thrown away": [(str(project), amount) for project, amount in causes.projects_that_lost_work(report)],

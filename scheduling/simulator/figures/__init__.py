@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from scheduling.delivery import delivered_percent
+
 from ..workload import SimulatedRun, Workload
 from . import waits
-from .accounts import AccountDelivery, account_histories, delivered_pct
-from .arithmetic import Steps, percent, percentile
+from .accounts import AccountDelivery, account_histories
+from .arithmetic import Steps, percent, percentile, rounded
 from .history import job_histories, overhead_s, thrown_away_s
 from .rules import broken_rules
 
@@ -72,10 +74,10 @@ def measure(workload: Workload, runs: Sequence[SimulatedRun]) -> Result:
         thrown_away_pct=percent(thrown_away, held),
         goodput_pct=percent(held - overhead - thrown_away, fillable),
         most_restarts=max((history.restarts for history in jobs), default=0),
-        delivered_pct=delivered_pct([project.delivery(until) for project in projects]),
+        delivered_pct=rounded(delivered_percent([project.delivery(until) for project in projects])),
         worst_account_pct=min((each.pct for each in deliveries if each.pct is not None), default=None),
-        delivered_daily_pct=delivered_pct(
-            day for project in projects for day in project.daily_deliveries(until)
+        delivered_daily_pct=rounded(
+            delivered_percent([day for project in projects for day in project.daily_deliveries(until)])
         ),
         quick_wait_p90_s=percentile(waits.quick_waits_s(funded), 90),
         within_share_wait_p99_s=percentile(waits.within_share_waits_s(funded, accounts), 99),

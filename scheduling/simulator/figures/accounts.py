@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from scheduling.delivery import Delivery
 from scheduling.planner.snapshot import DAY, Settings
 
 from ..paths import lineage
 from ..workload import Workload
-from .arithmetic import Span, Steps, percent
+from .arithmetic import Span, Steps, rounded
 from .history import JobHistory, thrown_away_s
 
 WINDOW_S = Settings().standing_window_s
@@ -16,28 +17,14 @@ WINDOW_S = Settings().standing_window_s
 SAFE_STANDING = 0.9
 
 
-@dataclass(frozen=True, slots=True)
-class AccountDelivery:
-    """In GPU-seconds. Owed is, moment by moment, the lesser of the weight and the funded demand."""
-
+@dataclass(frozen=True)
+class AccountDelivery(Delivery):
     account: str
     weight: float
-    owed: float
-    # Funded use, less the work that was thrown away.
-    delivered: float
 
     @property
     def pct(self) -> float | None:
-        return delivered_pct([self])
-
-
-def delivered_pct(deliveries: Iterable[AccountDelivery]) -> float | None:
-    """What one got beyond its due does not make up for what another lacks."""
-    met = owed = 0.0
-    for delivery in deliveries:
-        met += min(delivery.delivered, delivery.owed)
-        owed += delivery.owed
-    return percent(met, owed)
+        return rounded(self.percent)
 
 
 class AccountHistory:
@@ -74,7 +61,9 @@ class AccountHistory:
         )
 
     def _delivery(self, owed: Steps, start: int, end: int) -> AccountDelivery:
-        return AccountDelivery(self.path, self.weight, owed.total(start, end), self._kept.total(start, end))
+        return AccountDelivery(
+            self.path, self.weight, owed=owed.total(start, end), delivered=self._kept.total(start, end)
+        )
 
 
 def account_histories(workload: Workload, funded: Iterable[JobHistory]) -> dict[str, AccountHistory]:

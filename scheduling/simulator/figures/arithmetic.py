@@ -56,7 +56,11 @@ class Steps:
 
 
 def percent(part: float, whole: float) -> float | None:
-    return round(100 * part / whole, 2) if whole else None
+    return rounded(100 * part / whole) if whole else None
+
+
+def rounded(percentage: float | None) -> float | None:
+    return None if percentage is None else round(percentage, 2)
 
 
 def percentile(values: Collection[int], rank: int) -> int | None:

@@ -73,7 +73,9 @@ def _policy(policy: str, result: Result) -> Entry:
 
 
 def _delivery(delivery: AccountDelivery) -> Entry:
-    return asdict(delivery) | {
+    return {
+        "account": delivery.account,
+        "weight": delivery.weight,
         "owed": delivery.owed / HOUR,
         "delivered": delivery.delivered / HOUR,
         "pct": delivery.pct,
