@@ -26,6 +26,7 @@ import signal
 import sys
 import tempfile
 import time
+import traceback
 import urllib.request
 import zlib
 from collections.abc import Iterator
@@ -40,9 +41,13 @@ _LIGHTNING_FILE = "last.ckpt"
 _STOPPED_EARLY_FILE = "stopped-early"
 # Not 0, so that neither `train && export` nor anything else takes a run that left early for a success.
 _EXIT_CODE_AFTER_NOTICE = 128 + signal.SIGTERM
+_TRAINER_MODULES = {
+    "lightning.pytorch.trainer.trainer",
+    "pytorch_lightning.trainer.trainer",
+    "transformers.trainer",
+}
 _caught: list[int] = []
 _may_say_done = True
-_is_training = False
 
 
 def run_number() -> int:
@@ -214,12 +219,6 @@ class _LightningHooks:
         if trainer.is_global_zero:
             _claim_file().write_text("ended")
 
-    def teardown(self, *_: Any, **__: Any) -> None:
-        _leave_training()
-
-    def on_exception(self, *_: Any) -> None:
-        _leave_training()
-
     def _save_if_due(self, trainer: Any) -> None:
         if trainer.global_step == self._last_step:
             return  # gradients are being accumulated, and a save would not hold them
@@ -286,7 +285,6 @@ class _HuggingFaceHooks:
             sys.exit(_EXIT_CODE_AFTER_NOTICE)
 
     def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        _leave_training()
         if state.is_world_process_zero:
             _claim_file().write_text("ended")
 
@@ -344,20 +342,20 @@ def _claim_the_folder() -> None:
 
 def _join_training(*, is_first_rank: bool) -> None:
     """SIGTERM stays caught after training too, so that the rest of the script has the grace to finish in."""
-    global _may_say_done, _is_training
-    _may_say_done, _is_training = is_first_rank, True
+    global _may_say_done
+    _may_say_done = is_first_rank
     signal.signal(signal.SIGTERM, _on_sigterm)
     multiprocessing.util.register_after_fork(_join_training, _set_up_worker)
 
 
-def _leave_training() -> None:
-    global _is_training
-    _is_training = False
+def _is_training() -> bool:
+    """Read from the stack, because Hugging Face tells no callback of a training that raises."""
+    return any(frame.f_globals.get("__name__") in _TRAINER_MODULES for frame, _ in traceback.walk_stack(None))
 
 
 def _on_sigterm(number: int, _frame: object) -> None:
     # A multiprocessing pool ends its idle workers with this signal, and then waits for them for ever.
-    if multiprocessing.current_process().daemon and not _is_training and not notice_has_come():
+    if multiprocessing.current_process().daemon and not _is_training() and not notice_has_come():
         signal.signal(number, signal.SIG_DFL)
         signal.raise_signal(number)
     _caught.append(number)

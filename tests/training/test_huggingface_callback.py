@@ -1,6 +1,9 @@
 """The callback in one process, with the notice at each awkward moment."""
 
 import errno
+import multiprocessing
+import signal
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -148,3 +151,24 @@ def test_outside_a_job_each_try_trains_afresh(notice, monkeypatch):
     first, second = [], []
     train(first), train(second)
     assert first == second != []
+
+
+def terminate():
+    signal.raise_signal(signal.SIGTERM)
+
+
+@pytest.mark.parametrize(
+    ("at", "exit_code"),
+    [({}, -signal.SIGTERM), ({"step 2": kill}, -signal.SIGTERM), ({"step 2": terminate}, 143)],
+    ids=["ended", "failed", "still training"],
+)
+def test_a_pools_worker_can_be_terminated_and_saves_first_if_it_is_training(notice, at, exit_code):
+    def train_and_be_terminated():
+        with suppress(Killed):
+            train([], at)
+        terminate()
+
+    worker = multiprocessing.get_context("fork").Process(target=train_and_be_terminated, daemon=True)
+    worker.start()
+    worker.join()
+    assert worker.exitcode == exit_code

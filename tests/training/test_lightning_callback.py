@@ -157,17 +157,25 @@ def test_a_worker_that_is_forked_after_training_can_be_terminated(notice):
         assert pool.apply(signal.getsignal, [signal.SIGTERM]) == signal.SIG_DFL
 
 
-@pytest.mark.parametrize("at", [{}, {"batch 0.1": kill}], ids=["ended", "failed"])
-def test_a_pools_worker_that_has_trained_can_be_terminated(notice, at):
+def terminate():
+    signal.raise_signal(signal.SIGTERM)
+
+
+@pytest.mark.parametrize(
+    ("at", "exit_code"),
+    [({}, -signal.SIGTERM), ({"batch 0.1": kill}, -signal.SIGTERM), ({"batch 0.1": terminate}, 143)],
+    ids=["ended", "failed", "still training"],
+)
+def test_a_pools_worker_can_be_terminated_and_saves_first_if_it_is_training(notice, at, exit_code):
     def train_and_be_terminated():
         with suppress(Killed):
             fit([], at)
-        signal.raise_signal(signal.SIGTERM)
+        terminate()
 
     worker = multiprocessing.get_context("fork").Process(target=train_and_be_terminated, daemon=True)
     worker.start()
     worker.join()
-    assert worker.exitcode == -signal.SIGTERM
+    assert worker.exitcode == exit_code
 
 
 def test_a_script_that_would_start_again_from_zero_is_told(next_run):
