@@ -7,7 +7,7 @@ from rest_framework import serializers
 
 from budgets.accounting.periods import Period
 from budgets.models import Account, Allocation, Pool
-from gpuportal.core.api.inputs import Input
+from gpuportal.core.api.inputs import IdField, Input
 from gpuportal.core.models import User
 from gpuportal.core.services.usernames import stored_spelling
 
@@ -50,9 +50,9 @@ class PersonField(_NamedField):
         return super().to_internal_value(stored_spelling(serializers.CharField().run_validation(data)))
 
 
-class AllocationField(serializers.PrimaryKeyRelatedField):
+class AllocationField(IdField):
     def __init__(self, **options: Any) -> None:
-        super().__init__(queryset=Allocation.objects.all(), pk_field=serializers.IntegerField(), **options)
+        super().__init__(Allocation.objects.all(), **options)
 
 
 class PeriodInput(Input):

@@ -17,7 +17,7 @@ from budgets.selectors.previews import preview
 from budgets.services import accounts, allocations, decisions, loans, moving
 from gpuportal.core.api.authentication import ApiRequest
 from gpuportal.core.api.idempotency import NOT_KEPT
-from gpuportal.core.api.inputs import Input, parsed
+from gpuportal.core.api.inputs import IdField, Input, parsed
 
 from . import allocations as inputs
 
@@ -68,9 +68,7 @@ class MovePreviewInput(MoveInput):
 
 
 class ApprovalPreviewInput(ApprovalInput):
-    request = serializers.PrimaryKeyRelatedField(
-        queryset=Request.objects.exclude(sent_at=None), pk_field=serializers.IntegerField()
-    )
+    request = IdField(Request.objects.exclude(sent_at=None))
 
 
 def _route(shape: type[Input], **options: Any) -> Callable[[Any], Any]:

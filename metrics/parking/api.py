@@ -8,7 +8,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from gpuportal.core.api.authentication import ApiRequest
-from gpuportal.core.api.inputs import DurationField, Input, parsed
+from gpuportal.core.api.inputs import DurationField, IdField, Input, parsed
 from metrics.models import Exemption, Flag
 from scheduling.models import Job
 
@@ -57,9 +57,7 @@ class ExemptionSerializer(serializers.ModelSerializer):
 
 
 class ExemptionInput(Input):
-    job = serializers.PrimaryKeyRelatedField(
-        queryset=Job.objects.all(), pk_field=serializers.IntegerField(min_value=1, max_value=2**62)
-    )
+    job = IdField(Job.objects.all())
     length = DurationField(source="length_s")
     reason = serializers.CharField()
 

@@ -9,7 +9,7 @@ from budgets.api.fields import AccountField, PoolField
 from budgets.selectors.default_project import require_default_project
 from gpuportal import job_spec, limits
 from gpuportal.core.api.authentication import ApiRequest
-from gpuportal.core.api.inputs import DictField, DurationField, Input, ListField, parsed
+from gpuportal.core.api.inputs import DictField, DurationField, IdField, Input, ListField, parsed
 from gpuportal.job_spec import Type
 from scheduling.models import Cluster, Node
 
@@ -90,7 +90,7 @@ class EmergencyStopInput(Input):
 
 
 class ReplaceNodeInput(Input):
-    node = serializers.PrimaryKeyRelatedField(queryset=Node.objects.all())
+    node = IdField(Node.objects.all())
     reason = serializers.CharField()
 
 

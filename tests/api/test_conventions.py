@@ -109,3 +109,15 @@ def test_tokens_can_be_filtered(lab, api):
     assert [each["read_only"] for each in client.get("/api/v1/tokens/?read_only=true").json()["results"]] == [
         True
     ]
+
+
+@pytest.mark.parametrize("unknown", [999_999, -1, 10**30])
+def test_an_unknown_id_is_refused_in_plain_words(lab, api, unknown):
+    job = lab.submit(lab.bob)
+    for path, body, field, noun in [
+        (f"jobs/{job.pk}/replace-node", {"reason": "Slow"}, "node", "node"),
+        ("exemptions", {"reason": "Compiles", "length": "1h"}, "job", "job"),
+        ("requests", {}, "based_on", "allocation"),
+    ]:
+        answer = api(lab.director).post(f"/api/v1/{path}/", body | {field: unknown})
+        assert answer.json()["error"]["fields"][field] == [f"There is no {noun} with the id {unknown}."]

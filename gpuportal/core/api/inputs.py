@@ -3,6 +3,7 @@
 from collections.abc import Sized
 from typing import Any
 
+from django.db.models import QuerySet
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
@@ -19,6 +20,19 @@ class Input(serializers.Serializer):
             named = [name[:100] for name in sorted(unknown)[:MOST_UNKNOWN_NAMED]]
             raise serializers.ValidationError(dict.fromkeys(named, "There is no such field."))
         return super().to_internal_value(data)
+
+
+class IdField(serializers.PrimaryKeyRelatedField):
+    """A stored thing, given by its id. The library's message calls that a "pk"."""
+
+    def __init__(self, queryset: QuerySet[Any], **options: Any) -> None:
+        unknown = f"There is no {queryset.model._meta.verbose_name} with the id {{pk_value}}."
+        super().__init__(
+            queryset=queryset,
+            pk_field=serializers.IntegerField(),
+            error_messages={"does_not_exist": unknown},
+            **options,
+        )
 
 
 class ListField(serializers.ListField):
