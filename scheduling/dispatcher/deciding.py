@@ -1,4 +1,7 @@
-"""Calling the planner, and finding the job at fault if that raises an error."""
+"""Calling the planner, and finding the job at fault if that raises an error.
+
+Jobs are validated when they are submitted. This is for a bug in the planner, which must not stop a pool.
+"""
 
 from bisect import bisect_left
 from collections.abc import Callable, Sequence

@@ -1,4 +1,8 @@
-"""Counts each caller's requests, in memory that all processes of one web server share."""
+"""Counts each caller's requests, in memory that all processes of one web server share.
+
+Libraries share such counts through Redis or a database. An embedded portal has no Redis, and a flood must be
+refused before it reaches the database.
+"""
 
 import mmap
 import time
