@@ -1,6 +1,5 @@
 """Reading a run's log on someone's behalf."""
 
-import re
 from collections.abc import Iterator
 
 from django.utils.formats import date_format
@@ -20,8 +19,6 @@ from scheduling.retention.summary import summary_of
 
 from .interactive import without_tokens
 from .masks import LONGEST_PIECE, Mask, masked, undecided_tail
-
-_COLOUR_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
 
 def read_log(*, actor: User, run: Run, rank: int = 0, start: int | None = None) -> LogChunk:
@@ -87,7 +84,3 @@ class _Log:
 
     def _unmasked(self, start: int | None) -> LogChunk:
         return self._backend.read_log(self._run.ref, rank=self._rank, start=start)
-
-
-def without_colours(text: str) -> str:
-    return _COLOUR_CODES.sub("", text)
