@@ -124,17 +124,19 @@ def test_a_page_that_is_told_to_wait_skips_its_refreshes_until_then(demo, new_pa
 def test_back_and_the_button_again_plans_one_window(page):
     sign_in_as(page, "On-call")
     page.goto("/repairs/")
-    planned = page.get_by_role("button", name="Call it off").count()
+    windows = page.get_by_role("button", name="Call it off")
+    planned = windows.count()
     page.goto("/repairs/demo/maintenance/")
     start = datetime.now(UTC) + timedelta(days=30)
     for label, at in (("From", start), ("Until", start + timedelta(hours=1))):
         page.get_by_label(label).fill(at.strftime("%Y-%m-%dT%H:%M"))
     page.get_by_label("Reason").fill("New cables.")
     press(page, "Plan it")
+    expect(windows).to_have_count(planned + 1)
 
     page.go_back()
     expect(page.get_by_label("Reason")).to_have_value("New cables.")
     press(page, "Plan it")
 
-    page.goto("/repairs/")
-    expect(page.get_by_role("button", name="Call it off")).to_have_count(planned + 1)
+    expect(page).to_have_url(re.compile(r"/repairs/\?"))
+    expect(windows).to_have_count(planned + 1)
