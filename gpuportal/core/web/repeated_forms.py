@@ -10,7 +10,7 @@ from datetime import timedelta
 from typing import Any
 
 from django.contrib.auth import SESSION_KEY
-from django.db import connection
+from django.db import connection, transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.utils.crypto import salted_hmac
@@ -64,7 +64,7 @@ def _carry_out(request: HttpRequest, get_response: View, call: KeyedCall, sent: 
     writes = _Writes()
     with connection.execute_wrapper(writes):
         response = get_response(request)
-    if response.streaming or not writes.count:
+    if response.streaming or not writes.are_kept:
         call.delete()  # such as a form with an error, which may pass another time
         return response
     answer = {
@@ -99,8 +99,20 @@ def _answer_again(request: HttpRequest, call: KeyedCall, sent: str) -> HttpRespo
 
 
 class _Writes:
-    count = 0
+    """Notes whether a view wrote anything that was not rolled back, as a refusal's writes are."""
+
+    _is_committed = False
 
     def __call__(self, execute: Callable[..., Any], sql: str, *more: Any) -> Any:
-        self.count += sql.lstrip().upper().startswith(("INSERT", "UPDATE", "DELETE"))
-        return execute(sql, *more)
+        result = execute(sql, *more)
+        if sql.lstrip().upper().startswith(("INSERT", "UPDATE", "DELETE")):
+            transaction.on_commit(self._note_commit)
+        return result
+
+    def _note_commit(self) -> None:
+        self._is_committed = True
+
+    @property
+    def are_kept(self) -> bool:
+        """Committed, or waiting for a transaction around the whole request."""
+        return self._is_committed or any(each[1] == self._note_commit for each in connection.run_on_commit)
