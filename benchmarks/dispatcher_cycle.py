@@ -1,4 +1,4 @@
-"""Times a whole dispatcher cycle and counts its queries, as the pool and its history grow.
+"""Times a full and a skipped dispatcher cycle and counts their queries, as the pool and its history grow.
 
     python benchmarks/dispatcher_cycle.py
 
@@ -12,6 +12,7 @@ import random
 import statistics
 import sys
 import time
+from collections.abc import Callable
 from datetime import timedelta
 from pathlib import Path
 from unittest.mock import patch
@@ -96,16 +97,16 @@ def update_statistics() -> None:
         cursor.execute("ANALYZE")
 
 
-def measure(lab: Lab) -> tuple[int, float]:
+def measure(cycle: Callable[[], None]) -> str:
     """The queries and median milliseconds of a cycle in which nothing changes."""
     counts, times = [], []
     for _ in range(CYCLES):
         with CaptureQueriesContext(connection) as queries:
             began = time.perf_counter()
-            lab.dispatch()
+            cycle()
             times.append(1000 * (time.perf_counter() - began))
         counts.append(len(queries))
-    return min(counts), statistics.median(times)
+    return f"{min(counts):8} {statistics.median(times):6.0f}"
 
 
 def run_sizes(cluster: FakeCluster, *, after_quiet: bool) -> None:
@@ -114,7 +115,9 @@ def run_sizes(cluster: FakeCluster, *, after_quiet: bool) -> None:
     for number in range(PROJECTS):
         lab.fund(lab.add_account(f"project-{number}", lab.root, members=[lab.bob]), 1024 / PROJECTS)
 
-    print(f"{'GPUs':>6} {'running':>8} {'waiting':>8} {'ended':>8} {'queries':>8} {'ms':>6}")
+    costs = f"{'queries':>8} {'ms':>6}"
+    print(f"{'full cycle':>49} {'skipped':>15}")
+    print(f"{'GPUs':>6} {'running':>8} {'waiting':>8} {'ended':>8} {costs} {costs}")
     waiting = Job.objects.filter(state=Job.State.WAITING)
     for nodes, queue, history in SIZES_AFTER_QUIET if after_quiet else SIZES:
         cluster.nodes = {f"n{number}": node(f"n{number}") for number in range(1, nodes + 1)}
@@ -125,9 +128,9 @@ def run_sizes(cluster: FakeCluster, *, after_quiet: bool) -> None:
             lab.dispatch()
         if not after_quiet:
             update_statistics()
-        queries, milliseconds = measure(lab)
+        full, skipped = measure(lab.full_cycle), measure(lab.dispatch)
         running = Run.objects.live().count()
-        print(f"{8 * nodes:6} {running:8} {queue:8} {history:8} {queries:8} {milliseconds:6.0f}")
+        print(f"{8 * nodes:6} {running:8} {queue:8} {history:8} {full} {skipped}")
 
 
 def main() -> None:

@@ -89,6 +89,13 @@ class OutcomeAdmin(ReadOnlyAdmin):
     actions = [service_action("Remove", outcomes.remove_outcome, "outcome")]
 
 
+@admin.register(models.VersionStep)
+class VersionStepAdmin(ReadOnlyAdmin):
+    list_display = ["pool", "by"]
+    list_filter = ["pool"]
+    search_fields = ["pool__name"]
+
+
 @admin.register(models.Revision)
 class RevisionAdmin(ReadOnlyAdmin):
     list_display = ["pool", "day"]

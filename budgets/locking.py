@@ -1,20 +1,30 @@
 """The locks that keep budgets right under concurrent changes. Take the tree's before a pool's.
 
-On SQLite these only read: there, every transaction already holds the one write lock.
+On SQLite these lock nothing: there, every transaction already holds the one write lock.
 """
 
 from datetime import timedelta
 
 from django.db import connection
 
-from .models import Account, Pool
+from .models import Account, Pool, raise_version
 
 # A holder that froze, or whose machine lost power, would otherwise keep its lock for hours.
 LONGEST_SILENCE = timedelta(seconds=30)
 
 
 def lock_pool(pool_id: int) -> Pool:
-    """Wait for sole use of a pool's budgets and runs until the transaction ends, and reread the pool."""
+    """Wait for sole use of a pool's budgets and runs until the transaction ends, and reread the pool.
+
+    It raises the pool's version, so that no change can forget to.
+    """
+    pool = lock_pool_at_same_version(pool_id)
+    raise_version(pool_id)
+    return pool
+
+
+def lock_pool_at_same_version(pool_id: int) -> Pool:
+    """For regular work that mostly changes nothing. If it does, it calls `raise_version` itself."""
     _let_go_if_silent()
     # no_key lets others go on inserting rows that refer to the pool, such as new jobs.
     return Pool.objects.select_for_update(no_key=True).get(pk=pool_id)
@@ -23,7 +33,7 @@ def lock_pool(pool_id: int) -> Pool:
 def lock_tree() -> None:
     """Wait for sole use of the tree's shape, which matters to every pool."""
     lock_root()
-    list(Pool.objects.select_for_update(no_key=True).order_by("pk"))
+    raise_version(*(pool.pk for pool in Pool.objects.select_for_update(no_key=True).order_by("pk")))
 
 
 def lock_root() -> None:

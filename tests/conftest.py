@@ -11,9 +11,11 @@ from budgets.accounting import midnights
 from gpuportal.core.services.tokens import create_token
 from scheduling.backends.registry import KINDS
 from scheduling.monitoring.reconciliation import differences_in
+from scheduling.simulator.forecasting.forecast import forecast
 from tests.fake_cluster import FakeCluster
 from tests.lab import MORNING
 from tests.lab_copies import copy_of_the_lab
+from tests.skipped_cycles import SkippedCycles
 
 pytest_plugins = ["tests.backends.nvml_stand_in"]
 
@@ -64,6 +66,8 @@ def lab(db, cluster, time_machine, monkeypatch):
     time_machine.move_to(MORNING, tick=False)
     lab = copy_of_the_lab(cluster, time_machine)
     monkeypatch.setattr("scheduling.dispatcher.clock_steps.uptime_s", lambda: time.time() - lab.booted_at)
+    lab.skipped_cycles = SkippedCycles(monkeypatch)
+    monkeypatch.setattr("scheduling.forecasts.estimates.forecast_in_own_process", forecast)  # it is quicker
     yield lab
     # Whatever a test did, the books must still add up.
     differences = list(differences_in(lab.pool))

@@ -21,6 +21,7 @@ from gpuportal.core.lib.durations import parse_duration
 from gpuportal.core.models import User
 from gpuportal.core.services import people
 from scheduling.dispatcher import dispatch
+from scheduling.dispatcher.resting import end_rest
 from scheduling.services import clusters, jobs, pools
 
 MORNING = datetime(2027, 3, 1, 9, tzinfo=UTC)
@@ -132,6 +133,11 @@ class Lab:
         self.pool = pools.change_pool(actor=self.director, pool=self.pool, **settings)
 
     def dispatch(self):
+        dispatch(self.pool.pk)
+
+    def full_cycle(self):
+        """Even if the pool rests."""
+        end_rest(self.pool.pk)
         dispatch(self.pool.pk)
 
     def sleep(self, duration):

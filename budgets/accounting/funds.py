@@ -9,7 +9,7 @@ from django.db.models import Q
 from budgets.models import Account, Allocation, FundedInterval, Pool
 from gpuportal.core.clock import to_seconds
 
-from .metering import Fund, FundedRun, free_balance, meter, paying_order
+from .metering import Fund, FundedRun, free_balance, meter, moments_of_change, paying_order
 
 
 @dataclass
@@ -33,6 +33,10 @@ class ProjectFunds:
         funds = [replace(fund) for fund in self.funds]
         switches = meter(funds, [FundedRun(0, gpus, funds[0], self.at, 0)], self.at, self.at + within_s - 1)
         return next((switch.at - self.at for switch in switches if switch.allocation_id is None), None)
+
+    def moments_of_change(self) -> list[int]:
+        """Later moments at which a run may get another payer, or lose its payer."""
+        return moments_of_change(self.funds, self.holders, self.at)
 
     def payer_for(self, gpus: int) -> Fund:
         """The fund that a new run starts on. The caller has checked the free balance."""

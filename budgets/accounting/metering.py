@@ -73,7 +73,7 @@ def meter(funds: Sequence[Fund], holders: Sequence[FundedRun], since: int, until
         if now >= until or not holders:
             return switches
 
-        next_change = min([until, *_moments_of_change(funds, holders, now)])
+        next_change = min([until, *moments_of_change(funds, holders, now)])
         for holder in holders:
             holder.fund.left -= holder.gpus * (next_change - now)
         now = next_change
@@ -112,7 +112,7 @@ def _choose_payers(
     return funded
 
 
-def _moments_of_change(funds: Sequence[Fund], holders: Sequence[FundedRun], now: int) -> list[int]:
+def moments_of_change(funds: Sequence[Fund], holders: Sequence[FundedRun], now: int) -> list[int]:
     """Later moments at which `_choose_payers` may choose differently."""
     moments = [moment for fund in funds for moment in (fund.starts_at, fund.ends_at)]
     moments += [holder.slice_ends_at for holder in holders]

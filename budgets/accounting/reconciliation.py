@@ -6,7 +6,7 @@ from datetime import timedelta
 from django.db import transaction
 from django.db.models import F, Max, Q, QuerySet, Sum
 
-from budgets.locking import lock_pool
+from budgets.locking import lock_pool_at_same_version
 from budgets.models import Account, Allocation, FundedInterval, LedgerEntry, Pool, Rate
 from budgets.selectors.balances import balances
 from gpuportal.core import audit, clock
@@ -27,11 +27,11 @@ def broken_rules(pool: Pool) -> Iterator[str]:
     for parent in Account.objects.filter(pk__in=in_force.values("parent")).order_by("id"):
         # Locked for one parent at a time, so that no dispatcher waits long.
         with transaction.atomic():
-            pool = lock_pool(pool.pk)
+            pool = lock_pool_at_same_version(pool.pk)
             found = [*_weights_nest(parent, pool, in_force), *_hours_nest(parent, pool)]
         yield from found
     with transaction.atomic():
-        found = [*_moved_hours_follow(lock_pool(pool.pk)), *_loans_cancel(pool)]
+        found = [*_moved_hours_follow(lock_pool_at_same_version(pool.pk)), *_loans_cancel(pool)]
     yield from found
     yield from _nothing_made_or_lost(pool)
     yield from _past_is_unchanged(pool)

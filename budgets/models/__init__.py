@@ -4,6 +4,7 @@ from .days import FixedDays
 from .groups import GroupRule
 from .requests import Remark, Request
 from .revisions import Revision
+from .versions import VersionStep, merge_version_steps, raise_version, version_of
 
 __all__ = [
     "Account",
@@ -19,5 +20,9 @@ __all__ = [
     "Remark",
     "Request",
     "Revision",
+    "VersionStep",
     "ids_in",
+    "merge_version_steps",
+    "raise_version",
+    "version_of",
 ]

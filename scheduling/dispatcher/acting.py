@@ -52,14 +52,17 @@ def act(
     refusals: Mapping[Submission, str],
     lease: Lease,
     reading: ClockReading,
-) -> None:
+) -> bool:
+    """Send the cluster its orders. Return True only if it is known to have needed none."""
     deadline = time.monotonic() + LONGEST_S
     if not lease.renew():
-        return
+        return False
     tried: set[str] = set()
     failed: dict[str, object] = {}
     with _left_for_next_cycle(cluster):
+        needs_none = True
         for action in _actions(cluster, observation, refusals):
+            needs_none = False
             # Stop if the clock was set during this cycle, since a grace could wrongly seem to be over.
             if time.monotonic() > deadline or not reading.still_holds():
                 break
@@ -69,6 +72,8 @@ def act(
             ):
                 action.do()
         _tell_of_failures(cluster, failed, worked=tried - failed.keys())
+        return needs_none
+    return False
 
 
 @contextmanager
@@ -118,9 +123,10 @@ def _actions(
         yield Action(CLEAN_UP, run, partial(_clean_up, run, backend, intake))
     if intake:
         ended = cluster.jobs.filter(in_engine=True).exclude(state__in=Job.OPEN)
-        ids = list(ended.values_list("submission_id", flat=True))
-        yield Action("withdraw ended jobs", cluster, partial(gatekeeper.withdraw, ids))
-        yield Action("show refusals", cluster, partial(gatekeeper.show_refusals, refusals))
+        if ids := list(ended.values_list("submission_id", flat=True)):
+            yield Action("withdraw ended jobs", cluster, partial(gatekeeper.withdraw, ids))
+        if refusals:
+            yield Action("show refusals", cluster, partial(gatekeeper.show_refusals, refusals))
         queued = cluster.jobs.filter(in_engine=True, state__in=Job.QUEUED)
         is_held = {
             job_id: state == Job.State.HELD for job_id, state in queued.values_list("submission_id", "state")

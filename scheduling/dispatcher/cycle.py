@@ -4,7 +4,8 @@ from datetime import datetime
 
 from django.db import transaction
 
-from budgets.locking import lock_pool
+from budgets.locking import lock_pool_at_same_version
+from budgets.models import merge_version_steps, raise_version, version_of
 from gpuportal.core import clock
 from scheduling.backends.submissions import Submission
 from scheduling.intake.syncing import take_in
@@ -15,8 +16,9 @@ from .clock_steps import ClockReading, allow_for_step
 from .deciding import decide
 from .error_isolation import isolating_errors
 from .lease import Lease
-from .observing import ClusterReport, observe, store_inventory
+from .observing import ClusterReport, note_answers, observe, store_inventory
 from .recording import record
+from .resting import digest_of, end_rest, go_on_resting, rest, watching_for_changes
 from .settling.runs import settle_runs
 from .taking_stock.history import record_history
 from .taking_stock.outside import record_outside_work
@@ -40,38 +42,47 @@ def dispatch(pool_id: int) -> None:
 
 def _cycle(pool_id: int, lease: Lease) -> bool:
     """Run one cycle. Return whether another is needed at once, as when the planner cut its pass short."""
+    version = version_of(pool_id)
     # Backends can be slow, so they are never called inside the transaction.
     cluster_reports = observe(pool_id)
+    digest = digest_of(version, cluster_reports)
+    if go_on_resting(pool_id, digest, cluster_reports):
+        return False
 
     with transaction.atomic():
-        pool = lock_pool(pool_id)
+        pool = lock_pool_at_same_version(pool_id)
         # If this worker stalled, another may have taken over the lease.
         if not lease.renew():
             return False
+        end_rest(pool_id)
         reading = ClockReading.take()
-        cluster_reports = allow_for_step(pool, reading, cluster_reports)
-        # Store faults before settling runs, so that a run that died with its GPU counts as lost, not failed.
-        cluster_reports = store_inventory(pool, cluster_reports)
-        now = settle_runs(pool, cluster_reports, reading.now)
-        refusals = {
-            cluster_report.cluster: _take_stock(cluster_report, now) for cluster_report in cluster_reports
-        }
-        tell_of_emptied_nodes(pool)
-        record_history(pool, cluster_reports, now)
-        decisions = decide(pool, now)
-        if decisions:
-            record(pool, decisions, now)
+        with watching_for_changes() as changes:
+            cluster_reports = allow_for_step(pool, reading, cluster_reports)
+            # Faults are stored first, so that a run that died with its GPU counts as lost, not failed.
+            cluster_reports = store_inventory(pool, cluster_reports)
+            now = settle_runs(pool, cluster_reports, reading.now)
+            refusals = {each.cluster: _take_stock(each, now) for each in cluster_reports}
+            tell_of_emptied_nodes(pool)
+            record_history(pool, cluster_reports, now)
+            decisions = decide(pool, now)
+            if decisions:
+                record(pool, decisions, now)
+        note_answers(cluster_reports)
+        if changes:
+            raise_version(pool_id)
+        merge_version_steps(pool_id)
 
-    for cluster_report in cluster_reports:
-        if cluster_report.observation and cluster_report.cluster.takes_orders:
-            act(
-                cluster_report.cluster,
-                cluster_report.observation,
-                refusals[cluster_report.cluster],
-                lease,
-                reading,
-            )
-    return decisions is None or (decisions.wake_at is not None and decisions.wake_at <= clock.to_seconds(now))
+    needed_no_orders = [
+        act(each.cluster, each.observation, refusals[each.cluster], lease, reading)
+        for each in cluster_reports
+        if each.observation and each.cluster.takes_orders
+    ]
+    if decisions is None or (decisions.wake_at is not None and decisions.wake_at <= clock.to_seconds(now)):
+        return True
+    # `now` is ahead of a clock that is slow after a reboot.
+    if not changes and all(needed_no_orders) and now == reading.now:
+        rest(pool, digest, decisions, now)
+    return False
 
 
 def _take_stock(cluster_report: ClusterReport, now: datetime) -> dict[Submission, str]:

@@ -41,9 +41,9 @@ class ClusterReport:
 def observe(pool_id: int) -> list[ClusterReport]:
     refs: dict[int, list[RunRef]] = defaultdict(list)
     runs = Run.objects.live().filter(cluster__pool=pool_id).select_related("job")
-    for run in runs.only("cluster", *Run.REF_FIELDS):
+    for run in runs.only("cluster", *Run.REF_FIELDS).order_by("id"):
         refs[run.cluster_id].append(run.ref)
-    clusters = list(Cluster.objects.filter(pool=pool_id))
+    clusters = list(Cluster.objects.filter(pool=pool_id).order_by("id"))
     # Ask in parallel, so that the timeouts of silent clusters cannot add up to more than the lease.
     with ThreadPoolExecutor(max_workers=len(clusters) or 1) as threads:
         return list(threads.map(lambda cluster: _observe(cluster, refs[cluster.pk]), clusters))
@@ -61,6 +61,13 @@ def store_inventory(pool: Pool, cluster_reports: Sequence[ClusterReport]) -> lis
     return [_store_or_give_up(cluster_report) for cluster_report in cluster_reports]
 
 
+def note_answers(cluster_reports: Sequence[ClusterReport]) -> None:
+    """Store when each cluster last answered."""
+    for cluster_report in cluster_reports:
+        if cluster_report.observation:
+            Cluster.objects.filter(pk=cluster_report.cluster.pk).update(observed_at=cluster_report.at)
+
+
 def _store_or_give_up(cluster_report: ClusterReport) -> ClusterReport:
     with isolating_errors(cluster_report.cluster, "store the nodes of"):
         return _store_report(cluster_report)
@@ -70,15 +77,15 @@ def _store_or_give_up(cluster_report: ClusterReport) -> ClusterReport:
 def _store_report(cluster_report: ClusterReport) -> ClusterReport:
     cluster, observation = cluster_report.cluster, cluster_report.observation
     _tell_if_unreadable(cluster, cluster_report.error)
-    cluster.error = cluster_report.error
+    reported: dict[str, object] = {"error": cluster_report.error}
     if observation:
-        cluster.observed_at = cluster_report.at
-        cluster.handed_back = bool(observation.intake and observation.intake.handed_back)
+        reported["handed_back"] = bool(observation.intake and observation.intake.handed_back)
+    cluster.save(update_fields=assign(cluster, reported, allowed=reported))
+    if observation:
         newly_unhealthy = store_nodes(cluster, observation.nodes)
         # An engine only counts its healthy GPUs, so it cannot say which one is lost.
         for gpu in newly_unhealthy if cluster.kind.portal_picks_gpus else ():
             report_fault(gpu=gpu, faults=[LOST], at=clock.now())
-    cluster.save(update_fields=["error", "observed_at", "handed_back"])
     return cluster_report
 
 

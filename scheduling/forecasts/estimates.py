@@ -12,7 +12,7 @@ from typing import Any
 from django.db.models import Max, Q
 from django.db.models.functions import Coalesce
 
-from budgets.models import Pool
+from budgets.models import Pool, version_of
 from gpuportal.core import clock
 from gpuportal.core.background import run_after_commit
 from gpuportal.core.changes import assign
@@ -26,7 +26,7 @@ from scheduling.planner import plan
 from scheduling.planner import snapshot as planner
 from scheduling.planner.decisions import Why
 from scheduling.selectors.snapshots import Hardware, take_snapshot
-from scheduling.simulator.forecasting.forecast import forecast
+from scheduling.simulator.forecasting.own_process import forecast_in_own_process
 
 from .known_changes import changes_ahead
 
@@ -36,6 +36,8 @@ KEPT = timedelta(minutes=2)
 # Shorter limits for a draft's answer once a run has started or ended, since its owner is about to submit.
 OVERTAKEN_FRESH, OVERTAKEN_KEPT = timedelta(seconds=5), timedelta(seconds=10)
 MOST_UNANSWERED = 100
+# Even with no change: the longer a run goes on, the longer it is guessed to last.
+FORECAST_KEPT = timedelta(minutes=2)
 # A forecast takes seconds to compute, and a waiting job's page may stay open for hours. So its answer is kept
 # longer, by this fraction of the predicted wait, up to LONGEST_EXTRA.
 PART_OF_WAIT, LONGEST_EXTRA = 0.05, timedelta(minutes=30)
@@ -84,7 +86,7 @@ def answer(estimate_id: int) -> None:
     if obstacle := _undated_waits(question.pool, snapshot).get(job.id):
         row.update(answered_at=clock.now(), looked_until=from_seconds(snapshot.now), obstacle=obstacle)
         return
-    outlook = forecast(snapshot, changes_ahead(question.pool, snapshot), only=job.id)
+    outlook = forecast_in_own_process(snapshot, changes_ahead(question.pool, snapshot), only=job.id)
     row.update(
         answered_at=clock.now(),
         starts_at=from_seconds(outlook.starts[job.id]) if job.id in outlook.starts else None,
@@ -94,14 +96,19 @@ def answer(estimate_id: int) -> None:
 
 
 def forecast_queue(pool: Pool) -> None:
-    """Store when each of a pool's waiting jobs should start."""
-    now = clock.now()
+    """Store when each of a pool's waiting jobs should start, unless nothing has changed since last time."""
+    now, version = clock.now(), version_of(pool.pk)
+    if Forecast.objects.filter(
+        pool=pool, version=version, made_at__range=(now - FORECAST_KEPT, now)
+    ).exists():
+        return
     snapshot = take_snapshot(pool, now)
-    outlook = forecast(snapshot, changes_ahead(pool, snapshot))
+    outlook = forecast_in_own_process(snapshot, changes_ahead(pool, snapshot))
     # Leave out jobs whose wait has no date, or they would show "not for days" just after the obstacle goes.
     undated = _undated_waits(pool, snapshot)
     stored = {
         "made_at": now,
+        "version": version,
         "starts": {job.id: outlook.starts.get(job.id) for job in snapshot.waiting if job.id not in undated},
         "latest": outlook.latest,
         "looked_until": from_seconds(outlook.looked_until),

@@ -18,7 +18,7 @@ class Heartbeat(models.Model):
 
 
 class Dispatcher(models.Model):
-    """The lease that lets one worker at a time dispatch a pool."""
+    """The lease that lets one worker at a time dispatch a pool, and what its last holder found."""
 
     pool = models.OneToOneField(Pool, models.CASCADE, primary_key=True, related_name="dispatcher")
     holder = models.CharField(max_length=32, blank=True)
@@ -28,6 +28,9 @@ class Dispatcher(models.Model):
     # The machine of the last cycle, and when its clock said that it booted: see dispatcher/clock_steps.py.
     boot_id = models.CharField(max_length=36, blank=True)
     booted_at = models.FloatField(default=0)
+    # Cycles that find the same digest are skipped until then: see dispatcher/resting.py.
+    rests_on = models.CharField(max_length=64, blank=True)
+    rests_until = models.DateTimeField(null=True, blank=True)
 
     def __str__(self) -> str:
         return f"Dispatcher of {self.pool}"
@@ -37,6 +40,7 @@ class Plan(models.Model):
     """The planner's last word on a pool. It is one row, so that a long queue costs a cycle one write."""
 
     pool = models.OneToOneField(Pool, models.CASCADE, primary_key=True, related_name="plan")
+    # When a cycle last made it, or found no reason to.
     made_at = models.DateTimeField(default=clock.now)
     # [[job id, index into `reasons`], ...], first in line first.
     queue = models.JSONField(default=list, blank=True)
@@ -67,6 +71,8 @@ class Forecast(models.Model):
 
     pool = models.OneToOneField(Pool, models.CASCADE, primary_key=True, related_name="forecast")
     made_at = models.DateTimeField()
+    # The pool's version that it was made from.
+    version = models.PositiveBigIntegerField(default=0)
     # Unix seconds by job id. Null for a job that did not start before `looked_until`.
     starts = models.JSONField(default=dict, blank=True)
     # The latest starts, likewise. A job is left out if nothing bounds its wait.

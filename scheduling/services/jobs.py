@@ -10,7 +10,7 @@ from django.db.models import prefetch_related_objects
 
 from budgets import permissions
 from budgets.locking import lock_pool
-from budgets.models import Account, Pool
+from budgets.models import Account, Pool, raise_version
 from gpuportal.core import audit
 from gpuportal.core.background import wake_dispatcher
 from gpuportal.core.changes import assign, check_fields, save_valid
@@ -82,6 +82,7 @@ def submit_job(*, actor: User, project: Account, pool: Pool, **options: Any) -> 
     check_program(job)
     job.save()
     audit.record("job.submit", job, actor=actor, gpus=job.gpus, slice_s=job.slice_s, funded=job.funded)
+    raise_version(pool.pk)
     wake_dispatcher(pool.pk)
     return job
 

@@ -1,9 +1,11 @@
 """A job's own report that it has saved."""
 
 from django.conf import settings
+from django.db import transaction
 from django.db.models import QuerySet
 from django.urls import reverse
 
+from budgets.models import raise_version
 from gpuportal.core import clock
 from gpuportal.core.errors import Conflict, require
 from scheduling.models import Run
@@ -14,9 +16,14 @@ def report_url(run: Run) -> str:
     return settings.PORTAL_URL + reverse("api:saved", args=[run.save_token])
 
 
+@transaction.atomic
 def note_save(*, token: str) -> None:
-    if not _live_run(token).update(saved_at=clock.now()):
+    run = _live_run(token)
+    # The planner asks only whether a run has saved, so later saves give the dispatcher no work.
+    first_save_in = list(run.filter(saved_at=None).values_list("cluster__pool", flat=True))
+    if not run.update(saved_at=clock.now()):
         raise Conflict("That run has ended.")
+    raise_version(*first_save_in)
 
 
 def has_reported_a_save(*, token: str) -> bool:

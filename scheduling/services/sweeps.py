@@ -7,7 +7,7 @@ from typing import Any
 from django.db import transaction
 
 from budgets.locking import lock_pool
-from budgets.models import Account, Pool
+from budgets.models import Account, Pool, raise_version
 from gpuportal import limits
 from gpuportal.core import audit
 from gpuportal.core.background import wake_dispatcher
@@ -68,6 +68,7 @@ def _store(sweep: Sweep, jobs: Sequence[Job], actor: User) -> None:
         Job.objects.bulk_create(jobs[start : start + JOBS_AT_ONCE])
     first = jobs[0]
     audit.record("sweep.submit", sweep, actor=actor, jobs=len(jobs), gpus=first.gpus, funded=first.funded)
+    raise_version(first.pool_id)
     wake_dispatcher(first.pool_id)
 
 

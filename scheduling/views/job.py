@@ -52,7 +52,8 @@ def job_page(request: PageRequest, pk: int) -> HttpResponse:
     }
     context["other_terms"] = list(other_terms(job, with_private=bool(context["may_read"])))
     if job.is_queued:
-        context |= _waiting(job, with_alternatives=bool(context["may_control"]))
+        # Each alternative is a simulation of the whole pool, so they are tried only on request.
+        context |= _waiting(job, with_alternatives=bool(context["may_control"]) and "sooner" in request.GET)
         context["budget_warning"] = budget_warning(job)
     return render_live(request, "scheduling/job.html", context)
 

@@ -256,12 +256,12 @@ def test_health_follows_the_heartbeat_and_every_pools_cycle(lab):
     assert "h100 has not been dispatched" in health.problems()[0]
 
 
-def test_a_cycle_makes_the_same_queries_whatever_the_load_and_history(lab):
+def test_a_full_cycle_makes_the_same_queries_whatever_the_load_and_history(lab):
     def queries_of_a_quiet_cycle():
         lab.wait("4s", every="2s")
         lab.sleep("2s")
         with CaptureQueriesContext(connection) as queries:
-            lab.dispatch()
+            lab.full_cycle()
         return len(queries)
 
     def add_work(count):
@@ -276,7 +276,7 @@ def test_a_cycle_makes_the_same_queries_whatever_the_load_and_history(lab):
     add_work(1)
     few = queries_of_a_quiet_cycle()
     add_work(6)
-    assert queries_of_a_quiet_cycle() == few == {"sqlite": 54, "postgresql": 55}[connection.vendor]
+    assert queries_of_a_quiet_cycle() == few == {"sqlite": 65, "postgresql": 66}[connection.vendor]
     assert Run.objects.live().count() == 14
 
 

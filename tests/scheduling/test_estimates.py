@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from datetime import timedelta
+from subprocess import CalledProcessError
 
 import pytest
 
@@ -13,8 +14,11 @@ from scheduling.backends.submissions import Intake
 from scheduling.explanations.waiting import waits_of
 from scheduling.forecasts import estimates
 from scheduling.models import Estimate, Forecast, Job, Node
+from scheduling.selectors.snapshots import take_snapshot
 from scheduling.services import jobs
 from scheduling.services.repairs import maintenance, nodes
+from scheduling.simulator.forecasting import own_process
+from scheduling.simulator.forecasting.forecast import forecast
 from tests.fake_cluster import outside_work
 from tests.lab import HOUR, MORNING, days, last_run, state
 
@@ -274,3 +278,44 @@ def test_a_job_held_back_by_the_cap_starts_by_the_limit_of_its_projects_own_run(
 )
 def test_a_range_in_words(earliest_s, latest_s, words):
     assert describe_range(earliest_s, latest_s, at_once="at once") == words
+
+
+def test_the_queue_is_forecast_again_after_a_change_and_otherwise_seldom(lab, behind_new_slices):
+    def is_renewed_after(duration):
+        lab.wait(duration)
+        tasks.forecast_all()
+        return Forecast.objects.get().made_at == clock.now()
+
+    assert is_renewed_after("1s")
+    assert not is_renewed_after("90s")
+    lab.submit(lab.alice)
+    assert is_renewed_after("1s")
+    assert not is_renewed_after("2m")
+    assert is_renewed_after("1s")
+
+
+def test_a_jobs_page_tries_alternatives_only_when_asked(lab, behind_new_slices, browse):
+    wait_of(lab, behind_new_slices)
+    alice, path = browse(lab.alice), behind_new_slices.get_absolute_url()
+
+    assert '<a class="button" href="?sooner=1">' in alice.get(path).text
+    assert not Estimate.objects.exists()
+
+    assert f'hx-get="{path}?sooner=1"' in alice.get(f"{path}?sooner=1").text
+    assert Estimate.objects.count() == 3
+    assert "sooner" not in browse(lab.sam).get(path).text
+
+
+def test_a_forecast_in_its_own_process_is_the_same_and_cannot_outgrow_its_memory(
+    lab, behind_new_slices, monkeypatch, capfd
+):
+    snapshot = take_snapshot(lab.pool, clock.now())
+    outlook = own_process.forecast_in_own_process(snapshot, [])
+    assert outlook == forecast(snapshot)
+    assert list(outlook.starts) == [behind_new_slices.pk]
+
+    monkeypatch.setattr(own_process, "MOST_MEMORY_BYTES", 2**20)
+    crowd = [replace(snapshot.waiting[0], id=number) for number in range(10, 20_000)]
+    with pytest.raises(CalledProcessError):
+        own_process.forecast_in_own_process(replace(snapshot, waiting=crowd), [])
+    assert "MemoryError" in capfd.readouterr().err

@@ -16,11 +16,14 @@ LONGEST_WARNING = timedelta(hours=12)
 
 def needs_warning(run: Run, now: datetime) -> bool:
     """Whether to warn that protection ends soon with no save seen. No queries: it runs in every cycle."""
-    job, protected = run.job, run.slice_ends_at - run.started_at
+    job = run.job
     if run.warned_unsaved or run.kill_at or run.saved or run.saved_at or job.has_saved or not job.resumable:
         return False
-    is_near = now < run.slice_ends_at <= now + min(protected / 3, LONGEST_WARNING)
-    return is_near and not run.ends_while_protected
+    return warning_due_at(run) <= now < run.slice_ends_at and not run.ends_while_protected
+
+
+def warning_due_at(run: Run) -> datetime:
+    return run.slice_ends_at - min((run.slice_ends_at - run.started_at) / 3, LONGEST_WARNING)
 
 
 def warn(run: Run) -> None:

@@ -1,0 +1,106 @@
+"""Skipping cycles that would change nothing.
+
+After a full cycle that changed nothing, a pool rests. Only three things can give the next cycle work: a
+new version of the pool, a different answer from a cluster, or time.
+"""
+
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.db import connection
+
+from budgets.accounting.funds import load_funds
+from budgets.models import Pool
+from gpuportal.core.clock import from_seconds, to_seconds
+from scheduling.backends.local.supervisor.processes import boot_id
+from scheduling.jobs.ending.lost_work import warning_due_at
+from scheduling.models import Dispatcher, Job, Maintenance, Plan, Run
+from scheduling.planner.decisions import Decisions
+from scheduling.selectors.snapshots import AVOIDANCE, UNPLANNED_FIELDS
+
+from .clock_steps import SMALLEST_STEP_S, ClockReading
+from .observing import ClusterReport, note_answers
+
+# A full cycle runs at the start of each minute. It catches the drift of standings, and every midnight, at
+# which allocations and weights begin and end.
+FULL_CYCLE_EVERY_S = 60
+
+
+def digest_of(version: int, cluster_reports: Sequence[ClusterReport]) -> str:
+    """Stands for all that a cycle depends on, apart from time."""
+    answers = [(each.cluster.pk, each.observation, each.error) for each in cluster_reports]
+    return hashlib.sha256(repr((version, answers)).encode()).hexdigest()
+
+
+def go_on_resting(pool_id: int, digest: str, cluster_reports: Sequence[ClusterReport]) -> bool:
+    """If nothing is new and nothing is due, note that the plan and the answers are still current."""
+    reading = ClockReading.take()
+    is_resting = Dispatcher.objects.filter(
+        pool=pool_id,
+        rests_on=digest,
+        rests_until__gt=reading.now,
+        pool__plan__made_at__lte=reading.now,
+        boot_id=boot_id(),
+        booted_at__gt=reading.booted_at - SMALLEST_STEP_S,
+        booted_at__lt=reading.booted_at + SMALLEST_STEP_S,
+    ).exists()
+    if is_resting:
+        note_answers(cluster_reports)
+        Plan.objects.filter(pool=pool_id).update(made_at=reading.now)
+    return is_resting
+
+
+def rest(pool: Pool, digest: str, decisions: Decisions, now: datetime) -> None:
+    """Call this after a full cycle at `now` that changed nothing."""
+    until = min(moment for moment in _due_times(pool, decisions, now) if moment and moment > now)
+    Dispatcher.objects.filter(pool=pool).update(rests_on=digest, rests_until=until)
+
+
+def end_rest(pool_id: int) -> None:
+    Dispatcher.objects.filter(pool=pool_id).exclude(rests_until=None).update(rests_until=None)
+
+
+@contextmanager
+def watching_for_changes() -> Iterator[list[str]]:
+    """Collect the statements that changed a row, or undid a failed step. So no step has to report its own."""
+    changes: list[str] = []
+    # Every cycle writes these, to say how far it has come. They give the next cycle no work.
+    bookkeeping = tuple(f'UPDATE "{model._meta.db_table}"' for model in (Pool, Plan, Dispatcher))
+
+    def watch(execute: Callable[..., Any], sql: str, parameters: Any, many: bool, context: Any) -> Any:
+        result = execute(sql, parameters, many, context)
+        is_edit = sql.startswith(("UPDATE", "DELETE")) and not sql.startswith(bookkeeping)
+        if sql.startswith(("INSERT", "ROLLBACK")) or (is_edit and context["cursor"].rowcount):
+            changes.append(sql)
+        return result
+
+    with connection.execute_wrapper(watch):
+        yield changes
+
+
+def _due_times(pool: Pool, decisions: Decisions, now: datetime) -> Iterator[datetime | None]:
+    """The moments at which time alone can give a cycle work. Some may be past."""
+    yield from_seconds((to_seconds(now) // FULL_CYCLE_EVERY_S + 1) * FULL_CYCLE_EVERY_S)
+    if decisions.wake_at is not None:
+        yield from_seconds(decisions.wake_at)
+    for project_funds in load_funds(pool, now).values():
+        yield from map(from_seconds, project_funds.moments_of_change())
+    for window in Maintenance.objects.not_over().filter(pool=pool).values_list("starts_at", "ends_at"):
+        yield from window
+
+    requeued = Job.objects.filter(pool=pool, state=Job.State.WAITING).exclude(
+        not_before=None, requeued_at=None
+    )
+    for not_before, requeued_at in requeued.values_list("not_before", "requeued_at"):
+        yield from (not_before, requeued_at and requeued_at + AVOIDANCE)
+
+    runs = Run.objects.live().filter(cluster__pool=pool).select_related("job")
+    for run in runs.defer(*(f"job__{field}" for field in UNPLANNED_FIELDS)):
+        yield from (run.slice_ends_at, run.kill_at, warning_due_at(run))
+        if run.job.time_limit_s:
+            yield run.started_at + timedelta(seconds=run.job.time_limit_s - run.job.ran_s)
+        if not run.launched:
+            yield run.started_at + timedelta(seconds=pool.settings.start_deadline_s + 1)
