@@ -3,9 +3,13 @@
 On SQLite these lock nothing: there, every transaction already holds the one write lock.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 
-from django.db import connection
+from django.db import connection, transaction
+
+from gpuportal.core.database import watching_for_changes
 
 from .models import Account, Pool, raise_version
 
@@ -23,8 +27,17 @@ def lock_pool(pool_id: int) -> Pool:
     return pool
 
 
+@contextmanager
+def routine_look_at(pool_id: int) -> Iterator[Pool]:
+    """A transaction with the pool's lock, which raises the version only if a row is changed."""
+    with transaction.atomic(), watching_for_changes() as changes:
+        yield lock_pool_at_same_version(pool_id)
+        if changes:
+            raise_version(pool_id)
+
+
 def lock_pool_at_same_version(pool_id: int) -> Pool:
-    """For regular work that mostly changes nothing. If it does, it calls `raise_version` itself."""
+    """For those that only read, or call `raise_version` themselves."""
     _let_go_if_silent()
     # no_key lets others go on inserting rows that refer to the pool, such as new jobs.
     return Pool.objects.select_for_update(no_key=True).get(pk=pool_id)

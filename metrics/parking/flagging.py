@@ -3,10 +3,8 @@
 from collections.abc import Collection
 from datetime import timedelta
 
-from django.db import transaction
-
-from budgets.locking import lock_pool_at_same_version
-from budgets.models import Pool, raise_version
+from budgets.locking import routine_look_at
+from budgets.models import Pool
 from gpuportal.core import audit, clock
 from gpuportal.core.background import for_each, wake_dispatcher
 from metrics.models import Flag
@@ -24,13 +22,14 @@ def review_all() -> None:
     Flag.objects.filter(cleared_at__lt=clock.now() - CLEARED_KEPT_FOR).delete()
 
 
-@transaction.atomic
 def review(pool_id: int) -> None:
-    pool = lock_pool_at_same_version(pool_id)
+    with routine_look_at(pool_id) as pool:
+        _review(pool)
+
+
+def _review(pool: Pool) -> None:
     raised = Flag.objects.raised().filter(cluster__pool=pool).select_related("run__job__pool", "cluster")
     before, due = {flag.key: flag for flag in raised}, {flag.key: flag for flag in findings(pool)}
-    if any(flag.kind == Flag.Kind.PARKED for flag in [*before.values(), *due.values()]):
-        raise_version(pool_id)
     clear([flag for key, flag in before.items() if key not in due])
     for key, found in due.items():
         if (flag := before.get(key)) is None:

@@ -5,10 +5,12 @@ from datetime import datetime
 from django.db import transaction
 
 from budgets.locking import lock_pool_at_same_version
-from budgets.models import merge_version_steps, raise_version, version_of
+from budgets.models import Pool, merge_version_steps, raise_version, version_of
 from gpuportal.core import clock
+from gpuportal.core.database import watching_for_changes
 from scheduling.backends.submissions import Submission
 from scheduling.intake.syncing import take_in
+from scheduling.models import Dispatcher, Plan
 from scheduling.monitoring.alerts import tell_of_emptied_nodes
 
 from .acting import act
@@ -18,12 +20,14 @@ from .error_isolation import isolating_errors
 from .lease import Lease
 from .observing import ClusterReport, note_answers, observe, store_inventory
 from .recording import record
-from .resting import digest_of, end_rest, go_on_resting, rest, watching_for_changes
+from .resting import digest_of, end_rest, go_on_resting, rest
 from .settling.runs import settle_runs
 from .taking_stock.history import record_history
 from .taking_stock.outside import record_outside_work
 
 MOST_ROUNDS = 5
+# Every cycle updates these, to say how far it has come. They give the next cycle no work.
+BOOKKEEPING = (Pool, Plan, Dispatcher)
 
 
 def dispatch(pool_id: int) -> None:
@@ -42,11 +46,11 @@ def dispatch(pool_id: int) -> None:
 
 def _cycle(pool_id: int, lease: Lease) -> bool:
     """Run one cycle. Return whether another is needed at once, as when the planner cut its pass short."""
-    version = version_of(pool_id)
+    asked_at, version = clock.now(), version_of(pool_id)
     # Backends can be slow, so they are never called inside the transaction.
     cluster_reports = observe(pool_id)
     digest = digest_of(version, cluster_reports)
-    if go_on_resting(pool_id, digest, cluster_reports):
+    if go_on_resting(pool_id, digest, cluster_reports, asked_at):
         return False
 
     with transaction.atomic():
@@ -56,7 +60,7 @@ def _cycle(pool_id: int, lease: Lease) -> bool:
             return False
         end_rest(pool_id)
         reading = ClockReading.take()
-        with watching_for_changes() as changes:
+        with watching_for_changes(but_updates_of=BOOKKEEPING) as changes:
             cluster_reports = allow_for_step(pool, reading, cluster_reports)
             # Faults are stored first, so that a run that died with its GPU counts as lost, not failed.
             cluster_reports = store_inventory(pool, cluster_reports)

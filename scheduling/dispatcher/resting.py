@@ -5,12 +5,8 @@ new version of the pool, a different answer from a cluster, or time.
 """
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
-from typing import Any
-
-from django.db import connection
 
 from budgets.accounting.funds import load_funds
 from budgets.models import Pool
@@ -35,21 +31,26 @@ def digest_of(version: int, cluster_reports: Sequence[ClusterReport]) -> str:
     return hashlib.sha256(repr((version, answers)).encode()).hexdigest()
 
 
-def go_on_resting(pool_id: int, digest: str, cluster_reports: Sequence[ClusterReport]) -> bool:
-    """If nothing is new and nothing is due, note that the plan and the answers are still current."""
+def go_on_resting(
+    pool_id: int, digest: str, cluster_reports: Sequence[ClusterReport], asked_at: datetime
+) -> bool:
+    """If nothing is new and nothing is due, note that the plan was still current at `asked_at`.
+
+    That is when the version was read. A job that arrived since has not been seen.
+    """
     reading = ClockReading.take()
     is_resting = Dispatcher.objects.filter(
         pool=pool_id,
         rests_on=digest,
         rests_until__gt=reading.now,
-        pool__plan__made_at__lte=reading.now,
+        pool__plan__made_at__lte=asked_at,
         boot_id=boot_id(),
         booted_at__gt=reading.booted_at - SMALLEST_STEP_S,
         booted_at__lt=reading.booted_at + SMALLEST_STEP_S,
     ).exists()
     if is_resting:
         note_answers(cluster_reports)
-        Plan.objects.filter(pool=pool_id).update(made_at=reading.now)
+        Plan.objects.filter(pool=pool_id).update(made_at=asked_at)
     return is_resting
 
 
@@ -61,24 +62,6 @@ def rest(pool: Pool, digest: str, decisions: Decisions, now: datetime) -> None:
 
 def end_rest(pool_id: int) -> None:
     Dispatcher.objects.filter(pool=pool_id).exclude(rests_until=None).update(rests_until=None)
-
-
-@contextmanager
-def watching_for_changes() -> Iterator[list[str]]:
-    """Collect the statements that changed a row, or undid a failed step. So no step has to report its own."""
-    changes: list[str] = []
-    # Every cycle writes these, to say how far it has come. They give the next cycle no work.
-    bookkeeping = tuple(f'UPDATE "{model._meta.db_table}"' for model in (Pool, Plan, Dispatcher))
-
-    def watch(execute: Callable[..., Any], sql: str, parameters: Any, many: bool, context: Any) -> Any:
-        result = execute(sql, parameters, many, context)
-        is_edit = sql.startswith(("UPDATE", "DELETE")) and not sql.startswith(bookkeeping)
-        if sql.startswith(("INSERT", "ROLLBACK")) or (is_edit and context["cursor"].rowcount):
-            changes.append(sql)
-        return result
-
-    with connection.execute_wrapper(watch):
-        yield changes
 
 
 def _due_times(pool: Pool, decisions: Decisions, now: datetime) -> Iterator[datetime | None]:

@@ -98,9 +98,7 @@ def answer(estimate_id: int) -> None:
 def forecast_queue(pool: Pool) -> None:
     """Store when each of a pool's waiting jobs should start, unless nothing has changed since last time."""
     now, version = clock.now(), version_of(pool.pk)
-    if Forecast.objects.filter(
-        pool=pool, version=version, made_at__range=(now - FORECAST_KEPT, now)
-    ).exists():
+    if _is_current(pool, version, now):
         return
     snapshot = take_snapshot(pool, now)
     outlook = forecast_in_own_process(snapshot, changes_ahead(pool, snapshot))
@@ -120,6 +118,15 @@ def forget_old_estimates() -> None:
     expired_at = clock.now() - KEPT
     lasts_no_longer = Q(question__id=0) | Q(answered_at=None) | Q(asked_at__lt=expired_at - LONGEST_EXTRA)
     Estimate.objects.filter(lasts_no_longer, asked_at__lt=expired_at).delete()
+
+
+def _is_current(pool: Pool, version: int, now: datetime) -> bool:
+    last = Forecast.objects.filter(pool=pool, version=version, made_at__range=(now - FORECAST_KEPT, now))
+    if not (made_at := last.values_list("made_at", flat=True).first()):
+        return False
+    # A job whose back-off ends joins the queue with no change to the pool.
+    joined = Job.objects.filter(Job.could_start(now), pool=pool, not_before__gt=made_at)
+    return not joined.exists()
 
 
 def _undated_waits(pool: Pool, snapshot: planner.Snapshot) -> dict[int, Why]:

@@ -8,6 +8,7 @@ from functools import cache
 from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
+from budgets.models import raise_version
 from gpuportal.core.encryption import Unreadable, decrypt, encrypt
 from gpuportal.core.lib.credentials import credentials_in
 from gpuportal.core.models import Notification
@@ -50,13 +51,14 @@ def review_variables(jobs: Iterable[Job]) -> int:
     readable_secrets = cache(lambda owner_id: set(_secrets_of(owner_id)))
     is_sweep_readable = cache(lambda sweep_id: _are_readable(Sweep.objects.get(pk=sweep_id)))
     changed: dict[WaitsFor | None, list[int]] = defaultdict(list)
-    lacking = 0
+    lacking, pool_ids = 0, set()
     for job in jobs:
         lack = _lack_of(job, readable_secrets, is_sweep_readable)
         lacking += lack is not None
         if job.is_queued and job.wait_kind in ("", *OWN_KINDS) and job.waits_for != lack:
             job.waits_for = lack
             changed[lack].append(job.pk)
+            pool_ids.add(job.pool_id)
             _tell_owner(job)
     for lack, ids in changed.items():
         kind, subject = (lack.kind, lack.subject) if lack else ("", "")
@@ -64,6 +66,7 @@ def review_variables(jobs: Iterable[Job]) -> int:
             Job.objects.filter(pk__in=ids[start : start + ROWS_AT_ONCE]).update(
                 wait_kind=kind, wait_subject=subject
             )
+    raise_version(*pool_ids)
     return lacking
 
 

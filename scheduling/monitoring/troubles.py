@@ -15,6 +15,8 @@ from .alerts import alert
 FEWEST_TIMES = 3
 # If it comes back after this long, it is another trouble.
 FORGOTTEN_AFTER = timedelta(hours=1)
+# Once told, it is stored again only this often, since each write keeps the pool from resting.
+RENEWED_EVERY_S = 600
 
 
 @transaction.atomic
@@ -22,6 +24,8 @@ def note(key: str, text: str, *, link: str, patience: timedelta) -> None:
     """It has gone wrong again. The webhook gets the text too, so that must quote no engine and no job."""
     now = clock.now()
     trouble, _ = Trouble.objects.select_for_update().get_or_create(key=key)
+    if trouble.text and len({clock.to_seconds(at) // RENEWED_EVERY_S for at in (now, trouble.last_at)}) == 1:
+        return
     if now - trouble.last_at > FORGOTTEN_AFTER:
         trouble = Trouble(key=key)
     trouble.last_at, trouble.times = now, trouble.times + 1

@@ -2,7 +2,6 @@
 
 from django.db import transaction
 
-from budgets.models import raise_version
 from gpuportal import limits
 from gpuportal.core import audit, clock
 from gpuportal.core.background import wake_dispatcher
@@ -54,5 +53,4 @@ def _review_jobs_of(owner: User) -> None:
     asking = owner.jobs.filter(state__in=Job.QUEUED).exclude(secrets=[])
     review_variables(asking.defer("command").iterator())
     for pool_id in asking.values_list("pool", flat=True).distinct():
-        raise_version(pool_id)
         wake_dispatcher(pool_id)

@@ -294,6 +294,14 @@ def test_the_queue_is_forecast_again_after_a_change_and_otherwise_seldom(lab, be
     assert is_renewed_after("1s")
 
 
+def test_a_job_is_forecast_as_soon_as_its_back_off_ends(lab, behind_new_slices):
+    job = lab.submit(lab.sam, funded=False)
+    Job.objects.filter(pk=job.pk).update(not_before=MORNING + timedelta(seconds=10))
+    wait_of(lab, job)
+    lab.sleep("10s")
+    assert wait_of(lab, job).outlook is not None
+
+
 def test_a_jobs_page_tries_alternatives_only_when_asked(lab, behind_new_slices, browse):
     wait_of(lab, behind_new_slices)
     alice, path = browse(lab.alice), behind_new_slices.get_absolute_url()

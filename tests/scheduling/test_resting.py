@@ -15,10 +15,13 @@ from gpuportal.core import clock
 from gpuportal.core.errors import Refused
 from gpuportal.core.models import AuditEvent
 from gpuportal.core.services import people
-from scheduling.models import Job, Node, Plan
+from metrics.parking import flagging
+from scheduling.dispatcher import cycle
+from scheduling.jobs.variables import review_variables
+from scheduling.models import Demand, Gpu, Job, Node, Plan
 from scheduling.monitoring import health
 from scheduling.services import jobs, pools, saves
-from scheduling.services.repairs import maintenance, nodes
+from scheduling.services.repairs import faults, maintenance, nodes
 from tests.lab import HOUR, MORNING, days, last_run, state
 
 
@@ -161,6 +164,7 @@ def test_the_version_rises_with_a_change_and_with_nothing_else(lab, running):
 
     lab.wait("3m", every="30s")
     update_last_login(None, lab.alice)
+    flagging.review_all()
     with transaction.atomic():
         lock_pool(lab.pool.pk)
         transaction.set_rollback(True)
@@ -171,6 +175,54 @@ def test_the_version_rises_with_a_change_and_with_nothing_else(lab, running):
     lab.dispatch()
     assert version_of(lab.pool.pk) >= before + 1
     assert VersionStep.objects.count() == 1
+
+
+def test_a_pool_rests_during_an_outage_once_on_call_has_been_told(lab, running):
+    lab.cluster.is_down = True
+    lab.wait("5m", every="1m")
+    before = version_of(lab.pool.pk)
+    lab.wait("4m", every="30s")
+    assert version_of(lab.pool.pk) == before
+    assert not was_planned(lab)
+
+
+def test_only_the_first_report_of_a_fault_raises_the_version(lab, running):
+    versions = [version_of(lab.pool.pk)]
+    for _ in range(3):
+        faults.report_fault(gpu=Gpu.objects.first(), faults=[faults.LOST], at=clock.now())
+        versions.append(version_of(lab.pool.pk))
+    assert versions[0] < versions[1] == versions[3]
+
+
+def test_a_job_whose_variables_can_be_read_again_starts_at_once(lab):
+    job = lab.submit(lab.bob, environment={"A": "b"})
+    Job.objects.update(wait_kind="variables")
+    come_to_rest(lab)
+    review_variables(Job.objects.all())
+    lab.dispatch()
+    assert state(job) == "running"
+
+
+def test_a_job_that_came_and_went_during_a_skipped_cycle_counts_as_demand(lab, running, monkeypatch):
+    observe = cycle.observe
+
+    def slowly(pool_id):
+        job = lab.submit(lab.alice)
+        lab.sleep("3s")
+        jobs.cancel_job(actor=lab.alice, job=job)
+        return observe(pool_id)
+
+    lab.sleep("2s")
+    with monkeypatch.context() as patch:
+        patch.setattr(cycle, "observe", slowly)
+        assert not was_planned(lab)
+    lab.wait("2s")
+
+    demand = Demand.objects.get(job__state="cancelled")
+    assert (demand.starts_at - MORNING, demand.ends_at - MORNING) == (
+        timedelta(seconds=2),
+        timedelta(seconds=5),
+    )
 
 
 def test_a_change_in_one_pool_leaves_another_at_rest(lab, running):

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from django.db import transaction
 from django.db.models import Q
 
-from budgets.locking import lock_pool
+from budgets.locking import lock_pool, routine_look_at
 from budgets.models import Pool
 from gpuportal.core import audit, clock
 from gpuportal.core.background import wake_dispatcher
@@ -30,13 +30,16 @@ ON_ITS_WAY = timedelta(seconds=30)
 LOST = "lost, and out of the driver's reach"
 
 
-@transaction.atomic
 def report_fault(*, gpu: Gpu, faults: Sequence[str], at: datetime) -> None:
     """Record a GPU's faults, seen at `at`, and drain its node if that is allowed. Safe to repeat.
 
     The GPU is faulty from now until on-call says that it is repaired, whether or not its node is drained.
     """
-    pool = lock_pool(gpu.node.cluster.pool_id)
+    with routine_look_at(gpu.node.cluster.pool_id) as pool:
+        _record_fault(pool, gpu, faults, at)
+
+
+def _record_fault(pool: Pool, gpu: Gpu, faults: Sequence[str], at: datetime) -> None:
     node = Node.objects.select_related("cluster").get(pk=gpu.node_id)
     known = node.faults.get(str(gpu.index), [])
     new = [fault for fault in faults if fault not in known]

@@ -14,6 +14,7 @@ from .changes import Change
 from .forecast import Outlook, forecast
 
 MOST_MEMORY_BYTES = 2**30
+LONGEST_S = 600
 
 
 def forecast_in_own_process(
@@ -26,13 +27,16 @@ def forecast_in_own_process(
         stdout=subprocess.PIPE,
         env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
         check=True,
+        timeout=LONGEST_S,
     )
     outlook: Outlook = pickle.loads(done.stdout)
     return outlook
 
 
 def _answer(most_bytes: int) -> None:
-    resource.setrlimit(resource.RLIMIT_DATA, (most_bytes, most_bytes))
+    allowed, _ = resource.getrlimit(resource.RLIMIT_DATA)
+    if allowed == resource.RLIM_INFINITY or allowed > most_bytes:
+        resource.setrlimit(resource.RLIMIT_DATA, (most_bytes, most_bytes))
     snapshot, changes, only = pickle.load(sys.stdin.buffer)
     gc.freeze()  # the snapshot lives to the end, so the collector need not search it
     pickle.dump(forecast(snapshot, changes, only=only), sys.stdout.buffer)
