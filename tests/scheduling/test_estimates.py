@@ -322,8 +322,9 @@ def test_a_forecast_in_its_own_process_is_the_same_and_cannot_outgrow_its_memory
     assert outlook == forecast(snapshot)
     assert list(outlook.starts) == [behind_new_slices.pk]
 
-    monkeypatch.setattr(own_process, "MOST_MEMORY_BYTES", 2**20)
-    crowd = [replace(snapshot.waiting[0], id=number) for number in range(10, 20_000)]
+    monkeypatch.setattr(own_process, "MOST_MEMORY_BYTES", 2**25)
+    # One large piece, since Python fails in various ways when its small ones run out.
+    huge = replace(snapshot.waiting[0], labels=frozenset({"x" * 2**25}))
     with pytest.raises(CalledProcessError):
-        own_process.forecast_in_own_process(replace(snapshot, waiting=crowd), [])
+        own_process.forecast_in_own_process(replace(snapshot, waiting=[huge]), [])
     assert "MemoryError" in capfd.readouterr().err
