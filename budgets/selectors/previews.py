@@ -60,6 +60,7 @@ def preview(change: Callable[[], object], *, pool: Pool | None = None) -> list[E
             after = _balances(list(touched))
             transaction.set_rollback(True)
         before = _balances(after.keys())
+        transaction.set_rollback(True)  # or the lock would raise the version
     return [Effect(before.get(pk), new, _weight_steps(before.get(pk), new)) for pk, new in after.items()]
 
 

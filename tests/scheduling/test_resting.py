@@ -10,6 +10,7 @@ from django.db import transaction
 
 from budgets.locking import lock_pool
 from budgets.models import VersionStep, version_of
+from budgets.selectors.previews import preview
 from budgets.services import accounts
 from gpuportal.core import clock
 from gpuportal.core.errors import Refused
@@ -165,6 +166,7 @@ def test_the_version_rises_with_a_change_and_with_nothing_else(lab, running):
     lab.wait("3m", every="30s")
     update_last_login(None, lab.alice)
     flagging.review_all()
+    assert preview(lambda: lab.fund(lab.vision, 1, period=days(1, after=40)), pool=lab.pool)
     with transaction.atomic():
         lock_pool(lab.pool.pk)
         transaction.set_rollback(True)
