@@ -6,7 +6,7 @@ new version of the pool, a different answer from a cluster, or time.
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from budgets.accounting.funds import load_funds
 from budgets.models import Pool
@@ -19,6 +19,7 @@ from scheduling.selectors.snapshots import AVOIDANCE, UNPLANNED_FIELDS
 
 from .clock_steps import SMALLEST_STEP_S, ClockReading
 from .observing import ClusterReport, note_answers
+from .settling.runs import start_overdue_at, time_limit_at
 
 # A full cycle runs at the start of each minute. It catches the drift of standings, and every midnight, at
 # which allocations and weights begin and end.
@@ -82,8 +83,6 @@ def _due_times(pool: Pool, decisions: Decisions, now: datetime) -> Iterator[date
 
     runs = Run.objects.live().filter(cluster__pool=pool).select_related("job")
     for run in runs.defer(*(f"job__{field}" for field in UNPLANNED_FIELDS)):
-        yield from (run.slice_ends_at, run.kill_at, warning_due_at(run))
-        if run.job.time_limit_s:
-            yield run.started_at + timedelta(seconds=run.job.time_limit_s - run.job.ran_s)
+        yield from (run.slice_ends_at, run.kill_at, warning_due_at(run), time_limit_at(run))
         if not run.launched:
-            yield run.started_at + timedelta(seconds=pool.settings.start_deadline_s + 1)
+            yield start_overdue_at(run, pool.settings)

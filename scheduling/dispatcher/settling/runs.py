@@ -1,12 +1,11 @@
 """Bringing runs and the ledger up to date with what the backends reported."""
 
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import partial
 
 from budgets.models import Pool, Revision
 from budgets.services import charging
-from gpuportal.core import clock
 from gpuportal.core.lib.durations import format_duration
 from scheduling.backends.protocol import RunReport, RunState
 from scheduling.dispatcher.error_isolation import end_plainly, isolating_errors
@@ -114,9 +113,19 @@ def _needs_following(run: Run, report: RunReport | None, now: datetime) -> bool:
     return not run.launched or _has_reached_time_limit(run, now) or lost_work.needs_warning(run, now)
 
 
+def time_limit_at(run: Run) -> datetime | None:
+    job = run.job
+    return run.started_at + timedelta(seconds=job.time_limit_s - job.ran_s) if job.time_limit_s else None
+
+
+def start_overdue_at(run: Run, settings: PoolSettings) -> datetime:
+    """The first second past the pool's deadline for starting."""
+    return run.started_at + timedelta(seconds=settings.start_deadline_s + 1)
+
+
 def _has_reached_time_limit(run: Run, now: datetime) -> bool:
-    limit_s = run.job.time_limit_s
-    return bool(limit_s and run.job.ran_s + clock.seconds_between(run.started_at, now) >= limit_s)
+    limit_at = time_limit_at(run)
+    return limit_at is not None and limit_at <= now
 
 
 def _follow(
@@ -134,13 +143,12 @@ def _follow(
             job.cluster_id = run.cluster_id
             job.save(update_fields=["cluster"])
 
-    length_s = clock.seconds_between(run.started_at, now)
     if run.kill_at and run.noticed_at:
         if not run.notice_sent:
             # The notice is late, so its grace starts now.
             run.noticed_at, run.kill_at = now, now + (run.kill_at - run.noticed_at)
             run.save(update_fields=["noticed_at", "kill_at"])
-    elif not run.launched and length_s > settings.start_deadline_s:
+    elif not run.launched and start_overdue_at(run, settings) <= now:
         # Only a cluster that answers can show that the run did not start.
         if takes_orders:
             _stop_late_start(run, report or RunReport(RunState.STARTING), settings, now)
