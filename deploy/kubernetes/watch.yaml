@@ -29,7 +29,7 @@ rules:
   # Everyone's Pods, to see which GPUs, CPUs and memory are taken.
   - apiGroups: [""]
     resources: [nodes, pods]
-    verbs: [list]
+    verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -4,12 +4,14 @@ import subprocess
 import tempfile
 from contextlib import ExitStack
 from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
 
 from scheduling.backends.kubernetes import KubernetesBackend
 from scheduling.backends.kubernetes.api import connection
+from scheduling.backends.kubernetes.reading import mirrors
 from tests.backends.harness import Harness
 from tests.kubernetes.control_plane import ControlPlane
 from tests.kubernetes.kubelet import Kubelet
@@ -22,6 +24,13 @@ class KubernetesHarness(Harness):
         self.start(command, key, **changes)
         for rank in range(self.ref(key).ranks):
             self.wait_for_log("ready", key, rank)
+
+    def look(self, *keys):
+        """As the dispatcher does, and so through the mirrors."""
+        return self.backend.observe([self.ref(key) for key in keys], since=datetime.now(UTC))
+
+    def report(self, key="run-1"):
+        return self.look(key).runs.get(key)
 
     def reconfigure(self, **options):
         self.backend = replace(self.backend, **options)
@@ -42,7 +51,8 @@ def running_sandbox():
 @pytest.fixture
 def sandbox(running_sandbox):
     running_sandbox.reset()
-    return running_sandbox
+    yield running_sandbox
+    mirrors._mirrors.clear()  # the next test uses the same keys
 
 
 @pytest.fixture

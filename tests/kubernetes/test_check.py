@@ -51,7 +51,7 @@ def test_an_account_with_no_role_is_told_which_to_apply(kubernetes, sandbox):
     kubernetes.reconfigure(kubeconfig=sandbox.plane.write_kubeconfig("stranger", token))
 
     assert said(kubernetes, Severity.PROBLEM, governed=False) == [
-        f"The portal may not list {kind} across the cluster. Apply deploy/kubernetes/watch.yaml."
+        f"The portal may not list, watch {kind} across the cluster. Apply deploy/kubernetes/watch.yaml."
         for kind in ("nodes", "pods")
     ]
 

@@ -7,7 +7,7 @@ import pytest
 from scheduling.backends.protocol import BackendError, Rank
 from tests.backends.harness import STAY
 from tests.kubernetes.container import timestamp
-from tests.kubernetes.sandbox import GPU, OUTSIDE_PODS
+from tests.kubernetes.sandbox import GPU, NODES, OUTSIDE_PODS
 
 pytestmark = pytest.mark.kubernetes
 
@@ -114,7 +114,7 @@ def test_the_pods_of_another_portal_are_outside_work(kubernetes):
     assert (observation.runs, [work.name for work in observation.outside]) == ({}, ["pod gp-run-1-0"])
 
 
-def test_a_look_takes_three_lists_however_many_runs_there_are(kubernetes, hooks):
+def test_a_look_takes_as_many_lists_however_many_runs_there_are(kubernetes, sandbox, hooks):
     def requests_of_a_look():
         requests = []
         hooks["request"].append(lambda request: requests.append(f"{request.method} {request.url.path}"))
@@ -122,6 +122,7 @@ def test_a_look_takes_three_lists_however_many_runs_there_are(kubernetes, hooks)
         hooks["request"].clear()
         return requests
 
+    sandbox.kubelet.silent.update(NODES)
     kubernetes.start(STAY, ranks=kubernetes.ranks())
     with_one = requests_of_a_look()
     for number in range(2, 12):
@@ -129,9 +130,10 @@ def test_a_look_takes_three_lists_however_many_runs_there_are(kubernetes, hooks)
 
     assert requests_of_a_look() == with_one
     assert with_one == [
-        "GET /api/v1/namespaces/gpuportal-jobs/services",
         "GET /api/v1/pods",
         "GET /api/v1/nodes",
+        "GET /api/v1/namespaces/gpuportal-jobs/services",
+        "GET /api/v1/namespaces/gpuportal-jobs/pods",
     ]
 
 

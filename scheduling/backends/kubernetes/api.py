@@ -1,5 +1,6 @@
 """Requests to the API server, each with an end in sight and one kind of error."""
 
+import copy
 import functools
 import json
 import os
@@ -63,7 +64,7 @@ class Api:
     def __init__(self, options: Options, *, budget_s: float = BUDGET_S) -> None:
         if not re.fullmatch(r"[a-z0-9-]{1,63}", options.namespace):
             raise BackendError(f"{options.namespace!r} cannot be the name of a namespace. Correct it.")
-        self._http = connection(options.kubeconfig)
+        self.http = connection(options.kubeconfig)
         self._namespace = options.namespace
         self._deadline = time.monotonic() + budget_s
 
@@ -73,14 +74,48 @@ class Api:
     def get(self, path: str) -> Json | None:
         return self._if_found("GET", path)
 
+    def is_ready(self) -> bool:
+        """Whether the server says that it is well, and reaches etcd. Raises if it says nothing."""
+        try:
+            return b"".join(self.stream("GET", "/readyz")) == b"ok"
+        except Rejected:
+            return False
+
     def collect(self, path: str, parse: Callable[[Json], T], *, labels: str = "") -> list[T]:
         """A whole list, or an error. Never a part of it."""
+        return self.versioned_list(path, parse, labels)[0]
+
+    def versioned_list(self, path: str, parse: Callable[[Json], T], labels: str) -> tuple[list[T], str]:
+        """The list, and the version from which a watch carries it on."""
         try:
-            return list(self._items(path, parse, labels))
+            return self._pages(path, parse, labels)
         except Rejected as error:
             if error.code != HTTPStatus.GONE:  # etcd was compacted between two pages
                 raise
-        return list(self._items(path, parse, labels))
+        return self._pages(path, parse, labels)
+
+    def watch(self, path: str, labels: str, version: str, *, seconds: int) -> Iterator[tuple[str, Json]]:
+        """Each change after `version`, as its type and its object, until the server ends the watch."""
+        # It outlives the call that began it, so it has a budget of its own.
+        api = copy.copy(self)
+        api._deadline = time.monotonic() + seconds + SILENCE_S
+        params = {
+            "watch": "true",
+            "labelSelector": labels,
+            "resourceVersion": version,
+            "timeoutSeconds": str(seconds),
+            # These keep the version from expiring while only other objects change.
+            "allowWatchBookmarks": "true",
+        }
+        rest = b""
+        for piece in api.stream("GET", path, params=params):
+            *lines, rest = (rest + piece).split(b"\n")
+            for event in map(json.loads, lines):
+                if event["type"] == "ERROR":  # such as 410, which comes after the status 200
+                    raise Rejected(event["object"].get("code", 0), json.dumps(event["object"]).encode())
+                yield event["type"], event["object"]
+        if rest:
+            raise BackendError(f"The watch of {path} was cut off.")
 
     def create(self, path: str, body: Json, *, dry_run: bool = False) -> Json | None:
         """Return None if the name is taken."""
@@ -103,30 +138,32 @@ class Api:
     def stream(self, method: str, path: str, **request: Any) -> Iterator[bytes]:
         timeout = min(SILENCE_S, self._time_left())
         try:
-            with self._http.stream(method, path, timeout=timeout, **request) as response:
+            with self.http.stream(method, path, timeout=timeout, **request) as response:
                 if not response.is_success:
                     raise Rejected(response.status_code, response.read())
                 for piece in response.iter_bytes():
                     yield piece
                     self._time_left()
         except httpx2.TimeoutException as error:
-            raise Unreachable(f"{self._http.base_url} did not answer in time.") from error
+            raise Unreachable(f"{self.http.base_url} did not answer in time.") from error
         except (httpx2.LocalProtocolError, ConfigError, KeyError, ValueError):  # these may quote a token
             raise BackendError(
                 "The kubeconfig's credentials cannot be used. Put a valid token in it."
             ) from None
         except (httpx2.HTTPError, OSError) as error:
-            raise Unreachable(f"{self._http.base_url} cannot be reached: {error}") from error
+            raise Unreachable(f"{self.http.base_url} cannot be reached: {error}") from error
 
-    def _items(self, path: str, parse: Callable[[Json], T], labels: str) -> Iterator[T]:
+    def _pages(self, path: str, parse: Callable[[Json], T], labels: str) -> tuple[list[T], str]:
+        items: list[T] = []
         params: Mapping[str, str] = {"limit": str(PAGE_SIZE), "labelSelector": labels}
         while True:
             page = self._call("GET", path, params=params)
             if not isinstance(page.get("items"), list):
                 raise BackendError(f"Kubernetes answered {path} with something other than a list.")
-            yield from map(parse, page["items"])
-            if not (token := page.get("metadata", {}).get("continue")):
-                return
+            items += map(parse, page["items"])
+            metadata = page.get("metadata", {})
+            if not (token := metadata.get("continue")):
+                return items, metadata.get("resourceVersion", "")
             params = {**params, "continue": token}
 
     def _if_found(self, method: str, path: str, **request: Any) -> Json | None:
@@ -142,11 +179,11 @@ class Api:
         try:
             return dict(json.loads(body))
         except (ValueError, TypeError):
-            raise BackendError(f"{self._http.base_url} does not answer as Kubernetes does.") from None
+            raise BackendError(f"{self.http.base_url} does not answer as Kubernetes does.") from None
 
     def _time_left(self) -> float:
         if (left := self._deadline - time.monotonic()) <= 0:
-            raise Unreachable(f"{self._http.base_url} answers too slowly.")
+            raise Unreachable(f"{self.http.base_url} answers too slowly.")
         return left
 
 

@@ -20,7 +20,7 @@ from .runs.users import User
 
 ACCESS_REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 # Verbs by resource, as deploy/kubernetes grants them.
-TO_WATCH = {"nodes": ["list"], "pods": ["list"]}
+TO_WATCH = {"nodes": ["list", "watch"], "pods": ["list", "watch"]}
 TO_GOVERN = {
     "pods": ["create", "get", "patch", "delete"],
     "pods/log": ["get"],
@@ -51,7 +51,7 @@ def _findings(options: Options, *, governed: bool) -> Iterator[Finding]:
     cannot_govern = list(_missing_rights(api, TO_GOVERN, namespace=options.namespace)) if governed else []
     yield Finding(Severity.OK, "Kubernetes answers, and accepts the credentials.")
     yield from cannot_watch + cannot_govern
-    if cannot_watch:
+    if any(finding.severity == Severity.PROBLEM for finding in cannot_watch):
         return
 
     nodes = gpu_nodes(options, _selected_nodes(api, options))
@@ -85,9 +85,11 @@ def _missing_rights(api: Api, rights: dict[str, list[str]], *, namespace: str) -
         if missing := [verb for verb in verbs if not _may(api, target | {"verb": verb})]:
             place = f"in the namespace {namespace}" if namespace else "across the cluster"
             remedy = "govern.yaml there, and check the name" if namespace else "watch.yaml"
-            yield _problem(
-                f"The portal may not {', '.join(missing)} {name} {place}. Apply deploy/kubernetes/{remedy}."
-            )
+            lack = f"The portal may not {', '.join(missing)} {name} {place}"
+            if missing == ["watch"]:
+                yield _warning(f"{lack}, so it lists them in every cycle. Apply deploy/kubernetes/{remedy}.")
+            else:
+                yield _problem(f"{lack}. Apply deploy/kubernetes/{remedy}.")
 
 
 def _may(api: Api, attributes: dict[str, str]) -> bool:

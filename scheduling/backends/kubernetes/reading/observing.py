@@ -1,9 +1,13 @@
-"""One look at the cluster: a list each of Services, Pods and Nodes, however many jobs there are."""
+"""One look at the cluster, in a few requests however many jobs there are.
+
+Mirrors may be behind, so all that they may say of a run is that it still runs. The server is asked the rest.
+"""
 
 import logging
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 
 from scheduling.backends.kubernetes import names
 from scheduling.backends.kubernetes.api import ALL_PODS, NODES, Api
@@ -13,32 +17,45 @@ from scheduling.backends.kubernetes.runs.stopping import OVERDUE, halt, kill
 from scheduling.backends.protocol import BackendError, Observation, RunRef, RunReport, RunState
 
 from .inventory import node_reports, outside_reports
+from .mirrors import mirrored
 from .nodes import Node
 from .pods import Pod
 from .reports import ending_of, report_on
 
 logger = logging.getLogger(__name__)
 
+# More would make a selector too long for some proxies.
+MOST_KEYS = 50
+
 
 def observe(options: Options, runs: Collection[RunRef], since: datetime | None) -> Observation:
     api = Api(options)
-    # In this order, whatever a sealed claim or a bound Pod refers to was there before the next list.
-    claims = _claims(api, options) if runs else {}
-    pods = api.collect(ALL_PODS, Pod.parse)
-    selected = api.collect(NODES, Node.parse, labels=options.node_selector)
+    # Only a dispatcher has looked before, and will again. A server that has lost etcd still serves watches.
+    read = partial(mirrored, api) if since and api.is_ready() else api.collect
+    pods: list[Pod] = read(ALL_PODS, Pod.parse)
+    selected: list[Node] = read(NODES, Node.parse, labels=options.node_selector)
     with_gpus = gpu_nodes(options, selected)
+    nodes = {node.name: node for node in selected}
+
+    claims = {}
+    if doubtful := _doubtful_keys(options, runs, pods, nodes):
+        # In this order, whatever a sealed claim or a bound Pod refers to was there before the next list.
+        claims = _claims(api, options, doubtful) if runs else {}
+        pods = _read_again(api, options, doubtful, pods)
 
     wanted = {names.pod_name(run.key, rank) for run in runs for rank in range(run.ranks)}
     own = {pod.name: pod for pod in pods if pod.name in wanted and _is_the_portals(options, pod)}
-    nodes = {node.name: node for node in selected}
-    if options.node_selector and any(pod.holds_resources and pod.node not in nodes for pod in own.values()):
-        # A node that has only lost its label still runs its Pods.
-        nodes = {node.name: node for node in api.collect(NODES, Node.parse)}
+    nodes_now = nodes
+    if any(_seems_stranded(pod, nodes) for pod in own.values()):
+        # With no selector, since a node that has only lost its label still runs its Pods.
+        nodes_now = {node.name: node for node in api.collect(NODES, Node.parse)}
 
     reports = {}
     for run in runs:
         gang = [own.get(names.pod_name(run.key, rank)) for rank in range(run.ranks)]
-        if report := _follow(api, options, run, claims.get(names.gang_name(run.key)), gang, nodes):
+        # Newer Nodes than Pods could make a run seem lost that had ended before its node went.
+        its_nodes = nodes_now if run.key in doubtful else nodes
+        if report := _follow(api, options, run, claims.get(names.gang_name(run.key)), gang, its_nodes):
             reports[run.key] = replace(report, engine_run=names.gang_name(run.key))
 
     # A Pod of the portal's that no run accounts for holds GPUs as anyone else's does.
@@ -61,11 +78,43 @@ def gpu_nodes(options: Options, selected: Sequence[Node]) -> list[Node]:
     )
 
 
-def _claims(api: Api, options: Options) -> dict[str, RunService]:
-    claims = api.collect(
-        api.path("services"), RunService.parse, labels=f"{names.INSTALL}={options.install_id}"
-    )
+def _doubtful_keys(
+    options: Options, runs: Collection[RunRef], pods: Sequence[Pod], nodes: Collection[str]
+) -> set[str]:
+    """Of runs that do not simply run, and of those that are over but still seem to hold GPUs."""
+    own = [pod for pod in pods if _is_the_portals(options, pod) and pod.holds_resources]
+    running = {
+        pod.name for pod in own if pod.node in nodes and pod.started_at and not (pod.exit or pod.deleted_by)
+    }
+    steady = {
+        run.key for run in runs if all(names.pod_name(run.key, rank) in running for rank in range(run.ranks))
+    }
+    holding = {key for pod in own if (key := pod.labels.get(names.RUN))}
+    return (holding | {run.key for run in runs}) - steady
+
+
+def _selector(options: Options, keys: Collection[str]) -> str:
+    of_runs = f"{names.RUN} in ({','.join(sorted(keys))})" if len(keys) <= MOST_KEYS else names.RUN
+    return f"{names.INSTALL}={options.install_id},{of_runs}"
+
+
+def _claims(api: Api, options: Options, keys: Collection[str]) -> dict[str, RunService]:
+    claims = api.collect(api.path("services"), RunService.parse, labels=_selector(options, keys))
     return {claim.name: claim for claim in claims}
+
+
+def _read_again(api: Api, options: Options, keys: Collection[str], pods: Sequence[Pod]) -> list[Pod]:
+    """Return `pods`, with those of these runs as the server has them now."""
+    fresh = api.collect(api.path("pods"), Pod.parse, labels=_selector(options, keys))
+    kept = [pod for pod in pods if not (_is_the_portals(options, pod) and pod.labels.get(names.RUN) in keys)]
+    by_name = {f"{pod.namespace}/{pod.name}": pod for pod in kept + fresh}
+    return [by_name[name] for name in sorted(by_name)]
+
+
+def _seems_stranded(pod: Pod, nodes: Mapping[str, Node]) -> bool:
+    """Whether its node's state could make its run lost."""
+    node = nodes.get(pod.node)
+    return pod.holds_resources and (node is None or (not node.ready and pod.deleted_by is not None))
 
 
 def _is_the_portals(options: Options, pod: Pod) -> bool:
