@@ -115,6 +115,7 @@ def test_outside_work_is_shown_and_planned_around(lab, slurm):
 def test_one_look_takes_as_many_calls_for_many_jobs_as_for_one(backend, slurm, calls):
     def calls_of_a_look():
         wait_for(lambda: all(backend.report(key).state == RunState.RUNNING for key in backend.refs))
+        slurm.run("scontrol", "update", "PartitionName=governed", "State=UP")  # so that it reads the queue
         calls.clear()
         observation = backend.backend.observe(backend.refs.values())
         return len(calls), len(observation.runs), len(observation.intake.submissions)
@@ -138,6 +139,6 @@ def test_a_watched_cluster_is_recorded_and_only_ever_read(lab, slurm, calls):
     ended = lab.until(OutsideRun.objects.filter(name=f"job {theirs}").exclude(ended_at=None).first)
 
     assert ended.gpus * ended.length_s == wait_for(lambda: slurm.gpu_seconds_by_run().get(ended.key))
-    assert all(call[0] in ("squeue", "sinfo", "sacct") or "show" in call for call in calls)
+    assert all(call[0] in ("squeue", "sinfo", "sacct", "sdiag") or "show" in call for call in calls)
     assert not Job.objects.exists()
     assert "REFUSED" not in slurm.field(held, "Comment")

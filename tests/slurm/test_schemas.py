@@ -15,6 +15,7 @@ from scheduling.backends.protocol import BackendError, Intervention, RunRef, Run
 from scheduling.backends.slurm.commands import Commands
 from scheduling.backends.slurm.reading.observing import Look
 from scheduling.backends.slurm.reading.records import read_history, read_queue
+from scheduling.backends.slurm.sbatch_jobs.dependencies import Dependencies
 from scheduling.jobs.waiting_for import WaitKind, WaitsFor
 
 RELEASES = ("22.05", "26.05")
@@ -24,10 +25,13 @@ class Replay(Commands):
     """Answers as that release did."""
 
     def __init__(self, release):
+        super().__init__(conf=release)
         self.recorded = json.loads((Path(__file__).with_name("recorded") / f"{release}.json").read_text())
         self.nodes_from = "sinfo" if release == "22.05" else "scontrol"
 
     def text(self, program, *arguments):
+        if program == "sdiag":
+            return ""
         if "--json" in arguments:
             part = {"squeue": "jobs", self.nodes_from: "nodes"}[program]
             return json.dumps({part: self.recorded[part], "errors": self.recorded.get("errors", [])})
@@ -167,3 +171,20 @@ def test_an_error_beside_the_list_is_no_answer(replay):
 
     with pytest.raises(BackendError, match="Failed while looking"):
         replay.observe()
+
+
+@pytest.mark.parametrize(
+    ("dependency", "expected"),
+    [
+        ("afterok:{running}(unfulfilled)", False),
+        ("after:{running}+5(unfulfilled)", True),
+        ("afterany:{array}_*(unfulfilled)", False),
+        ("afterok:{running}(unfulfilled)?afternotok:{failed}(unfulfilled)", True),
+        ("afterok:{failed}(failed)", False),
+        ("afterok:999(unfulfilled)", True),
+    ],
+)
+def test_which_dependencies_slurm_has_yet_to_catch_up_with(replay, dependency, expected):
+    ids = {name: replay.job(name).id.partition("_")[0] for name in ("running", "failed", "array")}
+
+    assert Dependencies(read_queue(replay)).is_about_to_be_judged(dependency.format(**ids)) == expected

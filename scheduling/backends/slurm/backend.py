@@ -1,4 +1,4 @@
-"""The backend protocol for one Slurm partition. It keeps nothing: every answer comes from Slurm.
+"""The backend protocol for one Slurm partition. Only reading/queue.py keeps anything between calls.
 
 Every job waits in Slurm held, whoever submitted it, and starts only when the portal names its nodes and
 releases it. So an sbatch that was repeated, or heard too late, can never start a run twice.

@@ -10,7 +10,7 @@ from scheduling.backends.protocol import BackendError, Finding, Severity
 
 from .commands import CommandFailed, Commands
 from .config import Config
-from .reading.nodes import read_nodes
+from .reading.nodes import list_nodes, read_nodes
 from .reading.records import read_queue
 from .reading.reservations import Reservations
 
@@ -42,7 +42,7 @@ def _findings(commands: Commands, partition: str, jobs_dir: str, *, governed: bo
         raise BackendError(f"Slurm {config.version} is too old. The portal needs 22.05 or later.")
     yield Finding(OK, f"Slurm {config.version} answers.")
 
-    nodes = read_nodes(commands, config, partition)
+    nodes = read_nodes(commands, config, partition, list_nodes(commands, config, partition))
     read_queue(commands)
     gpus = [gpu for node in nodes for gpu in node.gpus]
     yield Finding(OK, f"The partition {partition} has {len(gpus)} GPUs on {len(nodes)} nodes.")

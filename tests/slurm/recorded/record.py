@@ -10,7 +10,7 @@ from pathlib import Path
 
 from scheduling.backends.slurm.commands import Commands
 from scheduling.backends.slurm.config import Config
-from scheduling.backends.slurm.reading.records import read_history
+from scheduling.backends.slurm.reading.records import JOB_FIELDS, read_history
 from tests.slurm.cluster import BOB, running_slurm
 from tests.waiting import wait_for
 
@@ -20,15 +20,6 @@ SETTINGS = "SLURM_VERSION AccountingStorageType SelectTypeParameters KillWait Mi
 NODE_FIELDS = """
     name address partitions state state_flags reason gres cpus effective_cpus real_memory specialized_memory
     active_features
-"""
-JOB_FIELDS = """
-    job_id name user_name account partition job_state state_reason state_description admin_comment comment
-    priority batch_flag batch_host requeue restart_cnt exit_code failed_node dependency command
-    current_working_directory standard_output submit_time eligible_time start_time end_time time_limit
-    array_job_id array_task_id array_task_string array_max_tasks nodes node_count required_nodes
-    excluded_nodes features cpus tasks tasks_per_node minimum_cpus_per_node sockets_per_node memory_per_node
-    memory_per_cpu memory_per_tres cpus_per_tres tres_per_job tres_per_node tres_per_task tres_per_socket
-    tres_req_str tres_alloc_str gres_detail
 """
 HELD = {
     "gres": "--gres=gpu:2 --mem=4G --time=90 --account=chat --signal=B:USR1@90 --comment=slice=20m",

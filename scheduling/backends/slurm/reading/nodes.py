@@ -17,23 +17,28 @@ SILENT = {"DOWN", "NOT_RESPONDING", "FUTURE", "UNKNOWN", "ERROR"}
 CLOSED = ("DRAIN", "FAIL", "MAINTENANCE", "RESERVED", "REBOOT_REQUESTED", "REBOOT_ISSUED", "INVALID_REG")
 
 
-def read_nodes(commands: Commands, config: Config, partition: str) -> list[NodeReport]:
+def list_nodes(commands: Commands, config: Config, partition: str) -> list[Mapping[str, Any]]:
     # From Slurm 23 on, sinfo groups alike nodes, and scontrol has learnt JSON.
     command = ["sinfo"] if config.year <= 22 else ["scontrol", "--all", "show", "nodes"]
-    reports = nodes_in(commands.json(*command)["nodes"], partition, _switches(commands, config))
+    return [node for node in commands.json(*command)["nodes"] if partition in node["partitions"]]
+
+
+def use_of(listed: Sequence[Mapping[str, Any]]) -> list[object]:
+    """This shows it when Slurm ends a job by itself, as at a time limit or on a silent node."""
+    return [node.get(name) for node in listed for name in ("state", "state_flags", "alloc_cpus", "gres_used")]
+
+
+def read_nodes(
+    commands: Commands, config: Config, partition: str, listed: Sequence[Mapping[str, Any]]
+) -> list[NodeReport]:
+    switches = _switches(commands, config)
+    reports = [report for node in listed if (report := _report(node, switches)).gpus]
     if not reports:
         raise BackendError(f"Slurm has no node with GPUs in a partition named {partition}.")
     state = commands.text("sinfo", "--noheader", f"--partition={partition}", "--format=%a").strip()
     if state in ("down", "inact", "inactive"):  # one that drains still starts the jobs that it has
         return [replace(node, closed_because=f"Slurm has the partition as {state}.") for node in reports]
     return reports
-
-
-def nodes_in(
-    nodes: Sequence[Mapping[str, Any]], partition: str, switches: Mapping[str, str]
-) -> list[NodeReport]:
-    reports = (_report(node, switches) for node in nodes if partition in node["partitions"])
-    return [report for report in reports if report.gpus]
 
 
 def less_outside_work(nodes: Sequence[NodeReport], outside: Sequence[Record]) -> list[NodeReport]:

@@ -9,15 +9,14 @@ from scheduling.backends.protocol import BackendError, Observation, OutsideRepor
 from scheduling.backends.slurm.commands import Commands
 from scheduling.backends.slurm.config import Config
 from scheduling.backends.slurm.marks import Mark
-from scheduling.backends.slurm.sbatch_jobs.dependencies import Dependencies
-from scheduling.backends.slurm.sbatch_jobs.intake import Reader
 from scheduling.backends.slurm.sbatch_jobs.needs import wants_gpus
 from scheduling.backends.slurm.submitting import job_name
 from scheduling.backends.submissions import Intake
 
 from . import fields
-from .nodes import less_outside_work, read_nodes
-from .records import PENDING, Record, read_history, read_queue
+from .nodes import less_outside_work, list_nodes, read_nodes, use_of
+from .queue import current_queue
+from .records import PENDING, Record, read_history
 from .reports import report_of
 from .reservations import Reservations
 
@@ -37,14 +36,13 @@ class Look:
         self._now = datetime.now(UTC)
         self._since = since or self._now
         self._config = Config.read(commands)
-        self._nodes = read_nodes(commands, self._config, partition)
-        self._queue = read_queue(commands)
+        listed = list_nodes(commands, self._config, partition)
+        self._nodes = read_nodes(commands, self._config, partition, listed)
+        self._node_names = {node.name for node in self._nodes}
+        queue = current_queue(commands, partition, self._config, self._nodes, use_of(listed), runs)
         self._reservations = Reservations.read(commands)
-        dependencies = Dependencies(self._queue, unsettled={run.submission_id for run in runs})
-        self._reader = Reader(self._nodes, self._config, dependencies)
-        self._marked = {record.mark.run_key: record for record in self._queue}
-        self._by_id = {record.id: record for record in self._queue}
-        self._by_run_name = {record.run_name: record for record in self._queue if record.run_name}
+        self._submitted = queue.submitted(runs)
+        self._marked, self._by_id, self._by_run_name = queue.marked, queue.by_id, queue.by_run_name
         self._past_marks: dict[str, Mark] = {}
 
     def mark_of(self, run: RunRef) -> Mark | None:
@@ -86,7 +84,7 @@ class Look:
         dying = {run.submission_id for run in runs if run.submission_id}
         others = {
             record.run_name: record
-            for record in [*history, *self._queue]
+            for record in [*history, *self._by_run_name.values()]
             if record.run_name
             and record.run_name not in ours
             and not (record.state == "COMPLETING" and record.id in dying)
@@ -98,9 +96,7 @@ class Look:
             ],
             reports,
             [report for record in others.values() if (report := self._outside_report(record))],
-            self._intake(
-                runs, released=[record.id for record in records.values() if record.state == PENDING]
-            ),
+            self._intake(released={record.id for record in records.values() if record.state == PENDING}),
         )
 
     def _current_record(self, run: RunRef) -> Record | None:
@@ -138,13 +134,13 @@ class Look:
             return []
 
     def _outside_report(self, record: Record) -> OutsideReport | None:
-        names = {node.name for node in self._nodes}
-        nodes = [name for name in record.nodes if name in names]
+        nodes = [name for name in record.nodes if name in self._node_names]
         if not nodes or (record.ended_at and record.ended_at < self._since - MARGIN):
             return None
         # The history has less to say of a job than the queue has, if it is still there.
         asked = record if record.details else self._by_id.get(record.id, record)
-        submission = self._reader.submission(asked) if wants_gpus(asked) or not asked.details else None
+        reader = self._submitted.reader
+        submission = reader.submission(asked) if wants_gpus(asked) or not asked.details else None
         if submission:
             submission = replace(submission, submitted_at=record.submitted_at)
         in_all = fields.gpu_count(record.resources) or (submission.gpus if submission else 0)
@@ -171,23 +167,9 @@ class Look:
             run_key=run_key,
         )
 
-    def _intake(self, runs: Collection[RunRef], *, released: Collection[str]) -> Intake:
-        own_names = {job_name(run.key) for run in runs}
-        records = [
-            record
-            for record in self._queue
-            if record.is_in_queue and self._partition in record.partition.split(",")
-            if wants_gpus(record) and record.name not in own_names
-        ]
-        # Never a running job: a hold wipes its eligible time, and sacct and sreport then leave it out.
-        # If it is requeued, Slurm makes it wait for longer than the portal takes to look again.
-        unheld = [
-            record.id
-            for record in records
-            if record.state == PENDING and not record.is_held and record.id not in released
-        ]
+    def _intake(self, *, released: Collection[str]) -> Intake:
         return Intake(
-            self._reader.submissions(records),
-            unheld,
+            list(self._submitted.submissions),
+            [job_id for job_id in self._submitted.unheld if job_id not in released],
             handed_back=self._reservations.is_handed_back(self._partition),
         )

@@ -29,6 +29,18 @@ _HISTORY_FIELDS = (
     *("NodeList", "AllocTRES", "AdminComment", "Account", "JobName"),
 )
 
+# What is used of a job's JSON. The rest is dropped, since the queue stays in memory.
+JOB_FIELDS = """
+    job_id name user_name account partition job_state state_reason state_description admin_comment comment
+    priority batch_flag batch_host requeue restart_cnt exit_code failed_node dependency command
+    current_working_directory standard_output submit_time eligible_time start_time end_time time_limit
+    deadline array_job_id array_task_id array_task_string array_max_tasks nodes required_nodes
+    excluded_nodes features cpus tasks tasks_per_node minimum_cpus_per_node memory_per_node
+    memory_per_cpu memory_per_tres cpus_per_tres tres_per_job tres_per_node tres_per_task tres_per_socket
+    tres_req_str tres_alloc_str gres_detail
+"""
+_JOB_FIELDS = JOB_FIELDS.split()
+
 
 @dataclass(frozen=True)
 class Record:
@@ -53,7 +65,7 @@ class Record:
     resources: str
     # Only while it holds them.
     gpu_indices: Mapping[str, Sequence[int]] = field(default_factory=dict)
-    # All that the queue says of it. Empty for a record from the history.
+    # Its JOB_FIELDS. Empty for a record from the history.
     details: Mapping[str, Any] = field(default_factory=dict)
 
     @property
@@ -111,7 +123,7 @@ def from_queue(job: Mapping[str, Any]) -> Record:
         nodes=nodes,
         resources=job["tres_alloc_str"],
         gpu_indices=dict(zip(nodes, map(fields.gpu_indices, job["gres_detail"]), strict=False)),
-        details=job,
+        details={name: job[name] for name in _JOB_FIELDS if name in job},
     )
 
 

@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 from scheduling.backends.slurm.reading.records import PENDING, Record
 
 _ON_AN_END = re.compile(r"(?P<kind>afterok|afterany):(?P<id>\d+(?:_\d+)?)(?:_\*)?\(unfulfilled\)")
+_ON_A_JOB = re.compile(r"(after[a-z]*):(\d+(?:_\d+)?)[^,?(]*\(unfulfilled\)")
 
 
 class Dependencies:
@@ -30,6 +31,15 @@ class Dependencies:
         if "?" in dependency:
             return any(self._holds(part, of) for part in dependency.split("?"))
         return all(self._holds(part, of) for part in dependency.split(","))
+
+    def is_about_to_be_judged(self, dependency: str) -> bool:
+        """Whether a job that it names has moved on, and Slurm has yet to say what follows."""
+        for kind, job_id in _ON_A_JOB.findall(dependency):
+            too_early = (PENDING,) if kind == "after" else (PENDING, "RUNNING")
+            moved_on = [record.state not in too_early for record in self._by_id.get(job_id, ())]
+            if all(moved_on) or (kind == "aftercorr" and any(moved_on)):
+                return True
+        return False
 
     def _holds(self, part: str, waiting: Record) -> bool:
         if part == "singleton(unfulfilled)":
