@@ -18,13 +18,15 @@ class Holder:
     run: Run
     job: Job
     project: Share
-    grace_s: int
+    # False if one of its nodes is silent or gone.
+    reachable: bool = True
+    grace_s: int = 0
     # True if the run may be given notice now: its slice is over and its nodes are reachable.
-    open: bool
+    open: bool = False
     # It has had its notice.
-    leaving: bool
+    leaving: bool = False
     # The earliest start that can be promised on its GPUs.
-    free_by: int
+    free_by: int = NEVER
 
 
 @dataclass(slots=True, eq=False)
@@ -76,17 +78,21 @@ class NodeState:
         if spec.maintenance:
             self.closes_at = next((start for start, end in spec.maintenance if end > now), NEVER)
         self.in_service = spec.reachable and not spec.draining and now < self.closes_at
-        # The gang that this node is kept for, while the gang's lost node is replaced.
-        self.held_for: JobId | None = None
         # Negative when the node has lost GPUs that a run still holds.
         self.free = spec.gpus
-        # How many of the free GPUs are kept for quick jobs.
-        self.kept = 0
         # Whether a run here named its CPUs or memory. If none did, every free GPU has its proportion.
         self.is_uneven = False
+        self.holders: dict[Holder, int] = {}
+        self.reset(now)
+
+    def reset(self, now: int) -> None:
+        """Clears what each pass works out anew."""
+        # The gang that this node is kept for, while the gang's lost node is replaced.
+        self.held_for: JobId | None = None
+        # How many of the free GPUs are kept for quick jobs.
+        self.kept = 0
         # When the last long protection here ends. Until then the node cannot be emptied.
         self.protected_until = now
-        self.holders: dict[Holder, int] = {}
         self.promises: dict[JobId, Promise] = {}
 
     def booked_from(self) -> int:
@@ -122,6 +128,8 @@ class NodeState:
             room -= self.kept
 
         for promise in self.promises.values():
+            if room <= 0:
+                break
             if promise.job is not job and (promise.earmarked or ask.is_promise or promise.at < ask.free_by):
                 room = min(room, self._room_beside(promise, job, gone))
         return room

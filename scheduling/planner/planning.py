@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from .decisions import Decisions, Reason, Why
+from .holdings import Holdings
 from .nodes import Ask
 from .ordering import quick_jobs, quick_reserve
 from .ordering.balance import is_funded
@@ -14,27 +15,33 @@ from .pool_state import PoolState
 from .preemption import own_share
 from .preemption.needless_victims import spare_needless_victims
 from .reservations import maintenance, promises, replacing
-from .snapshot import Job, Reservation, Snapshot
+from .snapshot import Job, Placement, Reservation, Snapshot
 from .waits import NO_NODES, NO_SPARE_GPUS, PAUSED, Waits
 
 # Standings drift in a way that one snapshot cannot foresee, so waiting jobs are looked at this often.
 RECHECK_S = 600
 
 
-def plan(snapshot: Snapshot) -> Decisions:
-    """Decides which jobs start, which runs yield, and what is promised."""
+def plan(snapshot: Snapshot, *, explain: bool = True, holdings: Holdings | None = None) -> Decisions:
+    """Decides which jobs start, which runs yield, and what is promised.
+
+    The options save time and change no decision. Without `explain`, `waits` and `figures` stay empty.
+    A caller that plans many times may hand the same `holdings` to each pass.
+    """
     # Slices need no step: only a run past its slice is ever `open` to a notice.
-    state = PoolState(snapshot)
+    state = PoolState(snapshot, holdings)
     if snapshot.paused:
-        state.decisions.waits = {job.id: PAUSED for job in QueueOrder(state, snapshot.waiting)}
         state.decisions.voided = {reservation.job: PAUSED for reservation in snapshot.reservations}
+        if explain:
+            state.decisions.waits = {job.id: PAUSED for job in QueueOrder(state, snapshot.waiting)}
     else:
-        _decide(state, snapshot)
-    state.decisions.figures = {share.id: share.figures() for share in state.shares.values()}
+        _decide(state, snapshot, explain)
+    if explain:
+        state.decisions.figures = {share.id: share.figures() for share in state.shares.values()}
     return state.decisions
 
 
-def _decide(state: PoolState, snapshot: Snapshot) -> None:
+def _decide(state: PoolState, snapshot: Snapshot, explain: bool) -> None:
     _empty_draining_nodes(state)
     maintenance.empty_in_time(state)
 
@@ -48,12 +55,13 @@ def _decide(state: PoolState, snapshot: Snapshot) -> None:
     quick_reserve.keep_gpus_free(state)
     quick_jobs.serve_quick_jobs(state, _still_waiting(state, snapshot.waiting))
 
-    turns = Turns(state)
+    turns = Turns(state, replacing=held_until)
     for job in own_share.overdue_jobs(state, _still_waiting(state, snapshot.waiting)):
         turns.take_turn(job)
-    spare_jobs = _serve_funded_jobs(state, turns, _still_waiting(state, snapshot.waiting))
+    spare_jobs = _serve_funded_jobs(state, turns, _still_waiting(state, snapshot.waiting), explain)
     spare_needless_victims(state)
-    _serve_spare_jobs(state, spare_jobs)
+    if explain or _any_fits_as_spare(state, spare_jobs):
+        _serve_spare_jobs(state, spare_jobs, explain)
     if not (turns.patient or state.is_cut_short):
         _protect_again(state)
 
@@ -65,7 +73,8 @@ def _decide(state: PoolState, snapshot: Snapshot) -> None:
     for job_id in (held_until.keys() & decisions.waits.keys()) - state.promises.keys():
         decisions.waits[job_id] = Reason(Why.REPLACEMENT, at=held_until[job_id])
     foreseen = [*turns.patient.values(), *held_until.values()]
-    decisions.wake_at = state.now if state.is_cut_short else _next_change(state, foreseen)
+    anyone_waits = len(snapshot.waiting) > len(decisions.starts)
+    decisions.wake_at = state.now if state.is_cut_short else _next_change(state, foreseen, anyone_waits)
 
 
 def _still_waiting(state: PoolState, jobs: Sequence[Job]) -> Sequence[Job]:
@@ -95,7 +104,7 @@ def _keep_promises(state: PoolState) -> None:
             state.start(job, promise.placement, reason, quick=is_quick, displaced=promise.displaced)
 
 
-def _serve_funded_jobs(state: PoolState, turns: Turns, jobs: Iterable[Job]) -> list[Job]:
+def _serve_funded_jobs(state: PoolState, turns: Turns, jobs: Sequence[Job], explain: bool) -> list[Job]:
     """Gives each funded job its turn. Returns the jobs that can only run as spare."""
     spare_jobs = [job for job in jobs if not job.funded]
     waits, reasons = Waits(state, turns.patient), state.decisions.waits
@@ -109,35 +118,45 @@ def _serve_funded_jobs(state: PoolState, turns: Turns, jobs: Iterable[Job]) -> l
             spare_jobs.append(job)
             continue
         elif state.is_capped(job):
-            reasons[job.id] = waits.capped(job)
+            if explain:
+                reasons[job.id] = waits.capped(job)
             continue
         else:
             turns.take_turn(job)
-        if job.id not in state.holders:
+        if explain and job.id not in state.holders:
             reasons[job.id] = waits.reason_for(job)
     return spare_jobs
 
 
-def _serve_spare_jobs(state: PoolState, jobs: Iterable[Job]) -> None:
+def _serve_spare_jobs(state: PoolState, jobs: Iterable[Job], explain: bool) -> None:
     """Spare jobs take what is left, and preempt nobody."""
     no_room = set()
     for job in QueueOrder(state, jobs):
         if job.gpus <= state.free_gpus and not state.is_cut_short:
-            kind = job.gpus, job.grace_s, needs_of(job)
-            if kind not in no_room and _start_as_spare(state, job):
+            kind = _spare_kind(job)
+            if kind not in no_room and (placement := _place_as_spare(state, job)):
+                state.start(job, placement, Reason(Why.SPARE), funded=False)
+                quick_reserve.top_up(state)
                 continue
             no_room.add(kind)
-        state.decisions.waits[job.id] = NO_SPARE_GPUS if state.shapes.of(job) else NO_NODES
+        if explain:
+            state.decisions.waits[job.id] = NO_SPARE_GPUS if state.shapes.of(job) else NO_NODES
 
 
-def _start_as_spare(state: PoolState, job: Job) -> bool:
+def _any_fits_as_spare(state: PoolState, jobs: Iterable[Job]) -> bool:
+    kinds = {_spare_kind(job): job for job in jobs if job.gpus <= state.free_gpus}
+    return any(_place_as_spare(state, job) for job in kinds.values())
+
+
+def _spare_kind(job: Job) -> tuple:
+    """Spare jobs of one kind fit in the same places."""
+    return job.gpus, job.grace_s, needs_of(job)
+
+
+def _place_as_spare(state: PoolState, job: Job) -> Placement | None:
     # A spare run must be able to stay past the next pass, or it would start only to be given notice.
     free_by = state.free_by(state.now + state.settings.handover_s + 1, state.grace_s(job, funded=False))
-    placement = place(state, Ask(job, state.now, free_by, quick_reserve.may_take_kept(state, job)))
-    if placement:
-        state.start(job, placement, Reason(Why.SPARE), funded=False)
-        quick_reserve.top_up(state)
-    return placement is not None
+    return place(state, Ask(job, state.now, free_by, quick_reserve.may_take_kept(state, job)))
 
 
 def _protect_again(state: PoolState) -> None:
@@ -157,16 +176,16 @@ def _protect_again(state: PoolState) -> None:
                 state.decisions.protected_again.append(job.id)
 
 
-def _next_change(state: PoolState, foreseen: Iterable[int]) -> int | None:
+def _next_change(state: PoolState, foreseen: Iterable[int], anyone_waits: bool) -> int | None:
     now = state.now
-    is_wanted = state.decisions.waits or any(node.spec.draining for node in state.nodes.values())
+    is_wanted = anyone_waits or any(node.spec.draining for node in state.nodes.values())
     if not (is_wanted or state.closing):
         return None
     times = [now + RECHECK_S, *foreseen, *maintenance.changes(state)]
-    times += [holder.run.slice_ends_at for holder in state.holders.values() if not holder.open]
+    times += [holder.run.slice_ends_at for holder in state.in_slice]
     for holder in state.leaving:
         kill_at = holder.free_by - state.settings.handover_s
         times += kill_at, kill_at + state.settings.stuck_after_s
     for promise in state.promises.values():
         times += promises.next_notice_at(state, promise), promise.at + 1
-    return min(time for time in times if time > now)
+    return min([time for time in times if time > now])

@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 
 from .decisions import Decisions, Preemption, Reason, Start
+from .holdings import Holdings
 from .nodes import ALWAYS, NEVER, Ask, Holder, NodeState, Promise
 from .ordering.balance import slice_cost
 from .ordering.protection_cap import ProtectionCap
-from .ordering.shares import Share, build_tree
-from .placement.shapes import Shapes
+from .ordering.shares import Share
 from .snapshot import AccountId, Job, JobId, NodeId, Placement, Run, Snapshot
 
 # Finding victims means looking at much of the pool. A pass does it for this many jobs, and then asks
@@ -16,24 +16,22 @@ ROOMS_PER_PASS = 4
 
 
 class PoolState:
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: Snapshot, holdings: Holdings | None = None) -> None:
         self.now = snapshot.now
         self.settings = snapshot.settings
         self.decisions = Decisions()
-        self.shares = build_tree(snapshot.accounts, self.settings.standing_window_s)
-        self.nodes = {spec.id: NodeState(spec, self.now) for spec in snapshot.nodes}
+        self._holdings = holdings = holdings or Holdings()
+        holdings.update(snapshot)
+        self.shares, self.nodes, self.shapes = holdings.shares, holdings.nodes, holdings.shapes
+        self.holders, self.largest_node = holdings.holders, holdings.largest_node
+        self.funded, self.spare, self.parked = holdings.funded, holdings.spare, holdings.parked
         # The nodes with maintenance ahead or under way.
         self.closing = [node for node in self.nodes.values() if node.closes_at != NEVER]
-        self.shapes = Shapes(self.nodes.values())
         self.pool_gpus = sum([spec.gpus for spec in snapshot.nodes])
         self.cap = ProtectionCap(snapshot, self.shares)
         self.promises: dict[JobId, Promise] = {}
-        self.holders: dict[JobId, Holder] = {}
-        # The same holders by kind. The funded ones are listed under every account of their lineage.
-        self.funded: dict[Share, list[Holder]] = {share: [] for share in self.shares.values()}
-        self.spare: list[Holder] = []
         self.leaving: list[Holder] = []
-        self.parked: list[Holder] = []  # these are among the funded too
+        self.in_slice: list[Holder] = []
         # Counts starts, notices and reservations, so that caches can tell when they are stale.
         self.moves = 0
         self.is_cut_short = False
@@ -44,7 +42,7 @@ class PoolState:
         # Free GPUs that a quick job could not use: a promise is about to, or they lack CPUs or memory.
         self.unfit_for_quick = 0
 
-        self._add_holders(snapshot.runs)
+        self._set_times(self.holders.values())
         self._count_running_slices()
         # The nodes in service that have a free GPU, unless they are earmarked in full.
         self.roomy = {node.id: node for node in self.nodes.values() if node.free > 0 and node.in_service}
@@ -102,7 +100,8 @@ class PoolState:
         self.release(job)
         slice_ends_at = self.now + job.slice_s if funded else self.now
         self._take_off_offer(placement)
-        self._add_holders([Run(job, placement, self.now, slice_ends_at, funded, quick, None, displaced)])
+        self._holdings.add([Run(job, placement, self.now, slice_ends_at, funded, quick, None, displaced)])
+        self._set_times([self.holders[job.id]])
         self.holders[job.id].open = False
         if funded:
             self._set_aside(job, 1)
@@ -205,42 +204,27 @@ class PoolState:
     def nodes_of(self, placement: Iterable[NodeId]) -> list[NodeState]:
         return [self.nodes[node_id] for node_id in placement if node_id in self.nodes]
 
-    def _add_holders(self, runs: Iterable[Run]) -> None:
-        # The planner's hottest loop, hence the local names.
-        now, nodes, shares = self.now, self.nodes, self.shares
-        margin, long_until = self.free_by(0, 0), now + self.settings.max_slice_s
-        for run in runs:
-            job = run.job
-            project = shares[job.project]
-            grace_s = job.grace_s if run.funded else self.grace_s(job, funded=False)
-            is_open = run.slice_ends_at <= now
-            free_by = (now if is_open else run.slice_ends_at) + grace_s + margin
-            holder = self.holders[job.id] = Holder(run, job, project, grace_s, is_open, False, free_by)
-
-            for node_id, gpus in run.placement.items():
-                if node := nodes.get(node_id):
-                    node.holders[holder] = gpus
-                    node.free -= gpus
-                    if run.slice_ends_at > long_until and run.slice_ends_at > node.protected_until:
-                        node.protected_until = run.slice_ends_at
-                    if job.cpus_per_gpu or job.memory_mb_per_gpu:
-                        node.is_uneven = True
-                if not node or not node.spec.reachable:
-                    holder.open, holder.free_by = False, NEVER
-
-            self._file(holder)
-
-    def _file(self, holder: Holder) -> None:
-        run = holder.run
-        if run.kill_at is not None:
-            self._see_leaving(holder, run.kill_at)
-        elif run.funded:
-            for share in holder.project.lineage:
-                self.funded[share].append(holder)
-            if run.parked:
-                self.parked.append(holder)
-        else:
-            self.spare.append(holder)
+    def _set_times(self, holders: Iterable[Holder]) -> None:
+        """Works out whether each run may have its notice, and when it could be gone."""
+        # The planner's hottest loop, hence the local names and the lack of calls.
+        now, margin, long_until = self.now, self.free_by(0, 0), self.now + self.settings.max_slice_s
+        in_slice = self.in_slice
+        for holder in holders:
+            run = holder.run
+            grace_s = holder.job.grace_s if run.funded else self.grace_s(holder.job, funded=False)
+            holder.grace_s, holder.leaving = grace_s, False
+            if run.slice_ends_at <= now:
+                holder.open, holder.free_by = True, now + grace_s + margin
+            else:
+                holder.open, holder.free_by = False, run.slice_ends_at + grace_s + margin
+                in_slice.append(holder)
+                if run.slice_ends_at > long_until:
+                    for node in self.nodes_of(run.placement):
+                        node.protected_until = max(node.protected_until, run.slice_ends_at)
+            if not holder.reachable:
+                holder.open, holder.free_by = False, NEVER
+            if run.kill_at is not None:
+                self._see_leaving(holder, run.kill_at)
 
     def _see_leaving(self, holder: Holder, kill_at: int) -> None:
         holder.open, holder.leaving = False, True
@@ -251,16 +235,17 @@ class PoolState:
             self.leaving.append(holder)
 
     def _count_running_slices(self) -> None:
-        for account, holders in self.funded.items():
-            if own := [holder for holder in holders if holder.project is account]:
-                to_come = sum([self._count_rest_of_slice(holder) for holder in own if not holder.open])
-                account.add(sum([holder.job.gpus for holder in own]), to_come)
-
-    def _count_rest_of_slice(self, holder: Holder) -> int:
-        job, left = holder.job, self._counted_ahead(holder.run.slice_ends_at - self.now)
-        if left <= 0:
-            return 0
-        holder.project.add_use_of(job.user, job.gpus * left)
-        if self.is_long(holder):
-            self.cap.add(job.gpus, holder.project)
-        return job.gpus * left
+        """Counts each funded run's GPUs, and what is left of its slice, for its project and its member."""
+        now, longest = self.now, self.settings.max_slice_s
+        to_come: dict[Share, int] = dict.fromkeys(self._holdings.held, 0)
+        for holder in self.in_slice:
+            if holder.run.funded and not holder.leaving:
+                job, project, left = holder.job, holder.project, holder.run.slice_ends_at - now
+                # These are `_counted_ahead`, `add_use_of` and `is_long`, without calls in a hot loop.
+                use = job.gpus * (left if left < longest else longest)
+                to_come[project] += use
+                project.use_by_member[job.user] = project.use_by_member.get(job.user, 0) + use
+                if use and (left > longest or job.slice_s > longest):
+                    self.cap.add(job.gpus, project)
+        for project, gpus in self._holdings.held.items():
+            project.add(gpus, to_come[project])

@@ -19,19 +19,15 @@ from .quick_reserve import keep_gpus_free
 def is_quick_sized(job: Job, settings: Settings) -> bool:
     # Only a job's first run can be quick, so a requeued job is not.
     return (
-        (job.slice_s <= min(settings.quick_max_slice_s, settings.max_slice_s) or job.marked_quick)
+        job.requeued_at is None
         and job.gpus <= settings.quick_max_gpus
         and job.funded
-        and job.requeued_at is None
+        and (job.marked_quick or job.slice_s <= min(settings.quick_max_slice_s, settings.max_slice_s))
     )
 
 
 def people_with_a_quick_run(state: PoolState) -> set[UserId]:
-    return {
-        holder.job.user
-        for holder in state.holders.values()
-        if holder.run.quick and holder.run.slice_ends_at > state.now
-    }
+    return {holder.job.user for holder in state.in_slice if holder.run.quick}
 
 
 def serve_quick_jobs(state: PoolState, waiting: Iterable[Job]) -> None:

@@ -56,6 +56,8 @@ def may_take_kept(state: PoolState, job: Job) -> bool:
 
 def _could_run_beside_kept(state: PoolState, job: Job) -> bool:
     part = job.gpus_per_node or job.gpus
+    if part > state.largest_node:
+        return False
     by_cluster: Counter[int] = Counter()
     for node in state.nodes.values():
         spec, size = node.spec, part + node.kept

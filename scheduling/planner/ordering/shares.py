@@ -25,6 +25,13 @@ class Share:
 
     def __init__(self, account: Account, window_s: int) -> None:
         self.id = account.id
+        # From the top of the tree down to this account.
+        self.lineage: tuple[Share, ...] = ()
+        # The children of its parent, itself included.
+        self.siblings: list[Share] = []
+        self.reset(account, window_s)
+
+    def reset(self, account: Account, window_s: int) -> None:
         # Round off float error: a scaled weight can fall just below the whole number that it stands for.
         self.weight = round(account.weight, 9)
         self.entitled = account.entitled or account.weight * window_s
@@ -34,10 +41,6 @@ class Share:
         self.use = account.used
         self.use_by_member = dict(account.used_by_member)
         self.standing = self._standing()
-        # From the top of the tree down to this account.
-        self.lineage: tuple[Share, ...] = ()
-        # The children of its parent, itself included.
-        self.siblings: list[Share] = []
 
     @property
     def parent(self) -> "Share | None":

@@ -1,11 +1,12 @@
 """One funded job's turn: start on free GPUs, or else make room, or else be promised a start."""
 
 from collections import Counter
+from collections.abc import Container
 
 from scheduling.planner.decisions import Reason, Why
 from scheduling.planner.nodes import NEVER, Ask
 from scheduling.planner.placement.packing import place
-from scheduling.planner.placement.shapes import needs_of
+from scheduling.planner.placement.shapes import Needs, needs_of
 from scheduling.planner.pool_state import PoolState
 from scheduling.planner.preemption import no_other_room, own_share
 from scheduling.planner.preemption.claim_index import Reach, Targets
@@ -21,8 +22,10 @@ from .shares import Share
 
 
 class Turns:
-    def __init__(self, state: PoolState) -> None:
+    def __init__(self, state: PoolState, replacing: Container[JobId]) -> None:
         self._state = state
+        # Gangs that have nodes held for them, and so may find room where a job just like them does not.
+        self._replacing = replacing
         self._targets = Targets(state)
         self._patience = Patience(state)
         # The jobs that wait for GPUs to come free before they preempt, and until when.
@@ -37,19 +40,20 @@ class Turns:
         # Maps each kind to the shortest length that found no room, since a longer job fits no better.
         self._no_room: dict[tuple, int] = {}
         self._in_the_way: dict[tuple[AccountId, int, int], tuple[list[Share], int]] = {}
+        self._other_room: dict[tuple, bool] = {}
 
     def take_turn(self, job: Job) -> None:
-        room = None
+        room, needs, seconds = None, needs_of(job), self._state.length_that_matters(job)
         if job.gpus <= self._state.free_gpus:
-            if self._start(job):
+            if self._start(job, needs, seconds):
                 return
-            room = self._room_by_repacking(job)
-        if not self._state.is_cut_short and (room := room or self._room_by_claims(job)):
+            room = self._room_by_repacking(job, needs)
+        if not self._state.is_cut_short and (room := room or self._room_by_claims(job, needs, seconds)):
             self._take(job, room)
 
-    def _start(self, job: Job) -> bool:
+    def _start(self, job: Job, needs: Needs, seconds: int) -> bool:
         state = self._state
-        kind = job.gpus, state.length_that_matters(job), needs_of(job)
+        kind = job.gpus, seconds, needs
         if kind in self._no_free_gpus and job.id not in state.promises:
             return False
         ask = state.ask(job, state.now, may_take_kept=may_take_kept(state, job))
@@ -81,9 +85,9 @@ class Turns:
             self._no_free_gpus.clear()
             self._no_room.clear()
 
-    def _room_by_repacking(self, job: Job) -> Room | None:
+    def _room_by_repacking(self, job: Job, needs: Needs) -> Room | None:
         """Room made by moving small runs, for when enough GPUs are free but they are scattered."""
-        kind = job.gpus, needs_of(job)
+        kind = job.gpus, needs
         if self._state.is_cut_short or kind in self._no_repacking:
             return None
         room = cheapest_room_now(self._state, job, movable_runs(self._state, job))
@@ -92,11 +96,10 @@ class Turns:
         self._no_repacking.add(kind)
         return None
 
-    def _room_by_claims(self, job: Job) -> Room | None:
+    def _room_by_claims(self, job: Job, needs: Needs, seconds: int) -> Room | None:
         state = self._state
         has_promise = job.id in state.promises
-        kind = job.project, job.user, job.priority, job.gpus, needs_of(job)
-        seconds = state.length_that_matters(job)
+        kind = job.project, job.user, job.priority, job.gpus, needs
         if seconds >= self._no_room.get(kind, NEVER) and not has_promise:
             return None
 
@@ -117,8 +120,10 @@ class Turns:
 
     def _room_now(self, job: Job) -> Room | None:
         state = self._state
-        claims = self._targets.index_for(job).claims(job, only_open=True)
-        movable = movable_runs(state, job)
+        index, movable = self._targets.index_for(job), movable_runs(state, job)
+        if not movable and not index.has_enough_nodes(job, only_open=True):
+            return None
+        claims = index.claims(job, only_open=True)
         for choice in (claims | movable, claims) if movable else (claims,):
             room = cheapest_room_now(state, job, choice, may_take_kept=may_take_kept(state, job))
             if room and self._is_worth_taking(job, room):
@@ -146,7 +151,8 @@ class Turns:
     def _room_later(self, job: Job, reach: Reach, missing: int) -> Room | None:
         """The room that the ends of slices will make or, as a last resort, room in others' shares."""
         state, index = self._state, self._targets.index_for(job)
-        if reach.later >= missing and (room := self._earliest(job, index.claims(job, only_open=False))):
+        is_worth_a_search = reach.later >= missing and index.has_enough_nodes(job, only_open=False)
+        if is_worth_a_search and (room := self._earliest(job, index.claims(job, only_open=False))):
             return room
         if room := self._room_in_others_shares(job, reach, missing):
             return room
@@ -159,12 +165,21 @@ class Turns:
         accounts, held = self._accounts_in_the_way(job)
         if not accounts or reach.later + held < missing:
             return None
-        if no_other_room.other_room_exists(state, job):
+        if self._other_room_exists(job):
             return None
         claims = no_other_room.widest_claims(state, job, accounts)
         return self._earliest(job, no_other_room.sparing_projects_shares(claims)) or self._earliest(
             job, claims
         )
+
+    def _other_room_exists(self, job: Job) -> bool:
+        state = self._state
+        if job.id in self._replacing:
+            return no_other_room.other_room_exists(state, job)
+        key = job.project, job.gpus, needs_of(job), state.long_protection_until(job), state.moves
+        if key not in self._other_room:
+            self._other_room[key] = no_other_room.other_room_exists(state, job)
+        return self._other_room[key]
 
     def _accounts_in_the_way(self, job: Job) -> tuple[list[Share], int]:
         state = self._state

@@ -1,6 +1,6 @@
 """The CPUs and memory that go with a job's GPUs. Engines enforce them, so every run counts for some."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from scheduling.planner.snapshot import Job, Node
 
@@ -25,13 +25,21 @@ def whole_size(node: Node, job: Job) -> int:
     return gpus
 
 
-def gpus_left(node: Node, loads: Iterable[Load], job: Job | None = None) -> int:
+def gpus_left(node: Node, loads: Sequence[Load], job: Job | None = None) -> int:
     """How many GPUs the job can use beside these loads. With no job, assumes the node's proportion."""
-    gpus, cpus, memory_mb = node.gpus, node.cpus, node.memory_mb
+    gpus, is_even = node.gpus, not (job and (job.cpus_per_gpu or job.memory_mb_per_gpu))
+    for other, held in loads:
+        gpus -= held
+        if other.cpus_per_gpu or other.memory_mb_per_gpu:
+            is_even = False
+    if is_even:
+        # All take the node's proportion, so CPUs and memory cannot run out before the GPUs do.
+        return gpus
+
+    cpus, memory_mb = node.cpus, node.memory_mb
     needs = usual_cpus, usual_memory_mb = _proportion(node)
     # This is `needs_per_gpu` for each load, without a call in a hot loop.
     for other, held in loads:
-        gpus -= held
         cpus -= held * (other.cpus_per_gpu or usual_cpus)
         memory_mb -= held * (other.memory_mb_per_gpu or usual_memory_mb)
     return _usable(needs_per_gpu(job, node) if job else needs, gpus, cpus, memory_mb)

@@ -4,9 +4,10 @@
 """
 
 from bisect import bisect_left
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import accumulate
+from math import inf
 
 from scheduling.planner.nodes import ALWAYS, NEVER, Holder
 from scheduling.planner.ordering.shares import Share
@@ -35,16 +36,23 @@ def _reach(holders: Iterable[Holder], booked: Container[Holder]) -> Reach:
     return Reach(now, later)
 
 
+def _gpus_by_node(holders: Iterable[Holder]) -> dict[NodeId, int]:
+    by_node: dict[NodeId, int] = {}
+    for holder in holders:
+        for node_id, gpus in holder.run.placement.items():
+            by_node[node_id] = by_node.get(node_id, 0) + gpus
+    return by_node
+
+
 class Ranking:
     """Sibling accounts with GPUs to lose, highest standing first, with running totals of their GPUs."""
 
-    def __init__(self, state: PoolState, shares: Iterable[Share], booked: Container[Holder]) -> None:
+    def __init__(self, state: PoolState, reaches: Mapping[Share, Reach]) -> None:
         self._gap = standing_gap(state.settings)
-        self.shares = sorted(shares, key=lambda share: -share.standing)
+        self.shares = sorted(reaches, key=lambda share: -share.standing)
         self._keys = [-share.standing for share in self.shares]
-        reaches = [_reach(state.funded[share], booked) for share in self.shares]
-        self.now = list(accumulate([reach.now for reach in reaches], initial=0))
-        self.later = list(accumulate([reach.later for reach in reaches], initial=0))
+        self.now = list(accumulate([reaches[share].now for share in self.shares], initial=0))
+        self.later = list(accumulate([reaches[share].later for share in self.shares], initial=0))
 
     def yielding_to(self, own: Share, gpus: int) -> int:
         """How many of them yield to a job of this size from their sibling `own`."""
@@ -67,20 +75,36 @@ class Index:
         leaving = [holder.job.gpus for holder in state.leaving if holder not in self._booked]
         self._for_anyone = _reach(state.spare + state.parked, self._booked).later + sum(leaving)
         self._rankings: dict[tuple[AccountId, bool], Ranking] = {}
+        self._reaches: dict[tuple[Share, int], Reach] = {}
+        self._rivals: dict[tuple, tuple[tuple[Share, ...], Reach]] = {}
         self._colleagues: dict[tuple, tuple[list[Holder], Reach]] = {}
+        self._lowest: dict[tuple[Share, int], float] = {}
+        self._outside: dict[tuple, tuple[dict[NodeId, int], list[int]]] = {}
         self._useful: dict[tuple, tuple[Claims, set[Holder]]] = {}
 
     def reach(self, job: Job) -> Reach:
         """An upper bound on the held GPUs that the job could get, to skip searches that cannot succeed."""
         _, colleagues = self._likely_in_project(job)
-        now = self._for_anyone + colleagues.now
-        later = self._for_anyone + colleagues.later
-        for share in self._state.shares[job.project].lineage:
-            ranking = self._ranking(share, job.gpus)
-            count = ranking.yielding_to(share, job.gpus)
-            now += ranking.now[count]
-            later += ranking.later[count]
-        return Reach(now, later)
+        _, rivals = self._likely_rivals(job)
+        return Reach(
+            self._for_anyone + colleagues.now + rivals.now, self._for_anyone + colleagues.later + rivals.later
+        )
+
+    def has_enough_nodes(self, job: Job, *, only_open: bool) -> bool:
+        """A closer bound: False if the GPUs within reach are too scattered to fit the job."""
+        state = self._state
+        shapes = state.shapes.of(job)
+        if job.gpus == 1 or not shapes:
+            return bool(shapes)
+        least, needed = min([shape.part for shape in shapes]), min([shape.nodes for shape in shapes])
+        rooms, sizes = self._rooms_outside_project(job, only_open)
+        needed -= len(sizes) - bisect_left(sizes, least)
+        if needed > 0:
+            colleagues, _ = self._likely_in_project(job)
+            for node_id, gpus in _gpus_by_node(self._may_go(colleagues, only_open)).items():
+                counted = rooms.get(node_id, 0)
+                needed -= counted < least <= gpus + max(counted, state.nodes[node_id].free)
+        return needed <= 0
 
     def claims(self, job: Job, *, only_open: bool) -> Claims:
         """The job's claims on runs, leaving out nodes where they could not add up to enough."""
@@ -88,7 +112,8 @@ class Index:
         key = job.project, job.gpus, needs_of(job), only_open, state.moves
         if key not in self._useful:
             project = state.shares[job.project]
-            holders = self._on_useful_nodes(job, self._likely(job, only_open))
+            rivals, _ = self._likely_rivals(job)
+            holders = self._on_useful_nodes(job, self._likely((project, *rivals), only_open))
             # Only a colleague's funded run yields to one member's job and not to another's.
             others = [h for h in holders if h.project is not project or h.leaving or not h.run.funded]
             self._useful[key] = claims_on(state, others, job), set(holders)
@@ -96,42 +121,75 @@ class Index:
         colleagues, _ = self._likely_in_project(job)
         return on_others | claims_on(state, filter(useful.__contains__, colleagues), job)
 
-    def _likely(self, job: Job, only_open: bool) -> list[Holder]:
+    def _rooms_outside_project(self, job: Job, only_open: bool) -> tuple[dict[NodeId, int], list[int]]:
+        """The most room on each node without a colleague's funded run, and those amounts in order."""
         state = self._state
-        project = state.shares[job.project]
-        holders = state.leaving + state.spare + state.parked + state.funded[project]
-        for share in project.lineage:
-            ranking = self._ranking(share, job.gpus)
-            for rival in ranking.shares[: ranking.yielding_to(share, job.gpus)]:
-                holders += state.funded[rival]
+        rivals, _ = self._likely_rivals(job)
+        key = rivals, only_open, state.moves
+        if key not in self._outside:
+            rooms = _gpus_by_node(self._likely(rivals, only_open))
+            for node_id in rooms.keys() | state.roomy.keys():
+                rooms[node_id] = rooms.get(node_id, 0) + max(state.nodes[node_id].free, 0)
+            self._outside[key] = rooms, sorted(rooms.values())
+        return self._outside[key]
+
+    def _likely(self, accounts: Iterable[Share], only_open: bool) -> list[Holder]:
+        """The runs that yield to anyone, and the funded runs of these accounts."""
+        state = self._state
+        holders = state.leaving + state.spare + state.parked
+        for account in accounts:
+            holders += state.funded[account]
+        return self._may_go(dict.fromkeys(holders), only_open)
+
+    def _may_go(self, holders: Iterable[Holder], only_open: bool) -> list[Holder]:
+        booked = self._booked
         return [
             holder
-            for holder in dict.fromkeys(holders)
-            if (holder.open or holder.leaving or not only_open)
+            for holder in holders
+            if (not only_open or holder.open or holder.leaving)
             and holder.free_by != NEVER
-            and holder not in self._booked
+            and holder not in booked
         ]
 
     def _on_useful_nodes(self, job: Job, holders: list[Holder]) -> list[Holder]:
         nodes = self._state.nodes
         least = min((shape.part for shape in self._state.shapes.of(job)), default=NEVER)
-        freed: dict[NodeId, int] = {}
-        for holder in holders:
-            for node_id, gpus in holder.run.placement.items():
-                freed[node_id] = freed.get(node_id, 0) + gpus
         useful = {
-            node_id
-            for node_id, gpus in freed.items()
-            if nodes[node_id].free + gpus >= least and suits(nodes[node_id].spec, job)
+            holder
+            for node_id, gpus in _gpus_by_node(holders).items()
+            if (node := nodes[node_id]).free + gpus >= least and suits(node.spec, job)
+            for holder in node.holders
         }
-        return [holder for holder in holders if not useful.isdisjoint(holder.run.placement)]
+        return list(filter(useful.__contains__, holders))
+
+    def _likely_rivals(self, job: Job) -> tuple[tuple[Share, ...], Reach]:
+        state = self._state
+        key = job.project, job.gpus, state.moves
+        if key not in self._rivals:
+            rivals: list[Share] = []
+            reach = Reach(0, 0)
+            for share in state.shares[job.project].lineage:
+                ranking = self._ranking(share, job.gpus)
+                count = ranking.yielding_to(share, job.gpus)
+                rivals += ranking.shares[:count]
+                reach.now += ranking.now[count]
+                reach.later += ranking.later[count]
+            self._rivals[key] = tuple(rivals), reach
+        return self._rivals[key]
 
     def _ranking(self, own: Share, gpus: int) -> Ranking:
         key = own.siblings[0].id, own.is_short(gpus)
         if key not in self._rankings:
             exposed = [other for other in own.siblings if other.held and other.surplus_for(own, gpus) > 0]
-            self._rankings[key] = Ranking(self._state, exposed, self._booked)
+            self._rankings[key] = Ranking(self._state, {other: self._reach_of(other) for other in exposed})
         return self._rankings[key]
+
+    def _reach_of(self, account: Share) -> Reach:
+        holders = self._state.funded[account]
+        key = account, len(holders)
+        if key not in self._reaches:
+            self._reaches[key] = _reach(holders, self._booked)
+        return self._reaches[key]
 
     def _likely_in_project(self, job: Job) -> tuple[list[Holder], Reach]:
         # Jobs come oldest first, so the list cached for the first of a kind includes all that later ones
@@ -142,19 +200,29 @@ class Index:
         if key not in self._colleagues:
             project = state.shares[job.project]
             most = project.use_of(job.user) + member_gap(state.settings, project)
-            overtaken_after = job.queued_at if was_overtaken else NEVER
+            heavier = {user for user, use in project.use_by_member.items() if use > most}
+            priority = job.priority
+            lowest = self._lowest_priority(project)
+            is_possible = lowest < priority or (lowest == priority and (heavier or was_overtaken))
             likely = [
                 holder
-                for holder in state.funded[project]
-                if (other := holder.job).priority <= job.priority
-                and (
-                    other.priority < job.priority
-                    or project.use_by_member.get(other.user, 0) > most
-                    or (other.queued_at > overtaken_after and other.gpus < job.gpus)
+                for holder in (state.funded[project] if is_possible else ())
+                if (
+                    (other := holder.job).user in heavier
+                    or other.priority < priority
+                    or (was_overtaken and other.queued_at > job.queued_at and other.gpus < job.gpus)
                 )
+                and other.priority <= priority
             ]
             self._colleagues[key] = likely, _reach(likely, self._booked)
         return self._colleagues[key]
+
+    def _lowest_priority(self, project: Share) -> float:
+        holders = self._state.funded[project]
+        key = project, len(holders)
+        if key not in self._lowest:
+            self._lowest[key] = min([holder.job.priority for holder in holders], default=inf)
+        return self._lowest[key]
 
 
 class Targets:

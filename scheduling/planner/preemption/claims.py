@@ -49,6 +49,8 @@ class Claim(NamedTuple):
 
 
 Claims = dict[Holder, Claim]
+# A claim's `why`, `rival` and `surplus`. Here a `why` of None means that there is no claim.
+Terms = tuple[Why | None, Share | None, float]
 
 ALREADY_LEAVING = Claim(None, price=0)
 
@@ -104,20 +106,31 @@ def is_overdue(state: PoolState, job: Job) -> bool:
 def claims_on(state: PoolState, holders: Iterable[Holder], job: Job) -> Claims:
     """The job's ordinary claims on these runs: all but the last resort."""
     claims = {}
+    project = state.shares[job.project]
+    # Another project's runs all yield on the same terms, unless a run's own state or past says otherwise.
+    by_project: dict[Share, Terms] = {}
     for holder in holders:
         if holder.leaving:
             claims[holder] = ALREADY_LEAVING
-        elif (why := why_yields(state, holder, job)) and why is not Why.NO_OTHER_ROOM:
-            claims[holder] = _claim(state, holder, job, why)
+            continue
+        run = holder.run
+        if holder.project is project or run.parked or run.displaced or not run.funded:
+            why, rival, surplus = _terms(state, holder, job)
+        else:
+            if holder.project not in by_project:
+                by_project[holder.project] = _terms(state, holder, job)
+            why, rival, surplus = by_project[holder.project]
+        if why:
+            claims[holder] = Claim(why, price(state, holder, why), rival, surplus)
     return claims
 
 
-def _claim(state: PoolState, holder: Holder, job: Job, why: Why) -> Claim:
-    cost = price(state, holder, why)
-    if why in (Why.SHARE, Why.STANDING):
+def _terms(state: PoolState, holder: Holder, job: Job) -> Terms:
+    why = why_yields(state, holder, job)
+    if why is Why.SHARE or why is Why.STANDING:
         own, other = rivals(state.shares[job.project], holder.project)
-        return Claim(why, cost, other, other.surplus_for(own, job.gpus))
-    return Claim(why, cost)
+        return why, other, other.surplus_for(own, job.gpus)
+    return None if why is Why.NO_OTHER_ROOM else why, None, inf
 
 
 def price(state: PoolState, holder: Holder, why: Why) -> float:

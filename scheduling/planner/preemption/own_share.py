@@ -26,8 +26,13 @@ def overdue_jobs(state: PoolState, waiting: Sequence[Job]) -> Iterator[Job]:
 
     Otherwise the standing of the project's parents could keep them last for ever.
     """
-    projects = {job.project for job in waiting if is_overdue(state, job) and _is_owed(state, job)}
-    for job in QueueOrder(state, [job for job in waiting if job.project in projects] if projects else ()):
+    within = {share.id for share in state.shares.values() if share.is_within(asking=1)}
+    projects = {
+        job.project
+        for job in waiting
+        if job.project in within and is_overdue(state, job) and _is_owed(state, job)
+    }
+    for job in QueueOrder(state, [job for job in waiting if job.project in projects]) if projects else ():
         if _is_owed(state, job):
             yield job
 

@@ -33,8 +33,8 @@ class Patience:
         if needs not in self._young_gpus:
             self._young_gpus[needs] = sum(
                 holder.run.placement[node.id]
-                for holder in self._state.holders.values()
-                if now - holder.run.started_at < YOUNG_S and holder.run.slice_ends_at > now
+                for holder in self._state.in_slice
+                if now - holder.run.started_at < YOUNG_S
                 for node in self._state.nodes_of(holder.run.placement)
                 if suits(node.spec, job)
             )

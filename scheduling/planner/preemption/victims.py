@@ -112,7 +112,11 @@ class _Search:
     def _clear(self, nodes: Iterable[NodeState], gpus: int, count: int, still_needed: int) -> bool:
         """Makes room for `gpus` on each of `count` of the nodes."""
         left = {node.id: node for node in nodes}
-        heap = [(self._quote(node, gpus, still_needed)[0], node.id) for node in left.values()]
+        if self._shape.nodes == 1:
+            # Each node is quoted when it comes to the top, so a floor finds the same one with fewer quotes.
+            heap = [(self._least_price(node, gpus), node.id) for node in left.values()]
+        else:
+            heap = [(self._quote(node, gpus, still_needed)[0], node.id) for node in left.values()]
         heapify(heap)
         while count and heap:
             quoted, node_id = heappop(heap)
@@ -133,6 +137,13 @@ class _Search:
                 for other in filter(None, map(left.get, victim.run.placement)):
                     heappush(heap, (self._quote(other, gpus, still_needed)[0], other.id))
         return count == 0
+
+    def _least_price(self, node: NodeState, gpus: int) -> float:
+        """A floor under a one-node job's quote: unless enough GPUs are free, some run must go."""
+        if node.free >= gpus:
+            return 0.0
+        claims = self._claims
+        return min([claims[holder].price for holder in node.holders if holder in claims], default=0.0)
 
     def _quote(self, node: NodeState, gpus: int, still_needed: int) -> tuple[float, list[Holder]]:
         """The price of making room on a node, and the extra victims. A gang's price is split by node."""
