@@ -1,7 +1,7 @@
 """The waiting jobs, sorted into kinds so that a long queue does not make every pass slow."""
 
 from bisect import insort
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 
 from scheduling.planner.placement.shapes import needs_of
 from scheduling.planner.snapshot import Job, JobId
@@ -24,10 +24,9 @@ class Backlog:
         if not self._kinds[kind]:
             del self._kinds[kind]
 
-    def front(self, depth: int) -> Iterator[Job]:
+    def front(self, depth: int) -> list[Job]:
         """The oldest `depth` jobs of each kind."""
-        for jobs in self._kinds.values():
-            yield from jobs[:depth]
+        return [job for jobs in self._kinds.values() for job in jobs[:depth]]
 
     def hides_a_turn(self, depth: int, served: Collection[Job]) -> bool:
         """Whether a job behind the front might have been served too."""

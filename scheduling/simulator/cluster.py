@@ -46,7 +46,7 @@ class Cluster:
         reserved = [self.waiting[r.job] for r in self._reservations if r.job in self.waiting]
         depth = 2
         while True:
-            front = {job.id: job for job in (*self._backlog.front(depth), *reserved)}
+            front = {job.id: job for job in self._backlog.front(depth) + reserved}
             decisions = policy(self._snapshot(list(front.values())))
             served = [front[start.job] for start in decisions.starts]
             served += [front[r.job] for r in decisions.reservations if r.job in front]

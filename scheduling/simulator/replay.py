@@ -3,10 +3,12 @@
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from heapq import heappop, heappush
 from typing import Literal
 
 from scheduling.planner import plan
+from scheduling.planner.holdings import Holdings
 from scheduling.planner.snapshot import Account, AccountId, Job, JobId, Node, Run, Settings, Snapshot
 
 from . import baselines
@@ -31,7 +33,10 @@ def replay(
     """Every run up to `workload.until_s`, in the order of their ends."""
     if policy not in POLICIES:
         raise ValueError(f"There is no policy {policy!r}. Choose from {', '.join(POLICIES)}.")
-    return _Replay(workload, POLICIES[policy], settings).run(on_progress)
+    decide = POLICIES[policy]
+    if decide is plan:
+        decide = partial(plan, explain=False, holdings=Holdings())
+    return _Replay(workload, decide, settings).run(on_progress)
 
 
 class _Replay:

@@ -122,7 +122,7 @@ def test_a_draft_gets_the_same_answer_alone_and_is_not_looked_past():
 def test_a_long_queue_gets_a_bounded_number_of_passes(monkeypatch):
     passes = []
     monkeypatch.setattr(forecast_module, "MOST_ENTRIES", 10_000)
-    monkeypatch.setattr(forecast_module, "plan", lambda snapshot: passes.append(snapshot) or plan(snapshot))
+    monkeypatch.setattr(forecast_module, "plan", lambda each, **kw: passes.append(each) or plan(each, **kw))
     outlook = forecast(pool(waiting=[job(job_id) for job_id in range(500)]))
     assert 1 < len(passes) <= 2 * 10_000 // 500
     assert 1 < len(outlook.starts) < 500

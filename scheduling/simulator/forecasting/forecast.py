@@ -10,6 +10,7 @@ from math import ceil
 
 from scheduling.planner import plan
 from scheduling.planner.decisions import Decisions, Why
+from scheduling.planner.holdings import Holdings
 from scheduling.planner.nodes import NEVER
 from scheduling.planner.snapshot import DAY, AccountId, Job, JobId, Run, Snapshot
 from scheduling.simulator.cluster import Cluster, covered_until
@@ -106,16 +107,19 @@ class _Future:
 
     def _waits_in_vain(self, job_id: JobId, decisions: Decisions) -> bool:
         why = decisions.waits[job_id].why if job_id in decisions.waits else None
-        is_settled = self._cluster.now >= self._nodes_change_until and not self._ends
-        return why is Why.PAUSED or (why is Why.NO_NODES and is_settled)
+        return why is Why.PAUSED or (why is Why.NO_NODES and self._is_settled())
+
+    def _is_settled(self) -> bool:
+        return self._cluster.now >= self._nodes_change_until and not self._ends
 
     def _passes(self) -> Iterator[tuple[int, Decisions]]:
         """The time and the decisions of each pass, until the look-ahead or the passes run out."""
         first, cluster = self._first, self._cluster
-        horizon = first.now + LOOK_AHEAD_S
+        horizon, holdings = first.now + LOOK_AHEAD_S, Holdings()
         for passes_left in reversed(range(_affordable_passes(first))):
             snapshot = cluster.snapshot()
-            decisions = plan(snapshot)
+            # Only `_waits_in_vain` reads the reasons.
+            decisions = plan(snapshot, explain=first.paused or self._is_settled(), holdings=holdings)
             self._carry_out(decisions)
             self.looked_until = cluster.now
             yield cluster.now, decisions
