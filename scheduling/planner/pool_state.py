@@ -83,7 +83,8 @@ class PoolState:
 
     def is_capped(self, job: Job) -> bool:
         """Whether its project has too many GPUs under long protection for it to start."""
-        return not self.cap.allows(job.gpus, job.slice_s, self.shares[job.project])
+        is_long = job.slice_s > self.settings.max_slice_s
+        return is_long and not self.cap.allows(job.gpus, job.slice_s, self.shares[job.project])
 
     # Moves
 

@@ -28,7 +28,8 @@ class QueueOrder:
         self._heaps: dict[Share, list[tuple]] = {}
 
         lanes: dict[tuple[AccountId, UserId, int], Lane] = {}
-        for job in sorted(jobs, key=attrgetter("queued_at", "id")):
+        # Two sorts on plain numbers are quicker than one on pairs.
+        for job in sorted(sorted(jobs, key=attrgetter("id")), key=attrgetter("queued_at")):
             key = job.project, job.user, job.priority
             if key in lanes:
                 lanes[key].append(job)

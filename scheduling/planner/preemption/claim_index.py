@@ -26,6 +26,9 @@ class Reach:
     later: int
 
 
+NOBODY: tuple[list[Holder], Reach] = [], Reach(0, 0)
+
+
 def _reach(holders: Iterable[Holder], booked: Container[Holder]) -> Reach:
     now = later = 0
     for holder in holders:
@@ -199,23 +202,28 @@ class Index:
         key = job.project, job.user, job.priority, job.gpus if was_overtaken else 0
         if key not in self._colleagues:
             project = state.shares[job.project]
-            most = project.use_of(job.user) + member_gap(state.settings, project)
-            heavier = {user for user, use in project.use_by_member.items() if use > most}
-            priority = job.priority
-            lowest = self._lowest_priority(project)
-            is_possible = lowest < priority or (lowest == priority and (heavier or was_overtaken))
-            likely = [
-                holder
-                for holder in (state.funded[project] if is_possible else ())
-                if (
-                    (other := holder.job).user in heavier
-                    or other.priority < priority
-                    or (was_overtaken and other.queued_at > job.queued_at and other.gpus < job.gpus)
-                )
-                and other.priority <= priority
-            ]
-            self._colleagues[key] = likely, _reach(likely, self._booked)
+            self._colleagues[key] = self._find_in_project(job, project, was_overtaken)
         return self._colleagues[key]
+
+    def _find_in_project(self, job: Job, project: Share, was_overtaken: bool) -> tuple[list[Holder], Reach]:
+        priority, lowest = job.priority, self._lowest_priority(project)
+        if priority < lowest:
+            return NOBODY
+        most = project.use_of(job.user) + member_gap(self._state.settings, project)
+        heavier = {user for user, use in project.use_by_member.items() if use > most}
+        if priority == lowest and not heavier and not was_overtaken:
+            return NOBODY
+        likely = [
+            holder
+            for holder in self._state.funded[project]
+            if (
+                (other := holder.job).user in heavier
+                or other.priority < priority
+                or (was_overtaken and other.queued_at > job.queued_at and other.gpus < job.gpus)
+            )
+            and other.priority <= priority
+        ]
+        return likely, _reach(likely, self._booked)
 
     def _lowest_priority(self, project: Share) -> float:
         holders = self._state.funded[project]

@@ -101,6 +101,8 @@ def ready_at(state: PoolState, room: Room) -> int:
 
 def restore(state: PoolState, reservations: Sequence[Reservation], waiting: Iterable[Job]) -> None:
     """Puts the stored reservations into the pool's state, except those that something has voided."""
+    if not reservations:
+        return
     # A run that is being moved has its reservation before it has left.
     jobs = {job.id: job for job in (*waiting, *(holder.job for holder in state.leaving))}
     # Latest first: if a job has lengthened its slice into a later promise, its own is the one to go.
