@@ -7,7 +7,7 @@ from datetime import datetime
 from django.db.models import Q
 
 from budgets.models import Account, Allocation, FundedInterval, Pool
-from gpuportal.core.clock import to_seconds
+from gpuportal.core.clock import seconds_between, to_seconds
 
 from .metering import Fund, FundedRun, free_balance, meter, moments_of_change, paying_order
 
@@ -19,7 +19,6 @@ class ProjectFunds:
     at: int
     funds: list[Fund] = field(default_factory=list)
     holders: list[FundedRun] = field(default_factory=list)
-    intervals: dict[int, FundedInterval] = field(default_factory=dict)  # by run
 
     @property
     def free_balance(self) -> int:
@@ -49,8 +48,10 @@ def load_funds(pool: Pool, at: datetime, *, project: Account | None = None) -> d
     allocations = Allocation.objects.filter(pool=pool, account__is_project=True)
     if project:
         allocations = allocations.filter(account=project)
-    intervals = list(FundedInterval.objects.filter(ends_at=None, allocation__in=allocations))
-    paying = {interval.allocation_id for interval in intervals}
+    intervals = FundedInterval.objects.filter(ends_at=None, allocation__in=allocations).values_list(
+        "allocation", "run_id", "gpus", "starts_at", "slice_ends_at", "grace_s"
+    )
+    paying = {allocation_id for allocation_id, *_ in intervals}
 
     funds_by_project: dict[int, ProjectFunds] = defaultdict(lambda: ProjectFunds(to_seconds(at)))
     funds: dict[int, tuple[ProjectFunds, Fund]] = {}
@@ -65,12 +66,8 @@ def load_funds(pool: Pool, at: datetime, *, project: Account | None = None) -> d
         funds_by_project[allocation.account_id].funds.append(fund)
         funds[allocation.pk] = funds_by_project[allocation.account_id], fund
 
-    for interval in intervals:
-        project_funds, fund = funds[interval.allocation_id]
-        fund.left -= interval.cost_until(at)
-        slice_ends_at = to_seconds(interval.slice_ends_at)
-        project_funds.holders.append(
-            FundedRun(interval.run_id, interval.gpus, fund, slice_ends_at, interval.grace_s)
-        )
-        project_funds.intervals[interval.run_id] = interval
+    for allocation_id, run_id, gpus, starts_at, slice_ends_at, grace_s in intervals:
+        project_funds, fund = funds[allocation_id]
+        fund.left -= gpus * max(0, seconds_between(starts_at, at))
+        project_funds.holders.append(FundedRun(run_id, gpus, fund, to_seconds(slice_ends_at), grace_s))
     return funds_by_project

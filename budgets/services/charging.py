@@ -171,11 +171,12 @@ def _settle_project(project_funds: ProjectFunds, until: datetime, ended: Mapping
             holder.ended_at = to_seconds(min(ended[holder.run_id], until))
     unspent = [fund for fund in project_funds.funds if fund.spent_at is None]
 
+    running = FundedInterval.objects.filter(ends_at=None)
     for switch in meter(project_funds.funds, project_funds.holders, project_funds.at, to_seconds(until)):
-        _switch_payer(project_funds.intervals[switch.run_id], switch)
-    for run_id, interval in project_funds.intervals.items():
-        if run_id in ended and interval.ends_at is None:
-            _close(interval, min(ended[run_id], until))
+        _switch_payer(running.get(run_id=switch.run_id), switch)
+    if run_ids := [holder.run_id for holder in project_funds.holders if holder.run_id in ended]:
+        for interval in running.filter(run_id__in=run_ids).order_by("run_id"):
+            _close(interval, min(ended[interval.run_id], until))
     for fund in unspent:
         if fund.spent_at is not None:
             Allocation.objects.filter(pk=fund.allocation_id).update(spent_at=from_seconds(fund.spent_at))

@@ -15,6 +15,7 @@ from scheduling.backends.protocol import BackendError, GpuReport, NodeReport, Ob
 from scheduling.connections import backend_of
 from scheduling.models import Cluster, Gpu, Node, Run
 from scheduling.monitoring import troubles
+from scheduling.selectors.run_rows import live_run_rows
 from scheduling.services.repairs.faults import LOST, report_fault
 
 from .error_isolation import isolating_errors
@@ -40,8 +41,7 @@ class ClusterReport:
 
 def observe(pool_id: int) -> list[ClusterReport]:
     refs: dict[int, list[RunRef]] = defaultdict(list)
-    runs = Run.objects.live().filter(cluster__pool=pool_id).select_related("job")
-    for run in runs.only("cluster", *Run.REF_FIELDS).order_by("id"):
+    for run in live_run_rows(pool_id, ["cluster_id", *Run.REF_FIELDS], of_job=["submission_id"]):
         refs[run.cluster_id].append(run.ref)
     clusters = list(Cluster.objects.filter(pool=pool_id).order_by("id"))
     # Ask in parallel, so that the timeouts of silent clusters cannot add up to more than the lease.

@@ -13,13 +13,14 @@ from budgets.models import Pool
 from gpuportal.core.clock import from_seconds, to_seconds
 from scheduling.backends.local.supervisor.processes import boot_id
 from scheduling.jobs.ending.lost_work import warning_due_at
-from scheduling.models import Dispatcher, Job, Maintenance, Plan, Run
+from scheduling.models import Dispatcher, Job, Maintenance, Plan
 from scheduling.planner.decisions import Decisions
-from scheduling.selectors.snapshots import AVOIDANCE, UNPLANNED_FIELDS
+from scheduling.selectors.run_rows import live_run_rows
+from scheduling.selectors.snapshots import AVOIDANCE
 
 from .clock_steps import SMALLEST_STEP_S, ClockReading
 from .observing import ClusterReport, note_answers
-from .settling.runs import start_overdue_at, time_limit_at
+from .settling.runs import LOOKED_AT, LOOKED_AT_OF_JOB, start_overdue_at, time_limit_at
 
 # A full cycle runs at the start of each minute. It catches the drift of standings, and every midnight, at
 # which allocations and weights begin and end.
@@ -81,8 +82,7 @@ def _due_times(pool: Pool, decisions: Decisions, now: datetime) -> Iterator[date
     for not_before, requeued_at in requeued.values_list("not_before", "requeued_at"):
         yield from (not_before, requeued_at and requeued_at + AVOIDANCE)
 
-    runs = Run.objects.live().filter(cluster__pool=pool).select_related("job")
-    for run in runs.defer(*(f"job__{field}" for field in UNPLANNED_FIELDS)):
+    for run in live_run_rows(pool.pk, LOOKED_AT, of_job=LOOKED_AT_OF_JOB):
         yield from (run.slice_ends_at, run.kill_at, warning_due_at(run), time_limit_at(run))
         if not run.launched:
             yield start_overdue_at(run, pool.settings)

@@ -119,16 +119,8 @@ class Run(models.Model):
 
     objects = RunQuerySet.as_manager()
 
-    # All that `ref` reads.
-    REF_FIELDS = (
-        "key",
-        "unix_account",
-        "placement",
-        "started_at",
-        "engine_run",
-        "log_path",
-        "job__submission_id",
-    )
+    # All that `ref` reads, besides its job's `submission_id`.
+    REF_FIELDS = ("key", "unix_account", "placement", "started_at", "engine_run", "log_path")
 
     class Meta:
         constraints = [

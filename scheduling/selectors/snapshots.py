@@ -30,6 +30,8 @@ from scheduling.models import (
 from scheduling.planner import needs_per_gpu
 from scheduling.planner import snapshot as planner
 
+from .run_rows import live_run_rows
+
 # These can be large, and the planner has no use for them.
 UNPLANNED_FIELDS = (
     *("command", "working_directory", "note", "engine_error", "terms_note"),
@@ -180,8 +182,7 @@ def planned_job(
 def take_snapshot(pool: Pool, now: datetime, *, newest_job: int | None = None) -> planner.Snapshot:
     hardware = Hardware(pool)
     settings = hardware.settings = PoolSettings.objects.get(pool=pool).for_planner()
-    runs = Run.objects.live().filter(cluster__pool=pool).select_related("job")
-    runs = runs.only(*PLANNED_RUN_FIELDS, *(f"job__{field}" for field in PLANNED_FIELDS))
+    runs = live_run_rows(pool.pk, PLANNED_RUN_FIELDS, of_job=("pk", *PLANNED_FIELDS))
     waiting = Job.objects.filter(Job.could_start(now), pool=pool)
     if newest_job is not None:
         waiting = waiting.filter(pk__lte=newest_job)
@@ -193,7 +194,7 @@ def take_snapshot(pool: Pool, now: datetime, *, newest_job: int | None = None) -
         settings=settings,
         accounts=_accounts(pool, now, settings.standing_window_s, hardware.in_service),
         nodes=hardware.nodes,
-        runs=[_run(run, hardware.running_job(run), to_seconds(now)) for run in runs.order_by("id")],
+        runs=[_run(run, hardware.running_job(run), to_seconds(now)) for run in runs],
         waiting=[hardware.job(job) for job in waiting_rows],
         reservations=[planned_reservation(reservation) for reservation in reservations],
         replacements=[

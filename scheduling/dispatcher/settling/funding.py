@@ -1,11 +1,12 @@
 """Runs turn spare when their budget ends, and funded again when there is a new one."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from datetime import datetime
 
+from django.db.models import Exists, OuterRef, Q
+
 from budgets.accounting.funds import ProjectFunds, load_funds
-from budgets.models import Pool
+from budgets.models import FundedInterval, Pool
 from budgets.services import charging
 from gpuportal.core.models import Notification
 from gpuportal.core.services.notifications import notify
@@ -16,25 +17,29 @@ from scheduling.jobs.protection import protection_of
 from scheduling.models import Job, JobEvent, Run
 from scheduling.planner.ordering.balance import funded_again, set_aside
 from scheduling.planner.snapshot import Settings
+from scheduling.selectors.snapshots import UNPLANNED_FIELDS
 
 
-def update_funding(pool: Pool, runs: Sequence[Run], settings: Settings, now: datetime) -> None:
+def update_funding(pool: Pool, settings: Settings, now: datetime) -> None:
     """Mark runs as spare if metering has stopped charging them, and as funded if hours are back."""
-    funds_by_project = load_funds(pool, now)
+    is_charged = Exists(FundedInterval.objects.filter(run_id=OuterRef("pk"), ends_at=None))
+    unpaid = Q(~is_charged, funded=True) | Q(funded=False, job__funded=True, kill_at=None)
+    runs = Run.objects.live().filter(unpaid, cluster__pool=pool).select_related("job").order_by("id")
     costs_by_project: dict[int, dict[Run, int]] = defaultdict(dict)
-    for run in runs:
-        job, project_funds = run.job, funds_by_project[run.job.project_id]
-        if run.funded and run.pk not in project_funds.intervals:
+    for run in runs.defer(*(f"job__{field}" for field in UNPLANNED_FIELDS)):
+        job = run.job
+        if run.funded:
             with isolating_errors(run, "stop funding"):
                 _set_funded(run, False, f"{job.project} has no free hours left, so it runs as spare.")
                 if run.slice_ends_at > now:
                     protect_until(run, now, why="Its budget has run out.")
                 text = f"{job.project} has no free hours left in {pool}, so {job} now runs as spare."
                 tell_unfunded(job, text)
-        elif job.funded and not run.funded and not run.kill_at:
+        else:
             covered_s = protection_of(job, settings).covered_s
             costs_by_project[job.project_id][run] = set_aside(job.gpus, covered_s, job.grace_s)
 
+    funds_by_project = load_funds(pool, now) if costs_by_project else {}
     for project_id, costs in costs_by_project.items():
         project_funds = funds_by_project[project_id]
         for run in funded_again(costs, project_funds.free_balance):

@@ -7,13 +7,14 @@ from functools import partial
 from budgets.models import Pool, Revision
 from budgets.services import charging
 from gpuportal.core.lib.durations import format_duration
-from scheduling.backends.protocol import RunReport, RunState
+from scheduling.backends.protocol import Observation, RunReport, RunState
 from scheduling.dispatcher.error_isolation import end_plainly, isolating_errors
 from scheduling.dispatcher.observing import ClusterReport
 from scheduling.jobs.ending import lost_work
 from scheduling.jobs.ending.endings import avoid_nodes, end_run
 from scheduling.jobs.lifecycle import give_notice
 from scheduling.models import PoolSettings, Run
+from scheduling.selectors.run_rows import live_run_rows
 from scheduling.selectors.snapshots import UNPLANNED_FIELDS
 
 from .departed_owners import stop_jobs_of_departed_owners
@@ -21,16 +22,19 @@ from .funding import update_funding
 from .gpu_assignment import assign_gpus
 
 ALIVE = (RunState.STARTING, RunState.RUNNING)
+# Enough to tell whether a run has news, and when time alone will give it some.
+LOOKED_AT = (
+    *("pk", "key", "cluster_id", "engine_run", "launched", "started_at", "slice_ends_at"),
+    *("kill_at", "notice_sent", "saved", "saved_at", "warned_unsaved"),
+)
+LOOKED_AT_OF_JOB = ("time_limit_s", "engine_limit_s", "ran_s", "has_saved", "resumable")
 
 
 def settle_runs(pool: Pool, cluster_reports: Sequence[ClusterReport], now: datetime) -> datetime:
     """Settle runs and charges, and return the moment settled to. The rest of the cycle uses it as now."""
     settings = PoolSettings.objects.get(pool=pool)
-    runs = Run.objects.live().filter(cluster__pool=pool).select_related("job")
-    live = list(runs.defer(*(f"job__{field}" for field in UNPLANNED_FIELDS)).order_by("id"))
-    reports = _reports(live, cluster_reports)
-
     now = max(now, pool.settled_at)
+    live, reports = _runs_with_news(pool, cluster_reports, now)
     newly_begun = [run for run, report in reports.items() if _has_newly_begun(run, report)]
     for run in newly_begun:
         with isolating_errors(run, "note the start of"):
@@ -42,7 +46,6 @@ def settle_runs(pool: Pool, cluster_reports: Sequence[ClusterReport], now: datet
     }
     charging.settle(pool, now, ended=ended_at)
 
-    going_on = [run for run in live if run.pk not in ended_at]
     taking_orders = {
         cluster_report.cluster.pk for cluster_report in cluster_reports if cluster_report.cluster.takes_orders
     }
@@ -58,26 +61,38 @@ def settle_runs(pool: Pool, cluster_reports: Sequence[ClusterReport], now: datet
         if run.pk not in ended_at and reports[run].gpus:
             with isolating_errors(run, "note the GPUs of"):
                 assign_gpus(run, reports[run].gpus, now)
-    update_funding(pool, going_on, settings.for_planner(), now)
+    update_funding(pool, settings.for_planner(), now)
     stop_jobs_of_departed_owners(pool, now)
     return now
 
 
-def _reports(runs: Sequence[Run], cluster_reports: Sequence[ClusterReport]) -> dict[Run, RunReport]:
-    """Return each run's report. A run has none if its cluster did not answer, or has not launched it."""
-    observations = {
-        cluster_report.cluster.pk: cluster_report.observation for cluster_report in cluster_reports
-    }
-    reports = {}
-    for run in runs:
-        observation = observations.get(run.cluster_id)
-        if observation and run.key in observation.runs:
-            reports[run] = observation.runs[run.key]
-        elif observation and run.launched:
-            reports[run] = RunReport(RunState.LOST, error="Its cluster no longer knows of it.")
-        elif observation and run.notice_sent:
-            reports[run] = RunReport(RunState.FAILED_TO_START, error="Stopped before it started.")
-    return reports
+def _runs_with_news(
+    pool: Pool, cluster_reports: Sequence[ClusterReport], now: datetime
+) -> tuple[list[Run], dict[Run, RunReport]]:
+    """Return the few live runs that have begun, ended or need following, and their reports."""
+    observations = {each.cluster.pk: each.observation for each in cluster_reports}
+    news = {}
+    for row in live_run_rows(pool.pk, LOOKED_AT, of_job=LOOKED_AT_OF_JOB):
+        report = _report_of(row, observations.get(row.cluster_id))
+        has_begun_or_ended = report and (report.state not in ALIVE or _has_newly_begun(row, report))
+        if has_begun_or_ended or _needs_following(row, report, now):
+            news[row.pk] = report
+    whole = Run.objects.filter(pk__in=news).select_related("job").order_by("id")
+    runs = list(whole.defer(*(f"job__{field}" for field in UNPLANNED_FIELDS)))
+    return runs, {run: report for run in runs if (report := news[run.pk])}
+
+
+def _report_of(run: Run, observation: Observation | None) -> RunReport | None:
+    """A run has none if its cluster did not answer, or has not launched it."""
+    if observation is None:
+        return None
+    if run.key in observation.runs:
+        return observation.runs[run.key]
+    if run.launched:
+        return RunReport(RunState.LOST, error="Its cluster no longer knows of it.")
+    if run.notice_sent:
+        return RunReport(RunState.FAILED_TO_START, error="Stopped before it started.")
+    return None
 
 
 def _has_newly_begun(run: Run, report: RunReport) -> bool:
