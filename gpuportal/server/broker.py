@@ -8,6 +8,7 @@ import logging
 import os
 import time
 import uuid
+from contextlib import suppress
 from pathlib import Path
 from queue import Empty
 from typing import Any
@@ -82,3 +83,12 @@ class Transport(virtual.Transport):
     def __init__(self, client: Connection, **options: Any) -> None:
         super().__init__(client, **options)
         self.state = self.shared_state
+        self._options: Any = client.transport_options
+
+    def drain_events(self, connection: Any, timeout: float | None = None, **_: Any) -> None:
+        """Sleep while the folder is empty. Kombu's look into each queue costs many times as much."""
+        folder, until = Path(self._options["folder"]), time.monotonic() + (timeout or 0)
+        with suppress(FileNotFoundError):
+            while time.monotonic() < until and not any(folder.iterdir()):
+                time.sleep(self._options.get("polling_interval", 0.1))
+        super().drain_events(connection, timeout and max(0, until - time.monotonic()))

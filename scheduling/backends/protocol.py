@@ -244,6 +244,7 @@ class Backend(Protocol):
         """Report every node, all outside work, and those of the given runs that the backend knows.
 
         `since` is the last observation, so that an engine with a history can tell what ended meanwhile.
+        Only the dispatcher gives it, so a backend may then keep watching between calls.
         With no runs given it changes nothing.
         """
 

@@ -122,6 +122,8 @@ def _stat(pid: int) -> _Stat | None:
 
 def _read(pid: int, name: str) -> str:
     try:
-        return os.fsdecode((PROC / str(pid) / name).read_bytes())
+        # Every cycle reads every process, and a Path would double the cost.
+        with open(f"{PROC}/{pid}/{name}", "rb", buffering=0) as file:  # noqa: PTH123
+            return os.fsdecode(file.read())
     except (FileNotFoundError, ProcessLookupError, PermissionError):
         return ""
