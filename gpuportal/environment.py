@@ -46,8 +46,8 @@ VARIABLES = {
         if_unset="SQLite's folder, or `/var/lib/postgresql` if PostgreSQL is on this machine",
     ),
     "REDIS_URL": Variable(
-        "The broker that wakes the workers, such as `redis://127.0.0.1:6379/0`",
-        if_unset="A queue in the data folder",
+        "The broker that wakes the workers, and the cache, such as `redis://127.0.0.1:6379/0`",
+        if_unset="A queue in the data folder, and a cache in memory",
     ),
     "GPUPORTAL_URL": Variable(
         "Where people and jobs reach the portal, with no path. `https://` means that it is [behind a "

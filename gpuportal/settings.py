@@ -1,6 +1,5 @@
 """Django and Celery settings. What a site may change comes from the variables in environment.py."""
 
-import gc
 import hashlib
 import re
 from pathlib import Path
@@ -17,9 +16,6 @@ from metrics.collector.batch import SAMPLE_EVERY_S
 PACKAGE_DIR = Path(__file__).resolve().parent
 IN_CHECKOUT = (PACKAGE_DIR.parent / "manage.py").exists()
 ASSETS_DIR = PACKAGE_DIR.parent if IN_CHECKOUT else PACKAGE_DIR / "_assets"
-
-# A cycle or a large page makes many short-lived objects. Python's 700 would have it search them too often.
-gc.set_threshold(50_000)
 
 # The portal
 
@@ -118,6 +114,7 @@ MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "gpuportal.core.web.middleware.content_security_policy",
+    "scheduling.live.stamps.answer_unchanged",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "gpuportal.core.web.request_limits.limit_rate",
     "gpuportal.core.web.request_limits.limit_size",
@@ -126,7 +123,6 @@ MIDDLEWARE = [
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
-    "gpuportal.core.web.refresh_pace.pace_refreshes",
     "gpuportal.core.web.middleware.SignInRequiredMiddleware",
     "gpuportal.core.web.repeated_forms.carry_out_once",
     "django.contrib.messages.middleware.MessageMiddleware",
@@ -254,9 +250,20 @@ SPECTACULAR_SETTINGS = {
     },
 }
 
+# The cache. Without Redis, each web process has its own.
+
+REDIS_URL = env.address("REDIS_URL", ("redis", "rediss"), "redis://127.0.0.1:6379/0")
+IN_REDIS = {
+    "BACKEND": "gpuportal.core.cache.RedisCache",
+    "LOCATION": REDIS_URL,
+    "KEY_PREFIX": f"gpuportal:{INSTALL_ID}:cache",
+}
+IN_MEMORY = {"BACKEND": "django.core.cache.backends.locmem.LocMemCache", "OPTIONS": {"MAX_ENTRIES": 100}}
+CACHES = {"default": IN_REDIS if REDIS_URL else IN_MEMORY}
+
 # Celery. The database is the only truth, so a task that the broker loses is made up for by the next beat.
 
-if REDIS_URL := env.address("REDIS_URL", ("redis", "rediss"), "redis://127.0.0.1:6379/0"):
+if REDIS_URL:
     CELERY_BROKER_URL = REDIS_URL
     CELERY_BROKER_TRANSPORT_OPTIONS: dict[str, object] = {
         "global_keyprefix": f"gpuportal:{INSTALL_ID}:",

@@ -48,6 +48,6 @@ def report() -> None:
     try:
         # A long past is summed over several beats, so that mail is not kept waiting.
         for_each(Pool.objects.all(), lambda pool: totals.roll_up(pool, for_s=20))
-        for_each([pool for pool in Pool.objects.all() if pool.is_large], totals.store_day_so_far)
+        for_each(Pool.objects.all(), totals.store_day_so_far)
     finally:
         weekly.send_due()

@@ -2,7 +2,6 @@
 
 from datetime import timedelta
 
-from django.core.cache import cache
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.utils import timezone
@@ -11,30 +10,38 @@ from budgets.accounting.capacity import room_in
 from budgets.models import Allocation, Pool, Request
 from gpuportal.core import clock
 from gpuportal.core.web.pages import PageRequest
+from scheduling.live.drawings import drawn_once
 
 from . import plots, series
 from .models import WhatIf
 from .what_if.replays import effects
 
 RECENT = timedelta(days=14)
-# Every home page asks for the same plot, whose steps are two hours wide.
-LARGE_PLOT_KEPT_S = 300
+# A plot's steps are minutes or hours wide, so its readers share one drawing for this long.
+PLOT_KEPT_S = 30
 
 
 def allocation_plot(request: PageRequest, pk: int) -> HttpResponse:
     allocation = get_object_or_404(Allocation, pk=pk)
-    figure = plots.allocation_plot(allocation, series.allocation_use(allocation), series.heading(allocation))
-    return plots.plot_response(figure)
+
+    def draw() -> HttpResponse:
+        use, heading = series.allocation_use(allocation), series.heading(allocation)
+        return plots.plot_response(plots.allocation_plot(allocation, use, heading))
+
+    # A cut or a loan shows at once.
+    state = repr(
+        (allocation.granted, allocation.ends_at, list(allocation.rates.order_by("id").values_list()))
+    )
+    return drawn_once(request.path, draw, state=state, for_s=PLOT_KEPT_S).response
 
 
 def pool_plot(request: PageRequest, name: str) -> HttpResponse:
     pool = get_object_or_404(Pool, name=name)
-    key = f"pool-plot-{pool.pk}"
-    if (response := cache.get(key)) is None:
-        response = plots.plot_response(plots.pool_plot(pool, series.pool_use(pool, clock.now() - RECENT)))
-        if pool.is_large:
-            cache.set(key, response, LARGE_PLOT_KEPT_S)
-    return response
+
+    def draw() -> HttpResponse:
+        return plots.plot_response(plots.pool_plot(pool, series.pool_use(pool, clock.now() - RECENT)))
+
+    return drawn_once(request.path, draw, for_s=PLOT_KEPT_S).response
 
 
 def room_plot(request: PageRequest, pk: int) -> HttpResponse:

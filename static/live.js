@@ -52,19 +52,17 @@ function follow(log) {
   };
 }
 
-// When many people have pages open, the portal says how long each region should wait.
-const dueAt = new WeakMap();
-const regionOf = (element) => element.closest("[data-log]") ?? element;
-
 document.addEventListener("htmx:beforeRequest", (event) => {
   const isRefresh = event.target.matches("[data-live]") && event.target.childElementCount > 0;
   const isPoll = event.target.matches("[hx-trigger^=every]");
-  const isEarly = isPoll && performance.now() < dueAt.get(regionOf(event.target));
-  if (isEarly || (document.hidden && (isRefresh || isPoll))) event.preventDefault();
+  if (document.hidden && (isRefresh || isPoll)) event.preventDefault();
 });
 
-document.addEventListener("htmx:beforeOnLoad", ({ target, detail }) => {
-  dueAt.set(regionOf(target), performance.now() + 1000 * detail.xhr.getResponseHeader("Refresh-After"));
+// A region's stamp says what it was drawn from. While that still holds, the answer is 204 and nothing is swapped.
+const STAMP = "Live-Stamp";
+
+document.addEventListener("htmx:configRequest", ({ target, detail }) => {
+  if (target.dataset.live) detail.headers[STAMP] = target.dataset.live;
 });
 
 document.addEventListener("htmx:beforeSwap", ({ target, detail }) => {
@@ -73,6 +71,8 @@ document.addEventListener("htmx:beforeSwap", ({ target, detail }) => {
     detail.xhr.afterSwap = follow(log);
   } else if (target.matches("[data-live]")) {
     if (isInUse(target)) detail.shouldSwap = false;
+    const stamp = detail.xhr.getResponseHeader(STAMP);
+    if (stamp && detail.shouldSwap) target.dataset.live = stamp;
     detail.xhr.afterSwap = remember(target);
   }
 });
@@ -95,14 +95,21 @@ function formatDuration(seconds) {
   return parts.slice(0, 2).join(" ").trim() || "0s";
 }
 
-// Countdowns start from the server's figure, so a wrong clock in the browser does no harm.
-const firstSeen = new WeakMap();
+// Countdowns go by the server's clock, so a wrong one in the browser does no harm.
+let serverAheadMs = 1000 * document.body.dataset.now - Date.now();
+
+document.addEventListener("htmx:afterRequest", ({ detail }) => {
+  const aheadMs = Date.parse(detail.xhr.getResponseHeader("Date")) - Date.now();
+  // The header has whole seconds, so following it more closely would make countdowns stutter.
+  if (Math.abs(aheadMs - serverAheadMs) > 2000) serverAheadMs = aheadMs;
+});
+
 setInterval(() => {
-  for (const countdown of document.querySelectorAll("[data-seconds-left]")) {
-    if (!firstSeen.has(countdown)) firstSeen.set(countdown, performance.now());
-    const passed = Math.floor((performance.now() - firstSeen.get(countdown)) / 1000);
-    const text = formatDuration(Math.max(0, countdown.dataset.secondsLeft - passed));
-    if (countdown.textContent !== text) countdown.textContent = text;
+  const now = Math.floor((Date.now() + serverAheadMs) / 1000);
+  for (const timer of document.querySelectorAll("[data-until], [data-since]")) {
+    const { until, since } = timer.dataset;
+    const text = formatDuration(Math.max(0, until ? until - now : now - since));
+    if (timer.textContent !== text) timer.textContent = text;
   }
 }, 200);
 

@@ -4,12 +4,14 @@ from dataclasses import replace
 from datetime import timedelta
 
 import pytest
+from django.core.cache import cache
 from rest_framework.test import APIClient
 
 from budgets import locking
 from budgets.accounting import midnights
 from gpuportal.core.services.tokens import create_token
 from scheduling.backends.registry import KINDS
+from scheduling.live import edition
 from scheduling.monitoring.reconciliation import differences_in
 from scheduling.simulator.forecasting.forecast import forecast
 from tests.fake_cluster import FakeCluster
@@ -50,6 +52,12 @@ def pytest_collection_modifyitems(config, items):
     left_out = [item for item in items if unwanted & {marker.name for marker in item.iter_markers()}]
     config.hook.pytest_deselected(items=left_out)
     items[:] = [item for item in items if item not in left_out]
+
+
+@pytest.fixture(autouse=True)
+def empty_cache():
+    cache.clear()
+    edition._edition_at.cache_clear()
 
 
 @pytest.fixture

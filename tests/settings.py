@@ -19,6 +19,8 @@ SECRET_KEY = "only for tests"
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 # Finds a static file when it is asked for. Otherwise every test client would first index all of them.
 WHITENOISE_AUTOREFRESH = True
+# Each test begins with an empty cache, and emptying Redis would take the other workers' messages too.
+CACHES = {"default": IN_MEMORY}  # noqa: F405
 
 if "sqlite" in DATABASES["default"]["ENGINE"]:  # noqa: F405
     # A file, not memory, so that tests of concurrent changes meet the real locking.

@@ -10,7 +10,6 @@ from gpuportal.core import clock
 from gpuportal.core.models import User
 
 COLOURS = 8
-LARGE_POOL_GPUS = 512
 
 
 class Pool(models.Model):
@@ -33,11 +32,6 @@ class Pool(models.Model):
 
     def get_absolute_url(self) -> str:
         return reverse("rules", query={"pool": self.name})
-
-    @property
-    def is_large(self) -> bool:
-        """Summing its runs takes too long to do for each reader, so such sums may be a few minutes old."""
-        return self.gpus >= LARGE_POOL_GPUS
 
 
 class Account(models.Model):

@@ -22,7 +22,8 @@ def chosen_pool(request: PageRequest) -> Pool | None:
         if not request.htmx and named != _usual(request, pools):
             remember_pool(request, named)
         return named
-    pool = _usual(request, pools)
+    # A refresh names no pool only if its page was opened while there was just one.
+    pool = min(pools, key=lambda each: each.pk, default=None) if request.htmx else _usual(request, pools)
     if pool and len(pools) > 1:
         # The page's links and refreshes then stay with this pool, whatever is chosen in another tab.
         query = request.GET.copy()

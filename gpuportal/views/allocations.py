@@ -19,6 +19,7 @@ from gpuportal.core.errors import require
 from gpuportal.core.web.exports import csv_response
 from gpuportal.core.web.pages import PageRequest, page_of, posted, refusal_on, render_form, render_live
 from metrics.idleness import idleness
+from scheduling.live.regions import live
 from scheduling.models import Run
 from scheduling.selectors.snapshots import Hardware
 
@@ -26,6 +27,7 @@ EXPORTED = ["id", "account", "pool", "state", "first_day", "last_day", "weight"]
 EXPORTED += ["granted_gpu_seconds", "used_gpu_seconds", "left_gpu_seconds"]
 
 
+@live(shared=True)
 def allocation_list(request: PageRequest) -> HttpResponseBase:
     pool = chosen_pool(request)
     if pool is None:
@@ -44,6 +46,7 @@ def allocation_list(request: PageRequest) -> HttpResponseBase:
     return render_live(request, "budgets/allocations.html", context)
 
 
+@live()
 def allocation_page(request: PageRequest, pk: int) -> HttpResponse:
     balance = balance_of(get_object_or_404(Allocation, pk=pk))
     allocation, account = balance.allocation, balance.allocation.account

@@ -18,6 +18,8 @@ from gpuportal.views.gpu_map.drawing import draw_now
 from scheduling.explanations.waiting import waits_of
 from scheduling.gpu_map.conditions import nodes_needing_a_look
 from scheduling.gpu_map.moments import Moment
+from scheduling.live.regions import live
+from scheduling.live.stamps import LONGEST_DRIFT_S
 from scheduling.models import Cluster, Gpu, Job
 from scheduling.monitoring import troubles
 from scheduling.selectors.occupancy import occupancy
@@ -30,6 +32,7 @@ ROWS_SHOWN = 12
 NODES_SHOWN = 5
 
 
+@live(drift_s=LONGEST_DRIFT_S)
 def home(request: PageRequest) -> HttpResponse:
     user = request.user
     if user.is_superuser and next_step() in ("pool", "project") and not request.htmx:

@@ -18,12 +18,16 @@ from scheduling.monitoring import health
 
 
 def navigation(request: HttpRequest) -> dict[str, Any]:
-    frame = {"demo": settings.DEMO, "time_zone": settings.TIME_ZONE, "help_url": help_url(request)}
+    frame = {
+        "demo": settings.DEMO,
+        "time_zone": settings.TIME_ZONE,
+        "help_url": help_url(request),
+        "all_pools": Pool.objects.all(),
+    }
     user = getattr(request, "user", None)
     if not isinstance(user, User):
         return frame
     return frame | {
-        "all_pools": Pool.objects.all(),
         "pauses": Pause.objects.select_related("pool", "paused_by"),
         "inbox_size": cache(lambda: len(permissions.inbox_ids(user))),
         "unread": cache(lambda: user.notifications.filter(read_at=None).count()),

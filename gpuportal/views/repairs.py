@@ -25,6 +25,7 @@ from gpuportal.core.web.pages import (
 )
 from gpuportal.views.gpu_map.drawing import draw_now
 from scheduling.forms.repairs import EmergencyStopForm, MaintenanceForm, ReasonForm, ReplaceNodeForm
+from scheduling.live.regions import live
 from scheduling.models import Job, Maintenance, Node, Pause, Replacement, Run
 from scheduling.selectors.occupancy import nodes_of
 from scheduling.services import reconciliation, runs
@@ -50,6 +51,7 @@ EVENTS = {
 }
 
 
+@live()
 def repairs(request: PageRequest) -> HttpResponse:
     pool = chosen_pool(request)
     if pool is None:

@@ -21,6 +21,7 @@ from gpuportal.core.web.pages import (
 )
 from metrics.models import Exemption, Flag
 from metrics.telemetry.coverage import coverage_of
+from scheduling.live.regions import live
 from scheduling.models import Job
 
 from . import exemptions
@@ -35,6 +36,7 @@ class ExemptionForm(forms.Form):
     reason = forms.CharField(max_length=500, help_text="Everyone can read it.")
 
 
+@live()
 def flag_list(request: PageRequest) -> HttpResponse:
     pool = chosen_pool(request)
     if pool is None:

@@ -80,7 +80,7 @@ def totals_to(
 
 
 def store_day_so_far(pool: Pool) -> None:
-    """For a large pool, so that no reader has to wait for today to be summed."""
+    """So that no reader has to wait for today to be summed."""
     at = clock.now()
     sums = sum_day(pool, timezone.localdate(at))
     stored = {"at": at, "levels": sums.stored(details=False), "details": sums.stored(details=True)}
@@ -90,7 +90,7 @@ def store_day_so_far(pool: Pool) -> None:
 def _unstored_day(pool: Pool, day: date) -> Total:
     now = clock.now()
     recent = DaySoFar.objects.filter(pool=pool, at__range=(now - OLDEST_SO_FAR, now), at__date=day)
-    if pool.is_large and day == timezone.localdate(now) and (row := recent.first()):
+    if day == timezone.localdate(now) and (row := recent.first()):
         return Total((row.levels, row.details))
     sums = sum_day(pool, day)
     return Total((sums.stored(details=False), sums.stored(details=True)))

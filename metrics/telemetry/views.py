@@ -8,6 +8,7 @@ from django.shortcuts import get_object_or_404, redirect
 from gpuportal.core.errors import require
 from gpuportal.core.web.pages import PageRequest, page_of, posted, refusal_on, render_live
 from metrics.models import Feed
+from scheduling.live.regions import live
 from scheduling.models import Cluster
 
 from .coverage import coverage_of
@@ -18,6 +19,7 @@ class ExporterForm(forms.Form):
     exporter_url = Feed._meta.get_field("exporter_url").formfield(label="Address of dcgm-exporter")
 
 
+@live()
 def cluster_telemetry(request: PageRequest, name: str) -> HttpResponse:
     cluster = get_object_or_404(Cluster, name=name)
     require(

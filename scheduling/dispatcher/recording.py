@@ -1,5 +1,6 @@
 """Storing the planner's decisions. Nothing is asked of a backend until this has been committed."""
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime, timedelta
@@ -119,8 +120,11 @@ def _protect_again(job_ids: Sequence[int]) -> None:
 def _store_plan(pool: Pool, decisions: Decisions, now: datetime) -> None:
     # Most waiting jobs share their reason with others, so each reason is stored once.
     index_of = {reason: index for index, reason in enumerate(dict.fromkeys(decisions.waits.values()))}
+    # Without the reasons' figures, which drift from one second to the next.
+    gist = [(job_id, reason.why.value, reason.other_job) for job_id, reason in decisions.waits.items()]
     Plan.objects.filter(pool=pool).update(
         made_at=now,
+        digest=hashlib.sha256(repr(gist).encode()).hexdigest(),
         queue=[[job_id, index_of[reason]] for job_id, reason in decisions.waits.items()],
         reasons=[stored_reason(reason) for reason in index_of],
         figures=[stored_figures(figures) for figures in decisions.figures.values()],

@@ -15,6 +15,7 @@ from gpuportal.core.web.pages import PageRequest, page_of, posted, refusal_on, r
 from scheduling.backends.registry import KINDS
 from scheduling.forms.cluster_options import OptionsForm
 from scheduling.forms.clusters import GoverningForm, NewClusterForm, PeriodForm
+from scheduling.live.regions import live
 from scheduling.models import Cluster
 from scheduling.selectors.outside_use import outside_use
 from scheduling.services import clusters
@@ -22,12 +23,14 @@ from scheduling.services import clusters
 DAYS_OFFERED = (1, 7, 30, 90)
 
 
+@live(shared=True)
 def cluster_list(request: PageRequest) -> HttpResponse:
     rows = Cluster.objects.select_related("pool").order_by("pool__name", "name")
     rows = rows.annotate(node_count=Count("nodes"), gpu_count=Sum("nodes__installed_gpus", default=0))
     return render_live(request, "scheduling/clusters.html", {"clusters": rows})
 
 
+@live()
 def cluster_page(request: PageRequest, name: str) -> HttpResponse:
     cluster = get_object_or_404(Cluster.objects.select_related("pool"), name=name)
     outside = cluster.outside_runs.live()

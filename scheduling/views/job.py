@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from django.db.models import Max, Subquery
 from django.http import Http404, HttpResponse, HttpResponseBase, StreamingHttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.utils.html import escape
@@ -17,7 +18,10 @@ from scheduling.forms.jobs import LogForm
 from scheduling.jobs.replacements import why_not_replaceable
 from scheduling.jobs.running_out import budget_warning
 from scheduling.jobs.timeline import timeline_of
-from scheduling.models import Job, Run
+from scheduling.live.edition import edition
+from scheduling.live.regions import live
+from scheduling.live.stamps import LONGEST_DRIFT_S
+from scheduling.models import Estimate, Job, JobEvent, Run
 from scheduling.permissions import may_control, may_read, who_may_read
 from scheduling.retention.summary import summary_of
 from scheduling.run_logs.reading import read_log, whole_log
@@ -26,8 +30,18 @@ from scheduling.selectors.job_page_fields import other_terms
 from .log_display import as_displayed
 
 TIMELINE_EVENTS = 40
+# What a job's page shows of a run, and its timeline does not.
+CHANGED_WITHOUT_EVENT = ("launched", "started_at", "kill_at", "saved", "saved_at", "parked_since")
 
 
+def _shown_of_job(pk: int) -> object:
+    """In a busy pool the edition changes all the time, and a running job's page seldom does."""
+    last_event = Subquery(JobEvent.objects.filter(job=pk).order_by("-id").values("id")[:1])
+    run = Run.objects.live().filter(job=pk).values_list(last_event, *CHANGED_WITHOUT_EVENT)
+    return list(run) or (edition(), Estimate.objects.aggregate(Max("answered_at")))
+
+
+@live(about=_shown_of_job, drift_s=LONGEST_DRIFT_S)
 def job_page(request: PageRequest, pk: int) -> HttpResponse:
     job = get_object_or_404(
         Job.objects.select_related("owner", "project", "pool__settings", "cluster"), pk=pk

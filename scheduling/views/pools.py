@@ -15,6 +15,7 @@ from scheduling.backends.local import find_gpus
 from scheduling.backends.protocol import BackendError
 from scheduling.connections import is_isolated
 from scheduling.forms.pools import LocalPoolForm, PoolSettingsForm
+from scheduling.live.regions import live
 from scheduling.selectors.occupancy import occupancy
 from scheduling.selectors.snapshots import Hardware
 from scheduling.selectors.standings import standings
@@ -38,6 +39,7 @@ def rules(request: PageRequest) -> HttpResponse:
     return render(request, "scheduling/rules.html", context)
 
 
+@live(shared=True)
 def tree(request: PageRequest) -> HttpResponse:
     pool = chosen_pool(request)
     if pool is None:

@@ -13,6 +13,8 @@ from budgets.views.choosing import chosen_pool
 from gpuportal.core.web.pages import PageRequest, page_of, render_live
 from scheduling.explanations.waiting import in_queue_order, waits_of
 from scheduling.filters import JobFilter
+from scheduling.live.regions import live
+from scheduling.live.stamps import LONGEST_DRIFT_S
 from scheduling.models import Job, Run
 from scheduling.selectors.snapshots import UNPLANNED_FIELDS
 
@@ -41,6 +43,7 @@ def live_runs_of(jobs: QuerySet[Job]) -> QuerySet[Run]:
     return runs.defer(*(f"job__{field}" for field in UNPLANNED_FIELDS)).order_by("-job__gpus", "id")
 
 
+@live(shared=True, drift_s=LONGEST_DRIFT_S)
 def queue(request: PageRequest) -> HttpResponse:
     pool = chosen_pool(request)
     if pool is None:

@@ -1,10 +1,12 @@
 """Tries each row of table.py as everyone, and reads every answer for secrets and for text that came alive."""
 
+import re
 from copy import deepcopy
 
 import pytest
 from django.apps import apps
 from django.contrib import admin
+from django.core.cache import cache
 from django.urls import URLResolver, get_resolver, resolve, reverse
 
 from gpuportal.core.web.middleware import POLICY
@@ -13,7 +15,8 @@ from .markup import Page, formulas_in
 from .table import ADMIN_ACTIONS, ADMINISTRATORS, API, EVERYONE, PAGES, PUBLIC, SECRETS
 from .visitors import browsers, programs, read_only_program, visit
 
-AS_FRAGMENT = {"headers": {"HX-Request": "true"}}
+# With a stamp, so that one visitor is given what the cache kept for another.
+AS_FRAGMENT = {"headers": {"HX-Request": "true", "Live-Stamp": "none"}}
 # Between them they are shown every part of every page, and parsing a page takes longer than making it.
 PROOFREADERS = {"director", "manager", "alice", "anonymous"}
 # They may see the least and the most.
@@ -102,6 +105,25 @@ def test_pages_and_their_fragments(scene, settings):
     assert inspector.leads - LISTED == set(), "Pages lead to these, and the table lacks them."
     # So the scene does put each secret where its readers find it.
     assert inspector.secrets_seen == {secret for secret, who in SECRETS.items() if who}
+
+
+@pytest.mark.exhaustive
+def test_a_shared_region_shows_each_person_just_what_is_drawn_for_them_alone(scene, settings):
+    leave_out_the_frame(settings)
+    clients = browsers(scene)
+    rows = [row for row in PAGES if row.method == "get" and getattr(VIEWS[row.name], "is_shared", False)]
+    assert {"queue", "gpus", "tree"} <= {row.name for row in rows}
+
+    def seen(name, url, headers):
+        answer = visit(clients[name], "get", url, headers=headers)
+        return answer.is_admitted, re.sub(r'<input type="hidden"[^>]*>', "", answer.text)
+
+    for row in rows:
+        url = scene.url(row.name, row.arguments)
+        cache.clear()
+        # Whoever may see the most comes first, and so is the first who could fill the cache.
+        for name in ["director", "alice", *clients]:
+            assert seen(name, url, **AS_FRAGMENT) == seen(name, url, {"HX-Request": "true"}), (url, name)
 
 
 @pytest.mark.exhaustive

@@ -108,17 +108,25 @@ def test_its_jobs_compete_checkpoint_and_resume(page):
     expect(page.locator("[data-log]")).to_contain_text("Resuming from the checkpoint")
 
 
-def test_a_page_that_is_told_to_wait_skips_its_refreshes_until_then(demo, new_page):
-    page, asked_at = sign_in_as(new_page(demo), "Researcher"), []
+def test_a_region_sends_its_last_stamp_and_stays_as_it_is_while_that_holds(demo, new_page):
+    page, sent = sign_in_as(new_page(demo), "Researcher"), []
 
     def answer(route):
-        asked_at.append(time.monotonic())
-        route.fulfill(body=f"<p>Refresh {len(asked_at)}</p>", headers={"Refresh-After": "4.5"})
+        sent.append(route.request.headers["live-stamp"])
+        if len(sent) == 1:
+            since = int(time.time()) - 5
+            route.fulfill(
+                body=f'<p>Drawn <span data-since="{since}"></span></p>', headers={"Live-Stamp": "new"}
+            )
+        else:
+            route.fulfill(status=204)
 
     follow(page, "Jobs")
     page.route(page.url, answer)
-    expect(page.get_by_text("Refresh 2")).to_be_visible()
-    assert asked_at[1] - asked_at[0] > 4.5
+    expect(page.get_by_text(re.compile(r"Drawn 1\ds"))).to_be_visible()
+    assert re.fullmatch(r"\d+\.\w+", sent[0])
+    assert set(sent[1:]) == {"new"}
+    expect(page.locator("#offline")).to_be_hidden()
 
 
 def test_back_and_the_button_again_plans_one_window(page):

@@ -295,4 +295,4 @@ def test_its_queries_do_not_grow_with_the_pool(lab, browse):
         return counts
 
     count_queries(26)
-    assert count_queries(30) == count_queries(60) == [21, 23, 21, 35]
+    assert count_queries(30) == count_queries(60) == [22, 24, 22, 36]

@@ -4,7 +4,6 @@ import random
 from itertools import pairwise
 
 import pytest
-from django.core.cache import cache
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
@@ -96,33 +95,28 @@ def test_the_database_sums_each_step_as_a_timeline_does(lab):
     FundedInterval.objects.all().delete()  # the books are checked after each test, and these had no runs
 
 
-@pytest.mark.parametrize(("gpus", "hours_reported"), [(16, 1 + 1 / 60), (512, 1)])
-def test_a_large_pools_report_has_today_as_the_worker_last_summed_it(lab, gpus, hours_reported):
+def test_a_report_has_today_as_the_worker_last_summed_it(lab):
     def funded():
         return Report(lab.pool, None, period_between()).figures.funded
 
-    lab.configure(gpus=gpus)
     lab.fund(lab.vision, 8)
     lab.start(lab.bob)
     lab.wait("1h")
     tasks.report()
     lab.wait("1m")
-    assert funded() == round(hours_reported * HOUR)
+    assert funded() == HOUR
     lab.wait("4m")  # the worker is down
     assert funded() == HOUR + 300
 
 
-def test_a_large_pools_plot_is_drawn_once_for_all_readers(lab, browse):
-    cache.clear()
-    lab.configure(gpus=512)
+def test_a_pools_plot_is_drawn_once_for_all_readers(lab, browse):
     lab.start(lab.bob)
     lab.sleep("1h")
     first = browse(lab.alice).get("/pools/h100/plot/").content
-    lab.sleep("1m")
+    lab.sleep("20s")
     assert browse(lab.bob).get("/pools/h100/plot/").content == first
-    lab.sleep("5m")
+    lab.sleep("10s")
     assert browse(lab.bob).get("/pools/h100/plot/").content != first
-    cache.clear()
 
 
 def test_a_submission_reads_all_nodes_only_if_the_first_few_will_not_do(lab, cluster):

@@ -46,13 +46,20 @@ def test_without_hours_they_open_where_ones_work_is(lab, first, browse):
 
 def test_a_choice_is_remembered_but_does_not_move_an_open_page_or_the_next_job(lab, first, browse):
     client = browse(lab.alice)
-    refresh = re.search(r'data-live hx-get="(.*?)"', client.get("/jobs/").text)[1]
+    refresh = re.search(r'data-live=\S+ hx-get="(.*?)"', client.get("/jobs/").text)[1]
     client.get("/gpus/?pool=a100")
     client.get(refresh, headers={"HX-Request": "true"})
 
     assert refresh == "/jobs/?pool=h100"
     assert [pool_of(client.get(path)) for path in ("/jobs/", "/reports/")] == ["a100", "a100"]
     assert pool_of(client.get("/jobs/new/")) == "h100"
+
+
+def test_a_page_from_before_the_second_pool_stays_with_the_first(lab, first, browse):
+    client = browse(lab.alice)
+    client.get("/gpus/?pool=a100")
+    refresh = client.get("/jobs/", headers={"HX-Request": "true", "Live-Stamp": "none"})
+    assert "/jobs/new/?pool=h100" in refresh.text
 
 
 @pytest.mark.parametrize("link", ["/reports/hours/plot/?pool=h100", "/jobs/ended/?state=failed&pool=h100"])

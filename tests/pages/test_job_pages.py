@@ -171,18 +171,8 @@ def test_pages_make_the_same_queries_at_ten_times_the_rows(lab, browse):
     few = count_queries()
     add_rows(9)
     assert count_queries() == few
-    assert [count for (user, _), count in few.items() if user == "alice"] == [
-        20,
-        17,
-        10,
-        27,
-        18,
-        9,
-        20,
-        25,
-        19,
-        20,
-    ]
+    of_alice = [count for (user, _), count in few.items() if user == "alice"]
+    assert of_alice == [21, 18, 10, 28, 19, 9, 21, 26, 20, 20]
     assert last_run(blocker).number == 11
 
 

@@ -4,6 +4,7 @@ import csv
 import io
 
 import pytest
+from django.core.cache import cache
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
@@ -236,6 +237,7 @@ def test_each_page_makes_the_same_queries_at_ten_times_the_rows(lab, browse):
         for user in (lab.alice, lab.manager, lab.director):
             client = browse(user)
             for path in paths:
+                cache.clear()
                 with CaptureQueriesContext(connection) as queries:
                     if client.get(path).status_code == 200:
                         counts[user.username, path] = len(queries)
@@ -247,4 +249,4 @@ def test_each_page_makes_the_same_queries_at_ten_times_the_rows(lab, browse):
     add_rows(9)
     assert count_queries() == few
     of_manager = [count for (user, _), count in few.items() if user == "manager"]
-    assert of_manager == [35, 29, 33, 22, 26, 17, 26, 15, 17, 22, 20, 10, 10, 2, 10, 17, 21, 11, 14, 37]
+    assert of_manager == [35, 30, 34, 22, 26, 17, 27, 15, 17, 23, 21, 10, 10, 2, 11, 18, 21, 11, 14, 37]

@@ -60,16 +60,26 @@ def moment(at: datetime | None) -> str:
 @register.filter
 def countdown(until: datetime) -> str:
     """The time left, which static/live.js keeps ticking between refreshes."""
-    left = clock.seconds_between(clock.now(), until)
-    return format_html('<span class="countdown" data-seconds-left="{}">{}</span>', left, duration(left))
+    left = duration(clock.seconds_between(clock.now(), until))
+    return format_html('<span class="countdown" data-until="{}">{}</span>', clock.to_seconds(until), left)
+
+
+@register.filter
+def stopwatch(seconds: int, ended_at: datetime | None = None) -> str:
+    """A duration that static/live.js keeps growing, unless it has ended."""
+    if ended_at:
+        return duration(seconds)
+    since = clock.to_seconds(clock.now()) - seconds
+    return format_html('<span data-since="{}">{}</span>', since, duration(seconds))
 
 
 @register.simple_tag(takes_context=True)
-def live(context: Context, seconds: int) -> str:
+def live(context: Context) -> str:
     """Attributes that make an element refresh itself with the page's partial named `live`."""
     request = context["request"]
     path = f"{escape_uri_path(request.path)}?{request.GET.urlencode()}".removesuffix("?")
-    return format_html('data-live hx-get="{}" hx-trigger="every {}s"', path, seconds)
+    # scheduling/live/regions.py puts the region's stamp in place of "none".
+    return format_html('data-live="none" hx-get="{}" hx-trigger="every 2s"', path)
 
 
 @register.simple_tag(takes_context=True)

@@ -13,6 +13,7 @@ from gpuportal.views.repairs import EVENTS
 from scheduling.gpu_map.conditions import is_unobserved
 from scheduling.gpu_map.moments import Moment
 from scheduling.gpu_map.rows import read_rows
+from scheduling.live.regions import live
 from scheduling.models import Gpu, Maintenance, Node, Run
 from scheduling.selectors.snapshots import UNPLANNED_FIELDS
 
@@ -20,6 +21,7 @@ from .choices import chosen_moment, query_for
 from .drawing import draw_in_full
 
 
+@live(shared=True)
 def node_page(request: PageRequest, pk: int) -> HttpResponse:
     node = get_object_or_404(Node.objects.select_related("cluster__pool"), pk=pk)
     of_itself = Q(subject_type=Node._meta.label_lower, subject_id=node.pk)
@@ -36,6 +38,7 @@ def node_page(request: PageRequest, pk: int) -> HttpResponse:
     return _render(request, "scheduling/node.html", node, context)
 
 
+@live(shared=True)
 def gpu_page(request: PageRequest, pk: int) -> HttpResponse:
     gpu = get_object_or_404(Gpu.objects.select_related("node__cluster__pool"), pk=pk)
     runs = Run.objects.filter(holdings__gpu=gpu).select_related("job__owner", "job__project")

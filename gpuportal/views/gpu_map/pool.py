@@ -21,6 +21,7 @@ from scheduling.gpu_map.holds import outside_runs_at
 from scheduling.gpu_map.moments import Moment
 from scheduling.gpu_map.rows import GpuSlot, NodeRow, read_rows, slots_of
 from scheduling.gpu_map.search import Search
+from scheduling.live.regions import live
 from scheduling.models import Node
 from scheduling.selectors.occupancy import Occupancy, nodes_of, occupancy
 
@@ -34,14 +35,12 @@ from .use import uses_of
 MOST_WIDE_NODES = 25
 MOST_ROOMY_GPUS = 2048
 NODES_PER_PAGE = 256
-# Every refresh reads all of its nodes, so a larger map is refreshed less often.
-GPUS_PER_SECOND_OF_REFRESH = 500
-SHORTEST_REFRESH_S = 2
 # The value of `only` that is no shade.
 TROUBLE = "trouble"
 
 
 @gzip_page
+@live(shared=True)
 def gpu_map(request: PageRequest) -> HttpResponse:
     pool = chosen_pool(request)
     if pool is None:
@@ -67,7 +66,6 @@ def gpu_map(request: PageRequest) -> HttpResponse:
         "at_query": query_for(moment),
         "colour": colour,
         "search": search,
-        "refresh_s": max(SHORTEST_REFRESH_S, len(_gpu_ids(rows)) // GPUS_PER_SECOND_OF_REFRESH),
         "earlier": in_address(moment.at - timedelta(hours=1)),
     }
     if moment.is_now:
