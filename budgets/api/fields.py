@@ -1,5 +1,6 @@
 """How API calls name accounts, pools, people and amounts."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from drf_spectacular.utils import extend_schema_field
@@ -36,8 +37,8 @@ class _NamedField(serializers.SlugRelatedField):
 class PoolField(_NamedField):
     default_error_messages = {"does_not_exist": "There is no pool named {value}."}
 
-    def __init__(self, **options: Any) -> None:
-        super().__init__(slug_field="name", queryset=Pool.objects.all(), **options)
+    def __init__(self, *, related: Sequence[str] = (), **options: Any) -> None:
+        super().__init__(slug_field="name", queryset=Pool.objects.select_related(*related), **options)
 
 
 class PersonField(_NamedField):

@@ -44,7 +44,10 @@ class _FromSpec(Input):
     job_fields: Sequence[job_spec.Field]
 
     def get_fields(self) -> dict[str, serializers.Field]:
-        return super().get_fields() | {field.name: _api_field(field) for field in self.job_fields}
+        # All are optional, and a call names few. Making the rest would cost more than parsing it.
+        sent = getattr(self, "initial_data", None)
+        wanted = [field for field in self.job_fields if not isinstance(sent, dict) or field.name in sent]
+        return super().get_fields() | {field.name: _api_field(field) for field in wanted}
 
 
 class VariationInput(_FromSpec):
@@ -56,7 +59,7 @@ class JobInput(_FromSpec):
 
     job_fields = job_spec.FIELDS
     project = AccountField(required=False, help_text="By default, your default project or your only one.")
-    pool = PoolField()
+    pool = PoolField(related=["settings"])
 
 
 class SweepInput(JobInput):

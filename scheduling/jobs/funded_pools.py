@@ -13,7 +13,9 @@ def free_balance(project: Account, pool: Pool) -> int:
 
 def other_funded_pools(project: Account, *, besides: Pool) -> list[tuple[Pool, int]]:
     """The other governed pools where the project has free GPU-seconds, with the amounts, largest first."""
-    funded_in = project.allocations.active(clock.now()).exclude(pool=besides).values("pool")
+    elsewhere = project.allocations.active(clock.now()).exclude(pool=besides)
+    if not (funded_in := list(elsewhere.values_list("pool", flat=True))):
+        return []
     pools = Pool.objects.filter(pk__in=funded_in, clusters__governed_since__isnull=False).distinct()
     balances = [(pool, free) for pool in pools if (free := free_balance(project, pool))]
     return sorted(balances, key=lambda each: -each[1])

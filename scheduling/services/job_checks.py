@@ -1,9 +1,12 @@
 """What a job must satisfy before it is queued."""
 
+import hashlib
 import re
 from collections.abc import Collection, Mapping
 
-from gpuportal import limits
+from django.core.cache import cache
+
+from gpuportal import job_spec, limits
 from gpuportal.core.errors import Refused, require
 from gpuportal.core.lib.amounts import format_gpus
 from gpuportal.core.lib.durations import format_duration
@@ -15,6 +18,9 @@ from scheduling.planner import largest_job
 from scheduling.selectors.snapshots import Hardware
 
 _VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_SHAPE = ("image", "built_in", *(field.attribute for field in job_spec.FIELDS if field.is_planned))
+# A full cycle, which stores the nodes, comes at least this often.
+FIT_KEPT_S = 60
 
 
 def count_queued(owner: User) -> int:
@@ -146,11 +152,17 @@ def check_times(job: Job, settings: PoolSettings) -> None:
 
 
 def check_fit_in_pool(job: Job) -> None:
-    """Check that the job fits. Try a few nodes first, so that most jobs need not read the whole pool."""
+    """Check that the job fits, unless one of the same shape has since the pool's nodes were last stored."""
+    shape = [job.pool_id, job.pool.settled_at, *(getattr(job, name) for name in _SHAPE)]
+    key = f"fits-{hashlib.sha256(repr(shape).encode()).hexdigest()}"
+    if cache.get(key):
+        return
+    # A few nodes first, so that most jobs need not read the whole pool.
     try:
         check_fit(job, Hardware(job.pool, most_nodes=job.gpus))
     except Refused:
         check_fit(job, Hardware(job.pool))
+    cache.set(key, True, FIT_KEPT_S)
 
 
 def check_fit(job: Job, hardware: Hardware) -> None:

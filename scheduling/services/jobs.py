@@ -73,7 +73,7 @@ def draft_job(*, actor: User, project: Account, pool: Pool, **options: Any) -> J
 def submit_job(*, actor: User, project: Account, pool: Pool, **options: Any) -> Job:
     """Queue a job: see OPTIONS."""
     # Lock the user, not the pool, so that a submission never waits for the dispatcher.
-    User.objects.select_for_update(no_key=True).get(pk=actor.pk)
+    User.objects.select_for_update(no_key=True).values("id").get(pk=actor.pk)
     check_queue_length(actor, adding=1)
 
     pool = copy(pool)  # so that the prefetch below is not cached on the caller's object
