@@ -12,6 +12,7 @@ from functools import partial
 import psutil
 import pytest
 
+from gpuportal.server.health import is_healthy
 from tests.faults.researchers import SLICE_S
 from tests.faults.rigging import LEASE_S, POINTS
 from tests.waiting import is_running, wait_for
@@ -58,6 +59,19 @@ def empty_broker(stage):
         stage.redis.empty()
 
 
+def empty_cache(stage):
+    """An embedded portal's cache is in the web server's memory."""
+    shown = stage.queue_page.newest_job_shown()
+    if stage.is_embedded:
+        web = wait_for(lambda: stage.portal.part("web"))
+        for worker in web.children():
+            worker.kill()
+    else:
+        stage.redis.empty(pattern="*:cache:*")
+    wait_for(lambda: is_healthy(stage.portal.port))
+    stage.wait_for(lambda: stage.queue_page.newest_job_shown() > shown)
+
+
 def take_broker_away(stage):
     if stage.is_embedded:
         queue = stage.disk / "queue"
@@ -66,6 +80,7 @@ def take_broker_away(stage):
     else:
         stage.redis.crash()
         stage.let_pass(SLICE_S)
+        assert stage.queue_page.newest_job_shown()  # pages go on without their cache
         stage.redis.start()
 
 
@@ -123,6 +138,7 @@ def each_kind():
         partial(step_clock, by_s=HOUR),
         partial(step_clock, by_s=-HOUR),
         partial(keep_portal_down, signal_number=signal.SIGKILL),
+        partial(empty_cache),
     ]
 
 
@@ -138,6 +154,7 @@ def at_random(chance, count):
             partial(kill_part, name=chance.choice(["web", "dispatch", "forecast", "beat"])),
             partial(keep_portal_down, signal_number=chance.choice([signal.SIGKILL, signal.SIGTERM])),
             *map(partial, [run_two_dispatchers, empty_broker, take_broker_away, restart_database, fill_disk]),
+            partial(empty_cache),
         ]
         return chance.choice(kinds)
 

@@ -44,9 +44,11 @@ class Redis:
         self._process = subprocess.Popen(["redis-server", *options], stdout=subprocess.DEVNULL)
         wait_for(self._answers)
 
-    def empty(self):
+    def empty(self, pattern="*"):
         with redis.Redis.from_url(self.url) as client:
-            client.flushall()
+            keys = client.keys(pattern)
+            if keys:
+                client.delete(*keys)
 
     def crash(self):
         self._process.kill()

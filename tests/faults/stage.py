@@ -13,6 +13,7 @@ import pytest
 
 from gpuportal.server.health import is_healthy
 from tests.faults import evidence
+from tests.faults.open_page import OpenQueue
 from tests.faults.researchers import SLICE_S, Researchers
 from tests.faults.servers import PostgreSQL, Redis
 from tests.faults.stepped_clock import SteppedClock
@@ -60,6 +61,7 @@ class Stage:
         # So that the clock can be set back, and the grants are still in the past.
         self.clock.step(DAY)
 
+        self.queue_page = OpenQueue(self.portal)
         (folder / "journal").touch()
         self._researchers = Researchers(self.lab, folder, chance)
         self._checked, self._reported = set(), set()
