@@ -3,16 +3,22 @@
     DATABASE_URL=postgres://... REDIS_URL=redis://... python -m benchmarks.load
 
 PostgreSQL 15 or newer and Redis must be on this machine, since their CPU time is counted, and the database
-user a superuser. The databases named gpuportal_load_* are this benchmark's, and each size's is kept
-until `build` makes it anew.
+user a superuser. The databases named gpuportal_lab_* are this benchmark's, and gpuportal_load_* the
+release's. Each size's is kept until `build` makes it anew.
 """
 
 import argparse
 import os
+import subprocess
 import sys
 import tempfile
+from pathlib import Path
 
 import django
+
+from tests.release.sources import RELEASES, unpack
+
+BESIDE = "--beside-release"
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -23,6 +29,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--scales", type=int, nargs="+", default=[1, 10], help="1 and 10 by default")
     parser.add_argument("--only", default="", help="for pages: a pattern that their names must have")
     parser.add_argument("--seconds", type=int, help="for the last three: how long to keep it up")
+    parser.add_argument(BESIDE, action="store_true", help="then run the last release's own copy of this")
     return parser.parse_args()
 
 
@@ -41,6 +48,13 @@ def run(arguments: argparse.Namespace) -> None:
             measurement.measure(size, **length)
 
 
+def run_release() -> None:
+    print(f"\nRelease {RELEASES[-1]}", flush=True)
+    command = [sys.executable, "-m", "benchmarks.load", *(each for each in sys.argv[1:] if each != BESIDE)]
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run(command, cwd=unpack(RELEASES[-1], Path(folder)), check=True)
+
+
 def main() -> None:
     arguments = parse_arguments()
     if not (os.environ.get("DATABASE_URL", "").startswith("postgres") and os.environ.get("REDIS_URL")):
@@ -50,6 +64,8 @@ def main() -> None:
         os.environ.update(DJANGO_SETTINGS_MODULE="benchmarks.load.settings", GPUPORTAL_DATA_DIR=data_dir)
         django.setup()
         run(arguments)
+    if arguments.beside_release:
+        run_release()
 
 
 if __name__ == "__main__":

@@ -23,7 +23,7 @@ ROOT = Path(__file__).resolve().parents[2]
 
 def built(size: Size, *, afresh: bool = False) -> str:
     """The name of its database. A comment on it says that it is complete, and from which migrations."""
-    name = f"gpuportal_load_{size.scale}"
+    name = f"gpuportal_lab_{size.scale}"
     kept = _on_server(
         "SELECT shobj_description(oid, 'pg_database') FROM pg_database WHERE datname = %s", name
     )
@@ -41,7 +41,7 @@ def built(size: Size, *, afresh: bool = False) -> str:
 
 @contextmanager
 def copy_of(size: Size) -> Iterator[str]:
-    original, name = built(size), "gpuportal_load_copy"
+    original, name = built(size), "gpuportal_lab_copy"
     _on_server(f"DROP DATABASE IF EXISTS {name} WITH (FORCE)")
     _on_server(f"CREATE DATABASE {name} TEMPLATE {original} STRATEGY FILE_COPY")
     try:

@@ -20,7 +20,7 @@ from django.urls import reverse
 
 from budgets.models import Allocation
 from gpuportal.core.models import User
-from gpuportal.core.web.refresh_pace import HEADER
+from scheduling.live.stamps import HEADER
 from scheduling.models import Job
 
 from .lab.size import NOW, Size
@@ -41,6 +41,7 @@ class Poller(NamedTuple):
     name: str
     path: str
     period_s: int
+    stamp: str = ""
 
 
 class Pollers(HTMLParser):
@@ -53,20 +54,22 @@ class Pollers(HTMLParser):
 
     def handle_starttag(self, tag: str, attrs: list) -> None:
         attributes = dict(attrs)
+        period = re.search(r"every (\d+)s", attributes.get("hx-trigger", ""))
         if path := attributes.get("data-plot"):
             self.found.append(Poller("plot", path, int(attributes["data-every"])))
         elif attributes.get("hx-swap") == "outerHTML":
-            self.found.append(Poller("log", attributes["hx-get"], 1))
-        elif period := re.search(r"every (\d+)s", attributes.get("hx-trigger", "")):
-            self.found.append(Poller(attributes.get("id", "page"), attributes["hx-get"], int(period[1])))
+            self.found.append(Poller("log", attributes["hx-get"], int(period[1]) if period else 1))
+        elif period:
+            name, stamp = attributes.get("id", "page"), attributes.get("data-live", "")
+            self.found.append(Poller(name, attributes["hx-get"], int(period[1]), stamp))
 
 
 class OpenPages:
     def __init__(self, portal: Portal, count: int) -> None:
         self._portal, self._count, self._closed = portal, count, Event()
         self._threads, self._polling = ThreadPoolExecutor(max_workers=4 * count), []
-        # By kind of page and part: the seconds that each answer took, and those until the next request.
-        self.answers: dict[str, list[tuple[float, float]]] = defaultdict(list)
+        # By kind of page and part: the seconds that each answer took, those until the next, and its status.
+        self.answers: dict[str, list[tuple[float, float, int]]] = defaultdict(list)
 
     def __enter__(self) -> Self:
         pages = []
@@ -91,14 +94,18 @@ class OpenPages:
             headers = headers | {"HX-Request": "true"}
         if poller.name != "log":
             headers = headers | {"Accept-Encoding": "gzip"}
+        if poller.stamp:
+            headers = headers | {HEADER: poller.stamp}
         pause_s = random.uniform(0, poller.period_s)
         while not self._closed.wait(pause_s):
             began = time.monotonic()
             response, body = self._get(poller.path, headers)
             took_s = time.monotonic() - began
             # The timer ticks on, and a tick that comes too early is skipped.
-            ticks = math.ceil((took_s + float(response.getheader(HEADER, 0))) / poller.period_s)
-            self.answers[f"{kind}: {poller.name}"].append((took_s, ticks * poller.period_s))
+            ticks = math.ceil(took_s / poller.period_s)
+            self.answers[f"{kind}: {poller.name}"].append((took_s, ticks * poller.period_s, response.status))
+            if poller.stamp:
+                headers = headers | {HEADER: response.getheader(HEADER, headers[HEADER])}
             pause_s = ticks * poller.period_s - took_s
             if poller.name == "log":
                 if not (successors := Pollers(body.decode()).found):
@@ -109,7 +116,7 @@ class OpenPages:
         with closing(self._portal.connect()) as web:
             web.request("GET", path, headers=headers)
             response = web.getresponse()
-            assert response.status == 200, f"{path}: {response.status}"
+            assert response.status in (200, 204), f"{path}: {response.status}"
             return response, response.read()
 
 
@@ -126,8 +133,10 @@ def measure(size: Size, *, seconds: int = 120) -> None:
     cpu_ms = 1000 * reading.cores["web"] * seconds / total
     print(f"  {total / seconds:.0f} requests a second, each {cpu_ms:.1f} ms of CPU. Medians:")
     for kind, each in answers.items():
-        took_s, period_s = map(statistics.median, zip(*each, strict=True))
-        print(f"  {kind:24}{len(each):6} requests, every {period_s:2.0f} s, in {1000 * took_s:.0f} ms")
+        took, periods, statuses = zip(*each, strict=True)
+        pace = f"every {statistics.median(periods):2.0f} s, in {1000 * statistics.median(took):.0f} ms"
+        print(f"  {kind:24}{len(each):6} requests, {pace} (at most {1000 * max(took):.0f})", end="")
+        print(f", {statuses.count(204) / len(each):.0%} unchanged")
 
 
 def _address(kind: str, person: User) -> str:

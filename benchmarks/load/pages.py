@@ -9,10 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import time_machine
+from django.conf import settings
 from django.core.cache import cache
 from django.db import connections, transaction
 from django.db.backends.postgresql.base import DatabaseWrapper
-from django.test import Client
+from django.test import Client, override_settings
 
 from gpuportal.core.services.machine_tokens import create_machine_token
 from gpuportal.core.services.tokens import create_token
@@ -81,7 +82,9 @@ class Visitor:
 
 
 def measure(sizes: Sequence[Size], *, only: str) -> None:
-    with ExitStack() as stack, time_machine.travel(NOW, tick=False):
+    # Emptying a cache in Redis would take all else that is there.
+    in_memory = override_settings(CACHES={"default": settings.IN_MEMORY})
+    with ExitStack() as stack, in_memory, time_machine.travel(NOW, tick=False):
         visitors = [
             Visitor(stack.enter_context(databases.connected(databases.built(size)))) for size in sizes
         ]

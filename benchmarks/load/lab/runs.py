@@ -86,6 +86,7 @@ def _add_jobs(pool: Pool) -> None:
         Job,
         f"{last_runs} ORDER BY job_id",
         id="job_id",
+        key="'load-' || job_id",
         name="'train-' || pg_temp.dice(job_id, 1, 10000)",
         owner="user_id",
         project="account_id",
