@@ -18,7 +18,7 @@ import django
 
 from tests.release.sources import RELEASES, unpack
 
-BESIDE = "--beside-release"
+BESIDE, WARM = "--beside-release", "--warm"
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -28,6 +28,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--scales", type=int, nargs="+", default=[1, 10], help="1 and 10 by default")
     parser.add_argument("--only", default="", help="for pages: a pattern that their names must have")
+    parser.add_argument(WARM, action="store_true", help="for pages of one size: keep what is in the cache")
     parser.add_argument("--seconds", type=int, help="for the last three: how long to keep it up")
     parser.add_argument(BESIDE, action="store_true", help="then run the last release's own copy of this")
     return parser.parse_args()
@@ -41,7 +42,7 @@ def run(arguments: argparse.Namespace) -> None:
     for size in sizes:
         databases.built(size, afresh=arguments.what == "build")
     if arguments.what in ("pages", "all"):
-        pages.measure(sizes, only=arguments.only)
+        pages.measure(sizes, only=arguments.only, warm=arguments.warm)
     length = {"seconds": arguments.seconds} if arguments.seconds else {}
     for name, measurement in {"live": live, "submissions": submissions, "memory": memory}.items():
         for size in sizes if arguments.what in (name, "all") else []:
@@ -50,7 +51,12 @@ def run(arguments: argparse.Namespace) -> None:
 
 def run_release() -> None:
     print(f"\nRelease {RELEASES[-1]}", flush=True)
-    command = [sys.executable, "-m", "benchmarks.load", *(each for each in sys.argv[1:] if each != BESIDE)]
+    command = [
+        sys.executable,
+        "-m",
+        "benchmarks.load",
+        *(each for each in sys.argv[1:] if each not in (BESIDE, WARM)),
+    ]
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run(command, cwd=unpack(RELEASES[-1], Path(folder)), check=True)
 

@@ -1,4 +1,4 @@
-"""How long each page, live fragment and list takes, with nothing in the cache."""
+"""How long each page, live fragment and list takes, with nothing in the cache unless it is to be warm."""
 
 import re
 import statistics
@@ -38,7 +38,8 @@ class Timing:
 class Visitor:
     """The person with every role, in one lab. Whatever their visits store is rolled back."""
 
-    def __init__(self, connection: DatabaseWrapper) -> None:
+    def __init__(self, connection: DatabaseWrapper, *, keeps_cache: bool = False) -> None:
+        self._keeps_cache = keeps_cache
         self._connection, self._client = (
             connection,
             Client(HTTP_HOST="localhost", HTTP_ACCEPT_ENCODING="gzip"),
@@ -55,7 +56,8 @@ class Visitor:
 
     def get(self, name: str, *, as_refresh: bool = False):
         connections["default"] = self._connection
-        cache.clear()
+        if not self._keeps_cache:
+            cache.clear()
         headers = {"Authorization": f"Bearer {self._machine_token if name == 'metrics' else self._token}"}
         with transaction.atomic():
             return self._client.get(
@@ -81,12 +83,13 @@ class Visitor:
         return time.process_time() + int(self._server.read_text().split()[0]) / 1e9
 
 
-def measure(sizes: Sequence[Size], *, only: str) -> None:
+def measure(sizes: Sequence[Size], *, only: str, warm: bool) -> None:
     # Emptying a cache in Redis would take all else that is there.
     in_memory = override_settings(CACHES={"default": settings.IN_MEMORY})
     with ExitStack() as stack, in_memory, time_machine.travel(NOW, tick=False):
         visitors = [
-            Visitor(stack.enter_context(databases.connected(databases.built(size)))) for size in sizes
+            Visitor(stack.enter_context(databases.connected(databases.built(size))), keeps_cache=warm)
+            for size in sizes
         ]
         headings = "".join(f"{f'{size}: ms':>10}{'CPU ms':>8}{'queries':>8}" for size in sizes)
         print(f"{'':52}{headings}   ratio")

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from django.db.models import Count, Exists, OuterRef
+from django.db.models import Count, Exists, OuterRef, QuerySet
 from django.http import HttpResponse
 from django.shortcuts import redirect
 
 from budgets import permissions
 from budgets.accounting.capacity import overcommitment
-from budgets.models import Allocation, Pool, Request
+from budgets.models import Account, Allocation, Pool, Request
 from budgets.selectors.balances import balances
 from budgets.views.choosing import usual_pool
 from gpuportal.core import clock
@@ -18,6 +18,7 @@ from gpuportal.views.gpu_map.drawing import draw_now
 from scheduling.explanations.waiting import waits_of
 from scheduling.gpu_map.conditions import nodes_needing_a_look
 from scheduling.gpu_map.moments import Moment
+from scheduling.live.drawings import shared_part
 from scheduling.live.regions import live
 from scheduling.live.stamps import LONGEST_DRIFT_S
 from scheduling.models import Cluster, Gpu, Job
@@ -38,8 +39,8 @@ def home(request: PageRequest) -> HttpResponse:
     if user.is_superuser and next_step() in ("pool", "project") and not request.htmx:
         return redirect("setup")
     context = {
-        "manager": _for_manager(user) if permissions.manages_any(user) else None,
-        "on_call": _for_on_call() if user.is_operator else None,
+        "manager": _for_manager(user, request.live_state) if permissions.manages_any(user) else None,
+        "on_call": _for_on_call(request.live_state) if user.is_operator else None,
         "researcher": _for_researcher(user) if permissions.own_projects(user).exists() else None,
         "plotted_pool": usual_pool(request),
     }
@@ -63,21 +64,47 @@ def _for_researcher(user: User) -> dict[str, Any]:
     }
 
 
-def _for_manager(user: User) -> dict[str, Any]:
+def _for_manager(user: User, edition: str) -> dict[str, Any]:
     """What waits for my decision, and how are my accounts using what I gave them?"""
-    managed = permissions.managed_groups(user)
-    granted = Allocation.objects.active(clock.now()).filter(account__parent__in=managed)
+    group_ids = permissions.managed_groups(user).values_list("id", flat=True)
     return {
         "inbox": permissions.inbox_rows(user)[:ROWS_SHOWN],
-        "groups": managed,
-        "balances": balances(granted.order_by("account__path")[:ROWS_SHOWN]),
-        "has_more_balances": granted[ROWS_SHOWN:].exists(),
-        "overcommitments": [overcommitment(pool, Hardware(pool).in_service) for pool in Pool.objects.all()],
+        "grants": shared_part("home/_grants.html", _grants, *group_ids, edition=edition),
+        "overcommitments": shared_part("home/_overcommitments.html", _overcommitments, edition=edition),
     }
 
 
-def _for_on_call() -> dict[str, Any]:
+def _grants(*group_ids: int) -> dict[str, Any]:
+    granted = Allocation.objects.active(clock.now()).filter(account__parent__in=group_ids)
+    return {
+        "groups": Account.objects.filter(pk__in=group_ids).order_by("path"),
+        "balances": balances(granted.order_by("account__path")[:ROWS_SHOWN]),
+        "has_more_balances": granted[ROWS_SHOWN:].exists(),
+        "all_pools": Pool.objects.all(),
+    }
+
+
+def _overcommitments() -> dict[str, Any]:
+    return {
+        "overcommitments": [overcommitment(pool, Hardware(pool).in_service) for pool in Pool.objects.all()]
+    }
+
+
+def _for_on_call(edition: str) -> dict[str, Any]:
     """Is anything wrong?"""
+    return {
+        "troubled_clusters": _troubled_clusters(),
+        # The page has other notices for a cluster that cannot be read, and for the dispatcher.
+        "troubles": troubles.current().exclude(key__startswith="read-").exclude(key="dispatcher"),
+        "hardware": shared_part("home/_hardware.html", _hardware, edition=edition),
+    }
+
+
+def _troubled_clusters() -> QuerySet[Cluster]:
+    return Cluster.objects.exclude(error="", handed_back=False)
+
+
+def _hardware() -> dict[str, Any]:
     troubled = nodes_needing_a_look(Cluster.objects.all(), Moment.of())
     by_pool = dict(troubled.order_by().values_list("cluster__pool__name").annotate(Count("id")))
     # What has broken comes before what somebody chose to take out of service.
@@ -86,9 +113,10 @@ def _for_on_call() -> dict[str, Any]:
     shown = worst_first.select_related("cluster__pool", "drained_by")[:NODES_SHOWN]
     return {
         "pools": [(pool, occupancy(pool)) for pool in Pool.objects.all()],
-        "troubled_clusters": Cluster.objects.exclude(error="", handed_back=False),
-        # The page has other notices for a cluster that cannot be read, and for the dispatcher.
-        "troubles": troubles.current().exclude(key__startswith="read-").exclude(key="dispatcher"),
+        "troubled_clusters": _troubled_clusters(),
+        # Only on-call is given this part.
+        "user": {"is_operator": True},
+        "form_id": "own-form",
         "nodes": draw_now(shown) if by_pool else [],
         "trouble_by_pool": by_pool if sum(by_pool.values()) > NODES_SHOWN else {},
     }

@@ -12,8 +12,12 @@ from weakref import WeakValueDictionary
 from django.contrib.auth.models import AnonymousUser
 from django.core.cache import cache
 from django.http import HttpRequest, HttpResponse
+from django.template.loader import render_to_string
+from django.utils.safestring import mark_safe
 
 from gpuportal.core import clock
+
+from .stamps import DRIFT_S
 
 _COUNTDOWN = re.compile(rb'data-until="(\d+)"')
 # By key. Readers who come during a drawing wait for it, and do not begin another.
@@ -47,6 +51,18 @@ def drawn_once(name: str, draw: Callable[[], HttpResponse], *, state: str = "", 
             kept = {"state": state, "until": drawing.until, "headers": dict(response.headers)}
             cache.set(key, kept | {"text": response.text}, for_s)
         return drawing
+
+
+def shared_part(
+    template: str, context_of: Callable[..., dict[str, Any]], *subjects: int, edition: str
+) -> str:
+    """A part of a personal page that is the same for all who have it. Its template is given no request."""
+
+    def draw() -> HttpResponse:
+        return HttpResponse(render_to_string(template, context_of(*subjects)))
+
+    drawing = drawn_once(repr((template, subjects)), draw, state=edition, for_s=DRIFT_S)
+    return mark_safe(drawing.response.text)
 
 
 def from_nobody(request: Any) -> Any:

@@ -18,7 +18,7 @@ PageView = Callable[..., Any]
 
 
 def live(
-    *, shared: bool = False, drift_s: int = 10, about: Callable[..., object] | None = None
+    *, shared: bool = False, drift_s: int = stamps.DRIFT_S, about: Callable[..., object] | None = None
 ) -> Callable[[PageView], PageView]:
     """Draw the region again only when the edition has changed, or after `drift_s`.
 
@@ -29,9 +29,9 @@ def live(
     def decorate(view: PageView) -> PageView:
         @wraps(view)
         def live_view(request: PageRequest, **arguments: Any) -> Any:
+            request.live_state = state = repr(about(**arguments)) if about else edition()
             if request.method != "GET":
                 return view(request, **arguments)
-            state = repr(about(**arguments)) if about else edition()
             if stamps.still_holds(request, state):
                 return stamps.unchanged()
 

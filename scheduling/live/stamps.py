@@ -12,8 +12,8 @@ from gpuportal.core.web.middleware import View
 from .edition import recent_edition
 
 HEADER = "Live-Stamp"
-# No region goes longer undrawn, since figures such as hours used drift with time alone.
-LONGEST_DRIFT_S = 30
+# How long a drawing lasts, usually and at most, since figures such as hours used drift with time alone.
+DRIFT_S, LONGEST_DRIFT_S = 10, 30
 
 
 def stamp_for(request: HttpRequest, state: str, *, until: int) -> str:

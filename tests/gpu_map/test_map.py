@@ -212,7 +212,7 @@ def test_the_home_page_shows_five_nodes_in_trouble_and_links_to_all_of_them(lab,
         nodes.drain_node(actor=lab.on_call, node=each, reason="Loud fan")
     client = browse(lab.on_call)
     home = client.get("/")
-    assert len(home.context["on_call"]["nodes"]) == 5
+    assert len(home.context["nodes"]) == 5
     assert '?pool=h100&amp;only=trouble">See 6 nodes in h100' in home.text
     assert len(names_on(look(client, only="trouble"))) == 6
 
@@ -225,7 +225,7 @@ def test_drained_nodes_do_not_push_broken_ones_off_the_home_page(lab, browse):
     del lab.cluster.nodes["n7"]
     lab.dispatch()
 
-    shown = browse(lab.on_call).get("/").context["on_call"]["nodes"]
+    shown = browse(lab.on_call).get("/").context["nodes"]
     assert [each.row.node.name for each in shown] == ["n7", "n6", "n1", "n2", "n3"]
 
 
@@ -245,7 +245,7 @@ def test_the_home_page_and_the_map_name_the_same_nodes_in_trouble(lab, browse):
     lab.dispatch()
 
     client = browse(lab.on_call)
-    on_home_page = [each.row.node.name for each in client.get("/").context["on_call"]["nodes"]]
+    on_home_page = [each.row.node.name for each in client.get("/").context["nodes"]]
     assert sorted(on_home_page) == names_on(look(client, only="trouble")) == ["n2", "n3", "n4", "n5"]
 
 

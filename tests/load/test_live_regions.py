@@ -9,8 +9,9 @@ from django.test import Client
 
 from gpuportal.core.cache import RedisCache
 from scheduling.forecasts import estimates
-from scheduling.models import Estimate, Plan, Run
+from scheduling.models import Estimate, Node, Plan, Run
 from scheduling.services import jobs
+from scheduling.services.repairs import nodes
 
 
 class Tab:
@@ -105,6 +106,25 @@ def test_a_shared_region_is_drawn_once_for_each_change(lab):
         answers = [tab.refresh() for tab in tabs]
         assert [bool(answer.templates) for answer in answers] == [True, False, False]
         assert all(name in answer.text for answer in answers)
+
+
+def test_the_home_pages_hardware_is_drawn_once_and_only_on_call_gets_it(lab, browse):
+    node = Node.objects.first()
+    nodes.drain_node(actor=lab.on_call, node=node, reason="A fan has failed.")
+    homes = [browse(person).get("/") for person in (lab.director, lab.on_call, lab.alice)]
+    was_drawn = ["home/_hardware.html" in [each.name for each in home.templates] for home in homes]
+    assert was_drawn == [True, False, False]
+    button = f'form="own-form" formaction="/nodes/{node.pk}/resume/"'
+    assert [button in home.text and 'id="own-form"' in home.text for home in homes] == [True, True, False]
+
+    browse(lab.on_call).post(f"/nodes/{node.pk}/resume/")
+    assert "A fan has failed." not in browse(lab.on_call).get("/").text
+
+
+def test_each_manager_gets_the_grants_of_their_own_groups(lab, browse):
+    lab.fund_halves()
+    of_director, of_manager = (browse(person).get("/").text for person in (lab.director, lab.manager))
+    assert (f">{lab.vision}</a>" in of_director, f">{lab.vision}</a>" in of_manager) == (True, False)
 
 
 def test_an_emptied_cache_is_filled_again(lab):

@@ -151,7 +151,7 @@ def test_the_home_page_links_to_the_allocations_that_it_leaves_out(lab, browse):
 
     lab.fund(lab.vision, 1)
     home = director.get("/")
-    assert len(home.context["manager"]["balances"]) == 12
+    assert len(home.context["balances"]) == 12
     assert '<a href="/allocations/">See all allocations</a>' in home.text
 
 

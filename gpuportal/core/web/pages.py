@@ -26,6 +26,8 @@ class PageRequest(HttpRequest):
 
     user: User
     htmx: HtmxDetails
+    # What a live region is being drawn from: see scheduling/live/regions.py.
+    live_state: str
 
 
 def posted(request: HttpRequest) -> Any:
