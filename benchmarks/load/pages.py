@@ -1,5 +1,6 @@
 """How long each page, live fragment and list takes, with nothing in the cache unless it is to be warm."""
 
+import gc
 import re
 import statistics
 import time
@@ -91,6 +92,7 @@ def measure(sizes: Sequence[Size], *, only: str, warm: bool) -> None:
             Visitor(stack.enter_context(databases.connected(databases.built(size))), keeps_cache=warm)
             for size in sizes
         ]
+        gc.freeze()  # as the web server does
         headings = "".join(f"{f'{size}: ms':>10}{'CPU ms':>8}{'queries':>8}" for size in sizes)
         print(f"{'':52}{headings}   ratio")
         results = {}

@@ -54,7 +54,7 @@ def _for_researcher(user: User) -> dict[str, Any]:
     queued = list(listed_jobs().filter(owner=user, state__in=Job.QUEUED).order_by("id")[:ROWS_SHOWN])
     return {
         "counts": dict(user.jobs.filter(state__in=Job.OPEN).values_list("state").annotate(Count("id"))),
-        "running": live_runs_of(user.jobs.all())[:ROWS_SHOWN],
+        "running": live_runs_of(user.jobs.filter(state=Job.State.RUNNING))[:ROWS_SHOWN],
         "waits": waits_of(queued).values(),
         "ended": listed_jobs().filter(owner=user).exclude(ended_at=None).order_by("-ended_at", "-id")[:3],
         "balances": balances(current.order_by("account__path", "starts_at")),

@@ -155,6 +155,7 @@ class Job(HasVariables):
             models.Index(fields=["pool", "state"]),
             models.Index(fields=["owner", "state"]),
             models.Index(fields=["pool", "ended_at", "id"]),
+            models.Index(fields=["owner", "ended_at", "id"]),
         ]
         constraints = [
             models.UniqueConstraint(
