@@ -96,7 +96,10 @@ function formatDuration(seconds) {
 }
 
 // Countdowns go by the server's clock, so a wrong one in the browser does no harm.
-let serverAheadMs = 1000 * document.body.dataset.now - Date.now();
+// Back may show a page from the browser's cache, with the time at which it was first sent.
+const isBack = performance.getEntriesByType("navigation")[0]?.type === "back_forward";
+let serverAheadMs = Number((isBack && sessionStorage.serverAheadMs) || 1000 * document.body.dataset.now - Date.now());
+sessionStorage.serverAheadMs = serverAheadMs;
 
 document.addEventListener("htmx:afterRequest", ({ detail }) => {
   const aheadMs = Date.parse(detail.xhr.getResponseHeader("Date")) - Date.now();
@@ -104,13 +107,18 @@ document.addEventListener("htmx:afterRequest", ({ detail }) => {
   if (Math.abs(aheadMs - serverAheadMs) > 2000) serverAheadMs = aheadMs;
 });
 
-setInterval(() => {
+function tick() {
   const now = Math.floor((Date.now() + serverAheadMs) / 1000);
   for (const timer of document.querySelectorAll("[data-until], [data-since]")) {
     const { until, since } = timer.dataset;
     const text = formatDuration(Math.max(0, until ? until - now : now - since));
     if (timer.textContent !== text) timer.textContent = text;
   }
-}, 200);
+}
+
+tick();
+setInterval(tick, 200);
+// A shared region may have been drawn some seconds ago.
+document.addEventListener("htmx:afterSwap", tick);
 
 for (const log of document.querySelectorAll("[data-log]")) log.scrollTop = log.scrollHeight;

@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 import pytest
+from django.utils.html import strip_tags
 
 from gpuportal import job
 from scheduling.services.saves import report_url
@@ -80,7 +81,7 @@ def test_the_page_shows_the_work_at_risk_since_the_last_report(lab, client, brow
     running = lab.start(lab.alice, 4)
     url = report_url(last_run(running))
     lab.wait("30m")
-    assert "Up to 30m, or 2 GPU-hours" in browse(lab.bob).get(running.get_absolute_url()).text
+    assert "Up to 30m, or 2 GPU-hours" in strip_tags(browse(lab.bob).get(running.get_absolute_url()).text)
 
     client.logout()
     assert client.post(url.replace("/saved/", "/saved/x")).status_code == 403
@@ -89,7 +90,7 @@ def test_the_page_shows_the_work_at_risk_since_the_last_report(lab, client, brow
     assert client.get(url).json() == {"saved": True}
     lab.wait("15m")
 
-    assert "<dd>15m, or 1 GPU-hour<" in browse(lab.bob).get(running.get_absolute_url()).text
+    assert ">15m</span>, or 1 GPU-hour<" in browse(lab.bob).get(running.get_absolute_url()).text
     assert (
         api(lab.bob).get(f"/api/v1/jobs/{running.pk}/runs/").data["results"][0]["at_risk_gpu_seconds"] == 3600
     )

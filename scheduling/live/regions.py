@@ -6,6 +6,7 @@ from http import HTTPStatus
 from typing import Any
 
 from django.http import HttpResponse
+from django_htmx.http import HttpResponseClientRefresh
 
 from gpuportal.core import clock
 from gpuportal.core.web.pages import PageRequest
@@ -34,6 +35,8 @@ def live(
                 return view(request, **arguments)
             if stamps.still_holds(request, state):
                 return stamps.unchanged()
+            if stamps.is_from_another_session(request):
+                return HttpResponseClientRefresh()  # or the region would be one person's, in another's page
 
             is_refresh = bool(request.htmx) and stamps.HEADER in request.headers
             if is_refresh and shared and not request.user.is_operator:

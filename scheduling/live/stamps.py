@@ -18,10 +18,14 @@ DRIFT_S, LONGEST_DRIFT_S = 10, 30
 
 def stamp_for(request: HttpRequest, state: str, *, until: int) -> str:
     """Signed for one browser's session, so that it is worth nothing to anybody else."""
-    session_key = request.COOKIES.get(settings.SESSION_COOKIE_NAME)
-    return (
-        f"{until}.{salted_hmac('stamp', repr((session_key, state, until)), algorithm='sha256').hexdigest()}"
-    )
+    session = _session_of(request)
+    return f"{until}.{session}.{_signature(session, state, until)}"
+
+
+def is_from_another_session(request: HttpRequest) -> bool:
+    """As when somebody else has signed in, in another tab."""
+    parts = request.headers.get(HEADER, "").split(".")
+    return len(parts) == 3 and parts[1] != _session_of(request)
 
 
 def still_holds(request: HttpRequest, state: str) -> bool:
@@ -48,3 +52,11 @@ def answer_unchanged(get_response: View) -> View:
         return get_response(request)
 
     return middleware
+
+
+def _session_of(request: HttpRequest) -> str:
+    return _signature(request.COOKIES.get(settings.SESSION_COOKIE_NAME))
+
+
+def _signature(*parts: object) -> str:
+    return salted_hmac("stamp", repr(parts), algorithm="sha256").hexdigest()[:24]

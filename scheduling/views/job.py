@@ -2,13 +2,14 @@
 
 from typing import Any
 
-from django.db.models import Max, Subquery
+from django.db.models import Max, Q, Subquery
 from django.http import Http404, HttpResponse, HttpResponseBase, StreamingHttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.utils.html import escape
 from django.utils.safestring import mark_safe
 
 from gpuportal.core.errors import Refused
+from gpuportal.core.models import AuditEvent
 from gpuportal.core.web.pages import PageRequest, page_of, render_live
 from scheduling.connections import backend_of
 from scheduling.explanations.run_history import foreseen_ends, summarise_runs
@@ -30,6 +31,8 @@ from scheduling.selectors.job_page_fields import other_terms
 from .log_display import as_displayed
 
 TIMELINE_EVENTS = 40
+# More than are recorded between two refreshes.
+AUDIT_EVENTS_READ = 500
 # What a job's page shows of a run, and its timeline does not.
 CHANGED_WITHOUT_EVENT = ("launched", "started_at", "kill_at", "saved", "saved_at", "parked_since")
 
@@ -37,7 +40,12 @@ CHANGED_WITHOUT_EVENT = ("launched", "started_at", "kill_at", "saved", "saved_at
 def _shown_of_job(pk: int) -> object:
     """In a busy pool the edition changes all the time, and a running job's page seldom does."""
     last_event = Subquery(JobEvent.objects.filter(job=pk).order_by("-id").values("id")[:1])
-    run = Run.objects.live().filter(job=pk).values_list(last_event, *CHANGED_WITHOUT_EVENT)
+    # Such as a drain, a cut or a new name. Other jobs' events are nearly all of them, and no news here.
+    newest_first = AuditEvent.objects.order_by("-id").values("id")
+    lately = newest_first.filter(pk__gt=Subquery(newest_first[:1]) - AUDIT_EVENTS_READ)
+    others = lately.exclude(Q(subject_type=Job._meta.label_lower) & ~Q(subject_id=pk))
+    last_change = Subquery(others[:1])
+    run = Run.objects.live().filter(job=pk).values_list(last_event, last_change, *CHANGED_WITHOUT_EVENT)
     return list(run) or (edition(), Estimate.objects.aggregate(Max("answered_at")))
 
 

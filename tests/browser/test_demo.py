@@ -124,7 +124,7 @@ def test_a_region_sends_its_last_stamp_and_stays_as_it_is_while_that_holds(demo,
     follow(page, "Jobs")
     page.route(page.url, answer)
     expect(page.get_by_text(re.compile(r"Drawn 1\ds"))).to_be_visible()
-    assert re.fullmatch(r"\d+\.\w+", sent[0])
+    assert re.fullmatch(r"\d+\.\w+\.\w+", sent[0])
     assert set(sent[1:]) == {"new"}
     expect(page.locator("#offline")).to_be_hidden()
 
@@ -148,3 +148,17 @@ def test_back_and_the_button_again_plans_one_window(page):
 
     expect(page).to_have_url(re.compile(r"/repairs/\?"))
     expect(windows).to_have_count(planned + 1)
+
+
+def test_on_call_resumes_a_node_from_the_shared_part_of_the_home_page(page):
+    sign_in_as(page, "On-call")
+    follow(page, "GPUs")
+    page.get_by_role("link", name="Drain virtual-1", exact=True).click()
+    page.get_by_label("Reason").fill("A loose cable.")
+    press(page, "Drain")
+    page.goto("/")
+    drained = page.get_by_role("listitem").filter(has_text="A loose cable.")
+    drained.get_by_role("button", name="Resume").click()
+    expect(page.get_by_role("status").filter(has_text="virtual-1")).to_be_visible()
+    page.goto("/")
+    expect(drained).to_have_count(0)

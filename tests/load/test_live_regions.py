@@ -147,6 +147,13 @@ def test_a_running_jobs_page_follows_that_job_and_no_other(lab):
     assert "of grace left" in tab.refresh().text
 
 
+def test_a_running_jobs_page_warns_of_a_drain_at_once(lab):
+    job = lab.start(lab.bob)
+    tab = Tab(lab.bob, job.get_absolute_url())
+    nodes.drain_node(actor=lab.on_call, node=job.runs.get().nodes().get(), reason="A fan has failed.")
+    assert "is being drained" in tab.refresh().text
+
+
 def test_a_waiting_jobs_page_shows_its_estimate_when_that_comes(lab):
     lab.fund_halves()
     lab.start(lab.bob, 16)
@@ -161,7 +168,7 @@ def test_a_waiting_jobs_page_shows_its_estimate_when_that_comes(lab):
 def test_a_stamp_is_good_only_in_its_own_session(lab):
     alices, bobs = Tab(lab.alice, "/jobs/"), Tab(lab.bob, "/jobs/")
     bobs.stamp = Tab(lab.alice, "/jobs/").stamp
-    assert bobs.is_drawn_again()
+    assert bobs.refresh()["HX-Refresh"] == "true"
     alices.client.logout()
     assert alices.refresh()["HX-Refresh"] == "true"
 
