@@ -8,7 +8,6 @@ from gpuportal.celery import app
 from gpuportal.core.background import for_each
 
 from .dispatcher import dispatch
-from .dispatcher.pace import has_short_runs
 from .forecasts import estimates
 from .jobs import running_out
 from .models import Job
@@ -20,17 +19,11 @@ from .services import reconciliation
 @app.task(name="scheduling.dispatch_all")
 def dispatch_all() -> None:
     health.beat()
-    pools, every_s = (
-        list(Pool.objects.values_list("id", "dispatcher__rests_until")),
-        settings.DISPATCH_EVERY_S,
-    )
-    for pool_id, rests_until in pools:
-        if not rests_until and has_short_runs(pool_id):
-            dispatch_pool.apply_async((pool_id,), countdown=every_s / 2, expires=2 * every_s)
+    pool_ids = list(Pool.objects.values_list("id", flat=True))
     # A message costs more than a resting pool's cycle, so only the other pools are sent to other threads.
-    for pool_id, _ in pools[1:]:
-        dispatch_pool.apply_async((pool_id,), expires=2 * every_s)
-    for pool_id, _ in pools[:1]:
+    for pool_id in pool_ids[1:]:
+        dispatch_pool.apply_async((pool_id,), expires=2 * settings.DISPATCH_EVERY_S)
+    for pool_id in pool_ids[:1]:
         dispatch(pool_id)
 
 

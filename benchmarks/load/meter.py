@@ -57,4 +57,5 @@ def _cpu_times(portal: Portal) -> Iterator[tuple[tuple[str, int], float]]:
     for part, pid in [*portal.pids, *connections]:
         with suppress(psutil.NoSuchProcess):
             times = psutil.Process(pid).cpu_times()
-            yield (part, pid), times.user + times.system
+            # With ended children, which is what forecasts are.
+            yield (part, pid), times.user + times.system + times.children_user + times.children_system

@@ -1,36 +1,13 @@
-import pytest
-
 from scheduling import tasks
 from scheduling.models import Job
-from scheduling.services import jobs
+from scheduling.services import clusters
 from tests.lab import state
 
 
-@pytest.fixture
-def sent(monkeypatch):
-    """The cycles that a beat leaves to other threads: each pool's id and the seconds until its cycle."""
-    cycles = []
-
-    def send(arguments, countdown=0, **options):
-        cycles.append((*arguments, countdown))
-
-    monkeypatch.setattr(tasks.dispatch_pool, "apply_async", send)
-    return cycles
-
-
-def test_a_beat_dispatches_the_only_pool_without_another_message(lab, sent):
-    job = lab.submit(lab.bob)
+def test_a_beat_dispatches_one_pool_itself_and_sends_a_message_for_each_other(lab, monkeypatch):
+    options = {"virtual_nodes": 1, "virtual_gpus": 8}
+    other = clusters.add_cluster(actor=lab.director, pool="l40", name="l40", backend="local", options=options)
+    job, sent = lab.submit(lab.bob), []
+    monkeypatch.setattr(tasks.dispatch_pool, "apply_async", lambda arguments, **_: sent.append(arguments))
     tasks.dispatch_all()
-    assert (state(job), sent) == (Job.State.RUNNING, [])
-
-
-@pytest.mark.parametrize(("length", "is_short"), [("10s", True), ("2m", False)])
-def test_a_pool_of_short_runs_gets_a_cycle_between_two_beats(lab, cluster, sent, length, is_short):
-    job = lab.start(lab.bob, grace_s=0)
-    lab.wait(length)
-    jobs.cancel_job(actor=lab.bob, job=job)
-    while state(job) == Job.State.RUNNING:
-        lab.wait("1s")
-    lab.start(lab.bob)
-    tasks.dispatch_all()
-    assert sent == [(lab.pool.pk, 1)] * is_short
+    assert (state(job), sent) == (Job.State.RUNNING, [(other.pool_id,)])
