@@ -30,7 +30,8 @@ class Page(HTMLParser):
         if tag == "xss" or is_inline_script or has_handler or has_script_address:
             self.code.append(self.get_starttag_text())
 
-        if tag == "form" and values.get("method") == "post":
+        # A hidden form is sent only by buttons elsewhere, each with its own formaction.
+        if tag == "form" and values.get("method") == "post" and "hidden" not in values:
             self._lead("post", values.get("action", ""))
         for name in FETCHING.keys() & values.keys():
             self._lead(FETCHING[name], values[name])
