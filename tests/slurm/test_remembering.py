@@ -54,14 +54,16 @@ def test_a_queue_that_others_only_read_is_not_read_again(looks, slurm):
     slurm.wait_for_state(running, "RUNNING")
     slurm.dependent(f"afterok:{running}", "--gpus=1")
     looks.settle()
-    remembered = looks.backend.observe([])
+    # The same for both looks, or an earlier test's job could grow too old to report in between.
+    since = datetime.now(UTC)
+    remembered = looks.backend.observe([], since=since)
 
     for command in ("squeue", "squeue --me", "sinfo", "sshare", f"scontrol show job {running}"):
         slurm.run(*command.split())
 
     assert not looks.reads_the_queue()
     queue._kept.clear()
-    assert looks.backend.observe([]) == remembered
+    assert looks.backend.observe([], since=since) == remembered
 
 
 def test_cycles_stop_reading_the_queue_while_jobs_only_run_and_wait(looks, lab, slurm):
