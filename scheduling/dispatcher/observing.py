@@ -15,7 +15,7 @@ from scheduling.backends.protocol import BackendError, GpuReport, NodeReport, Ob
 from scheduling.connections import backend_of
 from scheduling.models import Cluster, Gpu, Node, Run
 from scheduling.monitoring import troubles
-from scheduling.selectors.run_rows import live_run_rows
+from scheduling.selectors.rows import live_run_rows, node_rows
 from scheduling.services.repairs.faults import LOST, report_fault
 
 from .error_isolation import isolating_errors
@@ -104,7 +104,7 @@ def store_nodes(cluster: Cluster, reports: Sequence[NodeReport]) -> list[Gpu]:
     A node that is no longer reported is kept, since runs refer to it.
     """
     newly_unhealthy: list[Gpu] = []
-    nodes = {node.name: node for node in cluster.nodes.all()}
+    nodes = {node.name: node for node in node_rows(cluster.pool_id) if node.cluster_id == cluster.pk}
     for report in reports:
         node = nodes.pop(report.name, None) or Node.objects.create(cluster=cluster, name=report.name)
         gpus = _with_faults(node, report.gpus)
@@ -124,12 +124,12 @@ def store_nodes(cluster: Cluster, reports: Sequence[NodeReport]) -> list[Gpu]:
             "usable_gpus": 0 if node.is_closed_by_fault else usable,
             "gpus_digest": hashlib.sha256(repr(gpus).encode()).hexdigest(),
         }
-        if changed := assign(node, reported, allowed=reported):
-            node.save(update_fields=changed)
+        if changed := {name: value for name, value in reported.items() if getattr(node, name) != value}:
+            Node.objects.filter(pk=node.pk).update(**changed)
         if "gpus_digest" in changed:
             if unhealthy := [gpu.index for gpu in report.gpus if not gpu.healthy]:
-                newly_unhealthy += node.gpus.filter(healthy=True, index__in=unhealthy)
-            _store_gpus(node, gpus)
+                newly_unhealthy += Gpu.objects.filter(node=node.pk, healthy=True, index__in=unhealthy)
+            _store_gpus(node.pk, gpus)
     if vanished := [node.pk for node in nodes.values() if node.reachable]:
         Node.objects.filter(pk__in=vanished).update(reachable=False)
     return newly_unhealthy
@@ -161,11 +161,12 @@ def _observe(cluster: Cluster, runs: Sequence[RunRef]) -> ClusterReport:
         return ClusterReport(cluster, None, since, at, message)
 
 
-def _store_gpus(node: Node, reports: Sequence[GpuReport]) -> None:
+def _store_gpus(node_id: int, reports: Sequence[GpuReport]) -> None:
     Gpu.objects.bulk_create(
-        [Gpu(node=node, **vars(report)) for report in reports],
+        [Gpu(node_id=node_id, **vars(report)) for report in reports],
         update_conflicts=True,
         unique_fields=["node", "index"],
         update_fields=["uuid", "model", "virtual", "healthy", "outside_holder"],
     )
-    node.gpus.exclude(index__in=[report.index for report in reports]).update(healthy=False)
+    unreported = Gpu.objects.filter(node=node_id).exclude(index__in=[report.index for report in reports])
+    unreported.update(healthy=False)

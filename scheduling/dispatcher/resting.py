@@ -15,7 +15,7 @@ from scheduling.backends.local.supervisor.processes import boot_id
 from scheduling.jobs.ending.lost_work import warning_due_at
 from scheduling.models import Dispatcher, Job, Maintenance, Plan
 from scheduling.planner.decisions import Decisions
-from scheduling.selectors.run_rows import live_run_rows
+from scheduling.selectors.rows import live_run_rows
 from scheduling.selectors.snapshots import AVOIDANCE
 
 from .clock_steps import SMALLEST_STEP_S, ClockReading

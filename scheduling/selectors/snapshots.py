@@ -30,7 +30,7 @@ from scheduling.models import (
 from scheduling.planner import needs_per_gpu
 from scheduling.planner import snapshot as planner
 
-from .run_rows import live_run_rows
+from .rows import live_run_rows, node_rows, read_rows
 
 # These can be large, and the planner has no use for them.
 UNPLANNED_FIELDS = (
@@ -100,10 +100,8 @@ class Hardware:
 
     @cached_property
     def _stored(self) -> list[Node]:
-        nodes = list(Node.objects.filter(cluster__in=self._clusters).order_by("id")[: self._most_nodes])
-        for node in nodes:
-            node.cluster = self._clusters[node.cluster_id]
-        return nodes
+        nodes = node_rows(self._pool.pk, most=self._most_nodes)
+        return [node for node in nodes if node.cluster_id in self._clusters]
 
     @cached_property
     def _on_engines(self) -> dict[int, planner.Node]:
@@ -123,7 +121,7 @@ class Hardware:
 
     def running_job(self, run: Run) -> planner.Job:
         """With what it was given, if outside work has since made the node's proportion smaller than that."""
-        job, node = self.job(run.job), self._on_engines.get(run.node_ids[0])
+        job, node = self.job_of_row(run.job), self._on_engines.get(run.node_ids[0])
         if node is None:
             return job
         cpus, memory_mb = needs_per_gpu(job, node)
@@ -132,11 +130,21 @@ class Hardware:
         return replace(job, cpus_per_gpu=run.cpus_per_gpu, memory_mb_per_gpu=run.memory_mb_per_gpu)
 
     def job(self, job: Job) -> planner.Job:
+        return planned_job(job, self.settings, self._excluded_nodes(job))
+
+    def job_of_row(self, row: Any) -> planner.Job:
+        """As `job`, but kept on the row, and so not made again in the next cycle."""
+        terms, last = (self.settings, self._excluded_nodes(row)), getattr(row, "last_planned", None)
+        if last is None or last[0] != terms:
+            last = row.last_planned = terms, planned_job(row, *terms)
+        return last[1]
+
+    def _excluded_nodes(self, job: Job) -> frozenset[int]:
         is_avoiding = job.requeued_at is not None and clock.now() < job.requeued_at + AVOIDANCE
         excluded = self._off_limits_to(job)
         if names := [*job.excluded_nodes, *(job.avoided_nodes if is_avoiding else [])]:
             excluded = excluded.union(*(self.ids_by_name.get(name, ()) for name in names))
-        return planned_job(job, self.settings, excluded)
+        return excluded
 
     @cached_property
     def _excluded_by_sweep(self) -> dict[int, list[str]]:
@@ -186,8 +194,7 @@ def take_snapshot(pool: Pool, now: datetime, *, newest_job: int | None = None) -
     waiting = Job.objects.filter(Job.could_start(now), pool=pool)
     if newest_job is not None:
         waiting = waiting.filter(pk__lte=newest_job)
-    # Rows with a job's own names for its fields, which for a long queue are read several times faster.
-    waiting_rows: Iterable[Any] = waiting.order_by("id").values_list("pk", *PLANNED_FIELDS, named=True)
+    waiting_rows = read_rows(waiting.order_by("id"), ("pk", *PLANNED_FIELDS), series=pool.pk)
     reservations = Reservation.objects.filter(job__pool=pool).order_by("position")
     return planner.Snapshot(
         now=to_seconds(now),
@@ -195,7 +202,7 @@ def take_snapshot(pool: Pool, now: datetime, *, newest_job: int | None = None) -
         accounts=_accounts(pool, now, settings.standing_window_s, hardware.in_service),
         nodes=hardware.nodes,
         runs=[_run(run, hardware.running_job(run), to_seconds(now)) for run in runs],
-        waiting=[hardware.job(job) for job in waiting_rows],
+        waiting=[hardware.job_of_row(row) for row in waiting_rows],
         reservations=[planned_reservation(reservation) for reservation in reservations],
         replacements=[
             planner.Replacement(each.job_id, frozenset(each.healthy_nodes), to_seconds(each.until))

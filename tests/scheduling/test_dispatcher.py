@@ -276,7 +276,7 @@ def test_a_full_cycle_makes_the_same_queries_whatever_the_load_and_history(lab):
     add_work(1)
     few = queries_of_a_quiet_cycle()
     add_work(6)
-    assert queries_of_a_quiet_cycle() == few == {"sqlite": 64, "postgresql": 65}[connection.vendor]
+    assert queries_of_a_quiet_cycle() == few == {"sqlite": 65, "postgresql": 66}[connection.vendor]
     assert Run.objects.live().count() == 14
 
 

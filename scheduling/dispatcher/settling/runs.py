@@ -14,7 +14,7 @@ from scheduling.jobs.ending import lost_work
 from scheduling.jobs.ending.endings import avoid_nodes, end_run
 from scheduling.jobs.lifecycle import give_notice
 from scheduling.models import PoolSettings, Run
-from scheduling.selectors.run_rows import live_run_rows
+from scheduling.selectors.rows import live_run_rows
 from scheduling.selectors.snapshots import UNPLANNED_FIELDS
 
 from .departed_owners import stop_jobs_of_departed_owners

@@ -1,23 +1,20 @@
 """Recording each change in a node's health and in a job's funded demand, for reports on the past."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from datetime import datetime
-from typing import Any
 
 from django.db.models import Count, Exists, OuterRef, Q, Value
 from django.db.models.functions import Greatest
 
 from budgets.models import Pool, Revision
 from scheduling.dispatcher.observing import ClusterReport
-from scheduling.models import Demand, Job, Maintenance, Node, NodeState, Plan
+from scheduling.models import Demand, Gpu, Job, Maintenance, Node, NodeState, Plan
+from scheduling.selectors.rows import node_rows
 
 Cause = NodeState.Cause
 
-HEALTH_FIELDS = (
-    *("name", "reachable", "closed_because", "drained_at", "drain_reason", "faults"),
-    *("cluster__backend", "cluster__governed_since"),
-)
+HEALTH_FIELDS = ("installed_gpus", "out_of_service_gpus", "cause", "reason")
 
 
 def record_history(pool: Pool, cluster_reports: Sequence[ClusterReport], now: datetime) -> None:
@@ -33,34 +30,26 @@ def _record_node_states(pool: Pool, cluster_reports: Sequence[ClusterReport], no
         for cluster_report in cluster_reports
         if cluster_report.observation
     }
-    stored = {state.node_id: state for state in NodeState.objects.open().filter(node__cluster__pool=pool)}
-    nodes = Node.objects.filter(cluster__pool=pool).select_related("cluster").only(*HEALTH_FIELDS)
+    open_states = NodeState.objects.open().filter(node__cluster__pool=pool)
+    stored = {state[0]: state[1:] for state in open_states.values_list("node", *HEALTH_FIELDS)}
     # Not `installed_gpus`: a GPU that has fallen out of its node's report is still installed, and faulty.
-    counted: Iterable[Any] = nodes.annotate(
-        known=Count("gpus"), faulty=Count("gpus", filter=Q(gpus__healthy=False))
-    )
+    gpus = Gpu.objects.filter(node__cluster__pool=pool).values_list("node")
+    counted = gpus.annotate(known=Count("id"), faulty=Count("id", filter=Q(healthy=False)))
+    counts = {node_id: (known, faulty) for node_id, known, faulty in counted}
     maintenance = dict(Maintenance.objects.at(now).filter(pool=pool).values_list("nodes", "reason"))
 
     changed = []
-    for node in counted:
+    for node in node_rows(pool.pk):
         before = stored.get(node.pk)
         if node.cluster_id in listed:
             is_listed = node.name in listed[node.cluster_id]
         else:
-            is_listed = before is None or before.installed_gpus > 0
-        health = (
-            _health(node, node.known, node.faulty, maintenance.get(node.pk)) if is_listed else (0, 0, "", "")
-        )
-        if before and health == (
-            before.installed_gpus,
-            before.out_of_service_gpus,
-            before.cause,
-            before.reason,
-        ):
-            continue
-        state = NodeState(node=node, starts_at=now)
-        state.installed_gpus, state.out_of_service_gpus, state.cause, state.reason = health
-        changed.append(state)
+            is_listed = before is None or before[0] > 0
+        known, faulty = counts.get(node.pk, (0, 0))
+        health = _health(node, known, faulty, maintenance.get(node.pk)) if is_listed else (0, 0, "", "")
+        if health != before:
+            fields = dict(zip(HEALTH_FIELDS, health, strict=True))
+            changed.append(NodeState(node_id=node.pk, starts_at=now, **fields))
     over = NodeState.objects.open().filter(node__in=[state.node_id for state in changed])
     over.update(ends_at=Greatest("starts_at", Value(now)))  # the clock may have been set back
     NodeState.objects.bulk_create(changed)
