@@ -5,6 +5,7 @@ from scheduling.models import Job, Node
 from scheduling.selectors.rows import node_rows
 from scheduling.selectors.snapshots import AVOIDANCE, take_snapshot
 from scheduling.services import jobs
+from tests.lab import HOUR
 
 
 def waiting(lab):
@@ -23,12 +24,12 @@ def test_only_the_job_that_changed_is_made_again(lab):
 
 
 def test_a_kept_job_follows_its_pools_settings(lab):
-    lab.submit(lab.alice, slice="2h")
+    lab.submit(lab.alice, slice=None)
     before = waiting(lab)
 
-    lab.configure(max_slice_s=3600)
+    lab.configure(default_limit_s=5 * HOUR)
 
-    assert [each.covered_s for each in (*before, *waiting(lab))] == [None, 3600]
+    assert [each.slice_s for each in (*before, *waiting(lab))] == [72 * HOUR, 5 * HOUR]
 
 
 def test_a_kept_job_stops_avoiding_a_node_with_time_alone(lab):
@@ -36,7 +37,7 @@ def test_a_kept_job_stops_avoiding_a_node_with_time_alone(lab):
     Job.objects.filter(pk=job.pk).update(avoided_nodes=[node.name], requeued_at=clock.now())
     assert waiting(lab)[0].excluded_nodes == {node.pk}
 
-    lab.wait(f"{AVOIDANCE.seconds}s")
+    lab.sleep(f"{AVOIDANCE.seconds}s")
 
     assert waiting(lab)[0].excluded_nodes == set()
 
