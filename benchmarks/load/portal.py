@@ -34,9 +34,9 @@ class Portal:
     @cached_property
     def pids(self) -> list[tuple[str, int]]:
         """Each process with its part. A web worker that is replaced later is a fault, and is not followed."""
-        return [
-            (part, each.pid) for part, first in self.processes.items() for each in (first, *first.children())
-        ]
+        # Not the worker's children, which are forecasts and soon end.
+        web_workers = [("web", each.pid) for each in self.processes["web"].children()]
+        return [*((part, process.pid) for part, process in self.processes.items()), *web_workers]
 
 
 @contextmanager

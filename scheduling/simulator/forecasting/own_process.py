@@ -4,6 +4,7 @@ import gc
 import os
 import pickle
 import resource
+import signal
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -34,6 +35,7 @@ def forecast_in_own_process(
 
 
 def _answer(most_bytes: int) -> None:
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # if the worker has gone, end without a traceback
     allowed, _ = resource.getrlimit(resource.RLIMIT_DATA)
     if allowed == resource.RLIM_INFINITY or allowed > most_bytes:
         resource.setrlimit(resource.RLIMIT_DATA, (most_bytes, most_bytes))
