@@ -169,14 +169,17 @@ def remove_member(*, actor: User, account: Account, user: User) -> None:
 
 
 @transaction.atomic
-def choose_default_project(*, actor: User, project: Account) -> None:
-    """Set the project that pays for the actor's jobs that are submitted to an engine without an account."""
+def choose_default_project(*, actor: User, project: Account, person: User | None = None) -> None:
+    """Set the project that pays for a person's jobs that name none. The person is the actor, unless given."""
+    person = person or actor
+    require(person == actor or actor.is_superuser, "Only an administrator can choose for someone else.")
     lock_tree()
-    membership = actor.memberships.filter(account=project, account__is_project=True)
-    require(membership.exists(), f"You are not in a project named {project}.")
-    actor.memberships.update(is_default=False)
+    membership = person.memberships.filter(account=project, account__is_project=True)
+    who = "You are" if person == actor else f"{person} is"
+    require(membership.exists(), f"{who} not in a project named {project}.")
+    person.memberships.update(is_default=False)
     membership.update(is_default=True)
-    audit.record("account.choose_default", project, actor=actor)
+    audit.record("account.choose_default", project, actor=actor, user=person.username)
 
 
 def _require_organiser(actor: User, account: Account) -> None:

@@ -7,6 +7,9 @@ COMMANDS = {
     "up": "Run the whole portal on this machine, or with --demo a made-up lab.",
     "serve": "Run one part of the portal: web, dispatcher, worker or beat.",
     "doctor": "Check the database, the broker, the dispatcher, the clusters and mail.",
+    "import-slurm": "Bring in Slurm's accounts, people and partitions, after showing what would change.",
+    "export": "Write the lab's people, tree and pools as YAML.",
+    "apply": "Make the lab as a YAML file describes it, or add the people of a spreadsheet.",
     "backup": "Write the database to a file, while the portal runs.",
     "restore": "Replace the database by a backup.",
     "manage": "Run any other of Django's management commands.",
@@ -20,6 +23,7 @@ def add_to(subparsers: Any) -> None:
 
 def hand_to_django(arguments: list[str]) -> int:
     # By name, so that the import contract still shows any other way from here into Django.
+    name, *rest = arguments
     return import_module("gpuportal.managing").manage(
-        arguments[1:] if arguments[0] == "manage" else arguments
+        rest if name == "manage" else [name.replace("-", "_"), *rest]
     )

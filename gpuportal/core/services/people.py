@@ -59,7 +59,8 @@ def is_welcome_key(key: str) -> bool:
 
 
 @transaction.atomic
-def create_first_administrator(*, username: str, password: str, full_name: str = "") -> User:
+def create_first_administrator(*, username: str, password: str | None, full_name: str = "") -> User:
+    """Without a password, they choose one at a link."""
     if has_administrator():
         raise Conflict("This portal already has an administrator.")
     administrator = User(username=username, full_name=full_name, is_superuser=True, is_staff=True)

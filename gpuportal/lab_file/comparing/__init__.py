@@ -1,0 +1,38 @@
+"""Comparing a description with the portal. It only reads, in a fixed number of queries."""
+
+from gpuportal import limits
+from gpuportal.core.models import User
+from gpuportal.lab_file.changes import Difference
+from gpuportal.lab_file.description import Lab
+
+from .allocations import compare_allocations
+from .comparison import Comparison
+from .people import compare_people, deactivate_left_out
+from .pools import compare_pools
+from .roles import compare_roles
+from .tree import archive_left_out, compare_tree
+
+
+def difference(lab: Lab, *, actor: User | None = None, remove: bool = False) -> Difference:
+    """With `remove`, what the description leaves out is taken away. The `actor` stays an administrator."""
+    comparison = Comparison(lab, actor=actor, remove=remove)
+    for step in (
+        compare_people,
+        compare_tree,
+        compare_roles,
+        compare_pools,
+        compare_allocations,
+        archive_left_out,
+        deactivate_left_out,
+    ):
+        step(comparison)
+
+    found = comparison.difference
+    if remove and lab.is_partial:
+        found.problems.append("A list of people only adds. To remove, apply a file of the whole lab.")
+    if len(found.changes) > limits.LAB_CHANGES:
+        found.problems.append(
+            f"That is {len(found.changes):,} changes, and the limit is {limits.LAB_CHANGES:,} at once. "
+            "Apply it in parts."
+        )
+    return found

@@ -1,0 +1,1 @@
+"""The changes of state that a description makes."""

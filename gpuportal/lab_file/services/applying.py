@@ -1,0 +1,63 @@
+"""Making the portal as it is described, whole or not at all."""
+
+from django.db import transaction
+
+from budgets.locking import lock_tree
+from gpuportal.core import audit
+from gpuportal.core.errors import Conflict, Refused, require
+from gpuportal.core.models import SiteSettings, User
+from gpuportal.lab_file.changes import Difference
+from gpuportal.lab_file.comparing import difference
+from gpuportal.lab_file.comparing.comparison import explained
+from gpuportal.lab_file.description import Lab
+
+
+def require_administrator(actor: User) -> None:
+    require(actor.is_superuser, "Only an administrator can export the lab, or apply a description of it.")
+
+
+def preview(*, actor: User, lab: Lab, remove: bool = False) -> Difference:
+    """The difference, tried out and undone, so that its problems include what a service would refuse."""
+    require_administrator(actor)
+    found = difference(lab, actor=actor, remove=remove)
+    if found.changes and not found.problems:
+        try:
+            _check_connections(actor, found)
+            with transaction.atomic():
+                _make_so(actor, lab, remove, fingerprint=None)
+                transaction.set_rollback(True)
+        except Refused as refusal:
+            found.problems.append(str(refusal))
+    return found
+
+
+def apply(*, actor: User, lab: Lab, remove: bool = False, fingerprint: str | None = None) -> Difference:
+    """Return what was done. Given the `fingerprint` of a preview, it does exactly that or nothing."""
+    require_administrator(actor)
+    _check_connections(actor, difference(lab, actor=actor, remove=remove))
+    with transaction.atomic():
+        return _make_so(actor, lab, remove, fingerprint)
+
+
+def _check_connections(actor: User, found: Difference) -> None:
+    """Before the transaction, so that an engine which does not answer holds no lock meanwhile."""
+    for check in found.connection_checks:
+        check(actor)
+
+
+def _make_so(actor: User, lab: Lab, remove: bool, fingerprint: str | None) -> Difference:
+    lock_tree()
+    found = difference(lab, actor=actor, remove=remove)
+    if found.problems:
+        raise Refused(" ".join(found.problems))
+    if not found.changes:
+        return found
+    if fingerprint not in (None, found.fingerprint):
+        raise Conflict("Nothing was applied: the lab has changed since the difference was shown. Look again.")
+    for change in found.changes:
+        try:
+            change.make(actor)
+        except Refused as refusal:
+            raise Refused(f"Cannot {change.kind} {explained(change.subject, refusal)}") from refusal
+    audit.record("lab.apply", SiteSettings.load(), actor=actor, changes=len(found.changes), remove=remove)
+    return found
