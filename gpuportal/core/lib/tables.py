@@ -160,6 +160,11 @@ def read_table(
         yield Row(name, line, header.separator, {column: cells[at] for column, at in positions.items()})
 
 
+def column_names(text: str, name: str, columns: Collection[str]) -> list[str]:
+    """All names in the header that has `columns`, spelt as `read_table` takes them."""
+    return _find_header(_lines(text), name, columns).names
+
+
 def _lines(text: str) -> Iterator[str]:
     return (line[0] for line in _LINE.finditer(text))  # a StringIO would take four times the memory
 
