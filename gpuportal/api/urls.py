@@ -24,7 +24,7 @@ from scheduling.api import (
     sweeps,
 )
 
-from . import allocations, previews, requests, rollover
+from . import allocations, lab_file, previews, requests, rollover
 
 app_name = "api"
 
@@ -34,6 +34,7 @@ router.register("tokens", people.TokenViewSet)
 router.register("machine-tokens", machine_tokens.MachineTokenViewSet)
 router.register("notifications", people.NotificationViewSet)
 router.register("accounts", accounts.AccountViewSet)
+router.register("lab", lab_file.LabViewSet, basename="lab")
 router.register("group-rules", groups.GroupRuleViewSet)
 router.register("requests", requests.RequestViewSet)
 router.register("allocations", allocations.AllocationViewSet)

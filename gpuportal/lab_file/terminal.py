@@ -24,6 +24,10 @@ from .services.applying import apply, preview
 
 SIGNS = {Kind.ADD: "+", Kind.CHANGE: "~", Kind.REMOVE: "-"}
 MOST_KEPT_SHOWN = 10
+NO_PORTAL = (
+    "This database holds no portal. Run this on the portal's machine, after its first start. "
+    "If it was installed with deploy/install, use `sudo gpuportal-admin`."
+)
 
 
 def add_confirming_arguments(parser: ArgumentParser) -> None:
@@ -41,6 +45,9 @@ def prepare_database() -> None:
     """Make the tables of a portal that has never been started. Upgrading is left to its start."""
     executor = MigrationExecutor(connection)
     if not executor.loader.applied_migrations:
+        # On a laptop, or without the installed portal's settings, this would quietly fill a stray database.
+        if not (settings.IN_CHECKOUT or {"GPUPORTAL_DATA_DIR", "DATABASE_URL"} & os.environ.keys()):
+            raise CommandError(NO_PORTAL)
         call_command("migrate", interactive=False, verbosity=0)
     elif executor.migration_plan(executor.loader.graph.leaf_nodes()):
         raise CommandError("The database is from an earlier release. Restart the portal first.")
@@ -54,13 +61,14 @@ def confirm_and_apply(
     yes: bool,
     dry_run: bool,
     remove: bool = False,
+    invite: bool = False,
 ) -> Difference | None:
     """Return what was applied, or None after a dry run. Call `prepare_database` first."""
     is_first = not people.has_administrator()
     username = username or _likely_administrator(lab)
     try:
         with _acting_as(username, keep=False) as actor:
-            shown = preview(actor=actor, lab=lab, remove=remove)
+            shown = preview(actor=actor, lab=lab, remove=remove, invite=invite)
         for line in lines_of(shown):
             write(line)
         if shown.problems:
@@ -75,7 +83,7 @@ def confirm_and_apply(
         if not yes:
             _ask(username)
         with _acting_as(username, keep=True) as actor:
-            done = apply(actor=actor, lab=lab, remove=remove, fingerprint=shown.fingerprint)
+            done = apply(actor=actor, lab=lab, remove=remove, invite=invite, fingerprint=shown.fingerprint)
     except Refused as refusal:
         raise CommandError(_printable(str(refusal))) from refusal
     write(f"Applied {counted(len(done.changes), 'change')}, as {actor.username}.")

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from difflib import get_close_matches
 from typing import Any
 
 from budgets.models import Account, Pool
@@ -12,6 +11,7 @@ from gpuportal.core.lib.tables import quoted
 from gpuportal.core.models import User
 from gpuportal.lab_file.changes import Change, Difference, Kind, Section
 from gpuportal.lab_file.description import Lab
+from gpuportal.lab_file.wording import suggestion
 
 MOST_PROBLEMS = 50
 
@@ -22,9 +22,9 @@ class Comparison:
     One that is still to be made is an unsaved row, which gets its `pk` when its change is made.
     """
 
-    def __init__(self, lab: Lab, *, actor: User | None, remove: bool) -> None:
-        self.lab, self.actor, self.remove = lab, actor, remove
-        self.difference = Difference()
+    def __init__(self, lab: Lab, *, actor: User | None, remove: bool, invite: bool) -> None:
+        self.lab, self.actor, self.remove, self.invite = lab, actor, remove, invite
+        self.difference = Difference(notes=list(lab.notes))
         # By folded username. The Django admin allows two that differ only in case.
         self.people: dict[str, list[User]] = defaultdict(list)
         for person in User.objects.order_by("username"):
@@ -92,11 +92,6 @@ class Comparison:
     def hint(self, typed: str, known: Iterable[str]) -> str:
         # It is slow among thousands, and further problems are not shown.
         return suggestion(typed, known) if len(self.difference.problems) < MOST_PROBLEMS else ""
-
-
-def suggestion(typed: str, known: Iterable[str]) -> str:
-    close = get_close_matches(typed.casefold()[:200], list(known), n=1)
-    return f" Did you mean {close[0]}?" if close else ""
 
 
 def explained(subject: str, refusal: Refused) -> str:

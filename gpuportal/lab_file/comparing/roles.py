@@ -24,10 +24,17 @@ class _Seat:
     person: User
     stored: Membership | None = None
     wanted: str = ""
+    # The description says who is in its account.
+    is_described: bool = False
 
     @property
     def role(self) -> str:
         return self.stored.role if self.stored else ""
+
+    @property
+    def is_left_out(self) -> bool:
+        is_by_hand = self.stored is not None and not self.stored.from_group
+        return is_by_hand and self.is_described and RANKS.index(self.wanted) < RANKS.index(self.role)
 
 
 class _Seats(dict[tuple[int, int], _Seat]):
@@ -41,14 +48,14 @@ def compare_roles(comparison: Comparison) -> None:
     seats = _stored_seats(comparison)
     described = _read_wanted(comparison, seats)
     for seat in seats.values():
+        seat.is_described = id(seat.account) in described
         if RANKS.index(seat.wanted) > RANKS.index(seat.role):
             record = comparison.change if seat.role else comparison.add
             detail = f"{seat.wanted} of {seat.account}"
             record(Section.ROLES, seat.person.username, detail, partial(_set_role, seat))
     _compare_defaults(comparison, seats)
     for seat in seats.values():
-        is_by_hand = seat.stored and not seat.stored.from_group
-        if is_by_hand and id(seat.account) in described and RANKS.index(seat.wanted) < RANKS.index(seat.role):
+        if seat.is_left_out:
             detail = f"no longer {seat.role} of {seat.account}" + (", but member" if seat.wanted else "")
             comparison.left_out(Section.ROLES, seat.person.username, detail, partial(_set_role, seat))
     _hand_over_new_root(comparison, seats)
@@ -106,10 +113,11 @@ def _compare_defaults(comparison: Comparison, seats: _Seats) -> None:
         with comparison.about(wanted.username, wanted.place):
             person, project = comparison.person(wanted.username), comparison.account(wanted.default_project)
             seat, old = seats.of(project, person), defaults.get(id(person))
+            will_be_in = seat.wanted or (seat.role and not (comparison.remove and seat.is_left_out))
+            if not (project.archived_at or (project.is_project and will_be_in)):
+                raise Refused(f"They are not in a project {project}, so it cannot be their default.")
             if project.archived_at or old is project:
                 continue
-            if not (project.is_project and (seat.wanted or seat.role)):
-                raise Refused(f"They are not in a project {project}, so it cannot be their default.")
             record = comparison.change if old else comparison.add
             detail = f"default project {old} → {project}" if old else f"default project {project}"
             record(Section.ROLES, person.username, detail, partial(_make_default, seat))

@@ -88,8 +88,8 @@ def _compare_account(
     comparison.named_accounts.add(parent.pk)
 
     account = matching.child(parent, name)
-    if not account and wanted.was and (account := matching.at(wanted.was)):
-        _relocate(comparison, account, parent, wanted.path)
+    if wanted.was and (former := matching.at(wanted.was)) and account in (None, former):
+        _relocate(comparison, account := former, parent, wanted.path)
     elif not account and (account := matching.once_at(wanted.path)):
         comparison.note(f"{wanted.path} is now {account}, and stays there.")
     if account is None:

@@ -1,5 +1,8 @@
 """Making the portal as it is described, whole or not at all."""
 
+from collections.abc import Callable
+from functools import partial
+
 from django.db import transaction
 
 from budgets.locking import lock_tree
@@ -16,27 +19,31 @@ def require_administrator(actor: User) -> None:
     require(actor.is_superuser, "Only an administrator can export the lab, or apply a description of it.")
 
 
-def preview(*, actor: User, lab: Lab, remove: bool = False) -> Difference:
+def preview(*, actor: User, lab: Lab, remove: bool = False, invite: bool = False) -> Difference:
     """The difference, tried out and undone, so that its problems include what a service would refuse."""
     require_administrator(actor)
-    found = difference(lab, actor=actor, remove=remove)
+    compare = partial(difference, lab, actor=actor, remove=remove, invite=invite)
+    found = compare()
     if found.changes and not found.problems:
         try:
             _check_connections(actor, found)
             with transaction.atomic():
-                _make_so(actor, lab, remove, fingerprint=None)
+                _make_so(actor, compare, fingerprint=None)
                 transaction.set_rollback(True)
         except Refused as refusal:
             found.problems.append(str(refusal))
     return found
 
 
-def apply(*, actor: User, lab: Lab, remove: bool = False, fingerprint: str | None = None) -> Difference:
+def apply(
+    *, actor: User, lab: Lab, remove: bool = False, invite: bool = False, fingerprint: str | None = None
+) -> Difference:
     """Return what was done. Given the `fingerprint` of a preview, it does exactly that or nothing."""
     require_administrator(actor)
-    _check_connections(actor, difference(lab, actor=actor, remove=remove))
+    compare = partial(difference, lab, actor=actor, remove=remove, invite=invite)
+    _check_connections(actor, compare())
     with transaction.atomic():
-        return _make_so(actor, lab, remove, fingerprint)
+        return _make_so(actor, compare, fingerprint)
 
 
 def _check_connections(actor: User, found: Difference) -> None:
@@ -45,9 +52,9 @@ def _check_connections(actor: User, found: Difference) -> None:
         check(actor)
 
 
-def _make_so(actor: User, lab: Lab, remove: bool, fingerprint: str | None) -> Difference:
+def _make_so(actor: User, compare: Callable[[], Difference], fingerprint: str | None) -> Difference:
     lock_tree()
-    found = difference(lab, actor=actor, remove=remove)
+    found = compare()
     if found.problems:
         raise Refused(" ".join(found.problems))
     if not found.changes:
@@ -59,5 +66,5 @@ def _make_so(actor: User, lab: Lab, remove: bool, fingerprint: str | None) -> Di
             change.make(actor)
         except Refused as refusal:
             raise Refused(f"Cannot {change.kind} {explained(change.subject, refusal)}") from refusal
-    audit.record("lab.apply", SiteSettings.load(), actor=actor, changes=len(found.changes), remove=remove)
+    audit.record("lab.apply", SiteSettings.load(), actor=actor, summary=found.summary)
     return found
