@@ -35,6 +35,7 @@ nav:
       - Installing and upgrading: guides/install.md
       - Operating: guides/operating.md
       - People and sign-in: guides/sign-in.md
+      - The lab as a file: guides/lab-file.md
       - Slurm: guides/slurm.md
       - Kubernetes: guides/kubernetes.md
       - The local backend: guides/local-backend.md

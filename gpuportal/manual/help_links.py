@@ -27,6 +27,8 @@ _ROUTES_BY_PLACE = {
     "guides/telemetry.md#flags": "flags",
     "guides/operating.md#clusters": "clusters add-cluster cluster cluster-settings add-pool",
     "guides/operating.md#mail-and-the-webhook": "site-settings",
+    "guides/lab-file.md": "lab-file",
+    "guides/lab-file.md#people-from-a-spreadsheet": "people-sheet",
     "guides/sign-in.md": "people add-person change-person",
     "guides/sign-in.md#when-someone-leaves": "deactivate-person",
     "guides/sign-in.md#passwords": "sign-in change-password forgotten-password choose-password",

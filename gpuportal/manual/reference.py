@@ -38,7 +38,7 @@ def _commands() -> str:
     return "\n\n".join(
         section
         for name, summary, parser in _subcommands(build_parser())
-        if name != "manage" and name not in _management_commands()
+        if name != "manage" and name.replace("-", "_") not in _management_commands()
         for section in _sections(f"gpuportal {name}", summary, parser)
     )
 
@@ -49,13 +49,13 @@ def _management_commands() -> dict[str, str]:
 
 
 def _server_commands() -> str:
-    shortcuts = {name for name, _, _ in _subcommands(build_parser())}
+    shortcuts = {name.replace("-", "_"): name for name, _, _ in _subcommands(build_parser())}
     sections: list[str] = []
     for name, app in _management_commands().items():
         command, parser = load_command_class(app, name), ArgumentParser()
         command.add_arguments(parser)  # type: ignore[arg-type]
-        program = "gpuportal" if name in shortcuts else "gpuportal manage"
-        sections += _sections(f"{program} {name}", command.help, parser)
+        typed = shortcuts.get(name, f"manage {name}")
+        sections += _sections(f"gpuportal {typed}", command.help, parser)
     return "\n\n".join(sections)
 
 

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from metrics.reports.tables import TABLES
 from tests.lab import MORNING
+from tests.lab_file.uploads import confirmation_of
 
 from . import scene
 
@@ -82,6 +83,7 @@ ASKED = HOURS | {"account": "$account", "purpose": "Tests."}
 DECISION = DAYS | {"gpu_hours": 1, "version": "$version", "reason": "So."}
 JOB = {"project": "$account", "pool": "$pool_id", "gpus": 1, "slice_s": "1h", "funded": True}
 SLURM = {"partition": "gpu", "slurm_conf": "/none"}
+NEWCOMER = confirmation_of("new")
 SEARCHES = ("s3cr3t", scene.HOSTILE[:12], "alice")
 
 PAGES = [
@@ -115,6 +117,9 @@ PAGES = [
     *form("add-person", ADMINISTRATORS, username="new"),
     *form("change-person person", ADMINISTRATORS, is_active=True, is_superuser=True),
     *do("password-link person", ADMINISTRATORS),
+    *see("download-lab-file", ADMINISTRATORS),
+    *form("lab-file", ADMINISTRATORS, **NEWCOMER),
+    *form("people-sheet", ADMINISTRATORS, **NEWCOMER),
     *form("deactivate-person person", ADMINISTRATORS),
     *form("site-settings", ADMINISTRATORS, overdue_days=2, keep_variables_days=14),
     *form("machine-tokens", ADMINISTRATORS, name="new", scope="collect"),
@@ -254,6 +259,9 @@ API = [
     *do("user-list", ADMINISTRATORS, username="new"),
     *do("user-detail person", ADMINISTRATORS, "patch", is_superuser=True),
     *do("user-password-link person", ADMINISTRATORS),
+    *see("lab-export", ADMINISTRATORS),
+    *ask("lab-preview", ADMINISTRATORS, yaml="people: [new]"),
+    *do("lab-apply", ADMINISTRATORS, yaml="people: [new]"),
     *do("settings", ADMINISTRATORS, "patch", overdue_days=2),
     *do("machinetoken-detail machine", ADMINISTRATORS, "delete"),
     *do("grouprule-list", ADMINISTRATORS, group="ops", role="on_call"),
