@@ -177,6 +177,10 @@ def test_someone_who_was_deactivated_comes_back_only_if_the_file_says_so(lab):
     assert applied(lab, "people: {sam: {active: true}}") == ["change sam: active no → yes"]
 
 
+def test_what_the_portal_stores_in_another_spelling_is_no_difference(lab):
+    assert applied(lab, "people: {\ufb01n: {email: Fin@Example.ORG}}") == ["add fin: Fin@example.org"]
+
+
 def test_a_section_that_is_not_there_removes_nothing(lab):
     assert applied(lab, "pools: {h100: }", remove=True) == []
 

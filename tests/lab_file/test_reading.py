@@ -105,6 +105,7 @@ HEADER, ROW = "username,name,email,trusted,projects", 'zoe,Zoë Roy,z@example.or
     "content",
     [
         f"{HEADER}\n{ROW}",
+        f"{HEADER}\n" + ROW.replace("Zoë Roy", '"Zoë\xa0\nRoy"').replace(", ", "\n"),
         f"{HEADER}\n{ROW}\n\n{HEADER}\n{ROW}".encode("utf-16"),
         "New in May;;\r\n\r\nProject;E-Mail;Username;Trusted;First name;Surname\r\n"
         "chat;z@example.org;zoe;X;Zoë;Roy\r\nvision;;Zoe;;;\r\n".encode("cp1252"),

@@ -64,6 +64,7 @@ class Comparison:
                 self.difference.problems.append(": ".join(filter(None, [place, explained(subject, refusal)])))
 
     def stored_person(self, username: str) -> User | None:
+        username = User.normalize_username(username)
         alike = self.people.get(username.casefold(), [])
         exact = [person for person in alike if person.username == username]
         if len(alike) > 1 and not exact:

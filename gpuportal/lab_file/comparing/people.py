@@ -25,11 +25,14 @@ def compare_people(comparison: Comparison) -> None:
     for wanted in comparison.lab.people:
         with comparison.about(wanted.username, wanted.place):
             if (person := comparison.stored_person(wanted.username)) is None:
-                person = User(username=wanted.username)
-                comparison.people[wanted.username.casefold()].append(person)
+                person = User(username=User.normalize_username(wanted.username))
+                comparison.people[person.username.casefold()].append(person)
             if (first := listed.setdefault(id(person), wanted)) is not wanted:
                 raise Refused(f"They are listed twice{f', first at {first.place}' if first.place else ''}.")
             said = {name: value for name in LABELS if (value := getattr(wanted, name)) is not None}
+            if wanted.email:
+                # As it will be stored, or it would differ again next time.
+                said["email"] = User.objects.normalize_email(wanted.email)
             if person.pk:
                 _compare_person(comparison, person, wanted, differing(person, said))
             else:

@@ -73,7 +73,9 @@ def _person(row: Row) -> Person:
 
 
 def _text(row: Row, column: str) -> str:
-    return without_apostrophes(row.text(column))
+    """On one line, and with plain spaces."""
+    tidied = replace(row, cells={column: " ".join(row.cells[column].split())})
+    return without_apostrophes(tidied.text(column))
 
 
 def _joined(earlier: Person, later: Person, row: Row) -> Person:
