@@ -44,6 +44,13 @@ def test_other_spellings_mean_the_same(text):
     assert read.accounts[1:] == [Account("chat", is_project=True, managers=[], members=["ann", "ben"])]
 
 
+def test_an_option_is_text_unless_it_is_a_bare_true_or_false():
+    (pool,) = described(
+        'pools: {a: {clusters: {b: {options: {partition: no, bin_dir: "true", jobs_dir: true}}}}}'
+    ).pools
+    assert pool.clusters[0].options == {"partition": "no", "bin_dir": "true", "jobs_dir": True}
+
+
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 40))
 CHAIN = "a0: &a0 {}\n" + "".join(f"a{n}: &a{n} {{<<: *a{n - 1}}}\n" for n in range(1, 99))
 

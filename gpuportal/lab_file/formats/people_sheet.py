@@ -44,7 +44,7 @@ def read_people(file: BinaryIO, name: str) -> Lab:
 def _headings(names: list[str], file: str) -> tuple[dict[str, str], list[str]]:
     """Return the column that each heading stands for, and a note on each that is not read."""
     headings: dict[str, str] = {}
-    notes = []
+    notes: list[str] = []
     for heading in filter(None, names):
         if (column := HEADINGS.get(heading, heading)) in headings.values():
             raise InputError(file, f"the header names {column} twice.")

@@ -98,7 +98,7 @@ def _settings(settings: Value) -> dict[str, Any]:
 
 
 def _setting(name: str, value: Value) -> object:
-    field = PoolSettings._meta.get_field(name)
+    field: Any = PoolSettings._meta.get_field(name)
     if field.null and value.text().casefold() == "none":
         return None
     if name.endswith("_s"):
@@ -117,15 +117,16 @@ def _clusters(clusters: Value) -> Iterator[Cluster]:
         yield Cluster(
             name,
             backend,
-            # The backend's own form says how long each may be.
-            {
-                key: each.text(longest=limits.LAB_FILE_BYTES)
-                for key, each in options.items()
-                if not each.is_null
-            },
+            {key: _option(each) for key, each in options.items() if not each.is_null},
             governed=_given(fields, "governed", Value.truth),
             place=entry.place,
         )
+
+
+def _option(value: Value) -> str | bool:
+    """The backend's own form checks it. Only a bare true or false is anything but text."""
+    text = value.text(longest=limits.LAB_FILE_BYTES)
+    return value.truth() if value.is_bare and text.casefold() in ("true", "false") else text
 
 
 def _allocations(allocations: Value) -> Iterator[Allocation]:

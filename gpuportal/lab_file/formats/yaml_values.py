@@ -8,6 +8,7 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import date
+from typing import Any
 
 import yaml
 
@@ -36,8 +37,13 @@ class Value:
         return f"{self.file}, line {self.line}"
 
     @property
+    def is_bare(self) -> bool:
+        """One value, without quotes."""
+        return isinstance(self.node, yaml.ScalarNode) and not self.node.style
+
+    @property
     def is_null(self) -> bool:
-        return isinstance(self.node, yaml.ScalarNode) and not self.node.style and self.node.value in NULLS
+        return self.is_bare and self.node.value in NULLS
 
     def error(self, cause: str) -> InputError:
         return InputError(self.file, cause, self.line)
@@ -161,7 +167,7 @@ def _check_extent(text: str, file: str) -> None:
     # By anchor: how many values and levels it stands for.
     extents: dict[str | None, tuple[int, int]] = {}
     for event in yaml.parse(text, yaml.CBaseLoader):
-        line, height = event.start_mark.line + 1, 0
+        line, height = _line(event), 0
         if isinstance(event, yaml.CollectionStartEvent):
             open_.append((event.anchor, count))
             heights.append(0)
@@ -186,5 +192,5 @@ def _check_extent(text: str, file: str) -> None:
             raise InputError(file, f"it has more than the limit of {limits.LAB_FILE_VALUES:,} values.", line)
 
 
-def _line(node: yaml.Node) -> int:
-    return int(node.start_mark.line) + 1
+def _line(part: Any) -> int:
+    return int(part.start_mark.line) + 1
