@@ -28,7 +28,17 @@ class AccountSerializer(serializers.ModelSerializer):
 
     class Meta:
         model = Account
-        fields = ["id", "name", "path", "parent", "is_project", "archived_at", "members", "former_paths"]
+        fields = [
+            "id",
+            "name",
+            "path",
+            "parent",
+            "is_project",
+            "archived_at",
+            "members",
+            "former_paths",
+            "engine_account",
+        ]
 
 
 class AccountInput(Input):

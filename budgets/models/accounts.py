@@ -52,9 +52,27 @@ class Account(models.Model):
     lineage = models.CharField(max_length=400, blank=True, editable=False, db_index=True)
     # Its paths before it, or an account above it, was renamed or moved. Scripts that use them keep working.
     former_paths = models.JSONField(default=list, blank=True, editable=False)
+    # What `sbatch --account` calls it: see budgets/engine_accounts.py. A Slurm account can hold both people
+    # and accounts, so a group and a project may share one.
+    engine_account = models.CharField(
+        "Slurm account",
+        max_length=LONGEST_NAME,
+        blank=True,
+        validators=[
+            RegexValidator(
+                r"\A\w[\w .+@/-]*\Z",
+                "Use letters, digits, spaces and . + @ / _ -, and start with a letter or digit.",
+            )
+        ],
+    )
 
     class Meta:
         constraints = [
+            models.UniqueConstraint(
+                fields=["engine_account", "is_project"],
+                condition=~Q(engine_account=""),
+                name="one_project_per_engine_account",
+            ),
             models.UniqueConstraint(Lower("name"), "parent", name="one_name_among_siblings"),
             models.UniqueConstraint(fields=["is_project"], condition=Q(parent=None), name="one_root"),
             models.CheckConstraint(condition=~Q(parent=None, is_project=True), name="root_is_no_project"),
