@@ -2,7 +2,7 @@
 
 from django.db import transaction
 
-from budgets import permissions
+from budgets import engine_accounts, permissions
 from budgets.locking import lock_tree
 from budgets.models import Account, Allocation, Membership, Pool, Request
 from gpuportal import limits
@@ -22,7 +22,7 @@ def create_root(*, actor: User, name: str) -> Account:
     require(actor.is_superuser, "Only an administrator can set up the lab.")
     if Account.objects.filter(parent=None).exists():
         raise Conflict("The tree already has its root.")
-    root = Account(name=name)
+    root = Account(name=name, engine_account=engine_accounts.ROOT)
     save_valid(root)
     _place(root)
     Membership.objects.create(account=root, user=actor, role=Membership.Role.MANAGER)
@@ -37,6 +37,8 @@ def create_account(*, actor: User, parent: Account, name: str, is_project: bool)
     require(permissions.may_organise(actor, parent), f"Only a manager of {parent} can add to it.")
     account = Account(name=name, parent=parent, is_project=is_project)
     require_place_in(parent, account)
+    taken = set(Account.objects.values_list("engine_account", flat=True))
+    account.engine_account = engine_accounts.free_name(f"{parent.path}/{name}".removeprefix("/"), taken)
     save_valid(account)
     _place(account)
     audit.record("account.create", account, actor=actor, is_project=is_project)
