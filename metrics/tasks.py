@@ -8,6 +8,7 @@ from .collector.batch import SAMPLE_EVERY_S
 from .models import Feed
 from .parking import flagging
 from .pyramid import totals, weekly
+from .readiness import assessing
 from .telemetry import exporters, ingestion, rolling_up
 from .what_if import replays
 
@@ -41,6 +42,11 @@ def roll_up_samples() -> None:
 @app.task(name="metrics.what_if")
 def simulate_what_if(what_if_id: int) -> None:
     replays.simulate(what_if_id)
+
+
+@app.task(name="metrics.readiness")
+def assess_readiness(readiness_id: int) -> None:
+    assessing.assess(readiness_id)
 
 
 @app.task(name="metrics.report")

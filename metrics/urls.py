@@ -2,6 +2,7 @@ from django.urls import path
 
 from . import views
 from .parking import views as parking
+from .readiness.views import cluster_readiness
 from .telemetry.views import cluster_telemetry
 
 urlpatterns = [
@@ -13,6 +14,7 @@ urlpatterns = [
         "exemptions/<int:pk>/refuse/", parking.decide_exemption, {"granted": False}, name="refuse-exemption"
     ),
     path("clusters/<slug:name>/telemetry/", cluster_telemetry, name="cluster-telemetry"),
+    path("clusters/<slug:name>/readiness/", cluster_readiness, name="cluster-readiness"),
     path("allocations/<int:pk>/plot/", views.allocation_plot, name="allocation-plot"),
     path("pools/<slug:name>/plot/", views.pool_plot, name="pool-plot"),
     path("requests/<int:pk>/plot/", views.room_plot, name="room-plot"),

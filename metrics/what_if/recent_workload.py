@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from datetime import datetime
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.db.models.functions import Coalesce
 
 from budgets.models import Pool, ids_in
@@ -22,12 +22,7 @@ def path_of(lineage: str) -> str:
 
 def recent_workload(pool: Pool, since: datetime, until: datetime, weights: Mapping[str, float]) -> Workload:
     """`weights` has groups' own weights too, by `path_of`."""
-    sizes = Counter(
-        Node.objects.filter(cluster__pool=pool, installed_gpus__gt=0).values_list("installed_gpus", flat=True)
-    )
-    # The simulator's nodes are all alike, so it gets the same GPUs in nodes of the most common size.
-    node_size = sizes.most_common(1)[0][0] if sizes else 1
-    nodes = max(1, round(sum(sizes.elements()) / node_size))
+    nodes, node_size = uniform_nodes(Node.objects.filter(cluster__pool=pool))
 
     ran_s: Counter[int] = Counter()
     runs = Run.objects.filter(
@@ -65,6 +60,13 @@ def recent_workload(pool: Pool, since: datetime, until: datetime, weights: Mappi
             )
         )
     return Workload([job for job in jobs if job.duration_s], own_parts(weights), nodes, node_size, length_s)
+
+
+def uniform_nodes(nodes: QuerySet[Node]) -> tuple[int, int]:
+    """How many, and their size. The simulator's nodes are all alike, so they get the most common one."""
+    sizes = Counter(nodes.filter(installed_gpus__gt=0).values_list("installed_gpus", flat=True))
+    node_size = sizes.most_common(1)[0][0] if sizes else 1
+    return max(1, round(sum(sizes.elements()) / node_size)), node_size
 
 
 def own_parts(weights: Mapping[str, float]) -> dict[str, float]:

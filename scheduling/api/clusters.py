@@ -13,7 +13,8 @@ from scheduling.backends import registry
 from scheduling.backends.protocol import Severity
 from scheduling.filters import ClusterFilter, OutsideRunFilter
 from scheduling.forms.clusters import MOST_DAYS
-from scheduling.models import Cluster, OutsideRun
+from scheduling.models import Cluster, OutsideJob, OutsideRun
+from scheduling.selectors.outside_queue import OutsideJobFilter
 from scheduling.selectors.outside_use import USUAL_DAYS, outside_use
 from scheduling.services import clusters
 
@@ -23,6 +24,9 @@ OPTIONS_HELP = "The backend's own. The manual's page on each backend lists them.
 class ClusterSerializer(serializers.ModelSerializer):
     pool = serializers.CharField(source="pool.name")
     governed = serializers.BooleanField(source="is_governed", help_text="False while it is only watched.")
+    governed_accounts = serializers.ListField(
+        child=serializers.CharField(), help_text="From the option `accounts`. Empty for all of them."
+    )
     on_portal_host = serializers.BooleanField(
         source="kind.is_on_portal_host", help_text="Whether its jobs run on the portal's own machine."
     )
@@ -37,6 +41,7 @@ class ClusterSerializer(serializers.ModelSerializer):
             "on_portal_host",
             "governed",
             "governed_since",
+            "governed_accounts",
             "handed_back",
             "observed_at",
             "error",
@@ -135,3 +140,25 @@ class OutsideRunViewSet(mixins.ListModelMixin, viewsets.GenericViewSet):
     queryset = OutsideRun.objects.select_related("cluster")
     serializer_class = OutsideRunSerializer
     filterset_class = OutsideRunFilter
+
+
+class OutsideJobSerializer(serializers.ModelSerializer):
+    cluster = serializers.CharField(source="cluster.name")
+    job_id = serializers.CharField(source="key", help_text="In Slurm, such as 1234 or 1234_[3-9].")
+    gpus = serializers.IntegerField(help_text="Of each task. 0 if only Slurm can tell.")
+    meaning = serializers.CharField(help_text="Of Slurm's `reason`, if it is a common one.")
+
+    class Meta:
+        model = OutsideJob
+        fields = [
+            *("cluster", "job_id", "name", "owner", "account"),
+            *("gpus", "tasks", "submitted_at", "reason", "meaning"),
+        ]
+
+
+class OutsideJobViewSet(mixins.ListModelMixin, viewsets.GenericViewSet):
+    """GPU jobs that wait for Slurm's own scheduling: all of a watched partition's."""
+
+    queryset = OutsideJob.objects.select_related("cluster")
+    serializer_class = OutsideJobSerializer
+    filterset_class = OutsideJobFilter

@@ -42,6 +42,16 @@ class Cluster(models.Model):
         return self.governed_since is not None
 
     @property
+    def governed_accounts(self) -> list[str]:
+        """The engine's accounts whose jobs the portal governs, or would. Empty for all of them."""
+        return self.options.get("accounts", "").replace(",", " ").split()
+
+    @property
+    def is_left_to_slurm(self) -> bool:
+        """Whether Slurm schedules some or all of its jobs by itself."""
+        return self.kind.has_sacct and (not self.is_governed or bool(self.governed_accounts))
+
+    @property
     def takes_orders(self) -> bool:
         """Whether anything can be started or stopped there now."""
         return self.is_governed and not self.handed_back and not self.error

@@ -1,4 +1,4 @@
-"""GPU time that the portal did not give out."""
+"""GPU time that the portal did not give out, and jobs that wait for such time."""
 
 from datetime import datetime
 
@@ -6,6 +6,7 @@ from django.db import models
 from django.db.models import Q
 
 from gpuportal.core import clock
+from scheduling.explanations.slurm_reasons import meaning_of
 
 from .hardware import Cluster
 
@@ -55,3 +56,30 @@ class OutsideRun(models.Model):
     @property
     def length_s(self) -> int:
         return clock.seconds_between(self.started_at, self.ended_at or clock.now())
+
+
+class OutsideJob(models.Model):
+    """A job that waits now for its engine's own scheduling. An array's waiting tasks are one row."""
+
+    cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="outside_jobs")
+    # Its id in the engine, such as 1234 or 1234_[3-9].
+    key = models.CharField(max_length=100)
+    name = models.CharField(max_length=100, blank=True)
+    # As the engine names them.
+    owner = models.TextField()
+    account = models.TextField(blank=True)
+    # Of each task. 0 if only the engine can tell.
+    gpus = models.PositiveBigIntegerField()
+    tasks = models.PositiveIntegerField()
+    submitted_at = models.DateTimeField()
+    reason = models.CharField(max_length=100)
+
+    class Meta:
+        ordering = ["submitted_at", "key"]
+
+    def __str__(self) -> str:
+        return f"{self.owner} (job {self.key})"
+
+    @property
+    def meaning(self) -> str:
+        return meaning_of(self.reason)

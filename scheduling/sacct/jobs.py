@@ -82,6 +82,7 @@ class JobReader:
             time_limit_s=_time_limit_s(row, remarks),
             was_suspended=_SUSPENDED in remarks,
             cluster=_text(row, "cluster") if row.has("cluster") else "",
+            was_preempted=row.cells.get("state", "").startswith("PREEMPTED"),
         )
         for kind, _ in fields.gpus_by_type(resources):
             if _MIG_TYPE.search(kind):

@@ -3,7 +3,7 @@
 import sqlite3
 import weakref
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from itertools import accumulate
 from typing import Any
@@ -29,6 +29,8 @@ class PastRun:
     time_limit_s: int | None
     was_suspended: bool = False
     cluster: str = ""
+    # Only a file with the column State can tell.
+    was_preempted: bool = field(default=False, compare=False)
 
     @property
     def length_s(self) -> int:
@@ -50,9 +52,9 @@ class PastRuns:
         weakref.finalize(self, self._db.close)
         self._db.execute(
             "CREATE TABLE runs (job_id, raw_id, user, account, gpus, nodes, node_count, "
-            "submitted, started, ended, time_limit_s, was_suspended, cluster)"
+            "submitted, started, ended, time_limit_s, was_suspended, cluster, was_preempted)"
         )
-        self._db.executemany("INSERT INTO runs VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?)", map(_stored, runs))
+        self._db.executemany("INSERT INTO runs VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?)", map(_stored, runs))
 
     def __len__(self) -> int:
         return self._value("SELECT count(*) FROM runs")
@@ -82,6 +84,14 @@ class PastRuns:
         """From the first submission to the last end."""
         first, last = self._db.execute("SELECT min(submitted), max(ended) FROM runs").fetchone()
         return _moment(first), _moment(last)
+
+    def users(self) -> set[str]:
+        return {user for (user,) in self._db.execute("SELECT DISTINCT user FROM runs")}
+
+    def submission_of_last(self, count: int) -> datetime:
+        """When the first of the newest `count` was submitted."""
+        newest = "SELECT submitted FROM runs ORDER BY submitted DESC LIMIT ?"
+        return _moment(self._db.execute(f"SELECT min(submitted) FROM ({newest})", [count]).fetchone()[0])
 
     def most_gpus_on_a_node(self) -> int:
         return self._value("SELECT max((gpus + node_count - 1) / node_count) FROM runs")
@@ -126,12 +136,12 @@ class PastRuns:
 def _stored(run: PastRun) -> tuple[object, ...]:
     times = (int(moment.timestamp()) for moment in (run.submitted_at, run.started_at, run.ended_at))
     held = run.gpus, ",".join(run.nodes), run.node_count
-    rest = run.time_limit_s, run.was_suspended, run.cluster
+    rest = run.time_limit_s, run.was_suspended, run.cluster, run.was_preempted
     return run.job_id, run.raw_id, run.user, run.account, *held, *times, *rest
 
 
 def _run(job_id: str, raw_id: str, user: str, account: str, gpus: int, nodes: str, *stored: Any) -> PastRun:
-    node_count, submitted, started, ended, time_limit_s, was_suspended, cluster = stored
+    node_count, submitted, started, ended, time_limit_s, was_suspended, cluster, was_preempted = stored
     return PastRun(
         job_id=job_id,
         raw_id=raw_id,
@@ -146,6 +156,7 @@ def _run(job_id: str, raw_id: str, user: str, account: str, gpus: int, nodes: st
         time_limit_s=time_limit_s,
         was_suspended=bool(was_suspended),
         cluster=cluster,
+        was_preempted=bool(was_preempted),
     )
 
 

@@ -72,27 +72,31 @@ def _assumptions(runs: PastRuns) -> list[str]:
 
 
 def _jobs(runs: PastRuns, origin: datetime) -> Iterator[WorkloadJob]:
-    for run, number in runs.numbered():
-        yield WorkloadJob(
-            name=run.job_id if number == 1 else f"{run.job_id}-{number}",
-            submit_s=int((run.submitted_at - origin).total_seconds()),
-            duration_s=run.length_s,
-            gpus=run.gpus,
-            account=_project(run.account, run.user),
-            user=run.user,
-            slice_s=_slice_s(run),
-            # Slurm lets a job run a little past its limit before it is killed.
-            limit_s=run.time_limit_s and min(max(run.time_limit_s, run.length_s), LONGEST_TIME_S),
-            saves_is_known=False,
-        )
+    return (job_of(run, number, origin, _POOL) for run, number in runs.numbered())
+
+
+def job_of(run: PastRun, number: int, origin: datetime, pool: PoolSettings) -> WorkloadJob:
+    """`number` is the run's among those of its job."""
+    return WorkloadJob(
+        name=run.job_id if number == 1 else f"{run.job_id}-{number}",
+        submit_s=int((run.submitted_at - origin).total_seconds()),
+        duration_s=run.length_s,
+        gpus=run.gpus,
+        account=_project(run.account, run.user),
+        user=run.user,
+        slice_s=_slice_s(run, pool),
+        # Slurm lets a job run a little past its limit before it is killed.
+        limit_s=run.time_limit_s and min(max(run.time_limit_s, run.length_s), LONGEST_TIME_S),
+        saves_is_known=False,
+    )
 
 
 def _project(account: str, user: str) -> str:
     return (account or user).replace("/", "-")  # a slash would make a tree
 
 
-def _slice_s(run: PastRun) -> int:
-    return max(_POOL.min_slice_s, min(run.time_limit_s or _POOL.usual_slice_s, _POOL.max_slice_s))
+def _slice_s(run: PastRun, pool: PoolSettings) -> int:
+    return max(pool.min_slice_s, min(run.time_limit_s or pool.usual_slice_s, pool.max_slice_s))
 
 
 def _weights(runs: PastRuns, gpus: int) -> dict[str, float]:

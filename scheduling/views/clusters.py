@@ -41,6 +41,8 @@ def cluster_page(request: PageRequest, name: str) -> HttpResponse:
         "held_outside": outside.aggregate(gpus=Sum("gpus", default=0))["gpus"],
         "outside": page_of(request, outside.order_by("-gpus", "id")),
     }
+    if cluster.is_left_to_slurm:
+        context["waiting_outside"] = cluster.outside_jobs.aggregate(jobs=Sum("tasks", default=0))["jobs"]
     if not request.htmx:
         days = _days(request)
         uses = page_of(request, outside_use(cluster, days=days), parameter="use_page")

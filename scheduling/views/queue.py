@@ -15,10 +15,11 @@ from scheduling.explanations.waiting import in_queue_order, waits_of
 from scheduling.filters import JobFilter
 from scheduling.live.regions import live
 from scheduling.live.stamps import LONGEST_DRIFT_S
-from scheduling.models import Job, Run
+from scheduling.models import Job, OutsideJob, Run
+from scheduling.selectors.outside_queue import OutsideJobFilter
 from scheduling.selectors.snapshots import UNPLANNED_FIELDS
 
-PAGES = ("page", "waiting_page", "running_page")
+PAGES = ("page", "waiting_page", "running_page", "outside_page")
 # These pick among ended jobs, and would hide every job of the queue.
 OF_ENDED = ("state", "ended_from", "ended_to")
 
@@ -53,11 +54,15 @@ def queue(request: PageRequest) -> HttpResponse:
     queued_ids = jobs.filter(state__in=Job.QUEUED).values_list("id", flat=True)
     waiting = page_of(request, in_queue_order(list(queued_ids), pool.pk), parameter="waiting_page")
     waits = waits_of(list(listed_jobs().filter(pk__in=waiting.object_list)))
+    clusters = list(pool.clusters.all())
     context: dict[str, Any] = {
         "pool": pool,
+        "clusters": clusters,
+        "left_to_engine": [cluster for cluster in clusters if cluster.is_left_to_slurm],
         "running": page_of(request, live_runs_of(jobs), parameter="running_page"),
         "waiting": waiting,
         "waits": [waits[job_id] for job_id in waiting if job_id in waits],
+        "outside_waiting": page_of(request, _outside_jobs(request.GET, pool), parameter="outside_page"),
     }
     is_search = bool(request.GET.get("search"))
     if is_search or not (context["running"] or waiting):
@@ -84,6 +89,12 @@ def ended_jobs(request: PageRequest) -> HttpResponse:
         elsewhere += _elsewhere(request.GET, "ended-jobs", besides=pool)
     context = {"pool": pool, "page": page, "form": JobFilter(request.GET).form, "elsewhere": elsewhere}
     return render(request, "scheduling/ended.html", context)
+
+
+def _outside_jobs(asked: QueryDict, pool: Pool) -> QuerySet[OutsideJob]:
+    jobs = OutsideJob.objects.filter(cluster__pool=pool).select_related("cluster")
+    is_of_portals_own = any(asked.get(name) for name in ("sweep", "project", "submission_id"))
+    return jobs.none() if is_of_portals_own else OutsideJobFilter(_without(asked, "pool"), jobs).qs
 
 
 def _last_ended_first(asked: QueryDict, pool: Pool) -> QuerySet[Job]:

@@ -11,6 +11,7 @@ from scheduling.dispatcher.observing import ClusterReport
 from scheduling.intake.started_outside import adopt_runs
 from scheduling.models import Cluster, OutsideRun
 
+from .outside_queue import record_outside_queue
 from .unknown_runs import tell_of_unknown_runs
 
 # If a cluster was silent for longer than this, work that has vanished is taken to have ended when last seen.
@@ -20,7 +21,8 @@ CONTINUOUS = timedelta(seconds=60)
 def record_outside_work(
     cluster_report: ClusterReport, reports: Sequence[OutsideReport], now: datetime
 ) -> None:
-    cluster = cluster_report.cluster
+    cluster, observation = cluster_report.cluster, cluster_report.observation
+    record_outside_queue(cluster, observation.intake if observation else None)
     # An engine goes on reporting ended work for a while, the portal's own runs among it.
     dated = [report.key for report in reports if report.started_at]
     own = set(cluster.runs.filter(engine_run__in=dated).values_list("engine_run", flat=True))

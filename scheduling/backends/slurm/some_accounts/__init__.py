@@ -1,0 +1,1 @@
+"""Governing some accounts of a partition, while Slurm schedules the jobs of the others."""

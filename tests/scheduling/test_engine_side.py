@@ -1,0 +1,160 @@
+"""The jobs that Slurm schedules by itself: their queue, and how they share the GPUs with the portal's."""
+
+import pytest
+from django.urls import reverse
+
+from gpuportal.core import clock
+from gpuportal.core.errors import Refused
+from gpuportal.core.services import people
+from scheduling.backends.engine_side import EngineSide, WaitingReport
+from scheduling.backends.submissions import Intake
+from scheduling.models import Cluster, Job, OutsideJob
+from scheduling.services import clusters
+from scheduling.services.repairs import maintenance
+from tests.fake_cluster import submission
+from tests.lab import HOUR, state
+
+SLURM = {"partition": "gpu", "slurm_conf": "/none"}
+
+
+def waiting(key, **details):
+    usual = {"name": "train", "owner": "carol", "account": "chat", "gpus": 1, "tasks": 1}
+    usual |= {"submitted_at": clock.now(), "reason": "Priority", "is_for_portal": True}
+    return WaitingReport(key, **usual | details)
+
+
+@pytest.fixture
+def engine(lab, cluster):
+    """`engine(...)` sets what Slurm reports. alice's Unix account is carol."""
+    people.change_person(actor=lab.director, person=lab.alice, unix_account="carol")
+    cluster.put_in_line = []
+    cluster.put_first = cluster.put_in_line.append
+
+    def report(*submissions, queue=(), **side):
+        cluster.intake = Intake(submissions, engine_side=EngineSide(repr(queue), queue, **side))
+        lab.dispatch()
+        lab.dispatch()
+
+    return report
+
+
+@pytest.fixture
+def watched(lab):
+    return clusters.change_cluster(actor=lab.director, cluster=Cluster.objects.get(), governed=False)
+
+
+def waits():
+    return list(Job.objects.order_by("id").values_list("wait_kind", flat=True))
+
+
+def test_a_watched_queue_is_followed_and_lets_the_pool_rest(lab, cluster, engine, watched):
+    engine(queue=[waiting("7"), waiting("8"), waiting("9")])
+    untouched = OutsideJob.objects.get(key="9").pk
+    engine(queue=[waiting("8", reason="Resources"), waiting("9")])
+    skipped = lab.skipped_cycles.count
+    lab.dispatch()
+
+    assert list(OutsideJob.objects.values_list("key", "reason")) == [("8", "Resources"), ("9", "Priority")]
+    assert OutsideJob.objects.get(key="9").pk == untouched
+    assert lab.skipped_cycles.count == skipped + 1
+    assert (Job.objects.count(), cluster.held) == (0, [])
+
+
+def test_the_page_and_the_api_give_slurms_reasons_and_pick_as_for_other_jobs(
+    lab, engine, watched, browse, api
+):
+    engine(
+        queue=[
+            waiting("7_[1-50]", tasks=50, reason="QOSMaxGRESPerUser"),
+            waiting("8", owner="dan", account="x"),
+        ]
+    )
+
+    def keys(**asked):
+        page = browse(lab.outsider).get(reverse("queue"), asked)
+        return [job.key for job in page.context["outside_waiting"]]
+
+    page = browse(lab.outsider).get(reverse("queue")).text
+    assert "<code>QOSMaxGRESPerUser</code> A limit of its QOS keeps it waiting." in page
+    assert "No job is waiting" not in page
+    assert keys(owner="alice") == keys(project_path="language/chat") == keys(search="alice") == ["7_[1-50]"]
+    assert keys(owner="bob") == keys(sweep="1") == []
+    (found,) = api(lab.outsider).get("/api/v1/outside-jobs/", {"owner": "dan"}).json()["results"]
+    assert (found["job_id"], found["reason"]) == ("8", "Priority")
+
+
+def test_of_a_governed_cluster_only_the_other_accounts_jobs_are_listed(engine):
+    engine(queue=[waiting("7"), waiting("8", is_for_portal=False)])
+
+    assert OutsideJob.objects.get().key == "8"
+
+
+def test_while_slurms_jobs_wait_a_project_goes_first_for_its_weight_and_no_more(lab, cluster, engine):
+    lab.fund_halves()
+    jobs = [submission(job_id, gpus=4, time_limit_s=HOUR) for job_id in "123"]
+
+    engine(*jobs, wants_gpus=True)
+    assert waits() == ["first_in_line", "first_in_line", "other_accounts"]
+    assert (cluster.put_in_line, cluster.launches) == (["1", "2"], {})
+
+    engine(*jobs, wants_gpus=True, first_in_line=["1", "2"])
+    assert cluster.put_in_line == ["1", "2"]
+
+    # Slurm may start these two at any moment, so the planner must not.
+    engine(*jobs, first_in_line=["1", "2"])
+    assert [launch.run.submission_id for launch in cluster.launches.values()] == ["3"]
+
+
+def test_a_job_larger_than_the_weight_still_gets_its_turn(lab, engine):
+    lab.fund_halves()
+    engine(submission("1", gpus=16), submission("2"), wants_gpus=True)
+
+    assert waits() == ["first_in_line", "other_accounts"]
+
+
+def test_neither_spare_jobs_nor_those_of_a_paused_pool_go_first(lab, cluster, engine):
+    lab.fund_halves()
+    engine(submission("1", comment="spare"), wants_gpus=True)
+    maintenance.pause_pool(actor=lab.on_call, pool=lab.pool, reason="Repairs.")
+    engine(submission("1", comment="spare"), submission("2"), wants_gpus=True)
+
+    assert (cluster.put_in_line, cluster.launches) == ([], {})
+
+
+def test_jobs_submitted_to_the_portal_keep_to_the_weight_too(lab, engine):
+    lab.fund_halves()
+    within, beyond = lab.submit(lab.alice, gpus=8), lab.submit(lab.alice, gpus=8)
+
+    engine(wants_gpus=True)
+    assert (state(within), state(beyond), beyond.wait_kind) == ("running", "waiting", "other_accounts")
+
+    engine()
+    assert state(beyond) == "running"
+
+
+def test_narrowing_lets_waiting_jobs_go_without_withdrawing_them_and_keeps_running_ones(lab, cluster, engine):
+    running, queued = submission("1", gpus=16), submission("2", gpus=16)
+    engine(running, queued)
+
+    engine(submissions=[running, queued], leaving=["2"])
+
+    assert list(Job.objects.order_by("id").values_list("state", flat=True)) == ["running", "cancelled"]
+    assert "It goes on in h100, as job 2." in Job.objects.last().note
+    assert cluster.withdrawn == []
+
+
+def test_the_accounts_are_typed_in_any_way_and_changed_on_the_page_and_by_the_api(lab, browse, api):
+    cluster = lab.add_cluster("gpu", "slurm", **SLURM, accounts="Vision;chat  chat,")
+    assert cluster.governed_accounts == ["chat", "vision"]
+
+    page = browse(lab.director)
+    page.post(
+        reverse("cluster-settings", args=["gpu"]), SLURM | {"governed": True, "accounts": "speech chat"}
+    )
+    assert "governs only the jobs of chat, speech." in page.get(cluster.get_absolute_url()).text
+
+    answer = api(lab.director).patch("/api/v1/clusters/gpu/", {"options": {"accounts": ""}}, format="json")
+    assert answer.json()["governed_accounts"] == []
+    for typed in (",", "a:b", "lab/chat"):
+        with pytest.raises(Refused, match="Slurm's names"):
+            clusters.change_cluster(actor=lab.director, cluster=cluster, options={"accounts": typed})
