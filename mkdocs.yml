@@ -36,6 +36,7 @@ nav:
       - Operating: guides/operating.md
       - People and sign-in: guides/sign-in.md
       - Slurm: guides/slurm.md
+      - Switching a Slurm lab: guides/slurm-switching.md
       - Kubernetes: guides/kubernetes.md
       - The local backend: guides/local-backend.md
   - Reference:

@@ -23,6 +23,22 @@ local function is_gated(partition)
     return partition ~= nil and slurm.reservations["gpuportal-handed-back-" .. partition] == nil
 end
 
+-- While it governs only some accounts, the portal keeps a reservation named gpuportal-only:PARTITION:A:B.
+local function is_left_to_slurm(partitions, account)
+    if account == nil or account == "" then return false end
+    for partition in string.gmatch(partitions, "[^,]+") do
+        local prefix, is_left = "gpuportal-only:" .. partition .. ":", not GOVERNED[partition]
+        for name in pairs(GOVERNED[partition] and slurm.reservations or {}) do
+            if string.sub(name, 1, #prefix) == prefix then
+                if string.find(name .. ":", ":" .. string.lower(account) .. ":", #prefix, true) then return false end
+                is_left = true
+            end
+        end
+        if not is_left then return false end
+    end
+    return true
+end
+
 local function is_exclusive(job) return job.shared == 0 end
 
 -- With --ntasks and --ntasks-per-gpu, Slurm works out the GPUs only after this script has run.
@@ -109,9 +125,14 @@ function slurm_job_submit(job, partitions, uid)
     if partition == nil then return slurm.SUCCESS end
     if job.comment == "gpuportal-check" then -- the portal's connection check
         local wrapping = read_wrapper() and "jobs_dir=" .. JOBS_DIR or "no wrapper"
-        return refuse("gpuportal-check: governs %s;%s %s;", partition, PORTAL_UIDS[uid] and " trusted;" or "", wrapping)
+        return refuse("gpuportal-check: governs %s;%s %s; by account;", partition, PORTAL_UIDS[uid] and " trusted;" or "", wrapping)
     end
     if not wants_gpus(job) then return slurm.SUCCESS end
+    if is_left_to_slurm(asked, job.account or job.default_account) then
+        -- The portal needs the notes if the account comes to be governed while the job waits.
+        job.admin_comment = (string.gsub(notes_on(job, false), "^gpuportal", "left-to-slurm"))
+        return slurm.SUCCESS
+    end
 
     job.admin_comment = notes_on(job, wrap(job))
     if not is_gated(partition) then return slurm.SUCCESS end
@@ -131,7 +152,12 @@ end
 -- To Slurm that hold is the owner's own. Refusing the owner's edits, release included, makes it stick.
 -- Jobs without GPUs can be edited, but not into ones that have some.
 function slurm_job_modify(change, job, partitions, uid)
+    local where = change.partition or job.partition
+    local is_slurms = governed_among(where) and is_left_to_slurm(where, job.account)
+        and is_left_to_slurm(where, change.account or job.account)
+    if is_slurms and not string.find(job.admin_comment or "", "^gpuportal") then return slurm.SUCCESS end
     local is_ours = string.find(job.admin_comment or "", "^gpuportal") or wants_gpus(change)
+        or (job.admin_comment or ""):find("^left%-to%-slurm") or (change.account and is_left_to_slurm(where, job.account))
     local moves_in = change.partition ~= job.partition and is_gated(governed_among(change.partition))
     local gated = moves_in or (is_ours and is_gated(governed_among(job.partition)))
     if gated and not PORTAL_UIDS[uid] then return slurm.ESLURM_ACCESS_DENIED end

@@ -9,6 +9,7 @@ from gpuportal.core.api import audit, machine_tokens, people, settings
 from gpuportal.core.api.schema import KeptSchemaGenerator
 from metrics import api as metrics
 from metrics.parking import api as parking
+from metrics.readiness.api import ReadinessView
 from metrics.reports import api as reports
 from metrics.telemetry import api as telemetry
 from scheduling.api import (
@@ -48,6 +49,7 @@ router.register("reports", reports.ReportViewSet, basename="report")
 router.register("subscriptions", reports.SubscriptionViewSet)
 router.register("pools", pools.PoolViewSet)
 router.register("clusters", clusters.ClusterViewSet)
+router.register("outside-jobs", clusters.OutsideJobViewSet)
 router.register("outside-runs", clusters.OutsideRunViewSet)
 router.register("nodes", hardware.NodeViewSet)
 router.register("gpus", hardware.GpuViewSet)
@@ -62,6 +64,7 @@ router.register("audit", audit.AuditViewSet)
 urlpatterns = [
     path("samples/", telemetry.SamplesView.as_view(), name="samples"),
     path("saved/<str:key>/", saves.saved, name="saved"),
+    path("clusters/<slug:name>/readiness/", ReadinessView.as_view(), name="cluster-readiness"),
     path("nodes/<int:id>/readings/", telemetry.node_readings, name="node-readings"),
     path(
         "clusters/<slug:name>/telemetry/", telemetry.ClusterTelemetryView.as_view(), name="cluster-telemetry"

@@ -26,6 +26,7 @@ _ROUTES_BY_PLACE = {
     "guides/telemetry.md": "cluster-telemetry machine-tokens",
     "guides/telemetry.md#flags": "flags",
     "guides/operating.md#clusters": "clusters add-cluster cluster cluster-settings add-pool",
+    "guides/slurm-switching.md#readiness": "cluster-readiness",
     "guides/operating.md#mail-and-the-webhook": "site-settings",
     "guides/sign-in.md": "people add-person change-person",
     "guides/sign-in.md#when-someone-leaves": "deactivate-person",

@@ -1,5 +1,6 @@
 from .activity import AllocationActivity, RunActivity
 from .flags import Exemption, Flag
+from .readiness import Readiness
 from .reports import DaySoFar, RunningTotal, Subscription, Summing
 from .samples import NodeHour, NodeSample
 from .watches import Feed, NodeWatch
@@ -14,6 +15,7 @@ __all__ = [
     "NodeHour",
     "NodeSample",
     "NodeWatch",
+    "Readiness",
     "RunActivity",
     "RunningTotal",
     "Subscription",

@@ -7,6 +7,8 @@ from typing import Protocol
 
 from scheduling.jobs.waiting_for import WaitsFor
 
+from .engine_side import EngineSide
+
 
 @dataclass(frozen=True)
 class Submission:
@@ -57,6 +59,7 @@ class Intake:
     unheld: Collection[str] = ()
     # An operator has given the scheduling back to the engine.
     handed_back: bool = False
+    engine_side: EngineSide | None = None
 
 
 class Gatekeeper(Protocol):

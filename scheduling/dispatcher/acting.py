@@ -26,6 +26,7 @@ from scheduling.monitoring import troubles
 from .clock_steps import ClockReading
 from .launches import launch_of
 from .lease import Lease
+from .sharing import sharing_orders
 
 logger = logging.getLogger(__name__)
 
@@ -119,6 +120,7 @@ def _actions(
                 "stop runs" if run.kill_at else "start runs", run, partial(_start_or_stop, run, backend)
             )
 
+    yield from map(Action._make, sharing_orders(cluster, backend, intake))
     for run in _to_clean_up(cluster):
         yield Action(CLEAN_UP, run, partial(_clean_up, run, backend, intake))
     if intake:

@@ -22,6 +22,7 @@ from .observing import ClusterReport, note_answers, observe, store_inventory
 from .recording import record
 from .resting import digest_of, end_rest, go_on_resting, rest
 from .settling.runs import settle_runs
+from .sharing import portals_part
 from .taking_stock.history import record_history
 from .taking_stock.outside import record_outside_work
 
@@ -96,5 +97,5 @@ def _take_stock(cluster_report: ClusterReport, now: datetime) -> dict[Submission
         with isolating_errors(cluster, "take stock of"):
             record_outside_work(cluster_report, observation.outside, now)
             if observation.intake and cluster.is_governed:
-                return take_in(cluster, observation.intake.submissions, now)
+                return take_in(cluster, portals_part(cluster, observation.intake, now), now)
     return {}

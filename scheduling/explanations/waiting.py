@@ -24,6 +24,10 @@ UNPLANNED_WAITS = {
     WaitKind.LAST_RUN: "Slurm has not finished with its last run.",
     WaitKind.REQUEUE_DELAY: "Slurm makes a requeued job wait a little, until {until}.",
     WaitKind.REQUEUE: "It is being put back in Slurm's queue.",
+    WaitKind.OTHER_ACCOUNTS: (
+        "Jobs of accounts that Slurm schedules are waiting too, and this one is beyond its project's share."
+    ),
+    WaitKind.FIRST_IN_LINE: "It is first in Slurm's line, and gets the next GPUs that come free.",
     WaitKind.RELEASE: "It is on hold, and keeps its place until it is released. {note}",
     WaitKind.ANSWER: "Did run {subject} finish the job? {note} It is on hold until its owner says.",
     WaitKind.VARIABLES: (

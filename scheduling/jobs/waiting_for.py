@@ -15,6 +15,9 @@ class WaitKind(StrEnum):
     LAST_RUN = "last_run"
     REQUEUE_DELAY = "requeue_delay"  # until
     REQUEUE = "requeue"
+    # Where only some accounts are governed: see dispatcher/sharing.py.
+    OTHER_ACCOUNTS = "other_accounts"
+    FIRST_IN_LINE = "first_in_line"
 
     # The portal's own reasons. These are stored on the job too.
     ANSWER = "answer"  # subject: the number of the run that may or may not have finished the job

@@ -4,7 +4,7 @@ from .hardware import Cluster, Gpu, Node
 from .history import Demand, NodeState
 from .job_files import JobFiles
 from .jobs import Job, Sweep
-from .outside import OutsideRun
+from .outside import OutsideJob, OutsideRun
 from .repairs import Maintenance, Pause, Replacement, Trouble
 from .runs import Holding, Run
 from .secrets import Secret
@@ -25,6 +25,7 @@ __all__ = [
     "Maintenance",
     "Node",
     "NodeState",
+    "OutsideJob",
     "OutsideRun",
     "Pause",
     "Plan",

@@ -210,6 +210,7 @@ PAGES = [
     # Clusters and pools
     *see_each("clusters, cluster cluster, cluster a100, cluster-use cluster, cluster-telemetry a100"),
     *do("cluster-telemetry a100", ADMINISTRATORS, exporter_url=""),
+    *form("cluster-readiness partition", ADMINISTRATORS),
     *form("add-cluster slurm", ADMINISTRATORS, **SLURM, name="new", pool="new", governed=False),
     *ask("add-cluster slurm", ADMINISTRATORS, **SLURM, check=""),
     *form("cluster-settings a100", ADMINISTRATORS, kubeconfig="/other", namespace="jobs", governed=False),
@@ -344,6 +345,8 @@ API = [
     # Clusters and pools
     *see_each("cluster-list, cluster-detail a100, cluster-outside-use cluster, cluster-telemetry a100"),
     *see_each("pool-list, pool-detail pool, pool-standings pool, pool-use pool"),
+    *see("outsidejob-list"),
+    *form("cluster-readiness partition", ADMINISTRATORS),
     *do("cluster-list", ADMINISTRATORS, name="new", pool="new", backend="slurm", options=SLURM),
     *do("cluster-detail a100", ADMINISTRATORS, "patch", options={"kubeconfig": "/other"}),
     *ask("cluster-check-connection", ADMINISTRATORS, backend="slurm", options=SLURM),

@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from shlex import join
 
+from scheduling.backends.engine_side import Move
 from scheduling.backends.folders import Action
 from scheduling.backends.protocol import (
     BackendError,
@@ -39,6 +40,9 @@ from .reading.reports import with_results
 from .run_files import Results, RunFiles, job_folder, read_results
 from .sbatch_jobs.pausing import resume_dependents
 from .sbatch_jobs.wrapper import with_wrapper_result
+from .some_accounts import gate, moving
+from .some_accounts.checks import check_accounts
+from .some_accounts.sides import with_sides
 from .submitting import submit_held
 
 logger = logging.getLogger(__name__)
@@ -56,13 +60,19 @@ class SlurmBackend:
     bin_dir: str = ""
     # On a file system that the nodes share. `~` is the owner's home, and `{user}` their Unix account.
     jobs_dir: str = DEFAULT_JOBS_DIR
+    # Those that are governed, with commas between them. Empty for all.
+    accounts: str = ""
 
     def check(self, *, governed: bool) -> Sequence[Finding]:
-        return check_connection(self._commands, self.partition, self.jobs_dir, governed=governed)
+        findings = check_connection(self._commands, self.partition, self.jobs_dir, governed=governed)
+        if governed and self.accounts:
+            findings += check_accounts(self._commands, self.partition, gate.account_names(self.accounts))
+        return findings
 
     def observe(self, runs: Collection[RunRef], *, since: datetime | None = None) -> Observation:
         look = Look(self._commands, self.partition, runs, since)
         observation = look.observation()
+        observation = with_sides(observation, look, self.partition, gate.account_names(self.accounts), runs)
         reports = dict(observation.runs)
         exited = [run for run in runs if run.key in reports and reports[run.key].state == RunState.EXITED]
         own = {run: 0 for run in exited if not run.submission_id}
@@ -170,6 +180,17 @@ class SlurmBackend:
 
     def withdraw(self, ids: Collection[str]) -> None:
         control.cancel(self._commands, list(ids))
+
+    # The Sharer protocol
+
+    def set_gate(self) -> None:
+        gate.set_gate(self._commands, self.partition, gate.account_names(self.accounts))
+
+    def move(self, moves: Sequence[Move]) -> None:
+        moving.move(self._commands, moves)
+
+    def put_first(self, submission_id: str) -> None:
+        moving.put_first(self._commands, submission_id)
 
     @property
     def _commands(self) -> Commands:

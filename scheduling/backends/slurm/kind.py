@@ -3,6 +3,7 @@
 from scheduling.backends.kind import BackendKind, Fixed, Option, path_option
 
 from .backend import DEFAULT_JOBS_DIR, SlurmBackend
+from .some_accounts import gate
 
 KIND = BackendKind(
     name="slurm",
@@ -36,7 +37,9 @@ KIND = BackendKind(
             refusal="Start with ~/, or give a full path with {user} in it, so that each owner has a "
             "folder of their own.",
         ),
+        gate.OPTION,
     ],
+    check_options=gate.with_tidy_accounts,
     has_sacct=True,
     submit_command="sbatch --partition={partition}",
     hand_back_command="gpuportal-slurm hand-back {partition}",

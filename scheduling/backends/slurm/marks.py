@@ -11,6 +11,8 @@ REFUSED = "REFUSED by GPU Portal: "
 _BEFORE_OWN_COMMENT = " | "
 # Its dependents are kept back: see pausing.py.
 PAUSES = "pauses"
+# In place of "gpuportal", on a job of an account that is not governed.
+LEFT_TO_SLURM = "left-to-slurm"
 _NOTICE = re.compile(r"notice=(\d+),")
 
 
@@ -28,7 +30,7 @@ class Mark:
     @classmethod
     def parse(cls, text: str) -> Self:
         prefix, *notes = text.split() or [""]
-        if prefix != "gpuportal":
+        if prefix not in ("gpuportal", LEFT_TO_SLURM):
             return cls()
         if run := re.fullmatch(r"run=([\w-]+)/(\d+)", notes[-1] if notes else ""):
             return cls(frozenset(notes[:-1]), run[1], int(run[2]))

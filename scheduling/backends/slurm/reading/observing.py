@@ -44,6 +44,7 @@ class Look:
         self._submitted = queue.submitted(runs)
         self._marked, self._by_id, self._by_run_name = queue.marked, queue.by_id, queue.by_run_name
         self._past_marks: dict[str, Mark] = {}
+        self.queue, self.config, self.reservation_names = queue, self._config, self._reservations.names
 
     def mark_of(self, run: RunRef) -> Mark | None:
         """The mark that the portal wrote for a run of the observation, if it wrote one."""

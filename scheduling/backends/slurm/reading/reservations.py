@@ -27,7 +27,7 @@ class Reservations:
         windows = defaultdict(list)
         for name, start, end, nodes, rest in found:
             is_of_some_cores = "CoreIDs=" in rest
-            if not (name.startswith(HANDED_BACK) or is_of_some_cores):
+            if not (name.startswith("gpuportal-") or is_of_some_cores):
                 for node in fields.node_names(nodes):
                     windows[node].append((int(start), int(end)))
         return cls(frozenset(name for name, *_ in found), dict(windows))
