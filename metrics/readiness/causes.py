@@ -71,11 +71,12 @@ def judge(
     """The fields `judged`, `causes` and `clear_accounts` of a `Readiness`."""
     judged: Counter[str] = Counter()
     counts: dict[tuple[Verdict, str, str], Counter[str]] = defaultdict(Counter)
-    examples = {}
+    examples: dict[tuple[Verdict, str, str], str] = {}
     taken_in = set(cluster.jobs.filter(in_engine=True).values_list("submission_id", flat=True))
     for when, job in _jobs(today, past, now):
         verdict = rehearsal.verdict(job, joins_queue=when == "waiting" and job.id not in taken_in)
-        case = verdict, job.unix_account, job.account
+        default = None if job.account else rehearsal.project_of(job.unix_account, "")
+        case = verdict, job.unix_account, default.engine_account if default else job.account
         judged[when] += 1
         counts[case][when] += 1
         examples.setdefault(case, job.id)

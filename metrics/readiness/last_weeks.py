@@ -102,7 +102,8 @@ def _weeks(
     nodes, node_size = uniform_nodes(cluster.nodes.all())
     settings, project_of = cluster.pool.settings, cache(rehearsal.project_of)
     by_account = {each.engine_account: each for each in Account.objects.filter(is_project=True)}
-    real_runs, left_out = [], 0
+    real_runs: list[SimulatedRun] = []
+    left_out = 0
     for run, number in past.numbered():
         if run.ended_at <= since or run.started_at >= until:
             continue
@@ -129,7 +130,7 @@ def _weeks(
         budgets,
         "People submit the same jobs at the same times, and each needs as long as it really ran. "
         "A requeued job counts once for each run. Jobs that never started are left out.",
-        "Nothing is refused: every cause above is taken as mended.",
+        "Nothing is refused: the jobs that would be are replayed like the others.",
         f"The partition is {counted(nodes, 'node')} of {format_gpus(node_size)}, which never fail or drain. "
         "Only GPUs count, and not CPUs, memory, features, Slurm's limits or other partitions' jobs. "
         "This favours the replay.",

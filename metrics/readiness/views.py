@@ -1,5 +1,7 @@
 """The page that says what governing a Slurm partition would change."""
 
+from typing import Any
+
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 
@@ -21,7 +23,7 @@ def cluster_readiness(request: PageRequest, name: str) -> HttpResponse:
         return redirect("cluster-readiness", name)
 
     readiness = Readiness.objects.filter(cluster=cluster).first()
-    context = {"cluster": cluster, "readiness": readiness, "days": PAST.days}
+    context: dict[str, Any] = {"cluster": cluster, "readiness": readiness, "days": PAST.days}
     if readiness:
         context["causes"] = with_advice(readiness.causes)
     if readiness and (replay := readiness.replay):

@@ -68,11 +68,12 @@ def test_it_foretells_word_for_word_what_governing_then_refuses(lab, cluster, as
     fund_chat(lab)
     jobs = [submission(kind, **details) for kind, details in TROUBLED.items()]
 
-    readiness = assess(submission("fine"), *jobs)
+    readiness = assess(submission("fine", account="chat"), *jobs)
 
     assert {cause["kind"]: cause["cases"][0]["example"] for cause in readiness.causes} == {
         k: k for k in TROUBLED
     }
+    assert readiness.clear_accounts == []  # chat's jobs got there by default, and count all the same
     assert (Job.objects.count(), cluster.refusals, Cluster.objects.get().is_governed) == (0, {}, False)
     clusters.change_cluster(actor=lab.director, cluster=Cluster.objects.get(), governed=True)
     lab.dispatch()
@@ -86,6 +87,7 @@ def test_it_foretells_word_for_word_what_governing_then_refuses(lab, cluster, as
 
 def test_jobs_are_counted_once_by_person_and_accounts_with_no_trouble_are_named(lab, assess, monkeypatch):
     monkeypatch.setattr(limits, "QUEUED_JOBS", 2)
+    people.change_person(actor=lab.director, person=lab.sam, unix_account="erin")
     fund_chat(lab)
     strangers = submission("1", unix_account="eve", account="guests")
     past = [
@@ -96,12 +98,16 @@ def test_jobs_are_counted_once_by_person_and_accounts_with_no_trouble_are_named(
     ]
 
     readiness = assess(
-        strangers, replace(strangers, id="2", is_running=True), *map(submission, "567"), past=past
+        strangers,
+        replace(strangers, id="2", is_running=True),
+        *(submission(job_id, account="speech", unix_account="erin") for job_id in "567"),
+        past=past,
     )
 
     assert [(c["kind"], c["people"], c["waiting"], c["running"], c["past"]) for c in readiness.causes] == [
         ("person", 1, 1, 1, 1),
         ("queue_length", 1, 1, 0, 0),
+        ("no_hours", 1, 2, 0, 0),
     ]
     assert (readiness.judged, readiness.clear_accounts) == ({"waiting": 4, "running": 1, "past": 2}, ["chat"])
 

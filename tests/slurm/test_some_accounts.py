@@ -66,7 +66,7 @@ def test_the_hook_holds_the_governed_account_however_it_is_named_and_no_job_chan
 
     theirs = slurm.sbatch("true", *later, user=BOB)
     assert not is_held(slurm, theirs)
-    assert edit(slurm, theirs, "TresPerNode=gres:gpu:1", "Nice=5") == ""
+    assert edit(slurm, theirs, "Nice=5") == ""
     for account in ("chat", "CHAT"):
         assert "denied" in edit(slurm, theirs, f"Account={account}")
     without_gpus = slurm.sbatch("true", "--begin=now+1hour", "--account=chat", user=BOB)

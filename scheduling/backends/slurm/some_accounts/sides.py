@@ -97,7 +97,7 @@ _kept: WeakKeyDictionary[Queue, _Sides] = WeakKeyDictionary()
 
 
 def _sides_of(look: Look, accounts: Sequence[str], runs: Collection[RunRef]) -> _Sides:
-    submitted, sides = look.queue.submitted(runs), _kept.get(look.queue)
+    submitted, sides = look.submitted, _kept.get(look.queue)
     if not (sides and sides.submitted is submitted and sides.accounts == accounts):
         sides = _kept[look.queue] = _Sides(look, submitted, accounts, {run.submission_id for run in runs})
     return sides
