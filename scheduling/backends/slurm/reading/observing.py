@@ -44,7 +44,9 @@ class Look:
         self._submitted = queue.submitted(runs)
         self._marked, self._by_id, self._by_run_name = queue.marked, queue.by_id, queue.by_run_name
         self._past_marks: dict[str, Mark] = {}
-        self.queue, self.config, self.reservation_names = queue, self._config, self._reservations.names
+        # For some_accounts/sides.py.
+        self.queue, self.submitted, self.config = queue, self._submitted, self._config
+        self.reservation_names = self._reservations.names
 
     def mark_of(self, run: RunRef) -> Mark | None:
         """The mark that the portal wrote for a run of the observation, if it wrote one."""
