@@ -26,6 +26,7 @@ _ROUTES_BY_PLACE = {
     "guides/telemetry.md": "cluster-telemetry machine-tokens",
     "guides/telemetry.md#flags": "flags",
     "guides/operating.md#clusters": "clusters add-cluster cluster cluster-settings add-pool",
+    "guides/slurm-switching.md#readiness": "cluster-readiness",
     "guides/operating.md#mail-and-the-webhook": "site-settings",
     "guides/lab-file.md": "lab-file",
     "guides/lab-file.md#people-from-a-spreadsheet": "people-sheet",
