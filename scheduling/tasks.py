@@ -13,7 +13,7 @@ from .jobs import running_out
 from .models import Job
 from .monitoring import health, stalls, watchdog
 from .retention import expiry, tidying
-from .services import reconciliation
+from .services import associations, reconciliation
 
 
 @app.task(name="scheduling.dispatch_all")
@@ -74,3 +74,8 @@ def tidy_files() -> None:
 def apply_retention() -> None:
     expiry.erase_old_variables()
     expiry.warn_of_deletions()
+
+
+@app.task(name="scheduling.write_associations")
+def write_associations() -> None:
+    associations.write_associations()

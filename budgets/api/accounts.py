@@ -7,7 +7,7 @@ from rest_framework.response import Response
 
 from budgets.filters import AccountFilter
 from budgets.models import Account, Membership
-from budgets.services import accounts
+from budgets.services import accounts, engine_accounts
 from gpuportal.core.api.authentication import ApiRequest
 from gpuportal.core.api.inputs import Input, parsed
 
@@ -59,6 +59,10 @@ class RenameInput(Input):
     name = serializers.CharField()
 
 
+class EngineAccountInput(Input):
+    engine_account = serializers.CharField()
+
+
 class LeaverInput(Input):
     user = PersonField()
 
@@ -94,6 +98,15 @@ class AccountViewSet(viewsets.ReadOnlyModelViewSet):
     def rename(self, request: ApiRequest, pk: str) -> Response:
         accounts.rename_account(
             actor=request.user, account=self.get_object(), **parsed(RenameInput, request.data)
+        )
+        return self.retrieve(request)
+
+    @extend_schema(request=EngineAccountInput)
+    @action(detail=True, methods=["post"], url_path="set-engine-account")
+    def set_engine_account(self, request: ApiRequest, pk: str) -> Response:
+        """Choose what Slurm calls it. Nothing is renamed in Slurm."""
+        engine_accounts.set_engine_account(
+            actor=request.user, account=self.get_object(), **parsed(EngineAccountInput, request.data)
         )
         return self.retrieve(request)
 

@@ -34,6 +34,15 @@ class RenameForm(forms.Form):
     name = forms.CharField(max_length=Account.LONGEST_NAME)
 
 
+class EngineAccountForm(forms.Form):
+    engine_account = forms.CharField(
+        label="Slurm account",
+        max_length=Account.LONGEST_NAME,
+        help_text="What sbatch --account and sacctmgr call it. Saving renames nothing in Slurm, and "
+        "confirms that the account of this name is your lab's.",
+    )
+
+
 class MoveForm(ChangeForm):
     parent = forms.ModelChoiceField(
         groups(),

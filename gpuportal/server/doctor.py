@@ -16,6 +16,8 @@ from gpuportal import environment, oidc
 from gpuportal.celery import app
 from gpuportal.core import clock, disk
 from gpuportal.core.models import Delivery
+from scheduling.associations import comparison
+from scheduling.associations.installations import installation_of, slurm_clusters
 from scheduling.backends.protocol import Finding, Severity
 from scheduling.connections import backend_of
 from scheduling.models import Cluster
@@ -46,6 +48,10 @@ def examine(*, mail_to: str = "") -> Iterator[tuple[str, Finding]]:
     yield from _look("messages", _deliveries)
     for cluster in Cluster.objects.order_by("name"):
         yield from _look(f"cluster {cluster}", partial(_cluster, cluster))
+    for clusters in slurm_clusters().values():
+        yield from _look(
+            f"accounts of {clusters[0]}", partial(comparison.findings, installation_of(clusters))
+        )
 
 
 def _look(subject: str, check: Callable[[], Findings], advice: str = "") -> Iterator[tuple[str, Finding]]:

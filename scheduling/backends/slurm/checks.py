@@ -29,10 +29,14 @@ def check_connection(commands: Commands, partition: str, jobs_dir: str, *, gover
     return findings
 
 
-def _findings(commands: Commands, partition: str, jobs_dir: str, *, governed: bool) -> Iterator[Finding]:
-    # Given no file, Slurm's commands would look for a cluster in the DNS.
+def require_conf(commands: Commands) -> None:
+    """Given no file, Slurm's commands would look for a cluster in the DNS."""
     if not (Path(commands.conf).is_file() and os.access(commands.conf, os.R_OK)):
         raise BackendError(f"The portal cannot read a file at {commands.conf}.")
+
+
+def _findings(commands: Commands, partition: str, jobs_dir: str, *, governed: bool) -> Iterator[Finding]:
+    require_conf(commands)
     try:
         commands.text("scontrol", "ping")
     except CommandFailed as failure:
@@ -49,7 +53,7 @@ def _findings(commands: Commands, partition: str, jobs_dir: str, *, governed: bo
     if len(types := sorted({gpu.model for gpu in gpus})) > 1:
         yield Finding(WARNING, f"It mixes {', '.join(types)}, and a pool budgets all of its GPUs alike.")
 
-    if config.mentions("PrivateData", "jobs") and (advice := _promotion(commands, config, "Operator")):
+    if config.mentions("PrivateData", "jobs") and (advice := promotion(commands, config, "Operator")):
         yield Finding(PROBLEM, f"PrivateData hides other people's jobs from {_portal_user()}. {advice}")
     yield _history(commands, config)
     if governed:
@@ -72,7 +76,7 @@ def _history(commands: Commands, config: Config) -> Finding:
 
 def _privileges(commands: Commands, config: Config) -> Iterator[Finding]:
     # An Operator can release and requeue, but cannot write the AdminComment that names a job's run.
-    if advice := _promotion(commands, config, "Administrator"):
+    if advice := promotion(commands, config, "Administrator"):
         yield Finding(PROBLEM, f"{_portal_user()} may not start other people's jobs. {advice}")
     if os.geteuid() == 0:
         return
@@ -169,7 +173,7 @@ def _settings(commands: Commands, config: Config, partition: str) -> Iterator[Fi
         yield Finding(WARNING, f"The partition's MaxTime of {limit[0]} ends any run that lasts that long.")
 
 
-def _promotion(commands: Commands, config: Config, level: str) -> str:
+def promotion(commands: Commands, config: Config, level: str) -> str:
     """How to give the portal's user that AdminLevel, or nothing if it has as much."""
     if os.geteuid() == 0 or config.mentions("SlurmUser", f"({os.geteuid()})"):
         return ""
