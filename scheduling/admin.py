@@ -141,6 +141,13 @@ class SweepAdmin(ReadOnlyAdmin):
     exclude = unlisted = ["encrypted_variables"]
 
 
+@admin.register(models.AssociationWriter)
+class AssociationWriterAdmin(ReadOnlyAdmin):
+    list_display = ["slurm_conf", "tried_at", "error"]
+    list_filter = ["tried_at"]
+    search_fields = ["slurm_conf"]
+
+
 @admin.register(models.Secret)
 class SecretAdmin(ReadOnlyAdmin):
     list_display = ["name", "owner", "stored_at"]

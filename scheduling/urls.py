@@ -1,6 +1,6 @@
 from django.urls import path
 
-from .views import clusters, control, gpus, job, job_files, pools, queue, secrets, submit
+from .views import associations, clusters, control, gpus, job, job_files, pools, queue, secrets, submit
 
 urlpatterns = [
     path("jobs/", queue.queue, name="queue"),
@@ -28,6 +28,7 @@ urlpatterns = [
     path("clusters/", clusters.cluster_list, name="clusters"),
     path("new-cluster/<slug:backend>/", clusters.add_cluster, name="add-cluster"),
     path("clusters/<slug:name>/", clusters.cluster_page, name="cluster"),
+    path("clusters/<slug:name>/slurm-accounts/", associations.slurm_accounts, name="slurm-accounts"),
     path("clusters/<slug:name>/use.csv", clusters.export_use, name="cluster-use"),
     path("clusters/<slug:name>/settings/", clusters.cluster_settings, name="cluster-settings"),
     path("shares/", pools.tree, name="tree"),

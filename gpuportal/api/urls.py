@@ -12,6 +12,7 @@ from metrics.parking import api as parking
 from metrics.reports import api as reports
 from metrics.telemetry import api as telemetry
 from scheduling.api import (
+    associations,
     clusters,
     hardware,
     job_files,
@@ -73,6 +74,7 @@ urlpatterns = [
     ),
     path("schema/", SpectacularAPIView.as_view(generator_class=KeptSchemaGenerator), name="schema"),
     path("allocations/<int:id>/use/", metrics.allocation_use, name="allocation-use"),
+    path("clusters/<slug:name>/slurm-accounts/", associations.slurm_accounts, name="slurm-accounts"),
     path("pools/<slug:name>/use/", metrics.pool_use, name="pool-use"),
     path("jobs/<int:id>/activity/", parking.job_activity, name="job-activity"),
     path("search/", search.search, name="search"),

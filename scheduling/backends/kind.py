@@ -34,6 +34,7 @@ class Option:
     # What is said of a value that does not fit.
     refusal: str = ""
     is_long: bool = False
+    is_yes_or_no: bool = False
     # It may hold credentials, so it stays out of the audit trail.
     is_private: bool = False
     # Two clusters that agree in all such options are the same GPUs.

@@ -1,3 +1,4 @@
+from .associations import AssociationWriter
 from .dispatching import Dispatcher, Estimate, Forecast, Heartbeat, Plan, Reservation
 from .events import JobEvent
 from .hardware import Cluster, Gpu, Node
@@ -11,6 +12,7 @@ from .secrets import Secret
 from .settings import PoolSettings
 
 __all__ = [
+    "AssociationWriter",
     "Cluster",
     "Demand",
     "Dispatcher",

@@ -12,6 +12,7 @@ from gpuportal.core.background import wake_dispatcher
 from gpuportal.core.changes import save_valid
 from gpuportal.core.errors import Conflict, Refused, require
 from gpuportal.core.models import User
+from scheduling.associations.comparison import with_summary
 from scheduling.backends import local, registry
 from scheduling.backends.kind import Fixed
 from scheduling.backends.protocol import BackendError, Finding, Severity
@@ -27,7 +28,8 @@ def check_connection(
     *, actor: User, backend: str, options: Mapping[str, Any], governed: bool
 ) -> Sequence[Finding]:
     """Test a backend's options and return the findings. Nothing is stored or changed in the cluster."""
-    return backend_of(_draft(actor, backend, options)).check(governed=governed)
+    cluster = _draft(actor, backend, options)
+    return with_summary(backend_of(cluster).check(governed=governed), cluster)
 
 
 def add_cluster(

@@ -54,6 +54,8 @@ class SlurmBackend:
     partition: str
     slurm_conf: str
     bin_dir: str = ""
+    # Acted on by scheduling/services/associations.py.
+    write_associations: bool = False
     # On a file system that the nodes share. `~` is the owner's home, and `{user}` their Unix account.
     jobs_dir: str = DEFAULT_JOBS_DIR
 

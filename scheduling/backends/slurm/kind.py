@@ -26,6 +26,12 @@ KIND = BackendKind(
             initial="/etc/slurm/slurm.conf",
             names_the_gpus=True,
         ),
+        Option(
+            "write_associations",
+            label="Add new projects and members to Slurm",
+            help="With sacctmgr, for all partitions of this Slurm. Nothing is ever deleted there.",
+            is_yes_or_no=True,
+        ),
         path_option("bin_dir", label="Folder of Slurm's commands", help="Unless it is /usr/bin."),
         Option(
             "jobs_dir",
