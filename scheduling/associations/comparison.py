@@ -69,7 +69,7 @@ def with_summary(checked: Sequence[Finding], cluster: Cluster) -> Sequence[Findi
 
 def _summary(comparison: Comparison) -> Finding:
     if comparison.write_error:
-        return _cannot_write(comparison)
+        return _cannot_write(comparison, Severity.WARNING)
     if not comparison.differences:
         return _without_differences(comparison)
     text = f"Slurm's accounts and the portal's have {counted(len(comparison.differences), 'difference')}."
@@ -82,7 +82,7 @@ def findings(installation: Installation) -> Iterator[Finding]:
     """One for each difference, for `doctor`."""
     comparison = compare_with(installation)
     if comparison.write_error:
-        yield _cannot_write(comparison)
+        yield _cannot_write(comparison, Severity.PROBLEM)
     if not comparison.differences:
         yield _without_differences(comparison)
     for difference in comparison.differences:
@@ -91,8 +91,8 @@ def findings(installation: Installation) -> Iterator[Finding]:
         yield Finding(Severity.PROBLEM if is_problem else Severity.WARNING, f"{difference.text}{mend}")
 
 
-def _cannot_write(comparison: Comparison) -> Finding:
-    return Finding(Severity.PROBLEM, f"The portal cannot write associations. {comparison.write_error}")
+def _cannot_write(comparison: Comparison, severity: Severity) -> Finding:
+    return Finding(severity, f"The portal cannot write associations. {comparison.write_error}")
 
 
 def _without_differences(comparison: Comparison) -> Finding:

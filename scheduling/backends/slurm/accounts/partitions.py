@@ -1,6 +1,8 @@
 """All of a cluster's partitions, with their GPUs."""
 
+import re
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from scheduling.backends.slurm.commands import Commands
@@ -15,20 +17,38 @@ class Partition:
     nodes: set[str] = field(default_factory=set)
     # By type, which is empty where Slurm was told none.
     gpus: Counter[str] = field(default_factory=Counter)
+    # AllowAccounts, or None for all, and DenyAccounts.
+    allowed: set[str] | None = None
+    denied: set[str] = field(default_factory=set)
+
+    def admits(self, lineage: Collection[str]) -> bool:
+        """Given an account and those above it."""
+        return (
+            self.denied.isdisjoint(lineage) if self.allowed is None else not self.allowed.isdisjoint(lineage)
+        )
 
 
 def read_partitions(commands: Commands) -> list[Partition]:
-    return parse_partitions(commands.text("sinfo", "--all", "--noheader", "--Node", "--format=%P|%N|%G"))
+    return parse_partitions(
+        commands.text("sinfo", "--all", "--noheader", "--Node", "--format=%P|%N|%G"),
+        commands.text("scontrol", "--all", "--oneliner", "show", "partitions"),
+    )
 
 
-def parse_partitions(text: str) -> list[Partition]:
+def parse_partitions(nodes: str, settings: str) -> list[Partition]:
     found: dict[str, Partition] = {}
-    for line in dict.fromkeys(text.splitlines()):
+    for line in dict.fromkeys(nodes.splitlines()):
         marked, node, gres = line.split("|")
         # sinfo marks the default with a star.
         name = marked.removesuffix("*")
         partition = found.setdefault(name, Partition(name, is_default=name != marked))
         for gpu_type, count in fields.gpus_by_type(gres):
             partition.nodes.add(node)
-            partition.gpus[gpu_type or ""] += count
+            partition.gpus[gpu_type] += count
+    rules = re.findall(r"^PartitionName=(\S+) .*?\b(Allow|Deny)Accounts=(\S+)", settings, re.MULTILINE)
+    for name, verb, accounts in rules:
+        if name in found and verb == "Deny":
+            found[name].denied = set(accounts.lower().split(","))
+        elif name in found and accounts != "ALL":
+            found[name].allowed = set(accounts.lower().split(","))
     return sorted(found.values(), key=lambda partition: partition.name)
