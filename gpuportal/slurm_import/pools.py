@@ -67,14 +67,18 @@ def choose_partitions(
             chosen.append(each)
         else:
             notes.add("Partitions left out until you name them", each.name)
+    _note_hardware(partitions, [each for each in chosen if each.name not in present], notes)
+    return chosen
+
+
+def _note_hardware(partitions: Sequence[Partition], new: Sequence[Partition], notes: Notes) -> None:
     for each in partitions:
         if not each.nodes:
             notes.add("Partitions left to Slurm, as they have no GPUs", each.name)
-    for each in chosen:
-        if len(each.gpus) > 1 and each.name not in present:
+    for each in new:
+        if len(each.gpus) > 1:
             types = " and ".join(sorted(name or "untyped" for name in each.gpus))
             notes.add("Mixed GPUs, which a pool budgets alike", f"{each.name} has {types}")
-    return chosen
 
 
 def propose_pools(

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator
 from fractions import Fraction
-from functools import cache
 
 from budgets.accounting.periods import Period
 from gpuportal.lab_file import description
@@ -32,7 +31,7 @@ def first_allocations(
     fractions: dict[str, Fraction] = dict.fromkeys(tree.projects, Fraction(0))
     all_gpus = sum(partition.gpus.total() for partition in pool.partitions)
     for partition in pool.partitions:
-        for account, fraction in _fractions(slurm, tree, partition):
+        for account, fraction in _Division(slurm, tree, partition).divide(tree.top, Fraction(1)):
             fractions[account] += fraction * partition.gpus.total() / all_gpus
 
     parts: Counter[str] = Counter()
@@ -48,37 +47,37 @@ def first_allocations(
     ]
 
 
-def _fractions(slurm: Associations, tree: Tree, partition: Partition) -> Iterator[tuple[str, Fraction]]:
-    """Each project's part of a partition, by Slurm account. Those that cannot run there do not count."""
-    children = slurm.children()
+class _Division:
+    """Divides one partition among the projects. Those that cannot run there do not count."""
 
-    @cache
-    def users(name: str) -> set[str]:
-        if name not in tree.projects or not partition.admits([name, *slurm.above(name)]):
-            return set()
-        return set(slurm.accounts[name].users_in([partition.name])) - slurm.system_users
+    def __init__(self, slurm: Associations, tree: Tree, partition: Partition) -> None:
+        self._children = slurm.children()
+        # By Slurm account. A user with Fairshare=parent counts as one share.
+        self._user_shares: dict[str, int] = {}
+        self._used: set[str] = set()
+        for name in tree.projects:
+            account, lineage = slurm.accounts[name], [name, *slurm.above(name)]
+            users = set(account.users_in([partition.name])) - slurm.system_users
+            if users and partition.admits(lineage):
+                shares = [account.user_shares[user] for user in users]
+                self._user_shares[name] = sum(1 if each is None else each for each in shares)
+                self._used.update(lineage)
 
-    @cache
-    def is_used(name: str) -> bool:
-        return bool(users(name)) or any(is_used(child.name) for child in children.get(name, ()))
-
-    def rivals(name: str) -> Iterator[tuple[str, bool, int]]:
-        """Who divides an account's part: an account, whether only its own users are meant, and the shares."""
-        own = [slurm.accounts[name].user_shares[user] for user in users(name)]
-        if own:
-            yield name, True, sum(1 if shares is None else shares for shares in own)
-        for child in children.get(name, ()):
-            if child.shares is None:  # Fairshare=parent: what it holds competes one level up
-                yield from rivals(child.name)
-            elif is_used(child.name):
-                yield child.name, False, child.shares
-
-    def divide(name: str, fraction: Fraction) -> Iterator[tuple[str, Fraction]]:
-        found = list(rivals(name))
-        total = sum(shares for *_, shares in found)
-        for account, is_users, shares in found:
+    def divide(self, name: str, fraction: Fraction) -> Iterator[tuple[str, Fraction]]:
+        """Each project's part of what this account has, by Slurm account."""
+        rivals = list(self._rivals(name))
+        total = sum(shares for *_, shares in rivals)
+        for account, is_its_users, shares in rivals:
             # Where all have none, none has less than another.
-            part = fraction * shares / total if total else fraction / len(found)
-            yield from [(account, part)] if is_users else divide(account, part)
+            part = fraction * shares / total if total else fraction / len(rivals)
+            yield from [(account, part)] if is_its_users else self.divide(account, part)
 
-    return divide(tree.top, Fraction(1))
+    def _rivals(self, name: str) -> Iterator[tuple[str, bool, int]]:
+        """An account, whether only its own users are meant, and their shares."""
+        if name in self._user_shares:
+            yield name, True, self._user_shares[name]
+        for child in self._children.get(name, ()):
+            if child.shares is None:  # Fairshare=parent: what it holds competes one level up
+                yield from self._rivals(child.name)
+            elif child.name in self._used:
+                yield child.name, False, child.shares

@@ -76,12 +76,11 @@ def test_the_tree_people_managers_defaults_and_shares_come_in_and_are_only_watch
 
 def test_a_dry_run_or_a_refusal_leaves_the_portal_empty(run, slurmdbd):
     assert "+ language/chat: project" in run(confirm="--dry-run")
-    parent = "vision"
     for level in range(25):
-        slurmdbd.account(parent := f"level{level}", f"level{level - 1}" if level else parent)
+        slurmdbd.account(f"level{level}", f"level{level - 1}" if level else "root")
     with pytest.raises(CommandError, match="levels deep"):
         run()
-    assert not (User.objects.exists() or Account.objects.exists() or Pool.objects.exists())
+    assert [model.objects.count() for model in (User, Account, Pool)] == [0, 0, 0]
 
 
 def test_users_beside_accounts_get_a_project_that_shares_the_groups_slurm_account(run, slurmdbd):
