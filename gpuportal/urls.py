@@ -13,6 +13,7 @@ from .views import (
     requests,
     setup,
     sign_in,
+    slurm_import,
 )
 from .views.gpu_map import hardware
 from .views.gpu_map.pool import gpu_map
@@ -25,6 +26,7 @@ urlpatterns = [
     path("help/", manual.manual, name="manual"),
     path("help/<path:path>", manual.manual, name="manual-page"),
     path("setup/", setup.guide, name="setup"),
+    path("setup/slurm/", slurm_import.import_slurm, name="import-slurm"),
     path("people/<int:pk>/deactivate/", deactivating.deactivate, name="deactivate-person"),
     path("sign-in/", sign_in.SignIn.as_view(), name="sign-in"),
     path("sign-in/demo/<slug:username>/", sign_in.demo_sign_in, name="demo-sign-in"),

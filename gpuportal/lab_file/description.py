@@ -37,6 +37,8 @@ class Account:
     members: Sequence[str] = ()
     # Its present path, if it is to be renamed or moved.
     was: str | None = None
+    # What Slurm calls it.
+    engine_account: str | None = None
     place: str = field(default="", compare=False)
 
 
@@ -85,3 +87,5 @@ class Lab:
     allocations: Sequence[Allocation] = ()
     # It only adds to the lab, as a list of newcomers does. So nothing counts as left out of it.
     is_partial: bool = False
+    # Shown with the difference: what whoever wrote the description left out of it, and why.
+    notes: Sequence[str] = ()

@@ -23,6 +23,8 @@ _ROUTES_BY_PLACE = {
     "guides/on-call.md": "repairs pause-pool emergency-stop",
     "guides/on-call.md#maintenance": "plan-maintenance",
     "guides/on-call.md#replacing-a-node": "replace-node",
+    "guides/slurm-moving-in.md": "import-slurm",
+    "guides/slurm-moving-in.md#keeping-the-two-in-step": "slurm-accounts slurm-account",
     "guides/telemetry.md": "cluster-telemetry machine-tokens",
     "guides/telemetry.md#flags": "flags",
     "guides/operating.md#clusters": "clusters add-cluster cluster cluster-settings add-pool",

@@ -6,6 +6,7 @@ from typing import Any
 COMMANDS = {
     "up": "Run the whole portal on this machine, or with --demo a made-up lab.",
     "serve": "Run one part of the portal: web, dispatcher, worker or beat.",
+    "import-slurm": "Bring in Slurm's accounts, users, shares and partitions.",
     "doctor": "Check the database, the broker, the dispatcher, the clusters and mail.",
     "import-slurm": "Bring in Slurm's accounts, people and partitions, after showing what would change.",
     "export": "Write the lab's people, tree and pools as YAML.",

@@ -24,7 +24,7 @@ class Comparison:
 
     def __init__(self, lab: Lab, *, actor: User | None, remove: bool) -> None:
         self.lab, self.actor, self.remove = lab, actor, remove
-        self.difference = Difference()
+        self.difference = Difference(notes=list(lab.notes))
         # By folded username. The Django admin allows two that differ only in case.
         self.people: dict[str, list[User]] = defaultdict(list)
         for person in User.objects.order_by("username"):

@@ -12,6 +12,7 @@ from gpuportal.lab_file import description
 from gpuportal.lab_file.changes import Section
 
 from .comparison import Comparison
+from .engine_accounts import compare_engine_account
 
 USUAL_NAME = "Lab"
 
@@ -29,6 +30,7 @@ def compare_tree(comparison: Comparison) -> None:
             seen.add(key)
             if key:
                 _compare_account(comparison, matching, account, has_children=key in parents)
+            compare_engine_account(comparison, account)
 
 
 def archive_left_out(comparison: Comparison) -> None:
