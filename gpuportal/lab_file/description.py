@@ -87,5 +87,5 @@ class Lab:
     allocations: Sequence[Allocation] = ()
     # It only adds to the lab, as a list of newcomers does. So nothing counts as left out of it.
     is_partial: bool = False
-    # Shown with the difference: what whoever wrote the description left out of it, and why.
+    # What its reader has to say, to be shown with the difference.
     notes: Sequence[str] = ()
