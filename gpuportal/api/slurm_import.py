@@ -12,7 +12,7 @@ from gpuportal.lab_file.services import applying
 from gpuportal.slurm_import.choices import HELP, Choices
 from gpuportal.slurm_import.proposal import propose, require_importer
 
-from .lab import LabDifferenceSerializer
+from .lab_file import LabDifferenceSerializer
 
 
 def _text(name: str) -> serializers.CharField:

@@ -36,7 +36,7 @@ def test_a_lab_is_imported_and_each_line_mends_its_difference(db):
         slurm.run("scontrol", "create", "PartitionName=condo", "Nodes=n1", "Hidden=YES")
         conf, printed = slurm.options["slurm_conf"], StringIO()
         flags = [f"--slurm-conf={conf}", "--partition=governed", "--as=boss", "--yes"]
-        call_command("import-slurm", *flags, stdout=printed)
+        call_command("import_slurm", *flags, stdout=printed)
         assert "outside work: gpu, condo." in printed.getvalue()
         assert set(
             Membership.objects.values_list("account__path", "user__username", "role", "is_default")

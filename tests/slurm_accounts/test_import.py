@@ -11,6 +11,7 @@ from budgets.services import accounts, allocations
 from budgets.services.engine_accounts import set_engine_account
 from gpuportal.core.models import AuditEvent, User
 from gpuportal.core.services import people
+from gpuportal.lab_file.formats.writing import lab_as_yaml
 from scheduling.associations.comparison import compare_with, installation_with
 from scheduling.models import Cluster
 from tests.lab import MORNING
@@ -28,7 +29,7 @@ def run(db, cluster, slurmdbd, time_machine):
     def run(*flags, confirm="--yes"):
         printed = StringIO()
         call_command(
-            "import-slurm", f"--slurm-conf={slurmdbd.conf}", "--as=boss", confirm, *flags, stdout=printed
+            "import_slurm", f"--slurm-conf={slurmdbd.conf}", "--as=boss", confirm, *flags, stdout=printed
         )
         return printed.getvalue()
 
@@ -240,3 +241,13 @@ def test_the_guide_offers_it_and_applies_only_what_was_shown(run, slurmdbd, brow
     assert apply(page).status_code == 302
     assert "latecomer" in roles("vision")
     assert "Ready to watch" in client.get("/setup/").text
+
+
+def test_an_export_keeps_the_slurm_accounts(run, slurmdbd, tmp_path):
+    slurmdbd.user("lena", "language")
+    run()
+    exported = tmp_path / "lab.yaml"
+    exported.write_text(lab_as_yaml())
+    set_engine_account(actor=person("boss"), account=at("language/general"), engine_account="other")
+    call_command("apply", exported, "--yes", stdout=StringIO())
+    assert at("language/general").engine_account == "language"
