@@ -37,6 +37,7 @@ nav:
       - People and sign-in: guides/sign-in.md
       - The lab as a file: guides/lab-file.md
       - Slurm: guides/slurm.md
+      - Moving a Slurm lab in: guides/slurm-moving-in.md
       - Kubernetes: guides/kubernetes.md
       - The local backend: guides/local-backend.md
   - Reference:

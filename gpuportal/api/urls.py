@@ -25,7 +25,7 @@ from scheduling.api import (
     sweeps,
 )
 
-from . import allocations, lab_file, previews, requests, rollover
+from . import allocations, lab_file, previews, requests, rollover, slurm_import
 
 app_name = "api"
 
@@ -36,6 +36,7 @@ router.register("machine-tokens", machine_tokens.MachineTokenViewSet)
 router.register("notifications", people.NotificationViewSet)
 router.register("accounts", accounts.AccountViewSet)
 router.register("lab", lab_file.LabViewSet, basename="lab")
+router.register("slurm-import", slurm_import.SlurmImportViewSet, basename="slurm-import")
 router.register("group-rules", groups.GroupRuleViewSet)
 router.register("requests", requests.RequestViewSet)
 router.register("allocations", allocations.AllocationViewSet)

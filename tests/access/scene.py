@@ -176,6 +176,8 @@ class Scene:
             options=options,
             governed=False,
         )
+        slurm = {"backend": "slurm", "options": {"partition": "gpu", "slurm_conf": "/none/slurm.conf"}}
+        clusters.add_cluster(actor=lab.director, pool=other.pool, name="watched", **slurm)
         set_exporter(actor=lab.director, cluster=other, exporter_url=f"http://127.0.0.1/{EXPORTER}")
         maintenance.pause_pool(actor=lab.on_call, pool=other.pool, reason=HOSTILE)
         return {

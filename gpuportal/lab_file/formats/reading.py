@@ -26,7 +26,9 @@ def read_lab(file: BinaryIO, name: str) -> Lab:
     """Raises `InputError`."""
     text = read_text(file, name, most_megabytes=limits.LAB_FILE_BYTES // limits.MIB)
     top = parse(text, name).fields("people", "tree", "pools", "allocations")
-    root = _given(top, "tree", lambda tree: tree.fields("name", "managers", "accounts")) or {}
+    root = (
+        _given(top, "tree", lambda tree: tree.fields("name", "slurm_account", "managers", "accounts")) or {}
+    )
     return Lab(
         name=_given(root, "name", Value.text),
         people=_each(top, "people", _people),
@@ -69,12 +71,13 @@ def _subtree(path: str, fields: Fields, entry: Value) -> Iterator[Account]:
         managers=_each(fields, "managers", Value.names),
         members=_each(fields, "members", Value.names),
         was=_given(fields, "was", Value.text),
+        engine_account=_given(fields, "slurm_account", Value.text),
         place=entry.place,
     )
     if "accounts" not in fields:
         return
     for name, its_fields, child in fields["accounts"].entries(
-        "name", "managers", "members", "accounts", "was"
+        "name", "slurm_account", "managers", "members", "accounts", "was"
     ):
         if "/" in name:
             raise child.error(f"{quoted(name)} has a slash in it. Write it under its parent's `accounts`.")

@@ -70,6 +70,8 @@ def _tree(memberships: list[Membership]) -> Lines:
     written: dict[int, Lines] = {}
     for account in sorted(Account.objects.filter(archived_at=None), key=lambda each: each.tree_order):
         lines = written[account.pk] = {"name": account.name} if account.is_root else {}
+        if account.engine_account not in ("", "root" if account.is_root else account.name.lower()):
+            lines["slurm_account"] = account.engine_account
         if managers := usernames[account.pk, Membership.Role.MANAGER]:
             lines["managers"] = managers
         if account.is_project:
