@@ -4,9 +4,9 @@ from django.shortcuts import get_object_or_404
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.decorators import api_view
+from rest_framework.request import Request
 from rest_framework.response import Response
 
-from gpuportal.core.api.authentication import ApiRequest
 from gpuportal.core.errors import require
 from scheduling.associations.comparison import compare_with, installation_with
 from scheduling.backends.slurm import KIND
@@ -33,7 +33,7 @@ class SlurmAccountsSerializer(serializers.Serializer):
 
 @extend_schema(responses=SlurmAccountsSerializer)
 @api_view()
-def slurm_accounts(request: ApiRequest, name: str) -> Response:
+def slurm_accounts(request: Request, name: str) -> Response:
     """Compare a Slurm cluster's accounts and users with the portal's projects and members."""
     require(request.user.is_superuser, "Only an administrator can compare the accounts with Slurm's.")
     cluster = get_object_or_404(Cluster, name=name, backend=KIND.name)

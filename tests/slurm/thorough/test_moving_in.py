@@ -53,7 +53,8 @@ def test_a_lab_moves_in_and_plain_sbatch_is_charged_to_the_right_project():
         def finished(*options):
             job_id = api.adopted(slurm.sbatch("sleep 3", "--gpus=1", "--time=5", *options))
             wait_for(lambda: api.state(job_id) == "finished", 90)
-            return api.get(f"jobs/{job_id}/")["project"], api.runs(job_id)[0]["charged_gpu_seconds"] > 0
+            project_id = api.get(f"jobs/{job_id}/")["project"]
+            return api.get(f"accounts/{project_id}/")["path"], api.runs(job_id)[0]["charged_gpu_seconds"] > 0
 
         assert finished() == ("g0/g0p0", True)
         assert finished("--account=g1p0") == ("g1/g1p0", True)
