@@ -2,6 +2,7 @@ import signal
 import time
 from dataclasses import replace
 from datetime import timedelta
+from unittest.mock import Mock
 
 import pytest
 from django.core.cache import cache
@@ -10,6 +11,7 @@ from rest_framework.test import APIClient
 from budgets import locking
 from budgets.accounting import midnights
 from gpuportal.core.services.tokens import create_token
+from scheduling.backends.protocol import BackendError
 from scheduling.backends.registry import KINDS
 from scheduling.live import edition
 from scheduling.monitoring.reconciliation import differences_in
@@ -66,6 +68,9 @@ def cluster(monkeypatch):
     fake = FakeCluster()
     for name, kind in KINDS.items():
         monkeypatch.setitem(KINDS, name, replace(kind, connect=lambda *_: fake))
+    # Accounts are not read through a backend, and this machine's own Slurm must be left alone.
+    no_slurm = Mock(side_effect=BackendError("This test has no Slurm."))
+    monkeypatch.setattr("scheduling.backends.slurm.accounts.associations.require_conf", no_slurm)
     return fake
 
 

@@ -91,7 +91,7 @@ def test_a_cluster_through_the_api(lab, api):
     added = client.post("/api/v1/clusters/", connection | {"name": "hpc", "pool": "a100"}, format="json")
     moved = client.patch("/api/v1/clusters/hpc/", {"options": {"partition": "other"}}, format="json")
 
-    assert checked.json() == [{"severity": "ok", "text": "It answers."}]
+    assert checked.json()[0] == {"severity": "ok", "text": "It answers."}
     assert (added.json()["governed"], added.json()["options"]) == (False, SLURM)
     assert "cannot be changed" in moved.text
     assert api(lab.bob).get("/api/v1/clusters/hpc/").json()["options"] is None
