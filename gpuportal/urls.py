@@ -14,6 +14,7 @@ from .views import (
     requests,
     setup,
     sign_in,
+    slurm_import,
 )
 from .views.gpu_map import hardware
 from .views.gpu_map.pool import gpu_map
@@ -26,6 +27,7 @@ urlpatterns = [
     path("help/", manual.manual, name="manual"),
     path("help/<path:path>", manual.manual, name="manual-page"),
     path("setup/", setup.guide, name="setup"),
+    path("setup/slurm/", slurm_import.import_slurm, name="import-slurm"),
     path("people/<int:pk>/deactivate/", deactivating.deactivate, name="deactivate-person"),
     path("people/from-a-spreadsheet/", lab_file.people_sheet, name="people-sheet"),
     path("settings/lab-file/", lab_file.lab_file, name="lab-file"),

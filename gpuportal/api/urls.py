@@ -13,6 +13,7 @@ from metrics.readiness.api import ReadinessView
 from metrics.reports import api as reports
 from metrics.telemetry import api as telemetry
 from scheduling.api import (
+    associations,
     clusters,
     hardware,
     job_files,
@@ -25,7 +26,7 @@ from scheduling.api import (
     sweeps,
 )
 
-from . import allocations, lab_file, previews, requests, rollover
+from . import allocations, lab_file, previews, requests, rollover, slurm_import
 
 app_name = "api"
 
@@ -36,6 +37,7 @@ router.register("machine-tokens", machine_tokens.MachineTokenViewSet)
 router.register("notifications", people.NotificationViewSet)
 router.register("accounts", accounts.AccountViewSet)
 router.register("lab", lab_file.LabViewSet, basename="lab")
+router.register("slurm-import", slurm_import.SlurmImportViewSet, basename="slurm-import")
 router.register("group-rules", groups.GroupRuleViewSet)
 router.register("requests", requests.RequestViewSet)
 router.register("allocations", allocations.AllocationViewSet)
@@ -77,6 +79,7 @@ urlpatterns = [
     ),
     path("schema/", SpectacularAPIView.as_view(generator_class=KeptSchemaGenerator), name="schema"),
     path("allocations/<int:id>/use/", metrics.allocation_use, name="allocation-use"),
+    path("clusters/<slug:name>/slurm-accounts/", associations.slurm_accounts, name="slurm-accounts"),
     path("pools/<slug:name>/use/", metrics.pool_use, name="pool-use"),
     path("jobs/<int:id>/activity/", parking.job_activity, name="job-activity"),
     path("search/", search.search, name="search"),

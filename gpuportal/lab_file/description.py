@@ -37,6 +37,8 @@ class Account:
     members: Sequence[str] = ()
     # Its present path, if it is to be renamed or moved.
     was: str | None = None
+    # What Slurm calls it.
+    engine_account: str | None = None
     place: str = field(default="", compare=False)
 
 

@@ -9,7 +9,7 @@ import gpuportal.core.clock
 class Migration(migrations.Migration):
     dependencies = [
         ("metrics", "0002_work_thrown_away"),
-        ("scheduling", "0019_outside_queue"),
+        ("scheduling", "0020_outside_queue"),
     ]
 
     operations = [

@@ -6,7 +6,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("scheduling", "0018_ended_by_owner"),
+        ("scheduling", "0019_association_writer"),
     ]
 
     operations = [
