@@ -170,12 +170,13 @@ def test_a_partition_that_was_left_out_stays_out_until_it_is_named(run, slurmdbd
 
 
 def test_names_that_the_portal_refuses_are_mended_or_named(run, slurmdbd):
-    slurmdbd.account("nsf/2031", users="ada 9lives")
+    slurmdbd.account("nsf/2031", users="ada 9lives x@ad.example.org 1234")
     slurmdbd.account("r&d")
     slurmdbd.account("chips", "r&d", users="ada")
     printed = run()
     assert (at("nsf-2031").engine_account, roles("chips")) == ("nsf/2031", {"ada": "member"})
-    assert "Unix account: 9lives." in printed
+    assert "Unix account: 1234." in printed
+    assert User.objects.filter(unix_account__in=["9lives", "x@ad.example.org"]).count() == 2
     assert "name: r&d." in printed
 
 

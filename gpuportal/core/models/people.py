@@ -18,7 +18,10 @@ class User(AbstractUser):
         "Unix account",
         max_length=32,
         blank=True,
-        validators=[RegexValidator(r"^[A-Za-z_][A-Za-z0-9_.-]*\Z", "That is not a Unix account name.")],
+        # Directories give names such as ada@ad.example.org. Digits alone could be taken for a uid.
+        validators=[
+            RegexValidator(r"^(?![0-9]+\Z)[A-Za-z0-9_][A-Za-z0-9_.@-]*\Z", "That is not a Unix account name.")
+        ],
         help_text="Their jobs run as this account on Slurm, on Kubernetes and in isolated mode.",
     )
     is_trusted = models.BooleanField(
