@@ -116,6 +116,8 @@ class Job(HasVariables):
     retries = columns.whole_number("retries")
 
     state = models.CharField(max_length=20, choices=State, default=State.WAITING)
+    # It has been given GPUs, and its cluster has not yet said that it runs.
+    is_starting = models.BooleanField(default=False)
     # Also its place in the queue, which it keeps for life.
     submitted_at = models.DateTimeField(default=clock.now, db_index=True)
     requeued_at = models.DateTimeField(null=True, blank=True)
@@ -141,6 +143,8 @@ class Job(HasVariables):
     # For a job that was submitted to an engine directly: its id there, and whether it is still there.
     submission_id = models.CharField(max_length=40, blank=True)
     in_engine = models.BooleanField(default=False)
+    # It names a reservation of the engine's, which starts it there without the planner.
+    in_reservation = models.BooleanField(default=False)
     # Why it cannot start now, such as a dependency: see `waits_for`. The planner is not shown it meanwhile.
     wait_kind = models.CharField(max_length=20, blank=True)
     wait_subject = models.TextField(blank=True)
