@@ -98,6 +98,34 @@ local function notes_on(job, is_wrapped)
         .. (job.account == nil and " default-account" or "")
 end
 
+-- The portal reads more closely. This finds only what it is sure to refuse, such as slice=30 or grace=soon.
+local function unreadable_duration(comment)
+    for _, name in ipairs({ "slice", "grace" }) do
+        local text = string.match(" " .. string.lower(comment or ""), "[%s,;]" .. name .. " *[=:] *([^%s,;]*)")
+        if text and (text == "" or string.gsub(text, "[%d.]+[smhd]%a*", "") ~= "") then return name end
+    end
+end
+
+-- From Slurm 25.11. Such a job restarts after a requeue without a pause in which the portal could hold it.
+local function is_expedited(job)
+    return slurm.EXPEDITED_REQUEUE and math.floor(job.bitflags / slurm.EXPEDITED_REQUEUE) % 2 == 1
+end
+
+-- What no portal could plan, whoever submits it. It completes "GPU Portal ... cannot".
+local function problem_with(job)
+    local duration = unreadable_duration(job.comment)
+    if duration then return "read the " .. duration .. " in --comment. Give it a unit, as in 90s, 15m or 1h30m" end
+    if is_expedited(job) then return "plan --requeue=expedite. Use plain --requeue" end
+    if is_for_gpus(job.tres_per_socket or "") then return "plan --gpus-per-socket. Use --gpus-per-node" end
+    if string.find(job.features or "", "[%[%]*]") then return "plan a --constraint with counts or square brackets" end
+    -- The portal's own runs may have one node that is not full.
+    if job.tres_per_node or job.min_nodes == slurm.NO_VAL or string.find(job.name or "", "^gpuportal%-") then return nil end
+    local gpus = tonumber(string.match(job.tres_per_job or "", "gpu[%w_:.-]-[:=](%d+)$"))
+    if gpus and gpus % math.max(job.min_nodes, 1) ~= 0 then
+        return string.format("divide %d GPUs evenly over %d nodes. Use --gpus-per-node", gpus, job.min_nodes)
+    end
+end
+
 local function refuse(message, ...)
     slurm.log_user(message, ...)
     return slurm.ERROR
@@ -124,6 +152,8 @@ function slurm_job_submit(job, partitions, uid)
     if job.shared ~= slurm.NO_VAL16 and job.shared > 1 then
         return refuse("GPU Portal governs the partition %s, and cannot plan --exclusive=user or the like.", partition)
     end
+    local problem = problem_with(job)
+    if problem then return refuse("GPU Portal governs the partition %s, and cannot %s.", partition, problem) end
     job.priority = 0
     return slurm.SUCCESS
 end

@@ -17,6 +17,10 @@ class LaunchRefused(Exception):
     """The run cannot start as asked, and nothing of it is running. The message is for its owner."""
 
 
+class LaunchPutOff(LaunchRefused):
+    """A limit of the engine's has no room for the run now. The message is the engine's reason."""
+
+
 # What a backend is told
 
 
@@ -67,6 +71,8 @@ class Launch:
     built_in: bool = False
     # Whether the ranks' CPUs are what the job asked for, and not its proportion of the node's.
     asked_for_cpus: bool = False
+    # What the engine calls the job's project.
+    account: str = ""
 
 
 @dataclass(frozen=True)
@@ -155,6 +161,8 @@ class RunReport:
     intervention: Intervention | None = None
     # For a run that is still starting: the engine finds nothing wrong with it, and only makes it wait.
     is_kept_waiting: bool = False
+    # The engine's reason, if that is a rule of its own and so will not pass in a moment.
+    held_back_by: str = ""
     # When the run got its GPUs, by the backend's own record.
     started_at: datetime | None = None
 

@@ -7,6 +7,8 @@ from typing import Protocol
 
 from scheduling.jobs.waiting_for import WaitsFor
 
+from .engine_limits import Limits
+
 
 @dataclass(frozen=True)
 class Submission:
@@ -47,6 +49,12 @@ class Submission:
     problem: str = ""
     # The reason that the engine now shows for the portal's refusal of it.
     refusal: str = ""
+    # The account that the engine books it to, whether named or not, and what else its limits go by.
+    booked_to: str = ""
+    qos: str = ""
+    licences: tuple[tuple[str, int], ...] = ()
+    # The engine's reservation, if it can run only on nodes that are set aside there. The engine places it.
+    reservation: str = ""
 
 
 @dataclass(frozen=True)
@@ -57,6 +65,9 @@ class Intake:
     unheld: Collection[str] = ()
     # An operator has given the scheduling back to the engine.
     handed_back: bool = False
+    # Those that wait for nothing but the portal's word to be left to their reservations.
+    for_reservations: Collection[str] = ()
+    limits: Limits | None = None
 
 
 class Gatekeeper(Protocol):
@@ -64,6 +75,9 @@ class Gatekeeper(Protocol):
 
     def hold(self, ids: Collection[str]) -> None:
         """Keep the engine from starting these by itself."""
+
+    def let_go(self, ids: Collection[str]) -> None:
+        """Let the engine start these by itself."""
 
     def show_refusals(self, reasons: Mapping[Submission, str]) -> None:
         """Show each reason where the engine lists the job. An empty one takes a refusal back."""

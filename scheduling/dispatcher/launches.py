@@ -39,4 +39,5 @@ def launch_of(run: Run) -> Launch:
         image=job.image,
         built_in=bool(job.built_in),
         asked_for_cpus=bool(job.cpus_per_gpu),
+        account=job.project.engine_account,
     )

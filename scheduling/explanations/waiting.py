@@ -17,13 +17,15 @@ from .stored_reasons import loaded_reason
 NOISE = timedelta(seconds=10)
 UNPLANNED_WAITS = {
     WaitKind.DEPENDENCY: "It waits for its dependency {subject}.",
-    WaitKind.FAILED_DEPENDENCY: "Its dependency {subject} can never be met. Cancel it.",
+    WaitKind.FAILED_DEPENDENCY: "It can never start: its dependency {subject} cannot be met. Cancel it.",
     WaitKind.BEGIN_TIME: "Its --begin time has not come, so it waits until {until}.",
     WaitKind.ARRAY_LIMIT: "Its array runs {subject} at a time.",
     WaitKind.ADMINISTRATOR: "An administrator holds it in Slurm.",
     WaitKind.LAST_RUN: "Slurm has not finished with its last run.",
     WaitKind.REQUEUE_DELAY: "Slurm makes a requeued job wait a little, until {until}.",
     WaitKind.REQUEUE: "It is being put back in Slurm's queue.",
+    WaitKind.LIMIT: "It waits for room under a limit of Slurm's. {subject}.",
+    WaitKind.RESERVATION: "Slurm starts it when there is room in its reservation {subject}.",
     WaitKind.RELEASE: "It is on hold, and keeps its place until it is released. {note}",
     WaitKind.ANSWER: "Did run {subject} finish the job? {note} It is on hold until its owner says.",
     WaitKind.VARIABLES: (

@@ -8,13 +8,15 @@ from functools import cached_property
 from gpuportal import limits
 from gpuportal.core import audit
 from gpuportal.core.errors import Refused
-from gpuportal.core.models import User
+from gpuportal.core.models import Notification, User
+from gpuportal.core.services.notifications import tell
 from gpuportal.job_spec import Signal
 from scheduling.backends.submissions import Submission
 from scheduling.intake.attribution import Directory
 from scheduling.intake.submission_terms import terms_of
 from scheduling.jobs.lifecycle import change_state
 from scheduling.jobs.running_out import warn_at_submission
+from scheduling.jobs.waiting_for import WaitKind
 from scheduling.models import Cluster, Job
 from scheduling.selectors.snapshots import MB_PER_GB, Hardware
 from scheduling.services.job_checks import check_fit, check_times, count_queued
@@ -51,6 +53,7 @@ class Adopter:
         job.save()
         if submission.on_hold:
             change_state(job, Job.State.HELD, at=job.submitted_at, actor=job.owner)
+        tell_if_hopeless(job)
         if not has_started and job.owner not in self._warned:
             self._warned.add(job.owner)
             warn_at_submission(job)
@@ -75,7 +78,7 @@ class Adopter:
 
     def _checked_fields(self, submission: Submission, now: datetime) -> dict[str, object]:
         owner = self._directory.person(submission.unix_account)
-        project = self._directory.project(owner, submission.account)
+        project = self._directory.project(owner, submission.account, submission.booked_to)
         if submission.problem:
             raise Refused(submission.problem)
         settings = self._cluster.pool.settings
@@ -87,6 +90,7 @@ class Adopter:
             "pool": self._cluster.pool,
             "cluster": self._cluster,
             "in_engine": True,
+            "in_reservation": bool(submission.reservation),
             "submitted_at": min(submission.submitted_at, now),
             "command": submission.command,
             "working_directory": submission.working_directory[:4096],
@@ -106,6 +110,20 @@ class Adopter:
         check_times(draft, settings)
         check_fit(draft, self._hardware)
         return fields
+
+
+def tell_if_hopeless(job: Job) -> None:
+    """Once for all the tasks of an array."""
+    if job.wait_kind == WaitKind.FAILED_DEPENDENCY:
+        job_id = job.submission_id.partition("_")[0]
+        tell(
+            [job.owner],
+            Notification.Kind.JOB_FAILED,
+            f"{job}, which is job {job_id} in Slurm, can never start: its dependency "
+            f"{job.wait_subject[:200]} cannot be met. Cancel it.",
+            link=job.get_absolute_url(),
+            key=f"hopeless-{job.cluster_id}-{job_id}-{job.submitted_at:%s}",
+        )
 
 
 def size_of(submission: Submission) -> dict[str, object]:

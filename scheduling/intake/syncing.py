@@ -8,7 +8,7 @@ from gpuportal.core.errors import Refused
 from gpuportal.core.models import Notification, User
 from gpuportal.core.services.notifications import tell
 from scheduling.backends.submissions import Submission
-from scheduling.intake.adoption import Adopter, size_of
+from scheduling.intake.adoption import Adopter, size_of, tell_if_hopeless
 from scheduling.jobs.ending.endings import end_job
 from scheduling.jobs.lifecycle import change_state
 from scheduling.jobs.waiting_for import WaitKind, WaitsFor
@@ -47,10 +47,11 @@ def take_in(cluster: Cluster, submissions: Sequence[Submission], now: datetime) 
 def _follow(job: Job, submission: Submission) -> None:
     if not job.is_queued:
         return
-    _set_waits_for(job, submission.waits_for)
+    if submission.waits_for or job.wait_kind != WaitKind.LIMIT:  # that one is engine_limits.py's to lift
+        _set_waits_for(job, submission.waits_for)
     # An owner can resize a job while the engine schedules alone. Copy that, or it would exceed its plan.
     if not (submission.problem or submission.is_running):
-        size = size_of(submission)
+        size = size_of(submission) | {"in_reservation": bool(submission.reservation)}
         job.save(update_fields=assign(job, size, allowed=size))
 
 
@@ -58,6 +59,7 @@ def _set_waits_for(job: Job, cause: WaitsFor | None) -> None:
     if job.waits_for != cause:
         job.waits_for = cause
         job.save(update_fields=Job.WAIT_FIELDS)
+        tell_if_hopeless(job)
 
 
 def _part_with(

@@ -55,6 +55,7 @@ def change_state(
 
     ended_at, engine_error = None if new in Job.OPEN else at, run.engine_error if run else ""
     changes = {"state": new, "ended_at": ended_at, "note": note, "engine_error": engine_error}
+    changes["is_starting"] = is_starting = bool(new == State.RUNNING and run and not run.launched)
     for old in {job.state for job in jobs}:
         ids = [job.pk for job in jobs if job.state == old]
         if Job.objects.filter(pk__in=ids, state=old).update(**changes) != len(ids):
@@ -62,6 +63,7 @@ def change_state(
     JobEvent.objects.bulk_create(events)
     for job in jobs:
         job.state, job.ended_at, job.note, job.engine_error = new, ended_at, note, engine_error
+        job.is_starting = is_starting
 
 
 def record_event(
@@ -100,6 +102,13 @@ def give_notice(
     event = _event(job, Kind.NOTICE, now, note, run, actor, new_state=job.state)
     event.stop = stop
     event.save()
+
+
+def put_off(run: Run, reason: str, now: datetime) -> None:
+    """Take back the GPUs of a run that a rule of its engine's keeps from starting. It is tried again."""
+    run.error, run.was_kept_waiting = f"Slurm keeps it waiting, with the reason {reason}.", True
+    run.save(update_fields=["was_kept_waiting"])
+    give_notice(run, Run.Stop.FAILED_START, now=now, kill_at=now, note=run.error)
 
 
 def end_grace(run: Run, *, actor: User) -> None:

@@ -15,6 +15,8 @@ class WaitKind(StrEnum):
     LAST_RUN = "last_run"
     REQUEUE_DELAY = "requeue_delay"  # until
     REQUEUE = "requeue"
+    LIMIT = "limit"  # subject: the engine's reason, and the limit in words
+    RESERVATION = "reservation"  # subject: its name, and the engine's reason in brackets once it has one
 
     # The portal's own reasons. These are stored on the job too.
     ANSWER = "answer"  # subject: the number of the run that may or may not have finished the job

@@ -86,7 +86,7 @@ def _empty_draining_nodes(state: PoolState) -> None:
     for node in state.nodes.values():
         if node.spec.draining:
             for holder in node.holders:
-                if holder.open:
+                if holder.open and not holder.job.in_reservation:
                     state.preempt(holder, Reason(Why.DRAIN, node=node.id))
 
 

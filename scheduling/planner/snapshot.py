@@ -130,6 +130,8 @@ class Job:
     limit_s: int | None = None
     # A workload can mark a job as quick although its time limit is longer than a quick job's slice.
     marked_quick: bool = False
+    # Its engine has set nodes aside for it, and those are closed only to others.
+    in_reservation: bool = False
 
     @property
     def waiting_since(self) -> int:

@@ -27,14 +27,14 @@ class NoSlurm(Exception):
 
 
 @contextmanager
-def running_slurm(*, default_scheduling=False, enforcing=False):
+def running_slurm(*, default_scheduling=False, enforcing=False, shared=False):
     if missing := [program for program in PROGRAMS if not shutil.which(program, path=PATH)]:
         raise NoSlurm(f"{', '.join(missing)} not found. To install Slurm: {HOW_TO_INSTALL}")
     if os.geteuid() != 0:
         raise NoSlurm("The Slurm sandbox needs root.")
     with tempfile.TemporaryDirectory(prefix="gpuportal-test-") as scratch, _claimed_ports(100) as port:
         slurm = Slurm(Path(scratch))
-        switches = {"DEFAULT_SCHEDULING": default_scheduling, "ENFORCING": enforcing}
+        switches = {"DEFAULT_SCHEDULING": default_scheduling, "ENFORCING": enforcing, "SHARED": shared}
         chosen = {name: "1" for name, is_on in switches.items() if is_on}
         slurm.control("up", str(port), JOBS_DIR=slurm.options["jobs_dir"], **chosen)
         try:

@@ -141,6 +141,9 @@ class SlurmBackend:
     def hold(self, ids: Collection[str]) -> None:
         self._commands.text("scontrol", "uhold", ",".join(ids))
 
+    def let_go(self, ids: Collection[str]) -> None:
+        self._commands.text("scontrol", "release", ",".join(ids))
+
     def show_refusals(self, reasons: Mapping[Submission, str]) -> None:
         # An array's tasks are alike, and updating one of them would split it off.
         by_job = {

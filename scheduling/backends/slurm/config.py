@@ -8,6 +8,8 @@ from scheduling.backends.protocol import BackendError
 
 from .commands import Commands
 
+DEFAULT_CRED_EXPIRE_S = 120
+
 
 @dataclass(frozen=True)
 class Config:
@@ -35,6 +37,17 @@ class Config:
     @property
     def has_history(self) -> bool:
         return self.mentions("AccountingStorageType", "slurmdbd")
+
+    @property
+    def enforces_limits(self) -> bool:
+        return self.mentions("AccountingStorageEnforce", "limits")
+
+    @property
+    def requeue_delay_s(self) -> int:
+        """How long a requeued job cannot start. The portal holds it meanwhile."""
+        delay = re.search(r"requeue_delay=(\d+)", self.values.get("SchedulerParameters", ""))
+        setting = delay or re.search(r"cred_expire=(\d+)", self.values.get("AuthInfo", ""))
+        return int(setting[1]) if setting else DEFAULT_CRED_EXPIRE_S
 
     @property
     def counts_memory(self) -> bool:

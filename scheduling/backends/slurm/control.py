@@ -10,7 +10,7 @@ from scheduling.backends.protocol import Launch, LaunchRefused, Notice, RunRef
 
 from .commands import CommandFailed, Commands
 from .marks import PAUSES, Mark
-from .reading.records import HOLDING, PENDING
+from .reading.records import HOLDING, PENDING, plain_state
 from .sbatch_jobs.intake import BATCH_ONLY
 from .sbatch_jobs.pausing import pause_dependents
 from .sbatch_jobs.wrapper import LOOK_AT_MARK
@@ -62,9 +62,9 @@ def _find(commands: Commands, *which: str) -> list[Handle]:
         Handle(
             id,
             f"{id}@{start}",
-            state,
+            plain_state(state),
             int(restarts),
-            requeue == batch == "1",
+            requeue == "1" and batch != "0",  # BatchFlag counts the launches that failed
             Mark.parse(mark),
         )
         for id, state, start, restarts, requeue, batch, mark in rows

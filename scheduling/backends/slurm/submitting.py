@@ -10,10 +10,13 @@ from dataclasses import replace
 from shlex import join, quote
 
 from scheduling.backends import rank
+from scheduling.backends.engine_limits import Claim
 from scheduling.backends.environment import rank_environment
-from scheduling.backends.protocol import Launch, LaunchRefused
+from scheduling.backends.protocol import Launch, LaunchPutOff, LaunchRefused
 
 from .commands import CommandFailed, Commands
+from .config import Config
+from .reading.limits import SlurmLimits
 from .reading.reservations import Reservations
 from .run_files import RunFiles
 from .sbatch_jobs.wrapper import NO_WRAPPER
@@ -23,6 +26,7 @@ START_ALLOWANCE_S = 15
 _NO_ANSWER = re.compile(
     r"timed out|Unable to contact|Zero Bytes|try again|temporarily|connection", re.IGNORECASE
 )
+_OVER_A_LIMIT = re.compile(r"(?:error: (\w+) .*)?Job violates accounting/QOS policy")
 
 # After a notice every rank exits with 0, but the job's dependents must see a success only if it has finished.
 _BATCH_SCRIPT = f"""\
@@ -62,6 +66,7 @@ def submit_held(launch: Launch, files: RunFiles, partition: str) -> None:
         *("sbatch", "--hold", "--no-requeue", "--output=slurm.out", "--ntasks-per-node=1"),
         f"--job-name={job_name(launch.run.key)}",
         f"--partition={partition}",
+        *([f"--account={launch.account}"] if launch.account else []),
         f"--time={_time_limit(launch, files.commands, partition)}",
         *_hardware_options(launch),
         "batch.sh",
@@ -84,16 +89,26 @@ def submit_held(launch: Launch, files: RunFiles, partition: str) -> None:
     except CommandFailed as failure:
         if _NO_ANSWER.search(str(failure)):
             raise
+        if limit := _OVER_A_LIMIT.search(str(failure)):
+            raise LaunchPutOff(limit[1] or "AccountingPolicy") from failure
+        if "Invalid account" in str(failure):
+            raise LaunchRefused(
+                f"Slurm does not let {launch.run.unix_account} use the account {launch.account} in "
+                f"{partition}. Ask an administrator to add them to it there."
+            ) from failure
         raise LaunchRefused(str(failure)) from failure
 
 
 def _time_limit(launch: Launch, commands: Commands, partition: str) -> str:
-    """As long as Slurm would allow: the partition's limit, or until the next reservation of its nodes."""
+    """As long as Slurm would allow: by its partition, association and QOS, and its nodes' reservations."""
     shown = commands.text("scontrol", "--oneliner", "show", "partition", partition)
     limits = []
     if most := re.search(r" MaxTime=(?:(\d+)-)?(\d+):(\d+):", shown):
         days, hours, minutes = map(int, most.groups(default="0"))
         limits.append((days * 24 + hours) * 60 + minutes)
+    enforced = SlurmLimits.read(commands, Config.read(commands), partition, user=launch.run.unix_account)
+    if enforced and (longest := enforced.longest_minutes(Claim(launch.run.unix_account, launch.account, 0))):
+        limits.append(longest)
     now = int(time.time())
     if reserved_at := Reservations.read(commands).next_start([each.node for each in launch.ranks], after=now):
         limits.append(max(1, (reserved_at - now - START_ALLOWANCE_S) // 60))

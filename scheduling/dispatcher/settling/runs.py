@@ -12,7 +12,7 @@ from scheduling.dispatcher.error_isolation import end_plainly, isolating_errors
 from scheduling.dispatcher.observing import ClusterReport
 from scheduling.jobs.ending import lost_work
 from scheduling.jobs.ending.endings import avoid_nodes, end_run
-from scheduling.jobs.lifecycle import give_notice
+from scheduling.jobs.lifecycle import give_notice, put_off
 from scheduling.models import PoolSettings, Run
 from scheduling.selectors.run_rows import live_run_rows
 from scheduling.selectors.snapshots import UNPLANNED_FIELDS
@@ -154,15 +154,18 @@ def _follow(
     if report and report.state == RunState.RUNNING and not run.launched:
         run.launched = True
         run.save(update_fields=["launched"])
-        if job.cluster_id is None:
-            job.cluster_id = run.cluster_id
-            job.save(update_fields=["cluster"])
+        job.cluster_id, job.is_starting = job.cluster_id or run.cluster_id, False
+        job.save(update_fields=["cluster", "is_starting"])
 
     if run.kill_at and run.noticed_at:
         if not run.notice_sent:
             # The notice is late, so its grace starts now.
             run.noticed_at, run.kill_at = now, now + (run.kill_at - run.noticed_at)
             run.save(update_fields=["noticed_at", "kill_at"])
+    elif not run.launched and report and report.held_back_by and takes_orders:
+        put_off(run, report.held_back_by, now)
+        avoid_nodes(job, [report.failed_node] if report.failed_node else [])
+        job.save(update_fields=["avoided_nodes"])
     elif not run.launched and start_overdue_at(run, settings) <= now:
         # Only a cluster that answers can show that the run did not start.
         if takes_orders:

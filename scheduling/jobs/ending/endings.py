@@ -29,6 +29,8 @@ Outcome = Run.Outcome
 FIRST_BACKOFF_S = 5
 LONGEST_BACKOFF_S = 600
 LONGEST_DOUBLING = 8
+# Nothing tells when an engine's reason to keep a job waiting is gone, so it is asked this often at least.
+LONGEST_KEPT_WAITING_S = 120
 # After these stops the job would only repeat the problem, so it is put on hold for its owner.
 THEN_ON_HOLD = {Run.Stop.EMERGENCY, Run.Stop.PARKED}
 REFUNDED_STOPS = {Run.Stop.EMERGENCY, Run.Stop.REPLACEMENT}
@@ -213,13 +215,14 @@ def _after_bad_start(run: Run, ended_at: datetime, settings: PoolSettings) -> No
         avoid_nodes(job, [run.failed_node])
     # A gang's healthy nodes sit idle while they are kept for it, so it retries without a backoff.
     is_kept = run.outcome == Outcome.LOST and keep_healthy_nodes(run)
-    note = f"{run.get_outcome_display()}. {run.error}".strip()
+    note = run.error if run.was_kept_waiting else f"{run.get_outcome_display()}. {run.error}".strip()
     _requeue(run, attempt=0 if is_kept else job.failed_starts, note=note)
 
 
 def _requeue(run: Run, *, attempt: int = 0, note: str = "", state: Job.State = Job.State.WAITING) -> None:
     """Return the job to its place in the queue. With `attempt`, it backs off so that others can start."""
-    job, backoff_s = run.job, min(FIRST_BACKOFF_S * 2**attempt // 2, LONGEST_BACKOFF_S)
+    longest_s = LONGEST_KEPT_WAITING_S if run.was_kept_waiting else LONGEST_BACKOFF_S
+    job, backoff_s = run.job, min(FIRST_BACKOFF_S * 2**attempt // 2, longest_s)
     if job.state == state:
         job.note, job.engine_error = note, run.engine_error
     else:

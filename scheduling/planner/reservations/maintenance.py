@@ -13,7 +13,7 @@ def empty_in_time(state: PoolState) -> None:
     """Gives notice to runs past their slices, at the last moment that empties the node for maintenance."""
     for node in state.closing:
         for holder in node.holders:
-            if holder.open and holder.free_by >= node.closes_at:
+            if holder.open and holder.free_by >= node.closes_at and not holder.job.in_reservation:
                 state.preempt(holder, _reason(node))
 
 

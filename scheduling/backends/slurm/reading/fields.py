@@ -19,6 +19,8 @@ EPOCH = datetime.fromtimestamp(0, UTC)
 _MB_PER_UNIT = {"K": 1 / 1024, "M": 1, "G": 1024, "T": 1024**2, "P": 1024**3}
 # gpu, gpu:2, gpu:a100:2, gres:gpu:2, gres/gpu:a100=2, and gpu:a100:2(IDX:0-1)
 _GPUS = re.compile(r"(?:gres[:/])?gpu(?::(?P<type>[^:=(]+?))??(?:[:=](?P<count>\d{1,9}))?(?:\(.*\))?")
+# Parts of a GPU: shard:2(IDX:1), and in later releases shard:2(0/4,2/4), with a fraction for each GPU.
+_PARTS = re.compile(r"(?:shard|mps)\b[^(]*\((.*)\)")
 
 
 def number(value: Any) -> int:
@@ -67,9 +69,10 @@ def gpu_count(field: str) -> int:
 
 
 def gpu_indices(field: str) -> list[int]:
-    """From one node's entry of `gres_detail`."""
-    parts = [part for part in _split(field) if _GPUS.fullmatch(part)]
-    return numbers(",".join(re.findall(r"IDX:([\d,-]+)", " ".join(parts))), most=MOST_GPUS_A_NODE)
+    """From one node's entry of `gres_detail`. Slurm gives nobody the whole of a GPU while a part is taken."""
+    held = " ".join(part for part in _split(field) if _GPUS.fullmatch(part) or _PARTS.fullmatch(part))
+    in_part = [index for index, taken in enumerate(re.findall(r"[(,](\d+)/\d+", held)) if int(taken)]
+    return numbers(",".join(re.findall(r"IDX:([\d,-]+)", held)), most=MOST_GPUS_A_NODE) + in_part
 
 
 def resource(field: str, name: str) -> int:

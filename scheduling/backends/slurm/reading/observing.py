@@ -41,7 +41,8 @@ class Look:
         self._node_names = {node.name for node in self._nodes}
         queue = current_queue(commands, partition, self._config, self._nodes, use_of(listed), runs)
         self._reservations = Reservations.read(commands)
-        self._submitted = queue.submitted(runs)
+        self._submitted = queue.submitted(runs, self._reservations.confining)
+        self._limits = queue.limits
         self._marked, self._by_id, self._by_run_name = queue.marked, queue.by_id, queue.by_run_name
         self._past_marks: dict[str, Mark] = {}
 
@@ -65,10 +66,11 @@ class Look:
         }
 
         # A job that is still held has not been given to Slurm's scheduler, so its start must be repeated.
+        # With BadConstraints it has been, and Slurm has held it again.
         reports = {
-            key: report_of(record)
+            key: self._report_of(record)
             for key, record in records.items()
-            if not (record.state == PENDING and record.is_held)
+            if not (record.state == PENDING and record.is_held) or record.reason == "BadConstraints"
         }
         reports |= {run.key: self._forgotten(run) for run in moved_on if run.key not in records}
         for run in runs:
@@ -98,6 +100,18 @@ class Look:
             [report for record in others.values() if (report := self._outside_report(record))],
             self._intake(released={record.id for record in records.values() if record.state == PENDING}),
         )
+
+    def _report_of(self, record: Record) -> RunReport:
+        report = report_of(record)
+        if record.state != PENDING or record.reason not in ("ReqNodeNotAvail", "Reservation"):
+            return report
+        # Slurm also says so for a moment while it is busy with a node, so see if a reservation is the cause.
+        now, minutes = int(self._now.timestamp()), fields.number(record.details["time_limit"])
+        for node in fields.node_names(record.details["required_nodes"]):
+            reserved_at = self._reservations.next_start([node], after=now)
+            if reserved_at and (not minutes or reserved_at < now + minutes * 60):
+                return replace(report, held_back_by=record.reason, failed_node=node)
+        return report
 
     def _current_record(self, run: RunRef) -> Record | None:
         if run.engine_run:
@@ -172,4 +186,6 @@ class Look:
             list(self._submitted.submissions),
             [job_id for job_id in self._submitted.unheld if job_id not in released],
             handed_back=self._reservations.is_handed_back(self._partition),
+            for_reservations=self._submitted.for_reservations,
+            limits=self._limits,
         )

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import cached_property
 
 from scheduling.backends.protocol import NodeReport, RunRef
 from scheduling.backends.slurm.commands import Commands
@@ -13,9 +14,11 @@ from scheduling.backends.slurm.sbatch_jobs.intake import Reader
 from scheduling.backends.slurm.sbatch_jobs.needs import wants_gpus
 from scheduling.backends.slurm.submitting import job_name
 from scheduling.backends.submissions import Submission
+from scheduling.jobs.waiting_for import WaitKind
 
 from . import fields
 from .activity import read_activity
+from .limits import SlurmLimits
 from .records import HOLDING, PENDING, Record, read_queue
 
 # For any change that leaves no sign.
@@ -31,6 +34,7 @@ class Submitted:
     reader: Reader
     submissions: Sequence[Submission]
     unheld: Sequence[str]
+    for_reservations: Sequence[str]
 
 
 class Queue:
@@ -40,7 +44,7 @@ class Queue:
         self, commands: Commands, partition: str, config: Config, nodes: Sequence[NodeReport], signs: object
     ) -> None:
         self._partition, self._config, self._nodes, self._signs = partition, config, nodes, signs
-        self._read_at = datetime.now(UTC)
+        self._commands, self._read_at = commands, datetime.now(UTC)
         self._records = read_queue(commands)
         self._submitted: tuple[object, Submitted] | None = None
         self.marked = {record.mark.run_key: record for record in self._records}
@@ -60,16 +64,23 @@ class Queue:
         """A run that has started counts as over once it is missing, so only a new reading may lack it."""
         return all(run.engine_run in self.by_run_name for run in runs if run.engine_run)
 
-    def submitted(self, runs: Collection[RunRef]) -> Submitted:
-        live = {(run.key, run.submission_id) for run in runs}
+    @cached_property
+    def limits(self) -> SlurmLimits | None:
+        """They change only with the queue, or at a request that the controller counts."""
+        waiting = (each for each in self._records if each.state == PENDING and self._is_for_partition(each))
+        with_licences = any(record.details.get("licenses") for record in waiting)
+        return SlurmLimits.read(self._commands, self._config, self._partition, with_licences=with_licences)
+
+    def submitted(self, runs: Collection[RunRef], reservations: frozenset[str]) -> Submitted:
+        live = {(run.key, run.submission_id) for run in runs}, reservations
         last = self._submitted
         if not last or last[0] != live:
-            last = self._submitted = live, self._work_out_submitted(runs)
+            last = self._submitted = live, self._work_out_submitted(runs, reservations)
         return last[1]
 
-    def _work_out_submitted(self, runs: Collection[RunRef]) -> Submitted:
+    def _work_out_submitted(self, runs: Collection[RunRef], reservations: frozenset[str]) -> Submitted:
         dependencies = Dependencies(self._records, unsettled={run.submission_id for run in runs})
-        reader = Reader(self._nodes, self._config, dependencies)
+        reader = Reader(self._nodes, self._config, dependencies, reservations)
         own_names = {job_name(run.key) for run in runs}
         records = [
             record
@@ -79,8 +90,21 @@ class Queue:
         ]
         # Never a running job: a hold wipes its eligible time, and sacct and sreport then leave it out.
         # If it is requeued, Slurm makes it wait for longer than the portal takes to look again.
-        unheld = [record.id for record in records if record.state == PENDING and not record.is_held]
-        return Submitted(reader, reader.submissions(records), unheld)
+        unheld = [
+            record.id
+            for record in records
+            if record.state == PENDING and not record.is_held
+            if "hold" in record.mark.notes or not reader.reservation_of(record)
+        ]
+        submissions = reader.submissions(records)
+        for_reservations = [
+            each.id
+            for each in submissions
+            if each.waits_for and each.waits_for.kind == WaitKind.RESERVATION and not each.on_hold
+            # An array's tasks share one record until they are split off.
+            if (self.by_id.get(each.id) or self.by_id[each.id.partition("_")[0]]).is_held
+        ]
+        return Submitted(reader, submissions, unheld, for_reservations)
 
     def _is_for_partition(self, record: Record) -> bool:
         return self._partition in record.partition.split(",")

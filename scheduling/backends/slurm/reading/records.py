@@ -22,8 +22,8 @@ HOLDING = (
     "STAGE_OUT",
     "RESIZING",
 )
-# Slurm 22 names these in place of PENDING.
-_ALSO_PENDING = ("REQUEUE_HOLD", "REQUEUE_FED", "SPECIAL_EXIT", "RESV_DEL_HOLD", "REQUEUED")
+# squeue's text, and Slurm 22's JSON, name these in place of PENDING.
+_ALSO_PENDING = ("REQUEUE_HOLD", "REQUEUE_FED", "SPECIAL_EXIT", "RESV_DEL_HOLD", "REQUEUED", "EXPEDITING")
 _HISTORY_FIELDS = (
     *("JobIDRaw", "JobID", "User", "Partition", "State", "Submit", "Start", "End", "ExitCode"),
     *("NodeList", "AllocTRES", "AdminComment", "Account", "JobName"),
@@ -37,7 +37,7 @@ JOB_FIELDS = """
     deadline array_job_id array_task_id array_task_string array_max_tasks nodes required_nodes
     excluded_nodes features cpus tasks tasks_per_node minimum_cpus_per_node memory_per_node
     memory_per_cpu memory_per_tres cpus_per_tres tres_per_job tres_per_node tres_per_task tres_per_socket
-    tres_req_str tres_alloc_str gres_detail
+    tres_req_str tres_alloc_str gres_detail qos licenses resv_name
 """
 _JOB_FIELDS = JOB_FIELDS.split()
 
@@ -88,6 +88,10 @@ class Record:
         return fields.number(self.details["priority"]) == 0
 
     @property
+    def reason(self) -> str:
+        return self.details["state_reason"]
+
+    @property
     def restarts(self) -> int:
         return self.details["restart_cnt"]
 
@@ -97,14 +101,17 @@ class Record:
         return bool(self.details.get("requeue") and self.details.get("batch_flag"))
 
 
+def plain_state(state: str) -> str:
+    return PENDING if state in _ALSO_PENDING else state
+
+
 def read_queue(commands: Commands) -> list[Record]:
     return [from_queue(job) for job in commands.json("squeue", "--all", "--states=all")["jobs"]]
 
 
 def from_queue(job: Mapping[str, Any]) -> Record:
     states = fields.words(job["job_state"])
-    state = next((holding for holding in HOLDING if holding in states), states[0])
-    state = PENDING if state in _ALSO_PENDING else state
+    state = plain_state(next((holding for holding in HOLDING if holding in states), states[0]))
     nodes = fields.node_names(job["nodes"]) if state != PENDING else []
     raw_id, task = str(job["job_id"]), job["array_task_id"]
     return Record(

@@ -14,6 +14,11 @@ _LOSSES = {
     "BOOT_FAIL": "A node failed to boot.",
     "PREEMPTED": "Slurm itself preempted it.",
 }
+# A released job has these while Slurm is on its way to it. Any other reason is a rule of Slurm's own.
+_PASSING_REASONS = {
+    *("None", "", "Priority", "Resources", "Prolog", "Cleaning", "BeginTime", "SchedDefer"),
+    *("ReqNodeNotAvail", "Dependency", "BurstBufferStageIn", "FedJobLock"),
+}
 _INTERVENTIONS = {
     "CANCELLED": Intervention.CANCELLED,
     "REQUEUED": Intervention.REQUEUED,
@@ -36,7 +41,8 @@ def report_of(record: Record) -> RunReport:
     if record.state in (PENDING, "CONFIGURING"):
         reason = record.details["state_description"] or record.details["state_reason"]
         error = f"Slurm gives the reason “{reason}”."
-        return replace(report, state=RunState.STARTING, error=error, is_kept_waiting=True)
+        rule = record.reason if record.state == PENDING and record.reason not in _PASSING_REASONS else ""
+        return replace(report, state=RunState.STARTING, error=error, is_kept_waiting=True, held_back_by=rule)
     if record.state in HOLDING:
         return replace(report, state=RunState.RUNNING)
     if not record.started_at:

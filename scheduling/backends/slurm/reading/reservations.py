@@ -13,6 +13,7 @@ from . import fields
 # gpuportal-slurm leaves this, with a partition's name after it, as its mark.
 HANDED_BACK = "gpuportal-handed-back-"
 _RESERVATION = re.compile(r"^ReservationName=(\S+) StartTime=(\d+) EndTime=(\d+) .*? Nodes=(\S+) (.*)", re.M)
+_LOOSE = re.compile(r"\bFlags=\S*(FLEX|ANY_NODES)")
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,8 @@ class Reservations:
     names: frozenset[str]
     # The start and end of each, by node.
     windows: dict[str, list[tuple[int, int]]]
+    # Those whose jobs can run only on their nodes.
+    confining: frozenset[str]
 
     @classmethod
     def read(cls, commands: Commands) -> Self:
@@ -30,7 +33,8 @@ class Reservations:
             if not (name.startswith(HANDED_BACK) or is_of_some_cores):
                 for node in fields.node_names(nodes):
                     windows[node].append((int(start), int(end)))
-        return cls(frozenset(name for name, *_ in found), dict(windows))
+        confining = [name for name, *_, nodes, rest in found if nodes != "(null)" and not _LOOSE.search(rest)]
+        return cls(frozenset(name for name, *_ in found), dict(windows), frozenset(confining))
 
     def is_handed_back(self, partition: str) -> bool:
         return HANDED_BACK + partition in self.names

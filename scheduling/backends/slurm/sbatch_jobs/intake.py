@@ -12,6 +12,7 @@ from scheduling.backends.protocol import NodeReport
 from scheduling.backends.slurm.config import Config
 from scheduling.backends.slurm.marks import without_refusal
 from scheduling.backends.slurm.reading import fields
+from scheduling.backends.slurm.reading.limits import licences_in
 from scheduling.backends.slurm.reading.records import HOLDING, PENDING, Record
 from scheduling.backends.submissions import Submission
 from scheduling.jobs.waiting_for import WaitKind, WaitsFor
@@ -36,6 +37,8 @@ class Reader:
     nodes: Sequence[NodeReport]
     config: Config
     dependencies: Dependencies
+    # The names of those whose jobs can run only on their nodes.
+    reservations: frozenset[str] = frozenset()
 
     def submissions(self, records: Sequence[Record]) -> list[Submission]:
         running = Counter(_array_of(record) for record in records if record.state in HOLDING)
@@ -55,8 +58,8 @@ class Reader:
             id=record.id,
             name=record.name,
             unix_account=record.owner,
-            # Slurm's default account says nothing of which project its owner meant.
             account="" if "default-account" in record.mark.notes else record.account,
+            booked_to=record.account,
             submitted_at=record.submitted_at,
             gpus=fields.gpu_count(record.resources),
             requeueable=record.is_requeueable,
@@ -69,6 +72,10 @@ class Reader:
         except Unplannable as problem:
             needs = {"problem": str(problem)}
         return replace(basics, **needs, **self._terms(record))
+
+    def reservation_of(self, record: Record) -> str:
+        names = record.details.get("resv_name", "")
+        return names if self.reservations.issuperset(names.split(",")) else ""
 
     def _tasks_of(self, record: Record) -> Iterator[Submission]:
         submission = self.submission(record)
@@ -91,6 +98,10 @@ class Reader:
             "has_run": record.restarts > 0,
             "command": job["command"],
             "working_directory": job["current_working_directory"],
+            "qos": job.get("qos", ""),
+            # A reservation may have licences of its own.
+            "licences": () if job.get("resv_name") else licences_in(job.get("licenses", "")),
+            "reservation": self.reservation_of(record),
             "waits_for": self._waits_for(record),
             **_signal_in(comment),
         }
@@ -99,18 +110,22 @@ class Reader:
         dependency, eligible_at = record.details["dependency"], fields.moment(record.details["eligible_time"])
         if record.state != PENDING:
             return WaitsFor(WaitKind.LAST_RUN)
-        if record.details["state_reason"] == "JobHeldAdmin":
-            return WaitsFor(WaitKind.ADMINISTRATOR)
         if pause := Pause.of(record):
             return WaitsFor(WaitKind.DEPENDENCY, pause.dependency)
-        if "(failed)" in dependency and "?" not in dependency:
+        # Before the administrator's hold, which is what Slurm calls a held job whose dependency has failed.
+        if all("(failed)" in either for either in dependency.split("?")):
             return WaitsFor(WaitKind.FAILED_DEPENDENCY, dependency)
+        if record.reason == "JobHeldAdmin":
+            return WaitsFor(WaitKind.ADMINISTRATOR)
         if dependency and not self.dependencies.is_met(dependency, of=record):
             return WaitsFor(WaitKind.DEPENDENCY, dependency)
         if eligible_at and eligible_at > datetime.now(UTC):
             return WaitsFor(
                 WaitKind.REQUEUE_DELAY if record.restarts else WaitKind.BEGIN_TIME, until=eligible_at
             )
+        if reservation := self.reservation_of(record):
+            is_judged = not record.is_held and record.reason != "None"
+            return WaitsFor(WaitKind.RESERVATION, reservation + (f" ({record.reason})" if is_judged else ""))
         return None
 
 

@@ -1,0 +1,43 @@
+"""Limits that an engine keeps by itself, such as those of Slurm's associations, QOS and licences."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Protocol
+
+GPUS, JOBS, MINUTES, LICENCES = "GPUs", "jobs", "minutes", "licences"
+
+
+@dataclass(frozen=True)
+class Claim:
+    """What one job would count against them."""
+
+    unix_account: str
+    account: str
+    gpus: int
+    # Empty for its owner's default.
+    qos: str = ""
+    # 0 if its time limit is not to be judged.
+    minutes: int = 0
+    licences: tuple[tuple[str, int], ...] = ()
+
+
+@dataclass(frozen=True)
+class Limit:
+    # The engine's own word for a job that waits for it, such as AssocGrpGRES.
+    reason: str
+    # Such as "the account vision".
+    scope: str
+    unit: str
+    most: int
+    # By jobs that run. None for a limit on each job by itself.
+    used: int | None = None
+
+    def __str__(self) -> str:
+        unit = self.unit.removesuffix("s") if self.most == 1 else self.unit
+        per = "for each job" if self.used is None else "at a time"
+        return f"{self.reason}: {self.scope} is limited to {self.most:,} {unit} {per}"
+
+
+class Limits(Protocol):
+    def on(self, claim: Claim) -> Iterator[tuple[Limit, int]]:
+        """The limits that are sure to apply, each with how much of it the job would take."""

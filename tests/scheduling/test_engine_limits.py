@@ -1,0 +1,96 @@
+"""Jobs that an engine would not start, for reasons of its own."""
+
+from dataclasses import dataclass
+
+from budgets.services import accounts
+from gpuportal.core.services import people
+from scheduling.backends.engine_limits import GPUS, Limit
+from scheduling.backends.protocol import RunReport, RunState
+from scheduling.backends.submissions import Intake
+from scheduling.jobs.waiting_for import WaitKind, WaitsFor
+from scheduling.models import Job
+from tests.fake_cluster import submission
+from tests.lab import charged, last_run, state
+
+
+@dataclass
+class ChatsLimit:
+    most: int
+    used: int = 0
+
+    def on(self, claim):
+        if claim.account == "chat":
+            yield Limit("AssocGrpGRES", "the account chat", GPUS, self.most, self.used), claim.gpus
+
+
+def test_no_run_is_preempted_for_a_job_that_is_over_a_limit(lab, cluster):
+    lab.fund_halves()
+    cluster.intake = Intake([], limits=ChatsLimit(4, used=4))
+    spare = lab.start(lab.bob, 16, funded=False)
+    job = lab.submit(lab.alice, 2)
+
+    lab.wait("10m", every="2m")
+    assert (last_run(spare).stop, job.runs.count()) == ("", 0)
+
+    cluster.intake = Intake([], limits=ChatsLimit(4, used=2))
+    lab.wait("10m", every="1m")
+    assert state(job) == "running"
+
+
+def test_only_as_many_start_as_fit_a_limit_together_and_people_take_turns(lab, cluster):
+    accounts.set_member(actor=lab.director, account=lab.chat, user=lab.bob)
+    cluster.intake = Intake([], limits=ChatsLimit(2))
+    jobs = [lab.submit(person, project=lab.chat) for person in (lab.alice, lab.alice, lab.alice, lab.bob)]
+
+    lab.dispatch()
+
+    assert list(map(state, jobs)) == ["running", "waiting", "waiting", "running"]
+
+
+def test_a_limit_as_large_as_the_cluster_does_not_stop_preemption(lab, cluster):
+    lab.fund_halves()
+    cluster.intake = Intake([], limits=ChatsLimit(16, used=16))
+    lab.start(lab.bob, 16, funded=False)
+    job = lab.submit(lab.alice, 2)
+
+    lab.wait("10m", every="1m")
+
+    assert state(job) == "running"
+
+
+def test_a_run_that_is_held_back_is_never_shown_as_running_and_starts_soon_after(
+    lab, cluster, monkeypatch, browse, api
+):
+    def hold_back(launch):
+        cluster.reports[launch.run.key] = RunReport(RunState.STARTING, held_back_by="AssocGrpCpuLimit")
+
+    hours, _ = lab.fund_halves()
+    with monkeypatch.context() as patch:
+        patch.setattr(cluster, "start", hold_back)
+        patch.setattr(cluster, "stop", lambda notice: cluster.reports.pop(notice.run.key))
+        job = lab.submit(lab.alice)
+        lab.dispatch()
+        page = browse(lab.alice).get(job.get_absolute_url()).text
+        assert ">starting<" in page
+        assert ">running<" not in page
+        assert api(lab.alice).get(f"/api/v1/jobs/{job.pk}/").json()["is_starting"]
+
+        while job.runs.filter(was_kept_waiting=True).exclude(ended_at=None).count() < 8:
+            lab.wait("1m")
+        assert (state(job), charged(hours)) == ("waiting", 0)
+        assert "with the reason AssocGrpCpuLimit" in browse(lab.alice).get(job.get_absolute_url()).text
+
+    lab.wait("3m", every="1m")
+
+    assert Job.objects.values_list("state", "is_starting").get() == ("running", False)
+
+
+def test_a_job_is_left_to_its_reservation_only_once_it_is_taken_in(lab, cluster):
+    people.change_person(actor=lab.director, person=lab.alice, unix_account="carol")
+    reserved = {"reservation": "demo", "waits_for": WaitsFor(WaitKind.RESERVATION, "demo")}
+    queue = [submission("7", **reserved), submission("8", unix_account="stranger", **reserved)]
+    cluster.intake = Intake(queue, for_reservations=["7", "8"])
+
+    lab.dispatch()
+
+    assert (set(cluster.let_gone), cluster.launches) == ({"7"}, {})
