@@ -47,7 +47,7 @@ class FakeCluster:
         self.outside = []
         self.intake = None
         self.held, self.requeued, self.withdrawn, self.refusals = [], [], [], {}
-        self.noted_holds = {}
+        self.noted_holds, self.let_gone = {}, []
         self.log = ""
         # Bytes in the folders of jobs, by their keys. And the keys of runs whose logs are removed.
         self.folders, self.removed_logs = {}, []
@@ -136,6 +136,9 @@ class FakeCluster:
 
     def hold(self, ids):
         self.held += ids
+
+    def let_go(self, ids):
+        self.let_gone += ids
 
     def show_refusals(self, reasons):
         self.refusals |= {submission.id: reason for submission, reason in reasons.items()}

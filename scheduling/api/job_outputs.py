@@ -74,7 +74,7 @@ class JobSerializer(_JobFields):
     class Meta:
         model = Job
         fields = [
-            *("id", "state", "owner", "project", "project_path", "pool"),
+            *("id", "state", "is_starting", "owner", "project", "project_path", "pool"),
             *("sweep", "submission_id", "terms_note"),
             *(field.name for field in FIELDS if not field.is_private),
             *("uninterrupted", "protected_for"),

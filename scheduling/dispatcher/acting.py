@@ -15,11 +15,18 @@ from budgets.locking import lock_pool
 from gpuportal.core import clock
 from gpuportal.core.background import wake_dispatcher
 from gpuportal.job_spec import Signal
-from scheduling.backends.protocol import Backend, BackendError, LaunchRefused, Notice, Observation
+from scheduling.backends.protocol import (
+    Backend,
+    BackendError,
+    LaunchPutOff,
+    LaunchRefused,
+    Notice,
+    Observation,
+)
 from scheduling.backends.submissions import Gatekeeper, Intake, Submission
 from scheduling.connections import backend_of
 from scheduling.jobs.ending.outcomes import needs_done_file
-from scheduling.jobs.lifecycle import give_notice
+from scheduling.jobs.lifecycle import give_notice, put_off
 from scheduling.models import Cluster, Job, Run
 from scheduling.monitoring import troubles
 
@@ -131,10 +138,19 @@ def _actions(
         is_held = {
             job_id: state == Job.State.HELD for job_id, state in queued.values_list("submission_id", "state")
         }
+        yield from _leave_to_reservations(cluster, intake, is_held, gatekeeper)
         for each in intake.submissions:
             if is_held.get(each.id, each.on_hold) != each.on_hold:
                 note_hold = partial(gatekeeper.note_hold, each.id, on_hold=not each.on_hold)
                 yield Action("hold or release jobs", each.id, note_hold)
+
+
+def _leave_to_reservations(
+    cluster: Cluster, intake: Intake, is_held: Mapping[str, bool], gatekeeper: Gatekeeper
+) -> Iterator[Action]:
+    """Only jobs that the portal has taken in, and that are not on hold."""
+    if ids := [job_id for job_id in intake.for_reservations if is_held.get(job_id) is False]:
+        yield Action("leave jobs to their reservations", cluster, partial(gatekeeper.let_go, ids))
 
 
 def _to_clean_up(cluster: Cluster) -> list[Run]:
@@ -155,7 +171,7 @@ def _start_or_stop(run: Run, backend: Backend) -> None:
             _refuse_faulty_gpus(run)
             backend.start(launch_of(run))
         except LaunchRefused as refusal:
-            _give_up(run, str(refusal))
+            _give_up(run, refusal)
     if run.kill_at is not None:
         signal = "" if run.job.notice_signal == Signal.NONE else run.job.notice_signal
         backend.stop(Notice(run.ref, signal, run.kill_at, needs_done_file(run)))
@@ -184,12 +200,14 @@ def _clean_up(run: Run, backend: Backend, intake: Intake | None) -> None:
 
 
 @transaction.atomic
-def _give_up(run: Run, error: str) -> None:
+def _give_up(run: Run, refusal: LaunchRefused) -> None:
     """Stop a run whose launch was refused. A later cycle ends it like any other failed start."""
     lock_pool(run.job.pool_id)
     run.refresh_from_db()
-    if not run.stop:
-        run.engine_error = error
+    if not run.stop and isinstance(refusal, LaunchPutOff):
+        put_off(run, str(refusal), clock.now())
+    elif not run.stop:
+        run.engine_error = str(refusal)
         run.save(update_fields=["engine_error"])
         give_notice(run, Run.Stop.FAILED_START, kill_at=clock.now(), note="Its start was refused.")
     wake_dispatcher(run.job.pool_id)

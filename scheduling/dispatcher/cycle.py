@@ -9,6 +9,7 @@ from budgets.models import Pool, merge_version_steps, raise_version, version_of
 from gpuportal.core import clock
 from gpuportal.core.database import watching_for_changes
 from scheduling.backends.submissions import Submission
+from scheduling.intake.engine_limits import apply_limits
 from scheduling.intake.syncing import take_in
 from scheduling.models import Dispatcher, Plan
 from scheduling.monitoring.alerts import tell_of_emptied_nodes
@@ -66,6 +67,10 @@ def _cycle(pool_id: int, lease: Lease) -> bool:
             cluster_reports = store_inventory(pool, cluster_reports)
             now = settle_runs(pool, cluster_reports, reading.now)
             refusals = {each.cluster: _take_stock(each, now) for each in cluster_reports}
+            for each in cluster_reports:
+                if each.observation and each.observation.intake:
+                    with isolating_errors(each.cluster, "apply the limits of"):
+                        apply_limits(each.cluster, each.observation, now)
             tell_of_emptied_nodes(pool)
             record_history(pool, cluster_reports, now)
             decisions = decide(pool, now)

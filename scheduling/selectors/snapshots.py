@@ -41,7 +41,7 @@ _ASKED = [field.attribute for field in job_spec.FIELDS if field.is_planned and f
 PLANNED_FIELDS = (
     *_ASKED,
     *("project_id", "owner_id", "cluster_id", "sweep_id", "built_in", "submitted_at", "requeued_at"),
-    *("avoided_nodes", "engine_limit_s", "ran_s", "has_saved", "lost_run_s"),
+    *("avoided_nodes", "engine_limit_s", "ran_s", "has_saved", "lost_run_s", "in_reservation"),
 )
 # The planner gets these as they are. `planned_job` works out the others.
 _COPIED = {*_ASKED} & {field.name for field in fields(planner.Job)} - {"slice_s", "labels", "excluded_nodes"}
@@ -175,6 +175,7 @@ def planned_job(
         covered_s=protection.covered_s if protection.is_uninterrupted else None,
         saves=job.has_saved,
         limit_s=limit_left_s(job),
+        in_reservation=job.in_reservation,
         **{name: getattr(job, name) for name in _COPIED},
     )
 

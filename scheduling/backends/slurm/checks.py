@@ -16,6 +16,7 @@ from .reading.reservations import Reservations
 
 OK, WARNING, PROBLEM = Severity.OK, Severity.WARNING, Severity.PROBLEM
 OLDEST_YEAR = 22
+SHORTEST_REQUEUE_WAIT_S = 5
 LONG_REQUEUE_WAIT_S = 60
 
 
@@ -159,8 +160,10 @@ def _settings(commands: Commands, config: Config, partition: str) -> Iterator[Fi
         yield Finding(WARNING, "Set CliFilterPlugins=lua and install cli_filter.lua, or --signal is ignored.")
     if config.values.get("JobFileAppend", "").lower() not in ("1", "yes"):
         yield Finding(WARNING, "Set JobFileAppend=1, or a preempted job's next run empties its output file.")
-    expiry = re.search(r"cred_expire=(\d+)", config.values.get("AuthInfo", ""))
-    if (wait_s := int(expiry[1]) if expiry else 120) > LONG_REQUEUE_WAIT_S:
+    if (wait_s := config.requeue_delay_s) < SHORTEST_REQUEUE_WAIT_S:
+        advice = f"Set requeue_delay, or else cred_expire, to {SHORTEST_REQUEUE_WAIT_S} or more."
+        yield Finding(PROBLEM, f"A requeued job can restart before the portal holds it. {advice}")
+    elif wait_s > LONG_REQUEUE_WAIT_S:
         yield Finding(
             WARNING, f"A preempted job cannot restart for {wait_s} s. Lower cred_expire in AuthInfo."
         )
