@@ -49,6 +49,8 @@ class GpuSample(Struct, omit_defaults=True, forbid_unknown_fields=True):
     # As "namespace/name", where Kubernetes says who has it.
     pod: Name = ""
     uuid: Name = ""
+    # The N of /dev/nvidiaN. On some machines these are in another order than the indices.
+    minor: Annotated[int, Meta(ge=0, lt=1024)] | None = None
 
 
 class Sample(Struct, forbid_unknown_fields=True):

@@ -95,6 +95,7 @@ def _readings(handle: object) -> dict[str, Any]:
         return ask(pynvml.nvmlDeviceGetTotalEccErrors, kind, pynvml.NVML_VOLATILE_ECC)
 
     readings = {
+        "minor": ask(pynvml.nvmlDeviceGetMinorNumber),
         "temperature_c": ask(pynvml.nvmlDeviceGetTemperature, pynvml.NVML_TEMPERATURE_GPU),
         "ecc_corrected": ecc_errors(pynvml.NVML_MEMORY_ERROR_TYPE_CORRECTED),
         "ecc_uncorrected": ecc_errors(pynvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED),

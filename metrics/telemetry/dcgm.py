@@ -34,10 +34,12 @@ class _Device:
         self.values: dict[str, set[int]] = defaultdict(set)
         self.pods: set[str] = set()
         self.uuid, self.is_mig = "", False
+        self.minor: int | None = None
 
     def sample(self, index: int) -> GpuSample:
         # Shared between pods, it is nobody's in particular.
         gpu = GpuSample(index, uuid=self.uuid, pod=min(self.pods) if len(self.pods) == 1 else "")
+        gpu.minor = self.minor
         for name, values in self.values.items():
             field = FIELDS[name][0]
             setattr(gpu, field, (getattr(gpu, field) or 0) + max(values))
@@ -65,6 +67,8 @@ def parse(text: str, *, now: int) -> dict[str, list[GpuSample]]:
             return None
         device = devices[labels.get("Hostname") or labels.get("hostname", "")][int(labels["gpu"])]
         device.uuid = labels.get("UUID") or labels.get("uuid", "")
+        if file_name := re.fullmatch(r"nvidia([0-9]{1,3})", labels.get("device", "")):
+            device.minor = int(file_name[1])
         device.is_mig |= bool(labels.get("GPU_I_ID"))
         # Prometheus renames these two when it adds the exporter's own.
         prefix = "exported_" if "exported_pod" in labels else ""

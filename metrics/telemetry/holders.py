@@ -67,7 +67,9 @@ class Holders:
             return _by_pod(present, gpus)
         if not self._indices_agree(node_id, gpus):
             return {}
-        return {index: each for each in present if each.has_its_gpus for index in each.indices}
+        held = {index: each for each in present if each.has_its_gpus for index in each.indices}
+        others = self.other_indices(gpus)
+        return {index: each for index, each in held.items() if held.get(others.get(index, index)) is each}
 
     def unheld(self, node_id: int, at: int, gpus: Sequence[GpuSample]) -> set[int]:
         """The indices of GPUs that certainly no run held, of the portal's or of an engine's."""
@@ -82,7 +84,19 @@ class Holders:
         ):
             return set()
         taken = {index for each in present for index in each.indices}
+        taken |= {index for index, other in self.other_indices(gpus).items() if other in taken}
         return {gpu.index for gpu in gpus if gpu.index < self._nodes[node_id].installed} - taken
+
+    def other_indices(self, gpus: Sequence[GpuSample]) -> dict[int, int]:
+        """What else Slurm may call each GPU. A run is sure to have a GPU only if it holds both indices.
+
+        Slurm counts by minor number, or with AutoDetect=nvml as the driver does. It does not say which.
+        """
+        if self._kind.portal_picks_gpus or self._kind.pod_of_run:
+            return {}
+        known = [gpu for gpu in gpus if gpu.minor is not None]
+        by_minor = [gpu.index for gpu in sorted(known, key=lambda gpu: gpu.minor or 0)]
+        return dict(zip(by_minor, sorted(by_minor), strict=True))
 
     def _indices_agree(self, node_id: int, gpus: Sequence[GpuSample]) -> bool:
         """The driver renumbers GPUs when one is missing at boot, and Slurm counts MIG's parts as GPUs."""

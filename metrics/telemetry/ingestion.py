@@ -79,7 +79,8 @@ def _digest_rows(cluster: Cluster, rows: Sequence[Row]) -> None:
         held = holders.of(row.node_id, row.at, gpus)
         unheld = holders.unheld(row.node_id, row.at, gpus)
         found = watchers[row.node_id].see(row.at, gpus, held, unheld)
-        faults += [(row, index, each) for index, each in found.items()]
+        others = holders.other_indices(gpus) if found else {}
+        faults += [(row, index, others.get(index), each) for index, each in found.items()]
         if row.slot not in counted:
             counted.add(row.slot)
             for gpu in gpus:
@@ -87,8 +88,8 @@ def _digest_rows(cluster: Cluster, rows: Sequence[Row]) -> None:
                     tally.add(held[gpu.index], row.at, gpu.utilization)
 
     # First, since it takes the pool's lock, which must not be waited for while runs' rows are locked.
-    for row, index, each in faults:
-        _report(row, index, each)
+    for fault in faults:
+        _report(*fault)
     tally.save()
     NodeWatch.objects.bulk_create(
         [watcher.updated_row() for watcher in watchers.values()],
@@ -114,6 +115,6 @@ def _slots_counted(rows: Sequence[Row], watches: dict[int, NodeWatch]) -> set[tu
     return {(node_id, at // SAMPLE_EVERY_S) for node_id, at in around.values_list("node", Seconds("at"))}
 
 
-def _report(row: Row, index: int, faults: list[str]) -> None:
+def _report(row: Row, index: int, other_index: int | None, faults: list[str]) -> None:
     if gpu := Gpu.objects.select_related("node__cluster").filter(node=row.node_id, index=index).first():
-        report_fault(gpu=gpu, faults=faults, at=clock.from_seconds(row.at))
+        report_fault(gpu=gpu, faults=faults, at=clock.from_seconds(row.at), other_index=other_index)
