@@ -55,6 +55,7 @@ int nvmlDeviceGetComputeRunningProcesses_v3(Gpu *gpu, unsigned *count, Process *
 static int unless_mig(Gpu *gpu) { return gpu->is_mig ? NOT_SUPPORTED : gpu->reading_error; }
 
 int nvmlDeviceGetUtilizationRates(Gpu *gpu, unsigned *rates) { rates[0] = gpu->busy; return unless_mig(gpu); }
+int nvmlDeviceGetMinorNumber(Gpu *gpu, unsigned *minor) { *minor = gpu->serial; return gpu->reading_error; }
 int nvmlDeviceGetPowerUsage(Gpu *gpu, unsigned *milliwatts) { *milliwatts = 349600; return gpu->reading_error; }
 int nvmlDeviceGetTemperature(Gpu *gpu, int sensor, unsigned *degrees) { *degrees = 61; return gpu->reading_error; }
 

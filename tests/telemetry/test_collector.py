@@ -56,7 +56,7 @@ def test_it_reads_every_figure_and_who_owns_a_process(driver, reader):
     driver.gpus[0].busy, driver.gpus[0].pid, driver.gpus[0].ecc_uncorrected = 87, os.getpid(), 1
     gpu = reader.read()[0]
     [process], gpu.processes = gpu.processes, None
-    assert gpu == GpuSample(0, 87, 30_720, 81_920, 350, 61, 5, 1, 3, False, False, uuid="GPU-10")
+    assert gpu == GpuSample(0, 87, 30_720, 81_920, 350, 61, 5, 1, 3, False, False, uuid="GPU-10", minor=10)
     assert (process.pid, process.owner) == (os.getpid(), getpass.getuser())
 
 

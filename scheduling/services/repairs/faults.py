@@ -30,16 +30,17 @@ ON_ITS_WAY = timedelta(seconds=30)
 LOST = "lost, and out of the driver's reach"
 
 
-def report_fault(*, gpu: Gpu, faults: Sequence[str], at: datetime) -> None:
+def report_fault(*, gpu: Gpu, faults: Sequence[str], at: datetime, other_index: int | None = None) -> None:
     """Record a GPU's faults, seen at `at`, and drain its node if that is allowed. Safe to repeat.
 
     The GPU is faulty from now until on-call says that it is repaired, whether or not its node is drained.
+    `other_index` is what its engine may call it instead. Only a run that holds both is known to be hit.
     """
     with routine_look_at(gpu.node.cluster.pool_id) as pool:
-        _record_fault(pool, gpu, faults, at)
+        _record_fault(pool, gpu, faults, at, other_index)
 
 
-def _record_fault(pool: Pool, gpu: Gpu, faults: Sequence[str], at: datetime) -> None:
+def _record_fault(pool: Pool, gpu: Gpu, faults: Sequence[str], at: datetime, other_index: int | None) -> None:
     node = Node.objects.select_related("cluster").get(pk=gpu.node_id)
     known = node.faults.get(str(gpu.index), [])
     new = [fault for fault in faults if fault not in known]
@@ -55,7 +56,7 @@ def _record_fault(pool: Pool, gpu: Gpu, faults: Sequence[str], at: datetime) -> 
         audit.record("node.fault", node, actor=None, fault=what)
         alert(f"{what} {_drain_if_allowed(pool, node, what)}", link=node.get_absolute_url())
         wake_dispatcher(pool.pk)
-    _make_good(gpu, node, node.describe_fault(gpu.index), at)
+    _make_good(gpu, node, node.describe_fault(gpu.index), at, other_index)
 
 
 @transaction.atomic
@@ -104,10 +105,13 @@ def _tell_of_late_word(
         alert(text, link=node.get_absolute_url(), key=key)
 
 
-def _make_good(gpu: Gpu, node: Node, what: str, at: datetime) -> None:
+def _make_good(gpu: Gpu, node: Node, what: str, at: datetime, other_index: int | None) -> None:
     """Mark the runs that the fault hit. A failed one becomes lost, and a gang may restart elsewhere."""
     is_hit = Q(ended_at=None) | Q(outcome=Run.Outcome.FAILED, ended_at__gte=at - DETECTION)
-    for run in Run.objects.filter(is_hit, holdings__gpu=gpu, started_at__lte=at, had_fault=False):
+    runs = Run.objects.filter(is_hit, holdings__gpu=gpu, started_at__lte=at, had_fault=False)
+    if other_index is not None:
+        runs = runs.filter(holdings__gpu__node=node, holdings__gpu__index=other_index)
+    for run in runs:
         run.had_fault, run.failed_node = True, node.name
         run.error = run.error or what
         run.save(update_fields=["had_fault", "failed_node", "error"])
