@@ -36,7 +36,7 @@ def add_to(subparsers: Any) -> None:
     parser.add_argument(
         "--limit", type=number, default=100, metavar="N", help="100 by default; 0 for no limit"
     )
-    add_job(add_command(subparsers, "why", why))
+    add_job(add_command(subparsers, "why", why), only_reads=True)
 
 
 def jobs(options: Namespace) -> None:
@@ -60,8 +60,11 @@ def jobs(options: Namespace) -> None:
         print_json(listed)
     elif listed:
         header = ["JOB", "NAME", "OWNER", "PROJECT", "POOL", "GPUS", "STATE", "STATUS"]
-        fields = ["id", "name", "owner", "project_path", "pool", "gpus", "state"]
-        table = [[*(job[field] for field in fields), _status(job)] for job in listed]
+        fields = ["id", "name", "owner", "project_path", "pool", "gpus"]
+        if any(job["submission_id"] for job in listed):
+            header.insert(1, "SLURM")
+            fields.insert(1, "submission_id")
+        table = [[*(job[field] for field in fields), _state(job), _status(job)] for job in listed]
         print_table(header, table, numbers=["JOB", "GPUS"])
     else:
         say("There are none." if options.all else "None waits or runs. --all lists those that have ended.")
@@ -79,8 +82,7 @@ def why(options: Namespace) -> None:
     if options.json:
         print_json({"job": job, "runs": runs, "alternatives": alternatives})
         return
-    name = f" ({job['name']})" if job["name"] else ""
-    show(f"Job {job['id']}{name}, {format_gpus(job['gpus'])} for {job['project_path']}: {job['state']}.")
+    _introduce(job, portal.username)
     if wait := job["wait"]:
         show(describe_wait(job))
         if wait["place"]:
@@ -93,7 +95,17 @@ def why(options: Namespace) -> None:
     if job["run_count"] > len(runs):
         show(f"These are the last {len(runs)} of its {job['run_count']:,} runs.")
     for run in reversed(runs):
-        _show_run(run)
+        if not (job["is_starting"] and run["ended_at"] is None):
+            _show_run(run)
+
+
+def _introduce(job: Json, username: str) -> None:
+    name = f" ({job['name']})" if job["name"] else ""
+    show(f"Job {job['id']}{name}, {format_gpus(job['gpus'])} for {job['project_path']}: {_state(job)}.")
+    if job["submission_id"]:
+        show(f"{job['id']} is its number in the portal. In Slurm it is job {job['submission_id']}.")
+    if job["owner"] != username:
+        show(f"It is {job['owner']}'s.")
 
 
 def describe_wait(job: Json) -> str:
@@ -113,6 +125,10 @@ def describe_outlook(outlook: Json | None) -> str:
         return describe_range(seconds_until(outlook["looked_until"]), None, at_once="later")
     latest_s = seconds_until(outlook["latest_at"]) if outlook["latest_at"] else None
     return describe_range(seconds_until(outlook["starts_at"]), latest_s, at_once="at once")
+
+
+def _state(job: Json) -> str:
+    return "starting" if job["is_starting"] else str(job["state"])
 
 
 def _status(job: Json) -> str:

@@ -1,0 +1,80 @@
+"""Which job a number means. One that was submitted with sbatch has two: the portal's and Slurm's."""
+
+import re
+from argparse import ArgumentTypeError, Namespace
+from dataclasses import dataclass
+
+from .client import Json, Portal
+from .errors import Failure
+from .output import say
+
+_NUMBER = re.compile(r"(?:#|(?P<portal>portal:)|(?P<slurm>slurm:))?(?P<digits>[0-9]{1,18}(?:_[0-9]{1,9})?)")
+
+
+@dataclass(frozen=True)
+class JobNumber:
+    """As it was typed, unless that says that it is the portal's."""
+
+    digits: str
+    is_slurms: bool
+
+
+def job_number(text: str) -> int | JobNumber:
+    match = _NUMBER.fullmatch(text)
+    is_portals = text.startswith(("#", "portal:"))
+    if not match or (is_portals and "_" in text):
+        raise ArgumentTypeError(f"“{text}” is not a whole number")
+    if is_portals:
+        return int(match["digits"])
+    return JobNumber(match["digits"], is_slurms=bool(match["slurm"]) or "_" in text)
+
+
+def resolve_jobs(options: Namespace) -> None:
+    """Replace what was typed for `options.job` with the portal's numbers."""
+
+    def resolved(typed: object) -> object:
+        return _portals_number(typed, options.only_reads) if isinstance(typed, JobNumber) else typed
+
+    if "job" in options:
+        options.job = (
+            list(map(resolved, options.job)) if isinstance(options.job, list) else resolved(options.job)
+        )
+
+
+def _portals_number(typed: JobNumber, only_reads: bool) -> int:
+    portal, digits = Portal(), typed.digits
+    in_slurm = portal.get("jobs/", submission_id=digits)["results"]
+    own = [job for job in in_slurm if job["owner"] == portal.username]
+    if typed.is_slurms:
+        if not in_slurm:
+            raise Failure(
+                f"The portal has no job that Slurm calls {digits}. If it was refused, squeue says why."
+            )
+        return _newest(own or in_slurm)["id"]
+    if not own or (slurms := _newest(own))["id"] == int(digits):
+        return int(digits)
+
+    portals = next((job for job in portal.get("jobs/", id=digits)["results"]), None)
+    is_own = portals is not None and portals["owner"] == portal.username
+    if portals is None or (only_reads and not is_own) or (_is_open(slurms) and not _is_open(portals)):
+        say(f"Slurm's job {digits} is the portal's job {slurms['id']}.")
+        return slurms["id"]
+    if only_reads or (is_own and not _is_open(slurms)):
+        say(f"This is the portal's job {digits}. For Slurm's job {digits}, give slurm:{digits}.")
+        return int(digits)
+    raise Failure(
+        f"{digits} is both your job in Slurm and a job of {portals['owner']}'s in the portal. "
+        f"Give slurm:{digits} or portal:{digits}."
+    )
+
+
+def _newest(jobs: list[Json]) -> Json:
+    """Slurm uses its numbers again, and two clusters may use the same."""
+    if sum(map(_is_open, jobs)) > 1:
+        choices = " or ".join(f"portal:{job['id']} in {job['cluster']}" for job in jobs if _is_open(job))
+        raise Failure(f"Several clusters have a job {jobs[0]['submission_id']}. Give {choices}.")
+    return max(jobs, key=lambda job: (_is_open(job), job["id"]))
+
+
+def _is_open(job: Json) -> bool:
+    return job["ended_at"] is None

@@ -1,0 +1,45 @@
+"""A job that was submitted with sbatch has two numbers."""
+
+import pytest
+
+from gpuportal.core.services import people
+from scheduling.backends.submissions import Intake
+from scheduling.models import Job
+from tests.fake_cluster import submission
+from tests.lab import state
+
+
+@pytest.fixture
+def clash(lab, cluster):
+    """alice's job has the number in Slurm that bob's has in the portal."""
+    people.change_person(actor=lab.director, person=lab.alice, unix_account="carol")
+    bobs = lab.submit(lab.bob, name="theirs")
+    cluster.intake = Intake([submission(str(bobs.pk), name="mine", on_hold=True)])
+    lab.dispatch()
+    return Job.objects.get(name="mine"), bobs
+
+
+def test_either_number_finds_your_job_and_the_answer_says_which_is_which(lab, gpuportal, clash):
+    own, bobs = clash
+
+    for typed in (own.pk, bobs.pk, f"slurm:{bobs.pk}"):
+        told = gpuportal(lab.alice, "why", typed).out
+        assert f"Job {own.pk} (mine)" in told
+        assert f"In Slurm it is job {bobs.pk}." in told
+    told = gpuportal(lab.alice, "why", f"portal:{bobs.pk}").out
+    assert "(theirs), 1 GPU for vision: starting.\nIt is bob's." in told
+    assert gpuportal(lab.alice, "jobs").out.split()[:2] == ["JOB", "SLURM"]
+
+
+def test_a_number_that_could_mean_two_jobs_cancels_neither(lab, gpuportal, clash):
+    own, bobs = clash
+
+    assert f"Give slurm:{bobs.pk} or portal:{bobs.pk}." in gpuportal(lab.alice, "cancel", bobs.pk).err
+    assert (state(own), state(bobs)) == ("held", "running")
+
+    gpuportal(lab.alice, "cancel", f"slurm:{bobs.pk}")
+    assert state(own) == "cancelled"
+
+
+def test_a_number_that_slurm_has_and_the_portal_lacks_is_explained(lab, gpuportal):
+    assert "no job that Slurm calls 17_3" in gpuportal(lab.alice, "why", "17_3").err
