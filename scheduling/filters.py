@@ -42,7 +42,7 @@ class JobFilter(django_filters.FilterSet):
 
     class Meta:
         model = Job
-        fields = ["project", "sweep", "submission_id"]
+        fields = ["id", "project", "sweep", "submission_id"]
 
     def filter_project_path(self, jobs: QuerySet[Job], _name: str, path: str) -> QuerySet[Job]:
         return jobs.filter(project=Account.at_path(path))
@@ -51,6 +51,7 @@ class JobFilter(django_filters.FilterSet):
         owners = User.objects.filter(Q(username__icontains=text) | Q(full_name__icontains=text))
         projects = Account.objects.filter(path__icontains=text)
         found = Q(name__icontains=text) | Q(owner__in=owners) | Q(project__in=projects)
+        found |= Q(submission_id=text)
         if number := re.fullmatch(r"#?([0-9]{1,18})", text):
             found |= Q(pk=number[1])
         return jobs.filter(found)

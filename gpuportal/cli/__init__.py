@@ -25,6 +25,7 @@ from .commands import (
     server,
 )
 from .errors import Failure
+from .job_numbers import resolve_jobs
 from .output import say
 
 PARTS = [
@@ -61,6 +62,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         argcomplete.autocomplete(parser, always_complete_options=False)
     options = parser.parse_args(arguments or ["--help"])
     try:
+        resolve_jobs(options)
         exit_code = options.run(options) or 0
         sys.stdout.flush()
     except Failure as failure:

@@ -9,6 +9,7 @@ from gpuportal.core.lib.plain_text import plain
 
 from .client import Portal
 from .errors import Failure
+from .job_numbers import job_number
 
 OPEN_STATES = ["waiting", "held", "running"]
 Names = Callable[[Portal], Iterable[object]]
@@ -50,8 +51,10 @@ def add_completed(parser: Any, names: Names, *flags: str, **options: Any) -> Non
     parser.add_argument(*flags, **options).completer = complete
 
 
-def add_job(parser: Any, **options: Any) -> None:
-    add_completed(parser, _open_jobs, "job", type=number, metavar="JOB", help="its number", **options)
+def add_job(parser: Any, *, only_reads: bool = False, **options: Any) -> None:
+    help = "its number in the portal or in Slurm; portal:17 and slurm:17 say which"
+    add_completed(parser, _open_jobs, "job", type=job_number, metavar="JOB", help=help, **options)
+    parser.set_defaults(only_reads=only_reads)
 
 
 def add_project(parser: Any, help: str = "by default, your only or your default project") -> None:

@@ -11,7 +11,7 @@ from gpuportal.cli.options import add_command, add_job, number
 
 def add_to(subparsers: Any) -> None:
     parser = add_command(subparsers, "logs", logs, json=False)
-    add_job(parser)
+    add_job(parser, only_reads=True)
     parser.add_argument(
         "-f", "--follow", action="store_true", help="go on until it ends, and exit with its code"
     )
