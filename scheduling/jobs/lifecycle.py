@@ -55,10 +55,10 @@ def change_state(
 
     ended_at, engine_error = None if new in Job.OPEN else at, run.engine_error if run else ""
     changes = {"state": new, "ended_at": ended_at, "note": note, "engine_error": engine_error}
-    changes["is_starting"] = is_starting = bool(new == State.RUNNING and run and not run.launched)
+    is_starting = bool(new == State.RUNNING and run and not run.launched)
     for old in {job.state for job in jobs}:
         ids = [job.pk for job in jobs if job.state == old]
-        if Job.objects.filter(pk__in=ids, state=old).update(**changes) != len(ids):
+        if Job.objects.filter(pk__in=ids, state=old).update(**changes, is_starting=is_starting) != len(ids):
             raise Conflict("A job has just changed. Try again.")
     JobEvent.objects.bulk_create(events)
     for job in jobs:

@@ -83,3 +83,17 @@ def test_a_job_that_is_put_back_with_special_exit_runs_again(lab, slurm):
 
     lab.until_state(job, "finished")
     assert (state(job), job.runs.count()) == ("finished", 2)
+
+
+def test_an_expedited_requeue_is_turned_down(slurm):
+    """Slurm 22 lacks it, so the bit of --kill-on-invalid-dep stands in for its bit."""
+    hook = (slurm.folder / "job_submit.lua").read_text()
+    slurm.change_hook(hook.replace("slurm.EXPEDITED_REQUEUE", "slurm.KILL_INV_DEP"))
+    sbatch = ["sbatch", "--partition=governed", "--gpus=1", "--wrap=true"]
+    try:
+        assert "Use plain --requeue" in slurm.run(
+            *sbatch, "--kill-on-invalid-dep=yes", user=ALICE, check=False
+        )
+        assert "Submitted" in slurm.run(*sbatch, "--kill-on-invalid-dep=no", user=ALICE)
+    finally:
+        slurm.change_hook(hook)
