@@ -127,7 +127,6 @@ def test_the_project_is_the_account_or_else_the_default(lab, slurm):
     [
         (ALICE, "--account=vision", "alice is not in a project named vision. Theirs are language/chat."),
         (ALICE, "--comment=slice=2moons", "in --comment cannot be read"),
-        (ALICE, "--constraint=[old|new]", "cannot plan a --constraint"),
         (STRANGER, "--time=5", "Nobody in the portal has the Unix account nobody."),
     ],
 )

@@ -4,7 +4,7 @@ import pytest
 
 from scheduling.jobs.waiting_for import WaitKind
 from tests.lab import charged, last_run, news, state
-from tests.slurm.cluster import BOB
+from tests.slurm.cluster import ALICE, BOB
 from tests.slurm.enforcing import UNTIL_GO, enforcing_lab, enforcing_slurm, limit, until_running, why
 
 pytestmark = pytest.mark.slurm
