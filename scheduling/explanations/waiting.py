@@ -17,7 +17,7 @@ from .stored_reasons import loaded_reason
 NOISE = timedelta(seconds=10)
 UNPLANNED_WAITS = {
     WaitKind.DEPENDENCY: "It waits for its dependency {subject}.",
-    WaitKind.FAILED_DEPENDENCY: "Its dependency {subject} can never be met. Cancel it.",
+    WaitKind.FAILED_DEPENDENCY: "It can never start: its dependency {subject} cannot be met. Cancel it.",
     WaitKind.BEGIN_TIME: "Its --begin time has not come, so it waits until {until}.",
     WaitKind.ARRAY_LIMIT: "Its array runs {subject} at a time.",
     WaitKind.ADMINISTRATOR: "An administrator holds it in Slurm.",
@@ -28,6 +28,8 @@ UNPLANNED_WAITS = {
         "Jobs of accounts that Slurm schedules are waiting too, and this one is beyond its project's share."
     ),
     WaitKind.FIRST_IN_LINE: "It is first in Slurm's line, and gets the next GPUs that come free.",
+    WaitKind.LIMIT: "It waits for room under a limit of Slurm's. {subject}.",
+    WaitKind.RESERVATION: "Slurm starts it when there is room in its reservation {subject}.",
     WaitKind.RELEASE: "It is on hold, and keeps its place until it is released. {note}",
     WaitKind.ANSWER: "Did run {subject} finish the job? {note} It is on hold until its owner says.",
     WaitKind.VARIABLES: (

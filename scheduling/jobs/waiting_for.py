@@ -18,6 +18,8 @@ class WaitKind(StrEnum):
     # Where only some accounts are governed: see dispatcher/sharing.py.
     OTHER_ACCOUNTS = "other_accounts"
     FIRST_IN_LINE = "first_in_line"
+    LIMIT = "limit"  # subject: the engine's reason, and the limit in words
+    RESERVATION = "reservation"  # subject: its name, and the engine's reason in brackets once it has one
 
     # The portal's own reasons. These are stored on the job too.
     ANSWER = "answer"  # subject: the number of the run that may or may not have finished the job
