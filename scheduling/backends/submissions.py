@@ -7,8 +7,8 @@ from typing import Protocol
 
 from scheduling.jobs.waiting_for import WaitsFor
 
-from .engine_side import EngineSide
 from .engine_limits import Limits
+from .engine_side import EngineSide
 
 
 @dataclass(frozen=True)
