@@ -3,6 +3,7 @@
 from scheduling.backends.kind import BackendKind, Fixed, Option, path_option
 
 from .backend import DEFAULT_JOBS_DIR, SlurmBackend
+from .fail_open import DEFAULT_SILENCE_MINUTES, FAIL_CLOSED, FAIL_OPEN
 
 KIND = BackendKind(
     name="slurm",
@@ -35,6 +36,24 @@ KIND = BackendKind(
             pattern=r"~/[^\n]+|/[^\n]*\{user\}[^\n]*",
             refusal="Start with ~/, or give a full path with {user} in it, so that each owner has a "
             "folder of their own.",
+        ),
+        Option(
+            "when_silent",
+            label="If the portal goes silent",
+            help="Only while it is governed.",
+            initial=FAIL_OPEN,
+            choices=[
+                (FAIL_OPEN, "Fail open: Slurm schedules by itself"),
+                (FAIL_CLOSED, "Fail closed: GPU jobs stay held"),
+            ],
+            refusal=f"It is {FAIL_OPEN} or {FAIL_CLOSED}.",
+        ),
+        Option(
+            "silence_minutes",
+            label="Minutes of silence before it fails open",
+            initial=str(DEFAULT_SILENCE_MINUTES),
+            bounds=(1, 1440),
+            refusal="Give from 1 to 1,440 minutes. To wait for ever, fail closed.",
         ),
     ],
     has_sacct=True,
