@@ -38,6 +38,8 @@ class ClusterSerializer(serializers.ModelSerializer):
             "governed",
             "governed_since",
             "handed_back",
+            "fail_open",
+            "fail_open_note",
             "observed_at",
             "error",
             "options",

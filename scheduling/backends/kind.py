@@ -31,6 +31,8 @@ class Option:
     # Text must match the pattern. An option with bounds is a whole number.
     pattern: str = ".*"
     bounds: tuple[int, int] | None = None
+    # The only values that it can have, each with its label.
+    choices: Sequence[tuple[str, str]] = ()
     # What is said of a value that does not fit.
     refusal: str = ""
     is_long: bool = False

@@ -17,6 +17,7 @@ from .acting import act
 from .clock_steps import ClockReading, allow_for_step
 from .deciding import decide
 from .error_isolation import isolating_errors
+from .fail_open import renew_switches
 from .lease import Lease
 from .observing import ClusterReport, note_answers, observe, store_inventory
 from .recording import record
@@ -51,6 +52,7 @@ def _cycle(pool_id: int, lease: Lease) -> bool:
     cluster_reports = observe(pool_id)
     digest = digest_of(version, cluster_reports)
     if go_on_resting(pool_id, digest, cluster_reports, asked_at):
+        renew_switches(cluster_reports)
         return False
 
     with transaction.atomic():
@@ -81,6 +83,7 @@ def _cycle(pool_id: int, lease: Lease) -> bool:
         for each in cluster_reports
         if each.observation and each.cluster.takes_orders
     ]
+    renew_switches(cluster_reports)
     if decisions is None or (decisions.wake_at is not None and decisions.wake_at <= clock.to_seconds(now)):
         return True
     # `now` is ahead of a clock that is slow after a reboot.

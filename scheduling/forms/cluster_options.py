@@ -49,6 +49,9 @@ def _field(option: Option) -> forms.Field:
         messages = dict.fromkeys(["min_value", "max_value"], option.refusal)
         least, most = option.bounds
         return forms.IntegerField(min_value=least, max_value=most, error_messages=messages, **shared)
+    if option.choices:
+        messages = {"invalid_choice": option.refusal}
+        return forms.ChoiceField(choices=option.choices, error_messages=messages, **shared)
     if option.is_long:
         return forms.CharField(max_length=65_536, widget=forms.Textarea(AS_CODE | {"rows": 8}), **shared)
     validator = RegexValidator(rf"\A(?:{option.pattern})\Z", option.refusal)

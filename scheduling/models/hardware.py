@@ -27,6 +27,10 @@ class Cluster(models.Model):
     governed_since = models.DateTimeField(null=True, blank=True)
     # An operator has given the scheduling back to the engine, for now.
     handed_back = models.BooleanField(default=False)
+    # The engine's dead man's switch as last renewed: a `SwitchState`, or empty without one, and in words.
+    fail_open = models.CharField(max_length=10, blank=True)
+    fail_open_note = models.TextField(blank=True)
+    fail_open_checked_at = models.DateTimeField(null=True, blank=True)
     observed_at = models.DateTimeField(null=True, blank=True)
     # Why the last observation failed, or empty.
     error = models.TextField(blank=True)

@@ -62,6 +62,7 @@ class Slurm:
     def reset(self):
         """Back to two idle nodes and a governed partition."""
         self.control("start")
+        self.run(DEPLOY / "gpuportal-slurm", "disarm", "governed")
         self.run(DEPLOY / "gpuportal-slurm", "take-back", "governed")
         self.run("scontrol", "delete", "ReservationName=repair", check=False)
         self.run("scontrol", "update", "PartitionName=gpu", "Default=YES")

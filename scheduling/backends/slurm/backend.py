@@ -25,6 +25,7 @@ from scheduling.backends.protocol import (
     Observation,
     RunRef,
     RunState,
+    Severity,
 )
 from scheduling.backends.rank import stop_order
 from scheduling.backends.submissions import Submission
@@ -32,6 +33,7 @@ from scheduling.backends.submissions import Submission
 from . import control, tidying
 from .checks import check_connection
 from .commands import CommandFailed, Commands, owner_named
+from .fail_open import DEFAULT_SILENCE_MINUTES, FAIL_OPEN, SlurmSwitch
 from .marks import PAUSES, with_refusal
 from .reading.observing import Look
 from .reading.records import HOLDING, PENDING
@@ -56,9 +58,18 @@ class SlurmBackend:
     bin_dir: str = ""
     # On a file system that the nodes share. `~` is the owner's home, and `{user}` their Unix account.
     jobs_dir: str = DEFAULT_JOBS_DIR
+    when_silent: str = FAIL_OPEN
+    silence_minutes: int = DEFAULT_SILENCE_MINUTES
 
     def check(self, *, governed: bool) -> Sequence[Finding]:
-        return check_connection(self._commands, self.partition, self.jobs_dir, governed=governed)
+        findings = check_connection(self._commands, self.partition, self.jobs_dir, governed=governed)
+        if governed and all(finding.severity != Severity.PROBLEM for finding in findings):
+            findings.append(self.fail_open_switch().check())
+        return findings
+
+    def fail_open_switch(self) -> SlurmSwitch:
+        fails_open = self.when_silent == FAIL_OPEN
+        return SlurmSwitch(self._commands, self.partition, fails_open, 60 * self.silence_minutes)
 
     def observe(self, runs: Collection[RunRef], *, since: datetime | None = None) -> Observation:
         look = Look(self._commands, self.partition, runs, since)

@@ -13,7 +13,10 @@ MOST_KINDS = 100
 _JOBS = re.compile(r"^Jobs (?:submitted|started|completed|canceled|failed): +\d+", re.M)
 _REQUESTS = re.compile(r"^\t(\S.*?) *\( *\d+\) (count:\d+ +ave_time:\d+ +total_time:\d+)", re.M)
 # Any other kind is taken to change jobs, including those of a later release.
-_ONLY_READS = re.compile(r"REQUEST_(\w+_INFO(_SINGLE)?|PING|CONTROL_STATUS|JOB_STATE|PRIORITY_FACTORS)")
+# The portal updates a reservation all the time (fail_open.py), and every look reads those anyway.
+_ONLY_READS = re.compile(
+    r"REQUEST_(\w+_INFO(_SINGLE)?|PING|CONTROL_STATUS|JOB_STATE|PRIORITY_FACTORS|UPDATE_RESERVATION)"
+)
 
 
 def read_activity(commands: Commands) -> frozenset[str] | None:
