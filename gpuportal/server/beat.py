@@ -2,11 +2,17 @@
 
 from typing import Any
 
-from celery.beat import PersistentScheduler
+from celery.beat import PersistentScheduler, ScheduleEntry
+
+from .turns import signature
 
 
 class Scheduler(PersistentScheduler):
     max_interval = 5
+
+    def apply_entry(self, entry: ScheduleEntry, producer: Any = None) -> None:
+        entry.options = entry.options | {"headers": signature()}
+        super().apply_entry(entry, producer)
 
     def tick(self, *arguments: Any, **options: Any) -> float:
         now = self.app.now()

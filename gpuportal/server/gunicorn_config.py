@@ -6,6 +6,7 @@ from typing import Any
 from django.urls import get_resolver
 
 from gpuportal.server.children import die_with_parent
+from gpuportal.server.stale_locks import limit_stale_locks
 
 workers = 2
 threads = 4
@@ -23,3 +24,4 @@ def when_ready(server: Any) -> None:
 
 def post_fork(server: Any, worker: Any) -> None:
     die_with_parent(server.pid)
+    limit_stale_locks()
