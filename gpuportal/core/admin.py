@@ -3,6 +3,7 @@ from django.contrib.auth.models import Group
 
 from .models import (
     AuditEvent,
+    BeatTurn,
     Delivery,
     KeyedCall,
     KeyFingerprint,
@@ -94,6 +95,13 @@ class PasswordTryAdmin(ReadOnlyAdmin):
     list_filter = ["at"]
     search_fields = ["address"]
     exclude = ["username_digest"]
+
+
+@admin.register(BeatTurn)
+class BeatTurnAdmin(ReadOnlyAdmin):
+    list_display = ["task", "beat", "at"]
+    list_filter = ["beat"]
+    search_fields = ["task"]
 
 
 @admin.register(KeyFingerprint)

@@ -1,4 +1,5 @@
 from .audit import AppendOnly, AppendOnlyQuerySet, AuditEvent
+from .beat import BeatTurn
 from .keys import KeyFingerprint
 from .messages import Delivery, Notification
 from .people import PasswordTry, User
@@ -9,6 +10,7 @@ __all__ = [
     "AppendOnly",
     "AppendOnlyQuerySet",
     "AuditEvent",
+    "BeatTurn",
     "Delivery",
     "KeyFingerprint",
     "KeyedCall",

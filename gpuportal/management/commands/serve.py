@@ -11,7 +11,7 @@ from gpuportal.server.children import CODE_DIR
 
 
 class Command(BaseCommand):
-    help = "Run one part of the portal, under systemd or in a container. Run all four, and only one beat."
+    help = "Run one part of the portal, under systemd or in a container. Run all four."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("part", choices=["web", "dispatcher", "worker", "beat"])
