@@ -36,6 +36,7 @@ nav:
       - Operating: guides/operating.md
       - People and sign-in: guides/sign-in.md
       - Slurm: guides/slurm.md
+      - When the portal is down: guides/slurm-outages.md
       - Kubernetes: guides/kubernetes.md
       - The local backend: guides/local-backend.md
   - Reference:
