@@ -11,7 +11,7 @@ class Scheduler(PersistentScheduler):
     max_interval = 5
 
     def apply_entry(self, entry: ScheduleEntry, producer: Any = None) -> None:
-        entry.options = entry.options | {"headers": signature()}
+        entry.options = (entry.options or {}) | {"headers": signature()}
         super().apply_entry(entry, producer)
 
     def tick(self, *arguments: Any, **options: Any) -> float:

@@ -6,7 +6,7 @@ a turn. Workers decide this and not beats, since a beat can be alive while its b
 
 import socket
 from datetime import timedelta
-from typing import Any
+from typing import Any, cast
 
 from celery import Task
 from django.apps import apps
@@ -27,7 +27,8 @@ def signature() -> dict[str, str]:
 def take_turn(task: str, beat: str) -> bool:
     # Celery imports this module before Django has loaded its models.
     turns, now = apps.get_model("core", "BeatTurn").objects, timezone.now()
-    patience = timedelta(seconds=MISSED_AFTER * settings.CELERY_BEAT_SCHEDULE[task]["schedule"])
+    period_s = cast(float, settings.CELERY_BEAT_SCHEDULE[task]["schedule"])
+    patience = timedelta(seconds=MISSED_AFTER * period_s)
     # A turn far in the future is missed too: the clock was set back.
     is_free = Q(beat=beat) | ~Q(at__range=(now - patience, now + patience))
     if turns.filter(is_free, task=task).update(beat=beat, at=now):

@@ -1,12 +1,16 @@
 """For the tests of failing open."""
 
 import re
+import time
 from contextlib import contextmanager
 
+from gpuportal.core.models import Notification
+from scheduling.models import Cluster
 from tests.slurm.cluster import ALICE, BOB, running_slurm
 from tests.waiting import wait_for
 
-TIMER, LAST_CALL, MARK = (f"gpuportal-{kind}-governed" for kind in ("timer", "last-call", "handed-back"))
+KINDS = ("trial", "timer", "last-call", "handed-back")
+TRIAL, TIMER, LAST_CALL, MARK = (f"gpuportal-{kind}-governed" for kind in KINDS)
 
 
 @contextmanager
@@ -25,3 +29,23 @@ def reservations(slurm):
 
 def bring_forward(slurm, name):
     slurm.run("scontrol", "update", f"ReservationName={name}", "StartTime=now")
+
+
+def renew(lab):
+    Cluster.objects.update(fail_open_checked_at=None)
+    lab.dispatch()
+    return Cluster.objects.get()
+
+
+def end_trial(slurm, name):
+    wait_for(lambda: name not in reservations(slurm) or time.sleep(0.2))
+
+
+def arm(lab, slurm):
+    renew(lab)
+    end_trial(slurm, TRIAL)
+    assert renew(lab).fail_open == "armed"
+
+
+def alerts(lab):
+    return list(Notification.objects.filter(recipient=lab.on_call).values_list("text", flat=True))

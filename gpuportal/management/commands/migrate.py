@@ -13,11 +13,12 @@ class Command(migrate.Command):
     def handle(self, *args: Any, **options: Any) -> None:
         database = connections[options["database"]]
         if database.vendor != "postgresql":
-            return super().handle(*args, **options)
+            super().handle(*args, **options)
+            return
         # On a connection of its own, so that closing that lets go whatever state a failure left the other in.
         lock = database.copy()
         try:
             lock.cursor().execute("SELECT pg_advisory_lock(%s)", [LOCK])
-            return super().handle(*args, **options)
+            super().handle(*args, **options)
         finally:
             lock.close()

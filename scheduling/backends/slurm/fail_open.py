@@ -2,7 +2,8 @@
 
 The portal keeps postponing a reservation, the *timer*. If that starts, the script replaces it by another, the
 *last call*. If that starts too, the script hands the partition back. The last call is for a portal that is
-alive, and was silent only because the controller was away.
+alive, and was silent only because the controller was away. The first timer is set by the script, when a
+*trial* starts, so the switch counts as armed only once the controller has really run it.
 
 A batch job with --begin would need a free CPU, an association and the partition's leave, and strigger is
 only for SlurmUser. A reservation of a licence needs none of these, and postponing it changes no job.
@@ -25,7 +26,8 @@ from .reading.reservations import HANDED_BACK
 FAIL_OPEN, FAIL_CLOSED = "fail-open", "fail-closed"
 DEFAULT_SILENCE_MINUTES = 5
 
-TIMER, LAST_CALL, LICENCE = "gpuportal-timer-", "gpuportal-last-call-", "gpuportal"
+TRIAL, TIMER, LAST_CALL = "gpuportal-trial-", "gpuportal-timer-", "gpuportal-last-call-"
+LICENCE = "gpuportal"
 # As in the script: the last call's delay, and the length and distance of the mark that a timer leaves.
 LAST_CALL_S, BY_TIMER_S, MARK_AHEAD = 30, 120, timedelta(days=3650)
 # The controller looks for reservations that have started every 5 s. It does so twice, and then schedules.
@@ -40,8 +42,9 @@ _WOULD_WAIT = "GPU jobs would stay held if the portal went silent"
 
 @dataclass(frozen=True)
 class _Standing:
-    """The partition's three reservations: in how many seconds each starts, or None if it is not there."""
+    """The partition's reservations: in how many seconds each starts, or None if it is not there."""
 
+    trial_s: float | None
     timer_s: float | None
     last_call_s: float | None
     # Only of a mark that a timer left.
@@ -49,7 +52,7 @@ class _Standing:
 
     @property
     def is_armed(self) -> bool:
-        """Only the script makes a last call, and a timer lies ahead only once the portal has seen one."""
+        """A timer that has started, and has not been replaced by a last call, may mean a broken script."""
         return self.last_call_s is not None or (self.timer_s is not None and self.timer_s > 0)
 
     @property
@@ -103,17 +106,17 @@ class SlurmSwitch:
         if standing.is_armed:
             self._postpone(standing)
             return self._armed
-        # A trial: the timer starts at once, and the last call that follows shows that the script works.
-        if standing.timer_s is None or standing.timer_s < -ABANDONED_AFTER_S:
-            self._set_timer(standing, 0)
+        if standing.trial_s is None or standing.trial_s < -ABANDONED_AFTER_S:
+            self.disarm()
+            self._create(TRIAL, 0)
         return self._on_trial
 
     def disarm(self) -> None:
         standing = self._read()
-        if standing.timer_s is not None:
-            self._remove(TIMER)
-        if standing.last_call_s is not None:
-            self._remove(LAST_CALL)
+        starts = {TRIAL: standing.trial_s, TIMER: standing.timer_s, LAST_CALL: standing.last_call_s}
+        for kind, start_s in starts.items():
+            if start_s is not None:
+                self._remove(kind)
 
     def check(self) -> Finding:
         """For the connection check. It changes nothing."""
@@ -127,7 +130,7 @@ class SlurmSwitch:
             return Finding(Severity.WARNING, lacking.text)
         if standing.is_armed:
             return Finding(Severity.OK, self._armed.text)
-        if standing.timer_s is not None:
+        if standing.trial_s is not None:
             return Finding(Severity.WARNING, self._on_trial.text)
         return Finding(Severity.OK, "Slurm is set up to fail open. The dispatcher arms that as it governs.")
 
@@ -168,26 +171,29 @@ class SlurmSwitch:
 
         start, end = found.get(HANDED_BACK + self.partition, (0, 0))
         fired_at = datetime.fromtimestamp(start, UTC) - MARK_AHEAD if end - start == BY_TIMER_S else None
-        return _Standing(starts_in(TIMER), starts_in(LAST_CALL), fired_at)
+        return _Standing(starts_in(TRIAL), starts_in(TIMER), starts_in(LAST_CALL), fired_at)
 
     def _postpone(self, standing: _Standing) -> None:
-        self._set_timer(standing, self.silence_s - LAST_CALL_S - SLURMS_DELAYS_S)
+        seconds = self.silence_s - LAST_CALL_S - SLURMS_DELAYS_S
+        if standing.timer_s is not None and standing.timer_s > 0:
+            self.commands.text("scontrol", "update", *self._starting(TIMER, seconds))
+        else:
+            self._remove(TIMER)  # one that has started cannot be moved
+            self._create(TIMER, seconds)
         if standing.last_call_s is not None:
             self._remove(LAST_CALL)
 
-    def _set_timer(self, standing: _Standing, seconds: int) -> None:
-        timer = [f"ReservationName={TIMER}{self.partition}", f"StartTime=now+{seconds}", "Duration=365-0"]
-        if standing.timer_s is not None and standing.timer_s > 0:
-            self.commands.text("scontrol", "update", *timer)
-            return
-        if standing.timer_s is not None:
-            self._remove(TIMER)  # one that has started cannot be moved
-        nothing = ["Users=root", f"Licenses={LICENCE}:1", "Flags=ANY_NODES"]
-        self.commands.text("scontrol", "create", "reservation", *timer, *nothing)
+    def _starting(self, kind: str, seconds: int) -> list[str]:
+        # Long, or Slurm would purge it before the script has looked, after an outage of the controller.
+        return [f"ReservationName={kind}{self.partition}", f"StartTime=now+{seconds}", "Duration=365-0"]
+
+    def _create(self, kind: str, seconds: int) -> None:
+        no_node = ["Users=root", f"Licenses={LICENCE}:1", "Flags=ANY_NODES"]
+        self.commands.text("scontrol", "create", "reservation", *self._starting(kind, seconds), *no_node)
 
     def _remove(self, kind: str) -> None:
         try:
             self.commands.text("scontrol", "delete", f"ReservationName={kind}{self.partition}")
         except CommandFailed as failure:
-            if "reservation is invalid" not in str(failure):  # the script was quicker
+            if "reservation is invalid" not in str(failure):  # it is not there
                 raise

@@ -2,6 +2,7 @@
 
 import signal
 import time
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -41,9 +42,11 @@ def test_the_portal_is_killed_under_a_full_queue_and_no_gpu_idles_for_longer_tha
             assert MARK not in reservations(slurm)
             time.sleep(1)
 
-        for process in psutil.Process(portal.process.pid).children(recursive=True):
-            process.kill()
+        parts = psutil.Process(portal.process.pid).children(recursive=True)
         portal.stop(signal.SIGKILL)
+        for process in parts:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
         killed_at = time.time()
         for job_id in first:
             (slurm.work / f"end-{job_id}").touch()
