@@ -39,6 +39,7 @@ nav:
       - Slurm: guides/slurm.md
       - Moving a Slurm lab in: guides/slurm-moving-in.md
       - Switching a Slurm lab: guides/slurm-switching.md
+      - When the portal is down: guides/slurm-outages.md
       - Kubernetes: guides/kubernetes.md
       - The local backend: guides/local-backend.md
   - Reference:

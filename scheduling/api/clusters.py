@@ -43,6 +43,8 @@ class ClusterSerializer(serializers.ModelSerializer):
             "governed_since",
             "governed_accounts",
             "handed_back",
+            "fail_open",
+            "fail_open_note",
             "observed_at",
             "error",
             "options",
