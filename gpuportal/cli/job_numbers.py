@@ -8,7 +8,7 @@ from .client import Json, Portal
 from .errors import Failure
 from .output import say
 
-_NUMBER = re.compile(r"(?:#|(?P<portal>portal:)|(?P<slurm>slurm:))?(?P<digits>[0-9]{1,18}(?:_[0-9]{1,9})?)")
+_NUMBER = re.compile(r"(?:#|(?P<portal>portal:)|(?P<prefix>slurm:))?(?P<digits>[0-9]{1,18}(?:_[0-9]{1,9})?)")
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ def job_number(text: str) -> int | JobNumber:
         raise ArgumentTypeError(f"“{text}” is not a whole number")
     if is_portals:
         return int(match["digits"])
-    return JobNumber(match["digits"], is_slurms=bool(match["slurm"]) or "_" in text)
+    return JobNumber(match["digits"], is_slurms=bool(match["prefix"]) or "_" in text)
 
 
 def resolve_jobs(options: Namespace) -> None:

@@ -6,7 +6,6 @@ from typing import Any
 
 from gpuportal.core.lib.plurals import counted
 from scheduling.backends.protocol import BackendError, Finding, Severity
-from scheduling.backends.slurm import KIND
 from scheduling.backends.slurm.accounts.associations import read_associations, why_no_writing
 from scheduling.backends.slurm.accounts.differences import Difference, Kind, compare
 from scheduling.models import AssociationWriter, Cluster
@@ -62,7 +61,7 @@ def installation_with(options: Mapping[str, Any]) -> Installation:
 
 def with_summary(checked: Sequence[Finding], cluster: Cluster) -> Sequence[Finding]:
     """A connection check's findings, and one on the accounts if it is of a Slurm that answers."""
-    if cluster.backend != KIND.name or checked[0].severity == Severity.PROBLEM:
+    if not cluster.kind.has_sacct or checked[0].severity == Severity.PROBLEM:
         return checked
     return [*checked, _summary(compare_with(installation_with(cluster.options)))]
 

@@ -23,7 +23,7 @@ from metrics.parking.exemptions import ask_for_exemption
 from metrics.pyramid.weekly import subscribe
 from metrics.telemetry.exporters import set_exporter
 from metrics.what_if.replays import start_what_if
-from scheduling.models import Cluster, Gpu, Node
+from scheduling.models import Gpu, Node
 from scheduling.services import clusters, jobs, runs, secrets
 from scheduling.services.repairs import maintenance, nodes
 from scheduling.services.saves import report_url
@@ -178,16 +178,13 @@ class Scene:
             governed=False,
         )
         slurm = {"backend": "slurm", "options": {"partition": "gpu", "slurm_conf": "/none/slurm.conf"}}
-        clusters.add_cluster(actor=lab.director, pool=other.pool, name="watched", **slurm)
+        partition = clusters.add_cluster(actor=lab.director, pool=other.pool, name="watched", **slurm)
         set_exporter(actor=lab.director, cluster=other, exporter_url=f"http://127.0.0.1/{EXPORTER}")
-        options = {"partition": "watched", "slurm_conf": "/none"}
-        partition = Cluster.objects.create(pool=other.pool, name="watched", backend="slurm", options=options)
         Readiness.objects.create(cluster=partition, progress=100, error=HOSTILE)
         texts = dict.fromkeys(["key", "name", "owner", "account", "reason"], HOSTILE[:100])
         partition.outside_jobs.create(gpus=1, tasks=1, submitted_at=partition.readiness.asked_at, **texts)
         maintenance.pause_pool(actor=lab.on_call, pool=other.pool, reason=HOSTILE)
         return {
-            "partition": partition.name,
             "node": self.job.runs.get().placement[0][0],
             "gpu": Gpu.objects.filter(holdings__run__job=self.job).first(),
             "drained": nodes.drain_node(actor=lab.on_call, node=spare_node, reason=HOSTILE),

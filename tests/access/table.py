@@ -215,7 +215,7 @@ PAGES = [
     # Clusters and pools
     *see_each("clusters, cluster cluster, cluster a100, cluster-use cluster, cluster-telemetry a100"),
     *do("cluster-telemetry a100", ADMINISTRATORS, exporter_url=""),
-    *form("cluster-readiness partition", ADMINISTRATORS),
+    *form("cluster-readiness watched", ADMINISTRATORS),
     *form("add-cluster slurm", ADMINISTRATORS, **SLURM, name="new", pool="new", governed=False),
     *see("slurm-accounts watched", ADMINISTRATORS),
     *form("slurm-account account", ADMINISTRATORS, engine_account="other"),
@@ -358,7 +358,7 @@ API = [
     *see_each("cluster-list, cluster-detail a100, cluster-outside-use cluster, cluster-telemetry a100"),
     *see_each("pool-list, pool-detail pool, pool-standings pool, pool-use pool"),
     *see("outsidejob-list"),
-    *form("cluster-readiness partition", ADMINISTRATORS),
+    *form("cluster-readiness watched", ADMINISTRATORS),
     *do("cluster-list", ADMINISTRATORS, name="new", pool="new", backend="slurm", options=SLURM),
     *do("cluster-detail a100", ADMINISTRATORS, "patch", options={"kubeconfig": "/other"}),
     *see("slurm-accounts watched", ADMINISTRATORS),

@@ -99,7 +99,8 @@ def _compare_cluster(
 ) -> None:
     if cluster.pool_id != pool.pk:
         raise Refused(f"It is in the pool {cluster.pool}, and cannot move to another.")
-    if wanted.backend not in (None, backend := cluster.backend):
+    backend = cluster.backend
+    if (wanted.backend or backend) != backend:
         raise Refused(f"Its backend is {backend}, and cannot be changed. Add another cluster instead.")
     old, options = cluster.options, checked_options(backend, cluster.options | dict(wanted.options))
     governed = cluster.is_governed if wanted.governed is None else wanted.governed
