@@ -11,6 +11,7 @@ from .models import (
     NodeHour,
     NodeSample,
     NodeWatch,
+    Readiness,
     RunActivity,
     RunningTotal,
     Subscription,
@@ -68,6 +69,13 @@ class WhatIfAdmin(ReadOnlyAdmin):
     list_display = ["created_at", "request", "asked_by", "description", "progress"]
     list_filter = ["created_at"]
     search_fields = ["description", "asked_by__username"]
+
+
+@admin.register(Readiness)
+class ReadinessAdmin(ReadOnlyAdmin):
+    list_display = ["cluster", "asked_at", "progress"]
+    list_filter = ["asked_at"]
+    search_fields = ["cluster__name"]
 
 
 @admin.register(RunningTotal)

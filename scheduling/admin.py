@@ -59,6 +59,13 @@ class OutsideRunAdmin(ReadOnlyAdmin):
     search_fields = ["name", "owner", "account"]
 
 
+@admin.register(models.OutsideJob)
+class OutsideJobAdmin(ReadOnlyAdmin):
+    list_display = ["key", "cluster", "owner", "account", "gpus", "reason"]
+    list_filter = ["cluster"]
+    search_fields = ["key", "owner", "account"]
+
+
 @admin.register(models.Cluster)
 class ClusterAdmin(ReadOnlyAdmin):
     list_display = ["name", "pool", "backend", "governed_since", "observed_at", "error"]

@@ -1,5 +1,6 @@
 """One cycle of the dispatcher. It can be killed at any line, and the next cycle carries on."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 from django.db import transaction
@@ -70,10 +71,7 @@ def _cycle(pool_id: int, lease: Lease) -> bool:
             cluster_reports = store_inventory(pool, cluster_reports)
             now = settle_runs(pool, cluster_reports, reading.now)
             refusals = {each.cluster: _take_stock(each, now) for each in cluster_reports}
-            for each in cluster_reports:
-                if each.observation and each.observation.intake:
-                    with isolating_errors(each.cluster, "apply the limits of"):
-                        apply_limits(each.cluster, each.observation, now)
+            _apply_engine_limits(cluster_reports, now)
             tell_of_emptied_nodes(pool)
             record_history(pool, cluster_reports, now)
             decisions = decide(pool, now)
@@ -107,3 +105,10 @@ def _take_stock(cluster_report: ClusterReport, now: datetime) -> dict[Submission
             if observation.intake and cluster.is_governed:
                 return take_in(cluster, portals_part(cluster, observation.intake, now), now)
     return {}
+
+
+def _apply_engine_limits(cluster_reports: Sequence[ClusterReport], now: datetime) -> None:
+    for each in cluster_reports:
+        if each.observation and each.observation.intake:
+            with isolating_errors(each.cluster, "apply the limits of"):
+                apply_limits(each.cluster, each.observation, now)

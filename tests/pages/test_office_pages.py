@@ -249,4 +249,4 @@ def test_each_page_makes_the_same_queries_at_ten_times_the_rows(lab, browse):
     add_rows(9)
     assert count_queries() == few
     of_manager = [count for (user, _), count in few.items() if user == "manager"]
-    assert of_manager == [35, 30, 34, 22, 26, 17, 28, 15, 17, 23, 21, 10, 10, 2, 11, 18, 21, 11, 14, 37]
+    assert of_manager == [35, 30, 34, 23, 27, 18, 28, 15, 17, 23, 21, 10, 10, 2, 11, 18, 21, 11, 14, 37]
