@@ -4,7 +4,7 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
-from django.core.management import BaseCommand, CommandError
+from django.core.management import BaseCommand, CommandError, CommandParser
 
 from gpuportal.core.errors import Refused
 from gpuportal.lab_file import terminal
@@ -18,6 +18,9 @@ class Command(BaseCommand):
         "and asks. It changes nothing in Slurm."
     )
     requires_system_checks = []
+
+    def create_parser(self, prog_name: str, subcommand: str, **options: Any) -> CommandParser:
+        return super().create_parser(prog_name, "import-slurm", **options)  # as people type it
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         def add(flag: str, name: str, **more: Any) -> None:
