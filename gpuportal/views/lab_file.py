@@ -45,7 +45,7 @@ class UploadForm(forms.Form):
 class ConfirmingForm(forms.Form):
     """Carries the file that was shown, so that the portal keeps nothing between the two steps."""
 
-    name = forms.CharField(widget=forms.HiddenInput)
+    name = forms.CharField(max_length=255, widget=forms.HiddenInput)
     content = forms.CharField(widget=forms.HiddenInput)
     remove = forms.BooleanField(required=False, widget=forms.HiddenInput)
     invite = forms.BooleanField(required=False, widget=forms.HiddenInput)
