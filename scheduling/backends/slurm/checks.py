@@ -145,6 +145,10 @@ def _idle_hook(commands: Commands, config: Config, partition: str) -> Iterator[F
         )
 
 
+def hook_governs(commands: Commands, partition: str) -> bool:
+    return _governs(_probe(commands, f"--partition={partition}"), partition)
+
+
 def _probe(commands: Commands, *options: str) -> str:
     """The hook answers this comment, and turns the job down."""
     try:

@@ -18,7 +18,7 @@ KIND = BackendKind(
             pattern=r"\w[\w.-]*",
             refusal="That is not the name of one partition.",
             names_the_gpus=True,
-            fixed=Fixed.ALWAYS,
+            fixed=Fixed.AFTER_FIRST_RUN,
         ),
         path_option(
             "slurm_conf",
