@@ -18,6 +18,7 @@ from gpuportal.core import clock, disk
 from gpuportal.core.models import Delivery
 from scheduling.associations import comparison
 from scheduling.associations.installations import installation_of, slurm_clusters
+from scheduling.associations.overlap import overlaps
 from scheduling.backends.protocol import Finding, Severity
 from scheduling.connections import backend_of
 from scheduling.models import Cluster
@@ -162,3 +163,4 @@ def _deliveries() -> Findings:
 
 def _cluster(cluster: Cluster) -> Findings:
     yield from backend_of(cluster).check(governed=cluster.is_governed)
+    yield from overlaps(cluster)

@@ -8,6 +8,7 @@ from itertools import chain, count
 from budgets.models import Pool
 from gpuportal.core.errors import Refused
 from gpuportal.lab_file import description
+from scheduling.associations.overlap import remedy
 from scheduling.backends.slurm import KIND
 from scheduling.backends.slurm.accounts.partitions import Partition
 from scheduling.models import Cluster
@@ -39,13 +40,14 @@ def choose_partitions(
     if unknown := [name for name in named if name not in with_gpus]:
         message = f"No partition named {unknown[0][:60]} has GPUs. These do: {', '.join(with_gpus)}."
         raise Refused(message, field="partitions")
-    present = {cluster.options["partition"] for cluster in stored}
+    present = {cluster.options["partition"]: cluster for cluster in stored}
 
     def preference(each: Partition) -> tuple[object, ...]:
         is_mixed = len(each.gpus) > 1
         return (
             each.name not in present,
             each.name not in named,
+            not each.is_hooked,
             is_mixed,
             -each.gpus.total(),
             not each.is_default,
@@ -55,9 +57,9 @@ def choose_partitions(
     for each in sorted(with_gpus.values(), key=preference):
         other = next((other.name for other in chosen if other.nodes & each.nodes), "")
         if other and each.name in named and each.name not in present:
-            raise Refused(
-                f"{each.name} and {other} share nodes, so only one can be a cluster.", field="partitions"
-            )
+            advice = remedy(present[other], each.name) if other in present else "Name one of them."
+            message = f"{each.name} and {other} share nodes, so only one can be a cluster. {advice}"
+            raise Refused(message, field="partitions")
         if other and each.name not in present:
             reason = (
                 f"Partitions left out, as they share nodes with {other}, where their jobs are outside work"

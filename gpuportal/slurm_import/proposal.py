@@ -15,7 +15,8 @@ from scheduling.associations.installations import slurm_clusters
 from scheduling.backends.protocol import BackendError
 from scheduling.backends.slurm import KIND
 from scheduling.backends.slurm.accounts.associations import ROOT, Associations, read_associations
-from scheduling.backends.slurm.accounts.partitions import Partition, read_partitions
+from scheduling.backends.slurm.accounts.partitions import Partition, mark_hooked, read_partitions
+from scheduling.backends.slurm.checks import require_conf
 from scheduling.backends.slurm.commands import Commands
 from scheduling.forms.cluster_options import checked_options
 from scheduling.models import Cluster
@@ -45,11 +46,16 @@ def propose(choices: Choices) -> Lab:
     checked_options(KIND.name, choices.cluster_options | {"partition": "any"})
     commands = Commands(conf, bin_dir)
     try:
+        require_conf(commands)
+    except BackendError as error:
+        raise Refused(str(error), field="slurm_conf") from error
+    try:
         if (slurm := read_associations(commands)) is None:
             raise Refused(
                 "This Slurm runs without slurmdbd, so it has no accounts. Add its partitions by hand."
             )
         partitions = read_partitions(commands)
+        mark_hooked(commands, partitions)
     except BackendError as error:
         raise Refused(f"Slurm cannot be read. {error}") from error
     return describe(slurm, partitions, stored, choices)

@@ -86,8 +86,15 @@ def findings(installation: Installation) -> Iterator[Finding]:
         yield _without_differences(comparison)
     for difference in comparison.differences:
         is_problem = difference.stops_jobs and comparison.is_enforced and installation.is_governed
-        mend = f" Run: {difference.command}" if difference.steps else ""
-        yield Finding(Severity.PROBLEM if is_problem else Severity.WARNING, f"{difference.text}{mend}")
+        text = f"{difference.text}{_advice(difference)}"
+        yield Finding(Severity.PROBLEM if is_problem else Severity.WARNING, text)
+
+
+def _advice(difference: Difference) -> str:
+    # What only Slurm has may be new, another lab's, or left out by the import. So no deletion is urged.
+    if difference.kind in (Kind.EXTRA_USER, Kind.EXTRA_ACCOUNT):
+        return " If that is new in Slurm, bring it in with: gpuportal import-slurm. Otherwise it can stay."
+    return f" Run: {difference.command}" if difference.steps else ""
 
 
 def _cannot_write(comparison: Comparison, severity: Severity) -> Finding:

@@ -13,9 +13,10 @@ from gpuportal.core.changes import save_valid
 from gpuportal.core.errors import Conflict, Refused, require
 from gpuportal.core.models import User
 from scheduling.associations.comparison import with_summary
+from scheduling.associations.overlap import overlaps
 from scheduling.backends import local, registry
 from scheduling.backends.kind import Fixed
-from scheduling.backends.protocol import BackendError, Finding, Severity
+from scheduling.backends.protocol import BackendError, Finding, NodeReport, Severity
 from scheduling.connections import backend_of
 from scheduling.dispatcher.observing import store_nodes
 from scheduling.forms.cluster_options import checked_options
@@ -25,11 +26,18 @@ from .pools import create_pool
 
 
 def check_connection(
-    *, actor: User, backend: str, options: Mapping[str, Any], governed: bool
+    *, actor: User, backend: str, options: Mapping[str, Any], governed: bool, stored: Cluster | None = None
 ) -> Sequence[Finding]:
-    """Test a backend's options and return the findings. Nothing is stored or changed in the cluster."""
+    """Test a backend's options and return the findings. Nothing is stored or changed in the cluster.
+
+    `stored` is the cluster that would get these options, unless they are for a new one.
+    """
     cluster = _draft(actor, backend, options)
-    return with_summary(backend_of(cluster).check(governed=governed), cluster)
+    cluster.pk = stored.pk if stored else None
+    findings = with_summary(backend_of(cluster).check(governed=governed), cluster)
+    # An overlap that exists already does not stop other settings from being saved.
+    is_old = stored and _which_gpus(stored) == _which_gpus(cluster)
+    return [*findings, *overlaps(cluster, Severity.WARNING if is_old else Severity.PROBLEM)]
 
 
 def add_cluster(
@@ -47,10 +55,7 @@ def add_cluster(
     cluster.name, cluster.governed_since = name, clock.now() if governed else None
     # An engine can be slow, so it is asked before the transaction begins.
     _require_no_problem(cluster)
-    try:
-        nodes = backend_of(cluster).observe([]).nodes
-    except BackendError as error:
-        raise Refused(str(error)) from error
+    nodes = _nodes_of(cluster)
 
     with transaction.atomic():
         lock_tree()
@@ -93,26 +98,38 @@ def change_cluster(
 ) -> Cluster:
     """Change a cluster's options, or whether it is governed. Pass only the options that change."""
     changed = _draft(actor, cluster.backend, cluster.options | dict(options or {}))
-    for name in fixed_options(cluster):
-        if changed.options.get(name) != cluster.options.get(name):
-            raise Refused("This cannot be changed. Add another cluster instead.", field=name)
+    changed.pk = cluster.pk
+    _require_changeable(cluster, changed)
     governed = cluster.is_governed if governed is None else governed
     changed.governed_since = (cluster.governed_since or clock.now()) if governed else None
     if governed or changed.options != cluster.options:
         _require_no_problem(changed)
+    # Such as to another partition.
+    moves = any(
+        option.names_the_gpus and option.fixed != Fixed.NEVER
+        for option in cluster.kind.options
+        if changed.options.get(option.name) != cluster.options.get(option.name)
+    )
+    nodes = _nodes_of(changed) if moves else []
+    lets_go = moves or not governed
 
     with transaction.atomic():
+        if _which_gpus(changed) != _which_gpus(cluster):
+            lock_tree()
+            _require_new(changed)
         wake_dispatcher(lock_pool(cluster.pool_id).pk)
         cluster = Cluster.objects.get(pk=cluster.pk)
-        if not governed and (
-            cluster.runs.live().exists() or cluster.jobs.filter(state__in=Job.OPEN).exists()
-        ):
+        if moves:
+            _require_changeable(cluster, changed)  # its first run may just have begun
+        if lets_go and (cluster.runs.live().exists() or cluster.jobs.filter(state__in=Job.OPEN).exists()):
             raise Conflict(f"{cluster} still has jobs that need the portal. Let them end, or cancel them.")
-        if not governed and cluster.takes_orders and cluster.kind.hand_back_command:
+        if lets_go and cluster.takes_orders and cluster.kind.hand_back_command:
             command = cluster.kind.hand_back_command.format_map(cluster.options)
             raise Conflict(f"{cluster.kind.label} would hold new jobs for ever. First run: {command}")
         cluster.options, cluster.governed_since = changed.options, changed.governed_since
         cluster.save(update_fields=["options", "governed_since"])
+        if moves:
+            _replace_nodes(cluster, nodes)
         audit.record("cluster.change", cluster, actor=actor, **_for_the_record(cluster))
     return cluster
 
@@ -144,10 +161,37 @@ def _require_no_problem(cluster: Cluster) -> None:
         raise Refused(" ".join(problems))
 
 
+def _require_changeable(cluster: Cluster, changed: Cluster) -> None:
+    for name in fixed_options(cluster):
+        if changed.options.get(name) != cluster.options.get(name):
+            raise Refused(
+                "This cannot be changed any more. Add a cluster for other GPUs instead.", field=name
+            )
+
+
+def _nodes_of(cluster: Cluster) -> Sequence[NodeReport]:
+    try:
+        return backend_of(cluster).observe([]).nodes
+    except BackendError as error:
+        raise Refused(str(error)) from error
+
+
+def _replace_nodes(cluster: Cluster, nodes: Sequence[NodeReport]) -> None:
+    """Those that it leaves behind keep their history, and no longer count for any GPUs."""
+    left = set(cluster.nodes.values_list("name", flat=True)) - {node.name for node in nodes}
+    empty = [NodeReport(name, [], cpus=0, memory_mb=0, reachable=False) for name in left]
+    store_nodes(cluster, [*nodes, *empty])
+
+
+def _which_gpus(cluster: Cluster) -> list[object]:
+    return [cluster.options.get(option.name) for option in cluster.kind.options if option.names_the_gpus]
+
+
 def _require_new(cluster: Cluster) -> None:
     """Refuse a second cluster for the same GPUs, which would give each of them out twice."""
-    which = [option.name for option in cluster.kind.options if option.names_the_gpus]
     for other in Cluster.objects.filter(backend=cluster.backend):
-        is_same = all(other.options.get(name) == cluster.options.get(name) for name in which)
+        is_same = other.pk != cluster.pk and _which_gpus(other) == _which_gpus(cluster)
         if is_same and not (cluster.is_virtual or other.is_virtual):
             raise Refused(f"These GPUs are already in the pool {other.pool}, as the cluster {other}.")
+    if overlap := next(overlaps(cluster), None):
+        raise Refused(overlap.text)

@@ -105,6 +105,7 @@ def _render_form(request: PageRequest, backend: str, form: Form, options: Form, 
             backend=backend,
             options=options.cleaned_data,
             governed=request.POST.get("governed") == "True",
+            stored=more.get("back"),
         )
     return render(request, "scheduling/cluster_form.html", context)
 

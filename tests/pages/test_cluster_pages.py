@@ -93,7 +93,7 @@ def test_a_cluster_through_the_api(lab, api):
 
     assert checked.json()[0] == {"severity": "ok", "text": "It answers."}
     assert (added.json()["governed"], added.json()["options"]) == (False, SLURM)
-    assert "cannot be changed" in moved.text
+    assert moved.json()["options"]["partition"] == "other"
     assert api(lab.bob).get("/api/v1/clusters/hpc/").json()["options"] is None
 
 

@@ -14,6 +14,7 @@ class FakeSlurmdbd:
         self.coordinators, self.defaults = {}, {}
         self.nodes = ["gpu*|n1|gpu:h100:8(S:0-1)", "gpu*|n2|gpu:h100:8(S:0-1)"]
         self.partition_rules = {}
+        self.hooked = ""
         self.config = {
             "SLURM_VERSION": "22.05.8",
             "ClusterName": "home",
@@ -36,6 +37,10 @@ class FakeSlurmdbd:
 
     def answer(self, program, *arguments):
         self.asked.append(program)
+        if program == "sbatch":
+            if f"--partition={self.hooked}" in arguments:
+                raise CommandFailed(f"sbatch: error: gpuportal-check: governs {self.hooked}; trusted;")
+            return ""
         if program == "sinfo":
             return "\n".join(self.nodes)
         if program == "scontrol" and "config" in arguments:

@@ -157,6 +157,25 @@ def test_a_wrong_choice_is_named(run, slurmdbd, flag, message):
         run(flag)
 
 
+def test_of_two_partitions_on_the_same_nodes_the_hooks_is_taken(run, slurmdbd):
+    slurmdbd.nodes += ["governed|n1|gpu:h100:8", "governed|n2|gpu:h100:8"]
+    slurmdbd.config["JobSubmitPlugins"], slurmdbd.hooked = "lua", "governed"
+    run()
+    assert Cluster.objects.get().options["partition"] == "governed"
+    with pytest.raises(
+        CommandError, match="To use gpu instead, change the partition of the cluster governed"
+    ):
+        run("--partition=gpu")
+
+
+def test_an_exported_slurm_conf_is_used_and_a_missing_file_names_the_flag(run, slurmdbd, monkeypatch):
+    monkeypatch.setenv("SLURM_CONF", "/none")
+    with pytest.raises(CommandError, match=r"at /none.*--slurm-conf"):
+        call_command("import_slurm", "--as=boss", "--yes")
+    run()
+    assert Cluster.objects.get().options["slurm_conf"] == slurmdbd.conf
+
+
 def test_a_partition_that_was_left_out_stays_out_until_it_is_named(run, slurmdbd):
     slurmdbd.nodes += ["small|a1|gpu:a100:4"]
     run("--partition=gpu")

@@ -129,6 +129,21 @@ def test_removals_and_moves_are_only_listed(lab, writing, slurmdbd):
     ]
 
 
+def test_doctor_suggests_importing_what_only_slurm_has(partition, slurmdbd):
+    slurmdbd.account("agents", "language")
+    slurmdbd.user("nina", "chat")
+    texts = [finding.text for subject, finding in examine() if subject == "accounts of gpu"]
+    assert [("import-slurm" in text, "delete" in text) for text in texts] == [(True, False)] * 2
+
+
+def test_a_projects_page_warns_while_writing_is_off(lab, partition, slurmdbd, browse):
+    slurmdbd.asked.clear()
+    assert "Invalid account" in browse(lab.manager).get(lab.chat.get_absolute_url()).text
+    assert slurmdbd.asked == []
+    clusters.change_cluster(actor=lab.director, cluster=partition, options={"write_associations": True})
+    assert "Invalid account" not in browse(lab.manager).get(lab.chat.get_absolute_url()).text
+
+
 def test_naming_a_project_after_another_labs_account_lets_nobody_into_it(lab, writing, slurmdbd):
     slurmdbd.account("physics")
     slurmdbd.account("quantum", "physics", users="planck")

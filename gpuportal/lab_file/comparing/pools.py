@@ -122,7 +122,7 @@ def _compare_cluster(
     comparison.change(Section.POOLS, f"cluster {cluster}", ", ".join(words), make)
     if governed or changed:
         comparison.difference.connection_checks.append(
-            partial(_check, cluster.name, backend, options, governed)
+            partial(_check, cluster.name, backend, options, governed, stored=cluster)
         )
 
 
@@ -137,8 +137,17 @@ def _option(backend: str, name: str, value: object) -> str:
     return "(not shown)" if is_private and value else shown(value)
 
 
-def _check(name: str, backend: str, options: Mapping[str, Any], governed: bool, actor: User) -> None:
-    findings = clusters.check_connection(actor=actor, backend=backend, options=options, governed=governed)
+def _check(
+    name: str,
+    backend: str,
+    options: Mapping[str, Any],
+    governed: bool,
+    actor: User,
+    stored: Cluster | None = None,
+) -> None:
+    findings = clusters.check_connection(
+        actor=actor, backend=backend, options=options, governed=governed, stored=stored
+    )
     if problems := [finding.text for finding in findings if finding.severity == Severity.PROBLEM]:
         raise Refused(f"cluster {name}: {' '.join(problems)}")
 

@@ -120,14 +120,16 @@ def _clusters(clusters: Value) -> Iterator[Cluster]:
         yield Cluster(
             name,
             backend,
-            {key: _option(each) for key, each in options.items() if not each.is_null},
+            {key: _option(key, each) for key, each in options.items() if not each.is_null},
             governed=_given(fields, "governed", Value.truth),
             place=entry.place,
         )
 
 
-def _option(value: Value) -> str | bool:
+def _option(key: str, value: Value) -> str | bool:
     """The backend's own form checks it. Only a bare true or false is anything but text."""
+    if key == "accounts" and value.is_list:
+        return ", ".join(value.names())
     text = value.text(longest=limits.LAB_FILE_BYTES)
     return value.truth() if value.is_bare and text.casefold() in ("true", "false") else text
 

@@ -42,6 +42,10 @@ class Value:
         return isinstance(self.node, yaml.ScalarNode) and not self.node.style
 
     @property
+    def is_list(self) -> bool:
+        return isinstance(self.node, yaml.SequenceNode)
+
+    @property
     def is_null(self) -> bool:
         return self.is_bare and self.node.value in NULLS
 

@@ -1,3 +1,4 @@
+import os
 from argparse import ArgumentParser
 from dataclasses import fields
 from datetime import date
@@ -26,7 +27,13 @@ class Command(BaseCommand):
         def add(flag: str, name: str, **more: Any) -> None:
             parser.add_argument(flag, dest=name, help=HELP[name], **more)
 
-        add("--slurm-conf", "slurm_conf", metavar="FILE", type=_full_path)
+        parser.add_argument(
+            "--slurm-conf",
+            metavar="FILE",
+            type=_full_path,
+            default=os.environ.get("SLURM_CONF") or None,
+            help=f"{HELP['slurm_conf']} An exported SLURM_CONF comes before those.",
+        )
         add("--partition", "partitions", metavar="NAME", action="extend", type=lambda text: text.split(","))
         add("--account", "account", metavar="NAME")
         add("--lab-name", "lab_name", metavar="NAME")
@@ -43,7 +50,8 @@ class Command(BaseCommand):
         try:
             lab = propose(choices)
         except Refused as refusal:
-            raise CommandError(str(refusal)) from refusal
+            advice = " Name the file with --slurm-conf." if refusal.field == "slurm_conf" else ""
+            raise CommandError(f"{refusal}{advice}") from refusal
         terminal.confirm_and_apply(lab, self.stdout.write, username=username, yes=yes, dry_run=dry_run)
 
 

@@ -2,10 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
+from scheduling.backends.slurm.checks import hook_governs
 from scheduling.backends.slurm.commands import Commands
+from scheduling.backends.slurm.config import Config
 from scheduling.backends.slurm.reading import fields
 
 
@@ -20,6 +22,8 @@ class Partition:
     # AllowAccounts, or None for all, and DenyAccounts.
     allowed: set[str] | None = None
     denied: set[str] = field(default_factory=set)
+    # job_submit.lua governs it. See `mark_hooked`.
+    is_hooked: bool = False
 
     def admits(self, lineage: Collection[str]) -> bool:
         """Given an account and those above it."""
@@ -33,6 +37,15 @@ def read_partitions(commands: Commands) -> list[Partition]:
         commands.text("sinfo", "--all", "--noheader", "--Node", "--format=%P|%N|%G"),
         commands.text("scontrol", "--all", "--oneliner", "show", "partitions"),
     )
+
+
+def mark_hooked(commands: Commands, partitions: Sequence[Partition]) -> None:
+    """It takes one sbatch for each, so only those that share nodes are asked about."""
+    uses = Counter(node for each in partitions for node in each.nodes)
+    rivals = [each for each in partitions if any(uses[node] > 1 for node in each.nodes)]
+    if rivals and Config.read(commands).mentions("JobSubmitPlugins", "lua"):
+        for each in rivals:
+            each.is_hooked = hook_governs(commands, each.name)
 
 
 def parse_partitions(nodes: str, settings: str) -> list[Partition]:
