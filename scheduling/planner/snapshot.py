@@ -95,6 +95,8 @@ class Node:
     reachable: bool = True
     # The start and end of each maintenance window, earliest first.
     maintenance: tuple[tuple[int, int], ...] = ()
+    # Those of them that are reservations in its engine.
+    reserved: tuple[tuple[int, int], ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

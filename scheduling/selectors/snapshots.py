@@ -270,6 +270,7 @@ def planned_node(node: Node, maintenance: Iterable[tuple[int, int]] = ()) -> pla
         draining=node.is_draining,
         reachable=node.reachable and node.cluster.takes_orders,
         maintenance=tuple(sorted([*maintenance, *map(tuple, node.reserved)])),
+        reserved=tuple(map(tuple, node.reserved)),
     )
 
 

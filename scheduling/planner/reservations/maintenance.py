@@ -12,9 +12,11 @@ from scheduling.planner.snapshot import Job, NodeId, Reservation
 def empty_in_time(state: PoolState) -> None:
     """Gives notice to runs past their slices, at the last moment that empties the node for maintenance."""
     for node in state.closing:
+        if (empty_by := _empty_by(node, state.now)) is None:
+            continue
         for holder in node.holders:
-            if holder.open and holder.free_by >= node.closes_at and not holder.job.in_reservation:
-                state.preempt(holder, _reason(node))
+            if holder.open and holder.free_by >= empty_by and not holder.job.in_reservation:
+                state.preempt(holder, Reason(Why.MAINTENANCE, node=node.id, at=empty_by))
 
 
 def crossed_by(state: PoolState, nodes: Iterable[NodeId], free_by: int) -> Reason | None:
@@ -42,7 +44,16 @@ def changes(state: PoolState) -> Iterator[int]:
     """When a notice falls due, or a window opens or closes."""
     for node in state.closing:
         yield from (time for window in node.spec.maintenance for time in window)
-        yield from (node.closes_at - state.free_by(0, holder.grace_s) for holder in node.holders)
+        if (empty_by := _empty_by(node, state.now)) is not None:
+            yield from (empty_by - state.free_by(0, holder.grace_s) for holder in node.holders)
+
+
+def _empty_by(node: NodeState, now: int) -> int | None:
+    """An engine that has begun a reservation around a node's runs lets them go on."""
+    for start, end in node.spec.maintenance:
+        if end > now and (start > now or (start, end) not in node.spec.reserved):
+            return start
+    return None
 
 
 def _reason(node: NodeState) -> Reason:
