@@ -167,9 +167,10 @@ class SlurmBackend:
         self._commands.text("scontrol", "release", ",".join(ids))
 
     def show_refusals(self, reasons: Mapping[Submission, str]) -> None:
-        # An array's tasks are alike, and updating one of them would split it off.
+        # An array's tasks are alike, and updating one that waits would split it off.
         by_job = {
-            submission.id.partition("_")[0]: (submission, reason) for submission, reason in reasons.items()
+            each.id if each.is_running else each.id.partition("_")[0]: (each, reason)
+            for each, reason in reasons.items()
         }
         for job_id, (submission, reason) in by_job.items():
             comment = with_refusal(submission.comment, reason)
