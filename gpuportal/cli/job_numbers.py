@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from .client import Json, Portal
 from .errors import Failure
 from .output import say
+from .outside_jobs import OutsideJobs, find_outside_jobs
 
 _NUMBER = re.compile(r"(?:#|(?P<portal>portal:)|(?P<prefix>slurm:))?(?P<digits>[0-9]{1,18}(?:_[0-9]{1,9})?)")
 
@@ -33,7 +34,12 @@ def resolve_jobs(options: Namespace) -> None:
     """Replace what was typed for `options.job` with the portal's numbers."""
 
     def resolved(typed: object) -> object:
-        return _portals_number(typed, options.only_reads) if isinstance(typed, JobNumber) else typed
+        if not isinstance(typed, JobNumber):
+            return typed
+        job = _job_meant(typed, options.only_reads)
+        if isinstance(job, OutsideJobs) and "explains_outside_jobs" not in options:
+            raise Failure(f"{job}\nUse Slurm's own commands for it, such as squeue and scancel.")
+        return job
 
     if "job" in options:
         options.job = (
@@ -41,11 +47,13 @@ def resolve_jobs(options: Namespace) -> None:
         )
 
 
-def _portals_number(typed: JobNumber, only_reads: bool) -> int:
+def _job_meant(typed: JobNumber, only_reads: bool) -> int | OutsideJobs:
     portal, digits = Portal(), typed.digits
     in_slurm = portal.get("jobs/", submission_id=digits)["results"]
     own = [job for job in in_slurm if job["owner"] == portal.username]
     if typed.is_slurms:
+        if not any(map(_is_open, in_slurm)) and (outside := find_outside_jobs(portal, digits)):
+            return outside
         if not in_slurm:
             raise Failure(
                 f"The portal has no job that Slurm calls {digits}. If it was refused, squeue says why."

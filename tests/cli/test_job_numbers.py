@@ -1,10 +1,13 @@
 """A job that was submitted with sbatch has two numbers."""
 
+import json
+
 import pytest
 
+from gpuportal.core import clock
 from gpuportal.core.services import people
 from scheduling.backends.submissions import Intake
-from scheduling.models import Job
+from scheduling.models import Cluster, Job, OutsideJob
 from tests.fake_cluster import submission
 from tests.lab import state
 
@@ -43,3 +46,17 @@ def test_a_number_that_could_mean_two_jobs_cancels_neither(lab, gpuportal, clash
 
 def test_a_number_that_slurm_has_and_the_portal_lacks_is_explained(lab, gpuportal):
     assert "no job that Slurm calls 17_3" in gpuportal(lab.alice, "why", "17_3").err
+
+
+def test_a_job_that_waits_in_slurm_is_given_slurms_reason(lab, cluster, gpuportal):
+    alike = {"cluster": Cluster.objects.get(), "gpus": 1, "tasks": 1, "submitted_at": clock.now()}
+    for key, reason in {"13": "Resources", "130": "Priority", "7_[1,4-8:2%3]": "QOSGrpGRES"}.items():
+        OutsideJob.objects.create(key=key, reason=reason, name="train", owner="dan", **alike)
+
+    told = gpuportal(lab.alice, "why", "slurm:13").out
+    assert "Slurm's reason is Resources. It is next, and waits for room." in told
+    assert "Priority" not in told
+    (row,) = json.loads(gpuportal(lab.alice, "why", "7_6", "--json").out)["outside_jobs"]
+    assert row["reason"] == "QOSGrpGRES"
+    assert "no job that Slurm calls 7_3" in gpuportal(lab.alice, "why", "7_3").err
+    assert "Use Slurm's own commands" in gpuportal(lab.alice, "cancel", "slurm:13").err

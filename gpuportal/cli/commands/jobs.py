@@ -18,6 +18,7 @@ from gpuportal.cli.options import (
     project_to_use,
 )
 from gpuportal.cli.output import moment, print_json, print_table, roughly, say, seconds_until, show
+from gpuportal.cli.outside_jobs import OutsideJobs
 from gpuportal.core.lib.amounts import format_gpu_hours, format_gpus, format_hours
 from gpuportal.core.lib.start_range import describe_range
 
@@ -36,7 +37,9 @@ def add_to(subparsers: Any) -> None:
     parser.add_argument(
         "--limit", type=number, default=100, metavar="N", help="100 by default; 0 for no limit"
     )
-    add_job(add_command(subparsers, "why", why), only_reads=True)
+    parser = add_command(subparsers, "why", why)
+    add_job(parser, only_reads=True)
+    parser.set_defaults(explains_outside_jobs=True)
 
 
 def jobs(options: Namespace) -> None:
@@ -76,6 +79,21 @@ def jobs(options: Namespace) -> None:
 
 def why(options: Namespace) -> None:
     """Say why a job waits, started or stopped, and what would start it sooner."""
+    if isinstance(options.job, OutsideJobs):
+        _explain_outside_jobs(options.job, as_json=options.json)
+    else:
+        _explain_job(options)
+
+
+def _explain_outside_jobs(outside: OutsideJobs, *, as_json: bool) -> None:
+    if as_json:
+        print_json({"outside_jobs": outside.rows})
+        return
+    for line in str(outside).splitlines():
+        show(line)
+
+
+def _explain_job(options: Namespace) -> None:
     portal, route = Portal(), f"jobs/{options.job}/"
     job, runs = portal.get(route), portal.get(f"{route}runs/", limit=5)["results"]
     alternatives = _alternatives(portal, route) if job["state"] == "waiting" else []
