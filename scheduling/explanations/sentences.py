@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 
 from budgets.models import Account
-from gpuportal.core.clock import format_moment, from_seconds
+from gpuportal.core.clock import format_moment, from_seconds, now, to_seconds
 from gpuportal.core.lib.amounts import format_gpus, format_hours, format_number
 from gpuportal.core.lib.durations import HOUR
 from scheduling.models import Job, Node
@@ -85,6 +85,11 @@ REFUSALS_TO_EXTEND = {
     Why.OUT_OF_BUDGET: "The project's budget does not cover it.",
     Why.PROTECTION_CAP: "That would be longer than a slice, and {capped}",
 }
+RESERVED_NOW = "It needs {node}, which is reserved in Slurm until {until}."
+RESERVED_LATER = (
+    "Its slice or time limit would run into a reservation in Slurm of the nodes that it needs: "
+    "{node} from {at} until {until}."
+)
 MOST_DECIMALS = 9
 CLAIM = ": {other} ({other_figures} with that job) went before {own} ({own_figures})"
 CAPPED = (
@@ -115,6 +120,8 @@ class Explainer:
         return self._say(PREEMPTIONS, reason)
 
     def wait(self, reason: Reason, job: Job) -> str:
+        if reason.why is Why.MAINTENANCE and (sentence := self._wait_for_reserved_node(reason)):
+            return sentence
         ahead = self.jobs.get(reason.other_job)
         if ahead and ahead.priority > job.priority:
             first_because = f"which has a higher priority ({ahead.priority} against {job.priority})"
@@ -129,6 +136,15 @@ class Explainer:
 
     def refusal_to_extend(self, reason: Reason) -> str:
         return self._say(REFUSALS_TO_EXTEND, reason)
+
+    def _wait_for_reserved_node(self, reason: Reason) -> str:
+        """The planner takes an engine's reservation for maintenance."""
+        node = self.nodes.get(reason.node)
+        for start, end in node.reserved if node else ():
+            if start == reason.at:
+                sentence = RESERVED_NOW if start <= to_seconds(now()) else RESERVED_LATER
+                return sentence.format(node=node, at=_moment(start), until=_moment(end))
+        return ""
 
     def _say(self, sentences: dict[Why, str], reason: Reason) -> str:
         return sentences[reason.why].format_map(self._words(reason))

@@ -29,6 +29,11 @@ UNPLANNED_WAITS = {
     ),
     WaitKind.FIRST_IN_LINE: "It is first in Slurm's line, and gets the next GPUs that come free.",
     WaitKind.LIMIT: "It waits for room under a limit of Slurm's. {subject}.",
+    WaitKind.OVER_LIMIT: (
+        "It asks for more than a limit of Slurm's allows, so it cannot start until the limit is raised. "
+        "{subject}."
+    ),
+    WaitKind.RESERVATION_LIMIT: "A limit of Slurm's keeps it from starting in its reservation: {subject}.",
     WaitKind.RESERVATION: "Slurm starts it when there is room in its reservation {subject}.",
     WaitKind.RELEASE: "It is on hold, and keeps its place until it is released. {note}",
     WaitKind.ANSWER: "Did run {subject} finish the job? {note} It is on hold until its owner says.",

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
+from gpuportal.core.clock import from_seconds, to_seconds
 from scheduling.models import Cluster, Gpu, Holding, Maintenance, Node, NodeState
 from scheduling.models.hardware import IS_UP
 from scheduling.monitoring import health
@@ -14,11 +16,17 @@ from .moments import Moment
 
 @dataclass(frozen=True)
 class Condition:
-    # What is wrong with it, in a word. Empty if nothing is, or if nothing is known.
+    # What keeps it from ordinary use, in a word. Empty if nothing does, or if nothing is known.
     word: str = ""
     # Its holders are as they were last reported, and may have changed.
     is_stale: bool = False
     takes_work: bool = True
+    # The end of the engine's reservation that it is in.
+    reserved_until: datetime | None = None
+
+    @property
+    def is_trouble(self) -> bool:
+        return self.is_stale or bool(self.word and not self.reserved_until)
 
 
 IN_SERVICE = Condition()
@@ -86,6 +94,9 @@ def _present_condition(node: Node, in_maintenance: bool, moment: Moment) -> Cond
     last_known = MAINTENANCE if in_maintenance else DRAINING if node.is_draining else IN_SERVICE
     if last_known is IN_SERVICE and node.is_closed_by_fault:
         last_known = FAULTY
+    ends = [end for start, end in node.reserved if start <= to_seconds(moment.at) < end]
+    if last_known is IN_SERVICE and ends:
+        last_known = Condition("reserved", takes_work=False, reserved_until=from_seconds(max(ends)))
     if is_unobserved(node.cluster, moment):
         return replace(last_known, word=last_known.word or "stale", is_stale=True)
     return last_known

@@ -77,7 +77,7 @@ class NodeRow:
 
     @property
     def needs_a_look(self) -> bool:
-        if self.condition.word or any(slot.is_faulty for slot in self.slots):
+        if self.condition.is_trouble or any(slot.is_faulty for slot in self.slots):
             return True
         return forbids_outside_work(self.node.cluster) and any(slot.state == "taken" for slot in self.slots)
 

@@ -1,16 +1,18 @@
 """Keeping jobs from the planner while a limit of their engine's has no room for them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
 from django.db.models import Q
 
+from gpuportal.core.models import Notification
+from gpuportal.core.services.notifications import tell
 from scheduling.backends.engine_limits import GPUS, Claim, Limit, Limits
 from scheduling.backends.protocol import Observation
 from scheduling.backends.submissions import Submission
-from scheduling.jobs.waiting_for import WaitKind
+from scheduling.jobs.waiting_for import LIMIT_KINDS, WaitKind, WaitsFor
 from scheduling.models import Cluster, Job
 
 _FIELDS = (
@@ -23,12 +25,16 @@ def apply_limits(cluster: Cluster, observation: Observation, now: datetime) -> N
     """Call this between taking in the cluster's submissions and planning."""
     intake = observation.intake
     jobs = Job.objects.filter(Q(cluster=cluster) | Q(cluster=None), pool=cluster.pool_id)
-    kept_back = jobs.filter(wait_kind=WaitKind.LIMIT, state=Job.State.WAITING)
-    before, after = dict(kept_back.values_list("pk", "wait_subject")), {}
+    kept_back = jobs.filter(wait_kind__in=LIMIT_KINDS, state=Job.State.WAITING)
+    before = {
+        job_id: WaitsFor(WaitKind(kind), subject)
+        for job_id, kind, subject in kept_back.values_list("pk", "wait_kind", "wait_subject")
+    }
+    after = {}
     if intake and intake.limits and cluster.is_governed:
         if cluster.pool.clusters.exclude(governed_since=None).count() > 1:
             jobs = jobs.filter(cluster=cluster)  # the others may yet run elsewhere
-        is_next = Job.could_start(now) | Q(state=Job.State.WAITING, wait_kind=WaitKind.LIMIT)
+        is_next = Job.could_start(now) | Q(state=Job.State.WAITING, wait_kind__in=LIMIT_KINDS)
         rows = jobs.filter(is_next | Q(state=Job.State.RUNNING, is_starting=True))
         submissions = {each.id: each for each in intake.submissions}
         installed = sum(len(node.gpus) for node in observation.nodes)
@@ -38,9 +44,31 @@ def apply_limits(cluster: Cluster, observation: Observation, now: datetime) -> N
     changed = defaultdict(list)
     for job_id in before.keys() | after.keys():
         if before.get(job_id) != after.get(job_id):
-            changed[after.get(job_id, "")].append(job_id)
-    for subject, ids in changed.items():
-        Job.objects.filter(pk__in=ids).update(wait_kind=subject and WaitKind.LIMIT, wait_subject=subject)
+            changed[after.get(job_id)].append(job_id)
+    for cause, ids in changed.items():
+        kind, subject = (cause.kind, cause.subject) if cause else ("", "")
+        Job.objects.filter(pk__in=ids).update(wait_kind=kind, wait_subject=subject)
+        if kind == WaitKind.OVER_LIMIT:
+            _tell_owners(Job.objects.filter(pk__in=ids).select_related("owner").order_by("-pk"))
+
+
+def _tell_owners(jobs: Iterable[Job]) -> None:
+    for batch, job in {_batch_of(job): job for job in jobs}.items():
+        tell(
+            [job.owner],
+            Notification.Kind.JOB_FAILED,
+            f"{job} cannot start until a limit of Slurm's is raised. {job.wait_subject[:200]}. "
+            "Ask an administrator to raise it, or cancel the job and ask for less.",
+            link=job.get_absolute_url(),
+            key=f"over-limit-{batch}",
+        )
+
+
+def _batch_of(job: Job) -> str:
+    """The same for all the tasks of an array, or the jobs of a sweep, so that their owner is told once."""
+    if job.submission_id:
+        return f"{job.cluster_id}-{job.submission_id.partition('_')[0]}-{job.submitted_at:%s}"
+    return f"sweep-{job.sweep_id}" if job.sweep_id else f"job-{job.pk}"
 
 
 def _in_turn(rows: Any) -> list[Any]:
@@ -56,7 +84,7 @@ def _in_turn(rows: Any) -> list[Any]:
 
 def _without_room(
     rows: Sequence[Any], submissions: Mapping[str, Submission], limits: Limits, installed_gpus: int
-) -> Iterator[tuple[int, str]]:
+) -> Iterator[tuple[int, WaitsFor]]:
     """The planner may start all the jobs that it is shown, so they must fit a limit together."""
     spoken_for: Counter[Limit] = Counter()
     parts_of: dict[Claim, list[tuple[Limit, int]]] = {}
@@ -72,7 +100,11 @@ def _without_room(
         parts = parts_of[claim]
         full = [limit for limit, part in parts if (limit.used or 0) + spoken_for[limit] + part > limit.most]
         if full and row.state == Job.State.WAITING:
-            yield row.pk, str(full[0])
+            too_low = next((limit for limit, part in parts if part > limit.most), None)
+            yield (
+                row.pk,
+                WaitsFor(WaitKind.OVER_LIMIT if too_low else WaitKind.LIMIT, str(too_low or full[0])),
+            )
         else:
             spoken_for.update({limit: part for limit, part in parts if limit.used is not None})
 

@@ -11,7 +11,7 @@ from scheduling.backends.submissions import Submission
 from scheduling.intake.adoption import Adopter, size_of, tell_if_hopeless
 from scheduling.jobs.ending.endings import end_job
 from scheduling.jobs.lifecycle import change_state
-from scheduling.jobs.waiting_for import WaitKind, WaitsFor
+from scheduling.jobs.waiting_for import LIMIT_KINDS, WaitKind, WaitsFor
 from scheduling.models import Cluster, Job, Run
 from scheduling.selectors.snapshots import UNPLANNED_FIELDS
 
@@ -31,7 +31,9 @@ def take_in(cluster: Cluster, submissions: Sequence[Submission], now: datetime) 
     if jobs:
         _part_with(cluster, list(jobs.values()), submissions, now)
 
-    adopter, refusals = Adopter(cluster, arrivals), {}
+    # The engine starts even a refused job while it schedules alone.
+    refusals = {each: "" for each in submissions if each.is_running and each.refusal}
+    adopter = Adopter(cluster, arrivals)
     for submission in arrivals:
         reason = ""
         try:
@@ -47,7 +49,7 @@ def take_in(cluster: Cluster, submissions: Sequence[Submission], now: datetime) 
 def _follow(job: Job, submission: Submission) -> None:
     if not job.is_queued:
         return
-    if submission.waits_for or job.wait_kind != WaitKind.LIMIT:  # that one is engine_limits.py's to lift
+    if submission.waits_for or job.wait_kind not in LIMIT_KINDS:  # those are engine_limits.py's to lift
         _set_waits_for(job, submission.waits_for)
     # An owner can resize a job while the engine schedules alone. Copy that, or it would exceed its plan.
     if not (submission.problem or submission.is_running):

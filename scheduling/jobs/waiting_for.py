@@ -19,7 +19,9 @@ class WaitKind(StrEnum):
     OTHER_ACCOUNTS = "other_accounts"
     FIRST_IN_LINE = "first_in_line"
     LIMIT = "limit"  # subject: the engine's reason, and the limit in words
+    OVER_LIMIT = "over_limit"  # subject: the same. The job alone is more than the limit allows
     RESERVATION = "reservation"  # subject: its name, and the engine's reason in brackets once it has one
+    RESERVATION_LIMIT = "reservation_limit"  # subject: the engine's reason
 
     # The portal's own reasons. These are stored on the job too.
     ANSWER = "answer"  # subject: the number of the run that may or may not have finished the job
@@ -30,6 +32,10 @@ class WaitKind(StrEnum):
     RELEASE = "release"
     BACKOFF = "backoff"  # until
     DISPATCHER = "dispatcher"
+
+
+# intake/engine_limits.py sets and lifts these.
+LIMIT_KINDS = (WaitKind.LIMIT, WaitKind.OVER_LIMIT)
 
 
 @dataclass(frozen=True)

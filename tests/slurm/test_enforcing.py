@@ -3,7 +3,7 @@
 import pytest
 
 from budgets.services import accounts
-from scheduling.models import Gpu, OutsideRun
+from scheduling.models import Gpu, Node, OutsideRun
 from tests.lab import last_run
 from tests.slurm.cluster import ALICE, BOB
 from tests.slurm.enforcing import UNTIL_GO, enforcing_lab, enforcing_slurm, limit, until_running, why
@@ -52,8 +52,23 @@ def test_a_job_runs_in_its_reservation_and_others_on_the_rest(lab, slurm):
 
     assert ([node.name for node in last_run(first).nodes()], last_run(first).stop) == (["n2"], "")
     assert "its reservation repair" in why(second)
+    assert not Node.objects.get(name="n2").is_draining
+    everything = lab.submit(lab.bob, gpus=16, command="true")
+    lab.dispatch()
+    assert "n2, which is reserved in Slurm until" in why(everything)
     (slurm.work / "go").touch()
     lab.until_state(second, "finished")
+
+
+def test_a_job_that_a_limit_keeps_from_its_reservation_names_the_limit(lab, slurm):
+    limit(slurm, "account", "chat", "GrpTRES=gres/gpu=4")
+    window = ["StartTime=now", "Duration=60", "Accounts=chat", "Nodes=n2"]
+    slurm.run("scontrol", "create", "reservation", "ReservationName=repair", *window)
+    job = lab.adopted(slurm.sbatch("true", "--gpus=6", "--account=chat", "--reservation=repair", "--time=5"))
+
+    lab.until(lambda: "AssocGrpGRES" in why(job))
+
+    assert why(job).startswith("A limit of Slurm's keeps it from starting")
 
 
 def test_a_gpu_that_is_shared_out_in_shards_is_seen_and_planned_around(lab, slurm):

@@ -14,7 +14,8 @@ from . import fields
 from .records import HOLDING, Record
 
 SILENT = {"DOWN", "NOT_RESPONDING", "FUTURE", "UNKNOWN", "ERROR"}
-CLOSED = ("DRAIN", "FAIL", "MAINTENANCE", "RESERVED", "REBOOT_REQUESTED", "REBOOT_ISSUED", "INVALID_REG")
+# Not RESERVED: reservations.py reads those, with their ends.
+CLOSED = ("DRAIN", "FAIL", "MAINTENANCE", "REBOOT_REQUESTED", "REBOOT_ISSUED", "INVALID_REG")
 
 
 def list_nodes(commands: Commands, config: Config, partition: str) -> list[Mapping[str, Any]]:

@@ -28,6 +28,8 @@ DEFAULT_SIGNAL_LEAD_S = 60
 # A job without a time limit may show one of a year once Slurm has started it.
 _NO_LIMIT_MINUTES = 365 * 24 * 60
 BATCH_ONLY = "B:"
+# How Slurm's reasons begin when a limit keeps a job waiting, as in AssocGrpGRES or MaxJobsPerAccount.
+_LIMIT_REASONS = ("Assoc", "QOS", "Max", "Licenses")
 # As cli_filter.lua copies it into the comment.
 _SIGNAL = re.compile(r"(?:^|\s)signal=(?:(?P<flags>[BR]+):)?(?:SIG)?(?P<name>\w+)(?:@(?P<lead>\d{1,5}))?$")
 
@@ -125,6 +127,8 @@ class Reader:
             )
         if reservation := self.reservation_of(record):
             is_judged = not record.is_held and record.reason != "None"
+            if is_judged and record.reason.startswith(_LIMIT_REASONS):
+                return WaitsFor(WaitKind.RESERVATION_LIMIT, record.reason)
             return WaitsFor(WaitKind.RESERVATION, reservation + (f" ({record.reason})" if is_judged else ""))
         return None
 
