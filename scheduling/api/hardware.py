@@ -136,7 +136,7 @@ class GpuSerializer(serializers.Serializer):
     healthy = serializers.BooleanField(allow_null=True, help_text="Null at a past moment.")
     fault = serializers.CharField(help_text="What went wrong, if the portal saw it. Empty at a past moment.")
     node_condition = serializers.CharField(
-        source="row.condition.word", help_text="Empty if nothing is wrong."
+        source="row.condition.word", help_text="Such as draining or reserved. Empty if it takes work."
     )
     stale = serializers.BooleanField(source="row.condition.is_stale")
     holder = HolderSerializer(allow_null=True)
