@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from scheduling.backends.engine_limits import GPUS, Claim, Limit, Limits
-from scheduling.backends.protocol import Observation
-from scheduling.backends.submissions import Submission
+from scheduling.backends.protocol import NodeReport, Observation
+from scheduling.backends.submissions import Intake, Submission
 from scheduling.jobs.waiting_for import WaitKind
 from scheduling.models import Cluster, Job
 
@@ -63,18 +63,33 @@ def _without_room(
     for row in rows:
         claim = _claim_of(row, submissions.get(row.submission_id))
         if claim not in parts_of:
-            # A limit of the whole cluster's size is full when the cluster is, and a preemption makes room.
-            parts_of[claim] = [
-                (limit, part)
-                for limit, part in limits.on(claim)
-                if limit.unit != GPUS or limit.most < installed_gpus
-            ]
+            parts_of[claim] = _parts(claim, limits, installed_gpus)
         parts = parts_of[claim]
         full = [limit for limit, part in parts if (limit.used or 0) + spoken_for[limit] + part > limit.most]
         if full and row.state == Job.State.WAITING:
             yield row.pk, str(full[0])
         else:
             spoken_for.update({limit: part for limit, part in parts if limit.used is not None})
+
+
+def parts_of_limits(
+    jobs: QuerySet[Job], intake: Intake, nodes: Sequence[NodeReport]
+) -> dict[int, list[tuple[Limit, int]]]:
+    """By job, the limits on it, each with how much of it the job would take."""
+    if not intake.limits:
+        return {}
+    submissions, installed = {each.id: each for each in intake.submissions}, sum(len(n.gpus) for n in nodes)
+    rows: Any = jobs.values_list(*_FIELDS, named=True)
+    claims = {row.pk: _claim_of(row, submissions.get(row.submission_id)) for row in rows}
+    parts = {claim: _parts(claim, intake.limits, installed) for claim in set(claims.values())}
+    return {job_id: parts[claim] for job_id, claim in claims.items()}
+
+
+def _parts(claim: Claim, limits: Limits, installed_gpus: int) -> list[tuple[Limit, int]]:
+    """A limit of the whole cluster's size is full when the cluster is, and a preemption makes room."""
+    return [
+        (limit, part) for limit, part in limits.on(claim) if limit.unit != GPUS or limit.most < installed_gpus
+    ]
 
 
 def _claim_of(row: Any, submission: Submission | None) -> Claim:

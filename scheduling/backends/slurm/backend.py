@@ -207,6 +207,9 @@ class SlurmBackend:
     def put_first(self, submission_id: str) -> None:
         moving.put_first(self._commands, submission_id)
 
+    def take_out_of_line(self, submission_id: str) -> None:
+        moving.take_out_of_line(self._commands, submission_id)
+
     @property
     def _commands(self) -> Commands:
         return Commands(self.slurm_conf, self.bin_dir)
