@@ -70,3 +70,6 @@ class Sharer(Protocol):
 
     def put_first(self, submission_id: str) -> None:
         """Let the engine start this job where it likes, before any of its own."""
+
+    def take_out_of_line(self, submission_id: str) -> None:
+        """Undo `put_first`, unless the job has started."""

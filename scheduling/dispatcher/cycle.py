@@ -103,7 +103,9 @@ def _take_stock(cluster_report: ClusterReport, now: datetime) -> dict[Submission
         with isolating_errors(cluster, "take stock of"):
             record_outside_work(cluster_report, observation.outside, now)
             if observation.intake and cluster.is_governed:
-                return take_in(cluster, portals_part(cluster, observation.intake, now), now)
+                return take_in(
+                    cluster, portals_part(cluster, observation.intake, observation.nodes, now), now
+                )
     return {}
 
 

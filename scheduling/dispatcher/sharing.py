@@ -7,6 +7,7 @@ get their weights and no more. They get them by going first in the engine's line
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
@@ -15,29 +16,44 @@ from typing import cast
 from django.db.models import Q, QuerySet, Sum
 
 from budgets.accounting.funds import load_funds
+from budgets.models import Account
 from budgets.selectors.shares import Share, shares
+from gpuportal.core.clock import to_seconds
+from gpuportal.core.errors import Refused
+from scheduling.backends.engine_limits import Limit
 from scheduling.backends.engine_side import EngineSide, Sharer
-from scheduling.backends.protocol import Backend
+from scheduling.backends.protocol import Backend, NodeReport
 from scheduling.backends.submissions import Intake, Submission
+from scheduling.intake.attribution import Directory
+from scheduling.intake.engine_limits import parts_of_limits
 from scheduling.jobs.ending.endings import end_job
 from scheduling.jobs.waiting_for import WaitKind, WaitsFor
 from scheduling.models import Cluster, Job, Pause, Run
 from scheduling.selectors.snapshots import UNPLANNED_FIELDS
 
-_OWN_KINDS = (WaitKind.OTHER_ACCOUNTS, WaitKind.FIRST_IN_LINE)
+# The waits of a job submitted to the portal that do not keep it from being given a turn.
+_OWN_KINDS = ("", WaitKind.OTHER_ACCOUNTS, WaitKind.LIMIT)
+# How long Slurm takes a job with no time limit to last.
+_UNLIMITED_S = 365 * 24 * 3600
 
 
-def portals_part(cluster: Cluster, intake: Intake, now: datetime) -> Sequence[Submission]:
+def portals_part(
+    cluster: Cluster, intake: Intake, nodes: Sequence[NodeReport], now: datetime
+) -> Sequence[Submission]:
     """The submissions for the portal to take in, each with the wait that sharing gives it."""
     if not (side := intake.engine_side):
         return intake.submissions
     submissions = [*intake.submissions, *_still_the_portals(cluster, side, now)]
     is_contended = side.wants_gpus and cluster.takes_orders
-    turns = _turns(cluster, submissions, side, now) if is_contended else {}
+    turns = (
+        _turns(cluster, replace(intake, submissions=submissions), side, nodes, now) if is_contended else {}
+    )
     _keep_back_own_jobs(cluster, turns, is_contended)
 
     waits = {job.submission_id: kind for job, kind in turns.items()}
-    waits |= dict.fromkeys(side.first_in_line, WaitKind.FIRST_IN_LINE)
+    if cluster.takes_orders:
+        # The engine may start one that has lost its place until it is held again, so the planner must not.
+        waits |= {job_id: waits.get(job_id) or WaitKind.DISPATCHER for job_id in side.first_in_line}
     # One that has only just arrived gets its turn in the next cycle.
     otherwise = WaitKind.OTHER_ACCOUNTS if is_contended else None
     return [
@@ -58,11 +74,18 @@ def sharing_orders(
         yield "set the governed accounts", cluster, sharer.set_gate
     if side.moves:
         yield "sort jobs by account", cluster, partial(sharer.move, side.moves)
-    if side.wants_gpus:
-        due = cluster.jobs.filter(state=Job.State.WAITING, wait_kind=WaitKind.FIRST_IN_LINE)
-        for job_id in due.order_by("id").values_list("submission_id", flat=True):
-            if job_id not in side.first_in_line:
-                yield "put jobs first in line", job_id, partial(sharer.put_first, job_id)
+    if not (side.wants_gpus or side.first_in_line):
+        return
+    # One that is left to its reservation is meant to be released too.
+    kinds = (WaitKind.FIRST_IN_LINE, WaitKind.RESERVATION)
+    released = cluster.jobs.filter(state=Job.State.WAITING, wait_kind__in=kinds).order_by("id")
+    waits = dict(released.values_list("submission_id", "wait_kind"))
+    for job_id in side.first_in_line:
+        if job_id not in waits:
+            yield "take jobs out of line", job_id, partial(sharer.take_out_of_line, job_id)
+    for job_id, kind in waits.items():
+        if kind == WaitKind.FIRST_IN_LINE and job_id not in side.first_in_line:
+            yield "put jobs first in line", job_id, partial(sharer.put_first, job_id)
 
 
 def _still_the_portals(cluster: Cluster, side: EngineSide, now: datetime) -> Iterator[Submission]:
@@ -89,41 +112,84 @@ def _own_jobs(cluster: Cluster) -> Q:
 
 
 def _turns(
-    cluster: Cluster, submissions: Sequence[Submission], side: EngineSide, now: datetime
+    cluster: Cluster, intake: Intake, side: EngineSide, nodes: Sequence[NodeReport], now: datetime
 ) -> dict[Job, WaitKind | None]:
-    """What each job that could start must wait for. None leaves it to the planner."""
-    pool = cluster.pool
-    ready = {each.id for each in submissions if not each.waits_for}
+    """What each job that could start must wait for. None leaves it to the engine's limits and the planner."""
+    pool, in_line = cluster.pool, set(side.first_in_line)
+    ready = {each.id: each for each in intake.submissions if not each.waits_for}
     waiting = _waiting(cluster).filter(Q(cluster=cluster, in_engine=True) | _own_jobs(cluster))
     jobs = [
         job
         for job in waiting.defer(*UNPLANNED_FIELDS).order_by("-priority", "submitted_at", "id")
-        if (job.submission_id in ready if job.in_engine else job.wait_kind in ("", *_OWN_KINDS))
+        if (job.submission_id in ready if job.in_engine else job.wait_kind in _OWN_KINDS)
     ]
+    # Those in line are judged again like the rest, but lose their place to none of them.
+    jobs.sort(key=lambda job: job.submission_id not in in_line)
     runs = Run.objects.live().filter(cluster__pool=pool).values_list("job__project")
     held = Counter(dict(runs.annotate(Sum("job__gpus")).order_by()))
-    for job in jobs:  # which also enters each project that only waits
-        held[job.project_id] += job.gpus if job.submission_id in side.first_in_line else 0
+    outside = _held_outside(cluster)
     share_of, funds_of = shares(pool, now, pool.settings.standing_window_s), load_funds(pool, now)
     # If the portal holds what its projects are due, the planner can settle the rest among them.
-    due_from_engine = sum(share_of[project].weight for project in held) - held.total()
+    # It cannot preempt outside work, so that counts against its own project's weight alone.
+    projects = {*held, *(job.project_id for job in jobs)}
+    due_from_engine = sum(max(0, share_of[each].weight - outside[each]) for each in projects) - held.total()
+    held.update(outside)
     is_paused = Pause.objects.filter(pool=pool).exists()
+    parts_of = parts_of_limits(waiting, intake, nodes)
+    spoken_for: Counter[Limit] = Counter()
 
     turns: dict[Job, WaitKind | None] = dict.fromkeys(jobs, WaitKind.OTHER_ACCOUNTS)
     served = set()
     for job in jobs:
         project, job.pool = job.project_id, pool
-        if project in served or not job.funded or job.submission_id in side.first_in_line:
+        if project in served or not job.funded:
             continue
-        if not _is_within(share_of[project], held[project], job.gpus):
+        is_within, parts = _is_within(share_of[project], held[project], job.gpus), parts_of.get(job.pk, [])
+        is_shut_out = job.in_engine and _is_reserved_against(ready[job.submission_id], nodes, now)
+        if is_shut_out or _is_over(parts, Counter()):
+            # It cannot start, so it uses up no turn. The limits or the planner give the reason.
+            turns[job] = None if is_within else WaitKind.OTHER_ACCOUNTS
+        elif not is_within:
             served.add(project)  # or its smaller jobs could keep this one waiting for ever
-        elif funds_of[project].free_balance >= job.set_aside:
+        elif funds_of[project].free_balance >= job.set_aside and not _is_over(parts, spoken_for):
             held[project] += job.gpus
+            spoken_for.update({limit: part for limit, part in parts if limit.used is not None})
             is_backing_off = job.not_before and job.not_before > now
             goes_first = job.in_engine and due_from_engine > 0 and not (is_paused or is_backing_off)
             turns[job] = WaitKind.FIRST_IN_LINE if goes_first else None
             due_from_engine -= job.gpus
     return turns
+
+
+def _held_outside(cluster: Cluster) -> Counter[int]:
+    """By project, the GPUs of jobs that were running when their account came to be governed."""
+    runs = cluster.outside_runs.live().values_list("owner", "account").annotate(Sum("gpus")).order_by()
+    accounts = set(cluster.governed_accounts)
+    governed = [
+        (owner, account.lower(), gpus) for owner, account, gpus in runs if account.lower() in accounts
+    ]
+    projects = Account.objects.filter(is_project=True, engine_account__in=accounts)
+    project_of = dict(projects.values_list("engine_account", "pk"))
+    directory = Directory({owner for owner, _, _ in governed})
+    held: Counter[int] = Counter()
+    for owner, account, gpus in governed:
+        with suppress(Refused):
+            held[project_of.get(account) or directory.project(directory.person(owner), account).pk] += gpus
+    return held
+
+
+def _is_over(parts: Sequence[tuple[Limit, int]], spoken_for: Counter[Limit]) -> bool:
+    return any((limit.used or 0) + spoken_for[limit] + part > limit.most for limit, part in parts)
+
+
+def _is_reserved_against(submission: Submission, nodes: Sequence[NodeReport], now: datetime) -> bool:
+    """Whether its time limit runs into the engine's reservations on so many nodes that too few are left."""
+    start = to_seconds(now)
+    end = start + (submission.time_limit_s or _UNLIMITED_S)
+    clear = [
+        node for node in nodes if not any(since < end and start < until for since, until in node.reserved)
+    ]
+    return sum(len(node.gpus) for node in clear) < submission.gpus
 
 
 def _is_within(share: Share, held: int, gpus: int) -> bool:
@@ -142,6 +208,7 @@ def _keep_back_own_jobs(cluster: Cluster, turns: dict[Job, WaitKind | None], is_
         kept_back.filter(wait_subject=cluster.name).update(wait_kind="", wait_subject="")
     for job, kind in turns.items():
         cause = WaitsFor(kind, cluster.name) if kind else None
-        if not job.in_engine and job.waits_for != cause:
+        is_left_to_limit = not kind and job.wait_kind == WaitKind.LIMIT
+        if not (job.in_engine or is_left_to_limit) and job.waits_for != cause:
             job.waits_for = cause
             job.save(update_fields=Job.WAIT_FIELDS)

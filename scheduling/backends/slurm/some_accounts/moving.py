@@ -55,3 +55,10 @@ def put_first(commands: Commands, submission_id: str) -> None:
         commands.text("scontrol", "release", job.id)
         with suppress(CommandFailed):  # it may have started already
             commands.text("scontrol", "update", f"JobId={job.id}", f"Priority={control.FIRST_IN_LINE}")
+
+
+def take_out_of_line(commands: Commands, submission_id: str) -> None:
+    """Never a job that has just started: a hold would wipe its eligible time, which sacct goes by."""
+    for job in control.find_submission(commands, submission_id):
+        if job.state == PENDING:
+            commands.text("scontrol", "uhold", job.id)
