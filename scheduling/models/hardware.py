@@ -78,6 +78,10 @@ class Cluster(models.Model):
         return self.kind.submit_command.format_map(self.options) if self.is_governed else ""
 
     @property
+    def take_back_command(self) -> str:
+        return self.kind.take_back_command.format_map(self.options)
+
+    @property
     def is_virtual(self) -> bool:
         return bool(self.options.get("virtual_nodes"))
 

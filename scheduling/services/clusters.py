@@ -117,6 +117,12 @@ def change_cluster(
     return cluster
 
 
+def warnings_of(cluster: Cluster) -> list[str]:
+    """What the connection check finds amiss that does not keep its settings from being saved."""
+    findings = backend_of(cluster).check(governed=cluster.is_governed)
+    return [finding.text for finding in findings if finding.severity == Severity.WARNING]
+
+
 def fixed_options(cluster: Cluster) -> list[str]:
     fixed = {Fixed.ALWAYS, Fixed.AFTER_FIRST_RUN} if cluster.runs.exists() else {Fixed.ALWAYS}
     return [option.name for option in cluster.kind.options if option.fixed in fixed]

@@ -72,6 +72,7 @@ def add_cluster(request: PageRequest, backend: str) -> HttpResponse:
                 actor=request.user, backend=backend, options=options.cleaned_data, **form.cleaned_data
             )
             messages.success(request, f"Added {cluster}.")
+            _show_warnings(request, cluster)
             return redirect(cluster)
     title = f"Add a cluster: {KINDS[backend].label}"
     return _render_form(request, backend, form, options, title=title, button="Add cluster")
@@ -86,10 +87,11 @@ def cluster_settings(request: PageRequest, name: str) -> HttpResponse:
         options.fields[fixed].disabled = True
     if "check" not in request.POST and form.is_valid() and options.is_valid():
         with refusal_on(form, options):
-            clusters.change_cluster(
+            cluster = clusters.change_cluster(
                 actor=request.user, cluster=cluster, options=options.cleaned_data, **form.cleaned_data
             )
             messages.success(request, f"Saved the settings of {cluster}.")
+            _show_warnings(request, cluster)
             return redirect(cluster)
     return _render_form(
         request, cluster.backend, form, options, title=f"Settings of {cluster}", button="Save", back=cluster
@@ -107,6 +109,11 @@ def _render_form(request: PageRequest, backend: str, form: Form, options: Form, 
             governed=request.POST.get("governed") == "True",
         )
     return render(request, "scheduling/cluster_form.html", context)
+
+
+def _show_warnings(request: PageRequest, cluster: Cluster) -> None:
+    for warning in clusters.warnings_of(cluster):
+        messages.warning(request, warning)
 
 
 def _days(request: PageRequest) -> int:
