@@ -94,3 +94,4 @@ class BackendKind:
     # with {option} for the cluster's options.
     submit_command: str = ""
     hand_back_command: str = ""
+    take_back_command: str = ""

@@ -210,3 +210,13 @@ def test_a_double_click_starts_one_and_a_lost_one_can_be_started_again(lab, asse
 def test_it_is_only_for_slurm(lab):
     with pytest.raises(Refused, match="for Slurm partitions"):
         assessing.ask_for_readiness(actor=lab.director, cluster=Cluster.objects.get())
+
+
+def test_only_a_watched_partition_is_told_where_governing_could_begin(lab, assess, browse):
+    fund_chat(lab)
+    assess(submission("1", unix_account="eve", account="guests"), submission("2", account="chat"))
+    client, address = browse(lab.director), reverse("cluster-readiness", args=["h100"])
+    assert "could begin there" in client.get(address).text
+
+    Cluster.objects.update(governed_since=clock.now())
+    assert "could begin there" not in client.get(address).text

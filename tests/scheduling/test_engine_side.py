@@ -1,5 +1,6 @@
 """The jobs that Slurm schedules by itself: their queue, and how they share the GPUs with the portal's."""
 
+
 import pytest
 from django.urls import reverse
 
@@ -7,12 +8,14 @@ from gpuportal.core import clock
 from gpuportal.core.errors import Refused
 from gpuportal.core.services import people
 from scheduling.backends.engine_side import EngineSide, WaitingReport
+from scheduling.backends.protocol import Finding, Severity
 from scheduling.backends.submissions import Intake
 from scheduling.models import Cluster, Job, OutsideJob
 from scheduling.services import clusters
 from scheduling.services.repairs import maintenance
-from tests.fake_cluster import submission
+from tests.fake_cluster import node, outside_work, submission
 from tests.lab import HOUR, state
+from tests.scheduling.test_engine_limits import ChatsLimit
 
 SLURM = {"partition": "gpu", "slurm_conf": "/none"}
 
@@ -30,8 +33,13 @@ def engine(lab, cluster):
     cluster.put_in_line = []
     cluster.put_first = cluster.put_in_line.append
 
-    def report(*submissions, queue=(), **side):
-        cluster.intake = Intake(submissions, engine_side=EngineSide(repr(queue), queue, **side))
+    cluster.taken_out = []
+    cluster.take_out_of_line = cluster.taken_out.append
+
+    def report(*submissions, queue=(), limits=None, **side):
+        cluster.intake = Intake(
+            submissions, limits=limits, engine_side=EngineSide(repr(queue), queue, **side)
+        )
         lab.dispatch()
         lab.dispatch()
 
@@ -98,11 +106,70 @@ def test_while_slurms_jobs_wait_a_project_goes_first_for_its_weight_and_no_more(
     assert (cluster.put_in_line, cluster.launches) == (["1", "2"], {})
 
     engine(*jobs, wants_gpus=True, first_in_line=["1", "2"])
-    assert cluster.put_in_line == ["1", "2"]
+    assert (cluster.put_in_line, cluster.taken_out) == (["1", "2"], [])
 
     # Slurm may start these two at any moment, so the planner must not.
     engine(*jobs, first_in_line=["1", "2"])
     assert [launch.run.submission_id for launch in cluster.launches.values()] == ["3"]
+    assert set(cluster.taken_out) == {"1", "2"}
+
+    engine(*jobs)
+    assert len(cluster.launches) == 3
+
+
+@pytest.mark.parametrize("change", ["paused", "over its weight", "over a limit"])
+def test_a_job_that_is_no_longer_due_its_place_is_held_again(lab, cluster, engine, change):
+    lab.fund_halves()
+    Cluster.objects.update(options={"accounts": "chat"})
+    job = submission("1", gpus=4, booked_to="chat")
+    engine(job, wants_gpus=True)
+    assert waits() == ["first_in_line"]
+
+    if change == "paused":
+        maintenance.pause_pool(actor=lab.on_call, pool=lab.pool, reason="Repairs.")
+    cluster.outside = [outside_work("9", account="chat", gpus=8)] if change == "over its weight" else []
+    limits = ChatsLimit(2) if change == "over a limit" else None
+    engine(job, wants_gpus=True, first_in_line=["1"], limits=limits)
+
+    assert (set(cluster.taken_out), cluster.launches) == ({"1"}, {})
+    assert waits() != ["first_in_line"]
+
+
+def test_outside_work_counts_against_its_own_projects_weight_and_no_others(lab, cluster, engine):
+    lab.fund(lab.language, 2)
+    lab.fund(lab.chat, 2)
+    lab.fund(lab.vision, 4)
+    people.change_person(actor=lab.director, person=lab.bob, unix_account="dan")
+    Cluster.objects.update(options={"accounts": "chat, vision"})
+    cluster.outside = [outside_work("9", account="chat", gpus=8)]
+
+    engine(submission("1", gpus=4), submission("2", gpus=4, unix_account="dan"), wants_gpus=True)
+
+    assert waits() == ["other_accounts", "first_in_line"]
+
+
+def test_a_job_over_a_limit_waits_for_that_and_leaves_the_turn_to_the_next(lab, cluster, engine):
+    lab.fund_halves()
+    jobs = [
+        submission(job_id, gpus=gpus, booked_to="chat") for job_id, gpus in [("1", 8), ("2", 4), ("3", 4)]
+    ]
+
+    engine(*jobs, wants_gpus=True, limits=ChatsLimit(4))
+
+    assert waits() == ["limit", "first_in_line", "other_accounts"]
+    assert Job.objects.get(submission_id="1").wait_subject.startswith("AssocGrpGRES")
+    assert (cluster.put_in_line, cluster.launches) == (["2"], {})
+
+
+def test_a_job_that_would_run_into_a_reservation_leaves_the_turn_to_a_shorter_one(lab, cluster, engine):
+    lab.fund_halves()
+    start = clock.to_seconds(clock.now()) + 2 * HOUR
+    cluster.nodes = {name: node(name, reserved=[(start, start + HOUR)]) for name in cluster.nodes}
+    long, short = submission("1", gpus=8, time_limit_s=5 * HOUR), submission("2", gpus=8, time_limit_s=HOUR)
+
+    engine(long, short, wants_gpus=True)
+
+    assert (waits(), cluster.put_in_line, cluster.launches) == (["", "first_in_line"], ["2"], {})
 
 
 def test_a_job_larger_than_the_weight_still_gets_its_turn(lab, engine):
@@ -158,3 +225,23 @@ def test_the_accounts_are_typed_in_any_way_and_changed_on_the_page_and_by_the_ap
     for typed in (",", "a:b", "lab/chat"):
         with pytest.raises(Refused, match="Slurm's names"):
             clusters.change_cluster(actor=lab.director, cluster=cluster, options={"accounts": typed})
+
+
+def test_saving_shows_the_checks_warnings(lab, cluster, browse):
+    lab.add_cluster("gpu", "slurm", **SLURM)
+    cluster.check = lambda governed: [Finding(Severity.OK, "Fine."), Finding(Severity.WARNING, "List chat.")]
+
+    settings = SLURM | {"governed": True, "accounts": "language"}
+    page = browse(lab.director).post(reverse("cluster-settings", args=["gpu"]), settings, follow=True)
+
+    assert list(map(str, page.context["messages"])) == ["Saved the settings of gpu.", "List chat."]
+
+
+def test_the_page_of_a_partition_that_is_handed_back_says_how_to_take_it_back(lab, browse):
+    cluster = lab.add_cluster("gpu", "slurm", **SLURM, accounts="chat")
+    Cluster.objects.update(handed_back=True)
+
+    page = browse(lab.director).get(cluster.get_absolute_url()).text
+
+    assert "<code>gpuportal-slurm take-back gpu</code>" in page
+    assert "governs only" not in page

@@ -127,6 +127,24 @@ def test_with_a_deep_queue_on_both_sides_each_gets_its_part(lab, slurm):
     lab.until_state(second, "running")
 
 
+def test_a_job_that_was_first_in_line_is_held_again_once_all_accounts_are_governed(lab, slurm):
+    govern(lab, slurm, "chat")
+    theirs = [slurm.sbatch(STAY, "--gpus=16", user=BOB) for _ in range(2)]
+    slurm.wait_for_state(theirs[0], "RUNNING")
+    job = lab.adopted(slurm.sbatch(STAY, "--gpus=8", "--time=10"))
+    lab.until(lambda: not is_held(slurm, job.submission_id))
+
+    govern(lab, slurm, "")
+
+    lab.until(lambda: is_held(slurm, job.submission_id) and not Job.objects.get(pk=job.pk).wait_kind)
+
+
+def test_the_check_warns_of_a_partition_that_is_handed_back(lab, slurm):
+    slurm.run(DEPLOY / "gpuportal-slurm", "hand-back", "governed")
+
+    assert "gpuportal-slurm take-back governed" in " ".join(clusters.warnings_of(Cluster.objects.get()))
+
+
 def test_a_watched_partition_shows_its_queue_and_its_readiness_and_is_left_alone(lab, slurm):
     slurm.run(DEPLOY / "gpuportal-slurm", "hand-back", "governed")
     lab.dispatch()

@@ -114,8 +114,15 @@ def _hook(commands: Commands, config: Config, partition: str, jobs_dir: str) -> 
     elif _governs(_probe(commands), partition) != is_default:
         yield Finding(PROBLEM, "Set DEFAULT_PARTITION in job_submit.lua to Slurm's default partition.")
     else:
-        yield Finding(OK, f"The hook holds the jobs of {partition} for the portal.")
+        yield _holding(commands, partition)
         yield from _wrapper(answer, jobs_dir)
+
+
+def _holding(commands: Commands, partition: str) -> Finding:
+    if Reservations.read(commands).is_handed_back(partition):
+        advice = f"To govern it, run: gpuportal-slurm take-back {partition}"
+        return Finding(WARNING, f"{partition} is handed back to Slurm, so the hook holds no jobs. {advice}")
+    return Finding(OK, f"The hook holds the jobs of {partition} for the portal.")
 
 
 def _wrapper(answer: str, jobs_dir: str) -> Iterator[Finding]:

@@ -68,4 +68,5 @@ KIND = BackendKind(
     has_sacct=True,
     submit_command="sbatch --partition={partition}",
     hand_back_command="gpuportal-slurm hand-back {partition}",
+    take_back_command="gpuportal-slurm take-back {partition}",
 )
