@@ -8,6 +8,15 @@ ROUNDING_S = 1.5
 CHARGE_TOLERANCE_S = 2.5
 
 
+def make_folder(folder):
+    """Jobs may run as any Unix user."""
+    folder.mkdir()
+    folder.chmod(0o777)
+    (folder / "journal").touch()
+    (folder / "journal").chmod(0o666)
+    return folder
+
+
 def read_journal(folder):
     lines = (folder / "journal").read_text().splitlines(keepends=True)
     return [json.loads(line) for line in lines if line.endswith("\n")]
@@ -26,7 +35,10 @@ def wrongs_seen(journal, *, slice_s):
 
 
 def wrongs_in_record(journal, job, runs, *, work_s):
-    """For a job that the portal says has ended."""
+    """For a job that the portal says has ended.
+
+    A run's `unheard_s` is how long its engine, being down, may have kept its GPUs for it after its end.
+    """
     name, ranks_by_run = job["name"], defaultdict(list)
     for (job_name, run, _), times in _by_process(journal).items():
         if job_name == name:
@@ -47,7 +59,8 @@ def wrongs_in_record(journal, job, runs, *, work_s):
         else:
             held_s = max(t["end"] for t in ranks) - min(t["start"] for t in ranks) if ranks else 0
             worked_s += held_s
-            if abs((charged_s := run["charged_gpu_seconds"] / job["gpus"]) - held_s) > CHARGE_TOLERANCE_S:
+            charged_s = run["charged_gpu_seconds"] / job["gpus"]
+            if not -CHARGE_TOLERANCE_S <= charged_s - held_s <= CHARGE_TOLERANCE_S + run.get("unheard_s", 0):
                 yield f"{subject} held its GPUs for {held_s:.1f} s, and was charged for {charged_s} s"
     if worked_s < work_s:
         yield f"{name} ended after {worked_s:.1f} of its {work_s} s of work"

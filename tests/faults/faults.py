@@ -99,7 +99,7 @@ def restart_database(stage):
 def fill_disk(stage):
     """Under the jobs' logs. Embedded, the database and the broker are on it too."""
     stage.wait_for_a_start()
-    filler = stage.disk / "filler"
+    filler = stage.logs_disk / "filler"
     with filler.open("wb", buffering=0) as file:
         with pytest.raises(OSError, match=os.strerror(errno.ENOSPC)):
             _write_for_ever(file)

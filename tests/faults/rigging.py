@@ -56,17 +56,22 @@ class Tripwire:
         self._lines_passed = 0
 
     def lay(self):
-        from scheduling.backends.local import backend
+        from scheduling.backends.local import backend as local
+        from scheduling.backends.slurm import SlurmBackend, control
         from scheduling.dispatcher import cycle, lease
         from scheduling.dispatcher.settling import runs as settling
 
-        local = backend.LocalBackend
         _wrap(cycle, "record", before=self._planned, after=self._stored)
-        _wrap(local, "start", before=self._at("start_committed"), after=self._at("start_made"))
-        _wrap(backend, "hand_over", before=self._at("start_half_made"))
-        _wrap(local, "stop", before=self._at("notice_committed"), after=self._at("notice_given"))
+        # Each backend, and the function that lets a run go once it has been prepared.
+        for backend, last_step in (
+            (local.LocalBackend, (local, "hand_over")),
+            (SlurmBackend, (control, "release")),
+        ):
+            _wrap(backend, "start", before=self._at("start_committed"), after=self._at("start_made"))
+            _wrap(*last_step, before=self._at("start_half_made"))
+            _wrap(backend, "stop", before=self._at("notice_committed"), after=self._at("notice_given"))
+            _wrap(backend, "clean_up", before=self._at("end_committed"))
         _wrap(settling, "end_run", after=self._at("end_stored"))
-        _wrap(local, "clean_up", before=self._at("end_committed"))
         _wrap(lease.Lease, "release", before=lambda *_: sys.settrace(None))
 
     def _planned(self, pool, decisions, now):

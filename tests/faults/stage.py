@@ -1,4 +1,4 @@
-"""A real portal on a small disk of its own, where two projects compete for four GPUs without a pause."""
+"""A real portal on a small disk of its own, where two projects compete for two nodes without a pause."""
 
 import json
 import os
@@ -29,20 +29,23 @@ POOL_SETTINGS = {"gap_hours": 0, "standing_window_s": 60, "handover_s": 1}
 
 
 @contextmanager
-def staged(chance, *, embedded):
+def staged(chance, engine_class, *, embedded):
     if os.geteuid() != 0:
         pytest.fail("This needs root, to mount a disk that it can fill.", pytrace=False)
     with ExitStack() as cleanup:
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="gpuportal-faults-")))
         folder.chmod(0o755)
-        yield Stage(folder, cleanup, chance, embedded=embedded)
+        yield Stage(folder, cleanup, chance, engine_class(cleanup), embedded=embedded)
 
 
 class Stage:
-    def __init__(self, folder, cleanup, chance, *, embedded):
-        self.folder, self.is_embedded = folder, embedded
+    def __init__(self, folder, cleanup, chance, engine, *, embedded):
+        self.folder, self.engine, self.is_embedded = folder, engine, embedded
         self.clock = SteppedClock(folder)
         self.disk = cleanup.enter_context(_small_disk(folder / "disk"))
+        self.logs_disk = (
+            cleanup.enter_context(_small_disk(engine.logs_folder)) if engine.logs_folder else self.disk
+        )
         environment = {
             "DJANGO_SETTINGS_MODULE": "tests.faults.settings",
             "FAULTS_FOLDER": str(folder),
@@ -57,14 +60,15 @@ class Stage:
                 cleanup.callback(server.crash)
             environment |= {"DATABASE_URL": self.postgresql.url, "REDIS_URL": self.redis.url}
         self.portal = cleanup.enter_context(PortalProcess(environment=environment, data_dir=self.disk))
-        self.lab = LiveLab(self.portal, "local", {"virtual_nodes": 2, "virtual_gpus": 2}, **POOL_SETTINGS)
-        # So that the clock can be set back, and the grants are still in the past.
-        self.clock.step(DAY)
+        self.lab = LiveLab(self.portal, engine.backend, engine.options, **POOL_SETTINGS)
+        if engine.shares_the_clock:
+            # So that the clock can be set back, and the grants are still in the past.
+            self.clock.step(DAY)
 
         self.queue_page = OpenQueue(self.portal)
-        (folder / "journal").touch()
-        self._researchers = Researchers(self.lab, folder, chance)
-        self._checked, self._reported = set(), set()
+        self._evidence = evidence.make_folder(folder / "evidence")
+        self._researchers = Researchers(self.lab, engine, self._evidence, chance)
+        self._checked, self._reported, self._ended_runs = set(), set(), []
 
     # What a fault can use
 
@@ -115,13 +119,13 @@ class Stage:
 
     def finish(self):
         """Once people stop submitting, every job that was ever accepted runs to its end."""
-        wait_for(lambda: not self._researchers.open_jobs(), PATIENCE_S)
-        self._check_jobs()
+        wait_for(lambda: not self._researchers.owners_of_open_jobs(), PATIENCE_S)
+        self._check_jobs(are_all=True)
         assert self._checked >= self._researchers.accepted
         assert self._checked == {event["job"] for event in self._journal()}
         self.portal.manage("verify")
 
-    def _check_jobs(self):
+    def _check_jobs(self, *, are_all=False):
         newest = self.lab.get("jobs/?state=finished&state=failed&state=cancelled&state=preempted&state=held")
         journal = self._journal()
         wrongs = list(evidence.wrongs_seen(journal, slice_s=SLICE_S))
@@ -129,13 +133,16 @@ class Stage:
             if job["name"] not in self._checked:
                 self._checked.add(job["name"])
                 work_s = self._researchers.work_s[job["name"]]
-                wrongs += evidence.wrongs_in_record(journal, job, self.lab.runs(job["id"]), work_s=work_s)
+                runs = self.engine.as_witnessed(job, self.lab.runs(job["id"]))
+                wrongs += evidence.wrongs_in_record(journal, job, runs, work_s=work_s)
+                self._ended_runs += runs
+        wrongs += self.engine.wrongs_in_own_record(self._ended_runs, are_all=are_all)
         # Each fails the fault that it followed, and not all later ones too.
         new, self._reported = set(wrongs) - self._reported, self._reported | set(wrongs)
         assert not new, "\n".join(sorted(new))
 
     def _journal(self):
-        return evidence.read_journal(self.folder)
+        return evidence.read_journal(self._evidence)
 
 
 def _now():
@@ -144,7 +151,7 @@ def _now():
 
 @contextmanager
 def _small_disk(folder):
-    folder.mkdir()
+    folder.mkdir(exist_ok=True)
     subprocess.run(["mount", "--types", "tmpfs", "--options", f"size={DISK}", "tmpfs", folder], check=True)
     try:
         yield folder

@@ -4,15 +4,26 @@ import random
 
 import pytest
 
+from tests.faults import faults
+from tests.faults.engines.local import LocalEngine
 from tests.faults.stage import staged
 
 pytestmark = pytest.mark.faults
 EMBEDDED = True
+ENGINE = LocalEngine
+
+
+def choose_faults(chance, *, count, short, embedded):
+    chosen = faults.at_random(chance, count) if count else faults.each_kind()
+    if short:
+        return chosen[1::2] if embedded else chosen[::2]
+    return chosen
 
 
 @pytest.fixture(scope="module")
 def stage(request):
-    with staged(random.Random(request.config.getoption("seed")), embedded=request.module.EMBEDDED) as stage:
+    chance = random.Random(request.config.getoption("seed"))
+    with staged(chance, request.module.ENGINE, embedded=request.module.EMBEDDED) as stage:
         yield stage
 
 

@@ -1,6 +1,8 @@
 """The job that competes. It writes down what happens to it, where the portal has no say and by its own clock.
 
 Arguments: the folder of evidence, the job's name, and the seconds of work that it needs over all its runs.
+WITNESS_NODE names its node, where GPUs are only numbered within one. Where the engine starts a run some steps
+before this process, WITNESS_RUN_IS lists the variables that the run's processes, and only they, agree on.
 """
 
 import fcntl
@@ -9,6 +11,7 @@ import os
 import signal
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 SAVING_S = 0.3
@@ -21,10 +24,22 @@ def now():
     return time.clock_gettime(time.CLOCK_BOOTTIME)
 
 
-def born_at():
+def born_at(process):
     """By the kernel's record, which a slow start of Python does not move."""
-    ticks = Path("/proc/self/stat").read_text().rpartition(")")[2].split()[19]
+    ticks = (process / "stat").read_text().rpartition(")")[2].split()[19]
     return int(ticks) / os.sysconf("SC_CLK_TCK")
+
+
+def births_in_this_run():
+    yield born_at(Path("/proc/self"))
+    names = os.environb.get(b"WITNESS_RUN_IS", b"").split()
+    for process in Path("/proc").glob("[0-9]*") if names else ():
+        with suppress(OSError):  # it has ended, or is another user's
+            variables = dict(
+                each.partition(b"=")[::2] for each in (process / "environ").read_bytes().split(b"\0")
+            )
+            if all(variables.get(name) == os.environb.get(name) for name in names):
+                yield born_at(process)
 
 
 def testify(what, **details):
@@ -44,10 +59,11 @@ def take(name):
 
 def main():
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
-    started_at = born_at()
+    started_at = min(births_in_this_run())
     testify("start", at=started_at)
-    for name in [*os.environ["CUDA_VISIBLE_DEVICES"].split(","), f"{job}-{rank}"]:
-        take(name)
+    for gpu in os.environ["CUDA_VISIBLE_DEVICES"].split(","):
+        take(f"{os.environ.get('WITNESS_NODE', 'gpu')}-{gpu}")
+    take(f"{job}-{rank}")
 
     checkpoint = folder / f"{job}-{rank}.saved"
     done_s = float(checkpoint.read_text()) if checkpoint.exists() else 0

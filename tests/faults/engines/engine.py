@@ -1,0 +1,35 @@
+"""What a stage asks of whatever runs its jobs. The defaults suit one that keeps no records of its own."""
+
+import shlex
+import sys
+
+
+class Engine:
+    """Two nodes. A subclass takes the stage's ExitStack, and leaves its shutdown there."""
+
+    # For the portal's cluster.
+    backend: str
+    options: dict
+    gpus: int
+    # Whether the portal's stepped clock is the only one that counts.
+    shares_the_clock = False
+    # A folder for the jobs' logs that needs a small disk, unless they are among the portal's data.
+    logs_folder = None
+    # The start of the shell command that runs witness.py on a node.
+    python = f"exec {shlex.quote(sys.executable)}"
+
+    def submit(self, lab, chance, username, **job):
+        """`job` has the API's fields. CallFailed means that it may or may not have arrived."""
+        lab.submit(username, **job)
+
+    def owners_on_their_way(self, lab):
+        """One for each job that the engine has accepted, and that the portal has yet to take in."""
+        return []
+
+    def as_witnessed(self, job, runs):
+        """The API's runs, with the `number` that the job saw, and any `unheard_s`: see evidence.py."""
+        return runs
+
+    def wrongs_in_own_record(self, runs, *, are_all):
+        """Where its own accounting differs from these runs, which have ended."""
+        return []

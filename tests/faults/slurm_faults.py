@@ -1,0 +1,75 @@
+"""What is done to Slurm's daemons, and which of the portal's own faults go with them."""
+
+from functools import partial
+
+from tests.faults import faults
+from tests.faults.researchers import SLICE_S
+from tests.faults.rigging import POINTS
+
+DAEMONS = ("slurmctld", "slurmdbd")
+# Longer than the sandbox's MessageTimeout, so that commands give up, and are heard all the same.
+FREEZE_S = 7
+
+
+def restart_daemon(stage, *, name):
+    _keep_down(stage, name, "stop")
+
+
+def kill_daemon(stage, *, name):
+    _keep_down(stage, name, "kill")
+
+
+def freeze_daemon(stage, *, name):
+    stage.wait_for_a_start()
+    with stage.engine.outage(name):
+        stage.engine.slurm.control("freeze", name)
+        try:
+            stage.let_pass(FREEZE_S)
+        finally:
+            stage.engine.slurm.control("thaw", name)
+
+
+def each_kind():
+    of_daemons = [
+        partial(fault, name=name)
+        for fault in (restart_daemon, kill_daemon, freeze_daemon)
+        for name in DAEMONS
+    ]
+    return [*of_daemons, *filter(_suits_slurm, faults.each_kind())]
+
+
+def short_set(chance):
+    chosen = [
+        partial(restart_daemon, name="slurmctld"),
+        partial(kill_daemon, name="slurmctld"),
+        partial(chance.choice([restart_daemon, kill_daemon]), name="slurmdbd"),
+        partial(faults.kill_dispatcher, at=chance.choice(POINTS)),
+    ]
+    return chance.sample(chosen, len(chosen))
+
+
+def at_random(chance, count):
+    def one():
+        if chance.random() < 0.4:
+            fault = chance.choice([restart_daemon, kill_daemon, freeze_daemon])
+            return partial(fault, name=chance.choice(DAEMONS))
+        (fault,) = faults.at_random(chance, 1)
+        return fault if _suits_slurm(fault) else one()
+
+    return [one() for _ in range(count)]
+
+
+def _suits_slurm(fault):
+    """Slurm's clock cannot be stepped along with the portal's."""
+    return fault.func is not faults.step_clock
+
+
+def _keep_down(stage, name, action):
+    """With a run under way, and for long enough that its slice ends meanwhile."""
+    stage.wait_for_a_start()
+    with stage.engine.outage(name):
+        stage.engine.slurm.control(action, name)
+        try:
+            stage.let_pass(SLICE_S)
+        finally:
+            stage.engine.slurm.control("start", name)
