@@ -12,10 +12,15 @@ FREEZE_S = 7
 
 
 def restart_daemon(stage, *, name):
+    stage.wait_for_a_start()
     _keep_down(stage, name, "stop")
 
 
 def kill_daemon(stage, *, name):
+    stage.wait_for_a_start()
+    if name == "slurmctld":
+        # It saves up to 5 s late. Killed sooner, it forgets jobs and their ends, and sacct is no witness.
+        stage.wait_for(stage.engine.freeze_controller_if_saved)
     _keep_down(stage, name, "kill")
 
 
@@ -65,8 +70,7 @@ def _suits_slurm(fault):
 
 
 def _keep_down(stage, name, action):
-    """With a run under way, and for long enough that its slice ends meanwhile."""
-    stage.wait_for_a_start()
+    """For long enough that a slice ends meanwhile."""
     with stage.engine.outage(name):
         stage.engine.slurm.control(action, name)
         try:

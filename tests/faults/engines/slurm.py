@@ -15,6 +15,8 @@ GPUS_PER_NODE = 8
 # A node that could not tell the controller of a job's end waits so long before it tries again.
 NODE_RETRY_S = 15
 ACCOUNTING_LAG_S = 60
+# For the controller to write its state, and for what follows a line of its log without one of its own.
+SAVING_S = 1
 
 
 class SlurmEngine(Engine):
@@ -51,6 +53,15 @@ class SlurmEngine(Engine):
         if daemon == "slurmctld":
             self._controller_outages.append((began, time.time()))
 
+    def freeze_controller_if_saved(self):
+        """Return whether it is now frozen, with all that it has done on its disk."""
+        if self._controller_has_saved():
+            self.slurm.control("freeze")
+            if self._controller_has_saved():
+                return True
+            self.slurm.control("thaw")
+        return False
+
     def as_witnessed(self, job, runs):
         if job["submission_id"]:
             # It counts Slurm's restarts, and knows nothing of a start that failed.
@@ -74,6 +85,12 @@ class SlurmEngine(Engine):
         for run in runs:
             if not run["engine_run"] and run["phase"] != "failed_to_start":
                 yield f"The portal does not know which of Slurm's jobs this was: {run}"
+
+    def _controller_has_saved(self):
+        log, state = (self.slurm.folder / name for name in ("log/slurmctld.log", "state/job_state"))
+        with suppress(FileNotFoundError):  # it is being replaced
+            return state.stat().st_mtime > log.stat().st_mtime + SAVING_S
+        return False
 
     def _unheard_s(self, run, gpus):
         """Slurm keeps a job's GPUs for it until the controller hears of its end, and accounts for them."""
