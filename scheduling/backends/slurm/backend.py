@@ -88,6 +88,7 @@ class SlurmBackend:
         reports = dict(observation.runs)
         exited = [run for run in runs if run.key in reports and reports[run.key].state == RunState.EXITED]
         own = {run: 0 for run in exited if not run.submission_id}
+        own |= {run: 0 for run in runs if run.key in look.lost_keys}
         marks = {run: look.mark_of(run) for run in exited if run.submission_id}
         wrapped = {run: mark.restarts for run, mark in marks.items() if mark and mark.is_wrapped}
 
@@ -131,7 +132,7 @@ class SlurmBackend:
             files = self._files(run)
             self._cancel(run, [PENDING])
             with suppress(CommandFailed):  # the portal may not act as its owner, so it wrote none
-                files.remove_variables()
+                files.close()
 
     def read_log(
         self, run: RunRef, *, rank: int = 0, start: int | None = None, limit: int = 65536

@@ -57,10 +57,14 @@ class RunFiles:
         script = f"[ -O . ]; umask 077; printf %s {quote(url)} >saved-url"
         self.inside(script, name="Writing the address for saves", timeout_s=RESULTS_S)
 
-    def remove_variables(self) -> None:
-        """A rank that starts removes its own. This is for those that never did."""
-        script = f"rm -f {quote(self.folder)}/rank-*.sh {quote(self.folder)}/new-*"
-        self.commands.shell_as(self.owner, script, name="Removing the variables", timeout_s=RESULTS_S)
+    def close(self) -> None:
+        """Remove the variables of ranks that never started, and end any rank that Slurm has lost track of."""
+        script = f"""
+            cd {quote(self.folder)} || exit 0
+            rm -f rank-*.sh new-*
+            [ -s order ] || echo 0 0 1<>order
+        """
+        self.commands.shell_as(self.owner, script, name="Closing the run's folder", timeout_s=RESULTS_S)
 
     def order_stop(self, order: str, *, needs_done_file: bool) -> None:
         """In place, since a node that has the file cached over NFS would not see a new one at once."""

@@ -45,6 +45,8 @@ class Look:
         self._limits = queue.limits
         self._marked, self._by_id, self._by_run_name = queue.marked, queue.by_id, queue.by_run_name
         self._past_marks: dict[str, Mark] = {}
+        # The keys of the portal's own runs that the controller has lost. Their ranks may know better.
+        self.lost_keys: set[str] = set()
         # For some_accounts/sides.py.
         self.queue, self.submitted, self.config = queue, self._submitted, self._config
         self.reservation_names = self._reservations.names
@@ -134,8 +136,15 @@ class Look:
             # A requeue counts as a new submission.
             requeued = replace(job, state="REQUEUED", started_at=run.decided_at, ended_at=job.submitted_at)
             return replace(report_of(requeued), started_at=None, engine_run="", gpus={}, exit_code=None)
+        if not run.submission_id and not self._may_have_purged():
+            self.lost_keys.add(run.key)
+            return RunReport(RunState.LOST, error="Slurm's controller lost track of it, as after a crash.")
         error = "Slurm no longer knows how it ended."
         return RunReport(RunState.EXITED, ended_at=self._since, noticed=None, error=error)
+
+    def _may_have_purged(self) -> bool:
+        """Whether a job can have both ended and left the queue since the last look."""
+        return self._now - self._since + MARGIN > timedelta(seconds=self._config.remembers_jobs_s)
 
     def _history(self, missing: Sequence[RunRef]) -> list[Record]:
         gap = self._now - self._since
@@ -145,7 +154,7 @@ class Look:
             return read_history(self._commands, self._since - MARGIN)
         except BackendError as error:
             # The queue alone will do, unless it may have forgotten something meanwhile.
-            if gap.total_seconds() > self._config.remembers_jobs_s - MARGIN.total_seconds():
+            if self._may_have_purged():
                 raise
             logger.warning("Cannot read Slurm's history: %s", error)
             return []

@@ -56,7 +56,7 @@ def report_of(record: Record) -> RunReport:
 
 
 def with_results(report: RunReport, results: Mapping[str, RankResult | None], slurm_said: str) -> RunReport:
-    """For one of the portal's own runs that has exited. Its ranks know more than Slurm does."""
+    """For one of the portal's own runs that has ended. Its ranks know more than Slurm does."""
     if not any(results.values()):
         return replace(report, error=report.error or (slurm_said if report.exit_code else ""))
     gang = report_of_gang({node: result or RankResult() for node, result in results.items()})
