@@ -47,7 +47,7 @@ PLANNED_FIELDS = (
 _COPIED = {*_ASKED} & {field.name for field in fields(planner.Job)} - {"slice_s", "labels", "excluded_nodes"}
 PLANNED_RUN_FIELDS = (
     *("placement", "started_at", "slice_ends_at", "funded", "quick", "kill_at", "displaced"),
-    *("parked_since", "cpus_per_gpu", "memory_mb_per_gpu", "protection_s", "saved", "saved_at"),
+    *("parked_since", "cpus_per_gpu", "memory_mb_per_gpu", "protection_s", "saved", "saved_at", "launched"),
 )
 MB_PER_GB = 1024
 # How long a job keeps off a node that failed it. Not for ever: that node may become the only one in service.
@@ -275,6 +275,9 @@ def planned_node(node: Node, maintenance: Iterable[tuple[int, int]] = ()) -> pla
 
 def _run(run: Run, job: planner.Job, now: int) -> planner.Run:
     started_at, slice_ends_at = to_seconds(run.started_at), to_seconds(run.slice_ends_at)
+    if not run.launched and now > started_at:
+        # Its slice will count from when it really begins, which a slow engine puts off.
+        started_at, slice_ends_at = now, slice_ends_at + now - started_at
     due_until = (
         started_at + run.protection_s if run.protection_s and run.funded and not run.parked_since else 0
     )

@@ -176,6 +176,23 @@ def test_a_start_that_is_made_late_gets_its_whole_slice_and_pays_from_then(lab):
     assert (clock.seconds_between(started_at, last_run(job).slice_ends_at), charged(allocation)) == (3600, 10)
 
 
+def test_a_run_that_has_yet_to_begin_has_all_of_its_slice_ahead(lab):
+    lab.configure(min_slice_s=60, start_deadline_s=600, patience_s=0)
+    lab.fund_halves()
+    slow = lab.submit(lab.alice, gpus=16, slice="1m", resumable=True)
+    dispatch_and_die_before_acting(lab)
+    lab.cluster.reports[last_run(slow).key] = RunReport(RunState.STARTING)
+    lab.submit(lab.bob, gpus=8)
+    lab.wait("3m", every="30s")
+    assert not last_run(slow).stop
+
+    lab.cluster.reports[last_run(slow).key] = RunReport(RunState.RUNNING, started_at=clock.now())
+    lab.wait("50s", every="10s")
+    assert not last_run(slow).stop
+    lab.wait("20s", every="10s")
+    assert last_run(slow).stop == "preemption"
+
+
 def test_a_start_that_was_stored_before_a_long_outage_is_refunded_and_made_afresh(lab):
     allocation = lab.fund(lab.vision, 8)
     job = lab.submit(lab.bob)
