@@ -9,7 +9,7 @@ from dataclasses import replace
 import pytest
 
 from budgets.models import LedgerEntry
-from scheduling.backends.protocol import BackendError
+from scheduling.backends.protocol import BackendError, RunState
 from scheduling.models import Cluster
 from tests.lab import last_run, state
 from tests.slurm.cluster import BOB, PATH
@@ -83,6 +83,16 @@ def test_a_submit_that_timed_out_but_took_effect_is_found_again(backend, slurm):
     name = f"--name=gpuportal-{launch.run.key}"
     assert slurm.run("squeue", "--noheader", "--states=all", name, "--format=%T") == "COMPLETED"
     assert backend.log() == "once\n"
+
+
+def test_a_run_whose_srun_cannot_reach_the_controller_has_failed_to_start(backend, slurm):
+    script = 'echo "srun: error: Unable to contact slurm controller" >&2; exit 1'
+
+    with_stand_in(backend, slurm, "srun", script).start(backend.launch("true"))
+
+    report = backend.wait_for_end()
+    assert report.state == RunState.FAILED_TO_START
+    assert "Unable to contact slurm controller" in report.error
 
 
 def test_a_gang_that_slurm_does_not_start_is_stopped_refunded_and_retried_elsewhere(lab, slurm):

@@ -33,7 +33,13 @@ _BATCH_SCRIPT = f"""\
 #!/bin/sh
 {NO_WRAPPER}
 trap : TERM
-srun --ntasks-per-node=1 --kill-on-bad-exit=1 --wait=0 --whole --cpu-bind=none sh task.sh || exit
+srun --ntasks-per-node=1 --kill-on-bad-exit=1 --wait=0 --whole --cpu-bind=none sh task.sh || {{
+    exit_code=$?
+    # With no log, no rank began, as when the controller went down just now. That is not the job's failure.
+    ls log-* >/dev/null 2>&1 ||
+        echo "error=Slurm could not start it. $(grep error slurm.out | tail -n 1)" >result-0
+    exit $exit_code
+}}
 said() {{ grep -Eqsx "$1" result-*; }}
 if said done=yes || ! said noticed=yes; then
     exit 0
