@@ -12,8 +12,8 @@ from tests.waiting import wait_for
 
 UNIX_AND_SLURM_ACCOUNTS = {"alice": (ALICE, "chat"), "bob": (BOB, "vision")}
 GPUS_PER_NODE = 8
-# A node that could not tell the controller of a job's end waits so long before it tries again.
-NODE_RETRY_S = 15
+# A node that could not tell the controller of a job's end tries again after 15 s, and srun's try takes up to 10.
+NODE_RETRY_S = 25
 ACCOUNTING_LAG_S = 60
 # For the controller to write its state, and for what follows a line of its log without one of its own.
 SAVING_S = 1
@@ -73,12 +73,13 @@ class SlurmEngine(Engine):
 
     def wrongs_in_own_record(self, runs, *, are_all):
         charged = {run["engine_run"]: run["charged_gpu_seconds"] for run in runs if run["engine_run"]}
+        refunded = {run["engine_run"] for run in runs if run["phase"] == "failed_to_start"}
         with suppress(AssertionError):  # those that are still missing are named below
             wait_for(
                 lambda: charged.keys() <= self.slurm.gpu_seconds_by_run().keys() or time.sleep(1),
                 ACCOUNTING_LAG_S,
             )
-        recorded = self.slurm.gpu_seconds_by_run()
+        recorded = self.slurm.gpu_seconds_by_run() | dict.fromkeys(refunded & charged.keys(), 0)
         for name in charged.keys() | (recorded.keys() if are_all else set()):
             if (ours := charged.get(name)) != (theirs := recorded.get(name)):
                 yield f"For {name}, the portal has {ours} GPU-seconds, and sacct {theirs}"
@@ -104,11 +105,13 @@ class SlurmEngine(Engine):
         user, account = UNIX_AND_SLURM_ACCOUNTS[username]
         nodes = math.ceil(gpus / GPUS_PER_NODE)
         task = f"export GPUPORTAL_NODE_RANK=$SLURM_NODEID; {command}"
+        # A script's own srun fails if the controller has just gone. No outage begins while a gang starts.
+        script = f"srun sh -c {shlex.quote(task)}" if nodes > 1 else task
         sbatch = self.slurm.start(
             *("sbatch", "--parsable", "--partition=governed", f"--account={account}", f"--job-name={name}"),
             *(f"--nodes={nodes}", f"--gpus-per-node={gpus // nodes}", "--ntasks-per-node=1"),
             f"--comment=slice={terms['slice']} grace={terms['grace']}",
-            f"--wrap=srun sh -c {shlex.quote(task)}",
+            f"--wrap={script}",
             user=user,
         )
         said, _ = sbatch.communicate()
