@@ -188,3 +188,16 @@ def test_which_dependencies_slurm_has_yet_to_catch_up_with(replay, dependency, e
     ids = {name: replay.job(name).id.partition("_")[0] for name in ("running", "failed", "array")}
 
     assert Dependencies(read_queue(replay)).is_about_to_be_judged(dependency.format(**ids)) == expected
+
+
+def test_the_end_of_a_requeued_run_waits_a_while_for_the_history(replay, time_machine):
+    job = replay.job("requeued")
+    [past] = [record for record in read_history(replay, datetime.now(UTC)) if record.name == "requeued"]
+    run = RunRef("run-1", "job-1", "games", 1, past.started_at, past.run_name, submission_id=job.id)
+    replay.recorded["history"] = []
+
+    time_machine.move_to(job.submitted_at + timedelta(seconds=20), tick=False)
+    assert replay.observe(run).runs["run-1"].state == RunState.RUNNING
+    time_machine.shift(20)
+    report = replay.observe(run).runs["run-1"]
+    assert (report.intervention, report.ended_at) == (Intervention.REQUEUED, job.submitted_at)

@@ -24,6 +24,8 @@ logger = logging.getLogger(__name__)
 
 # For clocks that differ, and for records that reach the history late.
 MARGIN = timedelta(seconds=60)
+# How long a run's end waits for the history, as while slurmdbd restarts. Less than MARGIN.
+HISTORY_LAG = timedelta(seconds=30)
 # In a shorter gap between two looks, no job can both start and be requeued unseen.
 SHORT_GAP = timedelta(seconds=10)
 
@@ -133,7 +135,9 @@ class Look:
     def _forgotten(self, run: RunRef) -> RunReport:
         """How a run ended that the history does not have, or not yet."""
         if job := self._by_id.get(run.submission_id):
-            # A requeue counts as a new submission.
+            # A requeue counts as a new submission, a little after the run's end. Only the history has that.
+            if self._config.has_history and self._now - job.submitted_at < HISTORY_LAG:
+                return RunReport(RunState.RUNNING)
             requeued = replace(job, state="REQUEUED", started_at=run.decided_at, ended_at=job.submitted_at)
             return replace(report_of(requeued), started_at=None, engine_run="", gpus={}, exit_code=None)
         if not run.submission_id and not self._may_have_purged():
