@@ -95,6 +95,19 @@ def test_a_run_whose_srun_cannot_reach_the_controller_has_failed_to_start(backen
     assert "Unable to contact slurm controller" in report.error
 
 
+def test_a_job_whose_end_the_controller_has_yet_to_hear_of_is_not_requeued_at_once(batch, slurm):
+    result = '"${GPUPORTAL_DONE_FILE%/*}/result-0"'
+    fields = "exit_code=0 ended_at=1 noticed=no done=no saved=no"
+    job_id = batch.submit(f"printf '%s\\n' {fields} >{result}; echo ready; sleep 300")
+    batch.wait_until_ready(job_id)
+
+    batch.stop(job_id, grace_s=-5)
+    assert slurm.field(job_id, "State") == "RUNNING"
+
+    batch.stop(job_id, grace_s=-60)
+    assert slurm.field(job_id, "State") != "RUNNING"
+
+
 def test_a_gang_that_slurm_does_not_start_is_stopped_refunded_and_retried_elsewhere(lab, slurm):
     lab.configure(start_deadline_s=5, start_attempts=1)
     # It keeps other people off n1, which the portal cannot see.

@@ -28,7 +28,7 @@ from scheduling.backends.protocol import (
     RunState,
     Severity,
 )
-from scheduling.backends.rank import stop_order
+from scheduling.backends.rank import KILLED, stop_order
 from scheduling.backends.submissions import Submission
 
 from . import control, tidying
@@ -52,6 +52,8 @@ logger = logging.getLogger(__name__)
 DEFAULT_JOBS_DIR = "~/.gpuportal/jobs"
 # A rank kills its own job on time. Slurm is asked to only if that has not happened.
 OVERDUE = timedelta(seconds=3)
+# A node that could not tell the controller of a job's end tries again within this time.
+NODE_RETRY = timedelta(seconds=30)
 MOST_OWNERS_AT_ONCE = 32
 
 
@@ -117,7 +119,7 @@ class SlurmBackend:
     def stop(self, notice: Notice) -> None:
         if notice.run.submission_id:
             for job in control.find(self._commands, notice.run):
-                if job.is_for(notice.run):
+                if job.is_for(notice.run) and not self._has_finished_unheard(job, notice):
                     control.stop_submission(self._commands, job, notice)
         else:
             self._stop_own(notice)
@@ -222,6 +224,18 @@ class SlurmBackend:
                 self._files(launch.run, restarts).leave_saved_url(url)
         except (BackendError, LaunchRefused) as error:
             logger.info("The job %s cannot report its saves: %s", launch.run.submission_id, error)
+
+    def _has_finished_unheard(self, job: control.Handle, notice: Notice) -> bool:
+        """Whether its script ended while the controller was down, so that a requeue would run it again.
+
+        A job can write its own result, so that is believed only for a while.
+        """
+        is_overdue = notice.kill_at <= datetime.now(UTC) < notice.kill_at + NODE_RETRY
+        if not (is_overdue and job.mark.is_wrapped and job.state == "RUNNING"):
+            return False
+        by_node, _ = self._results_of({notice.run: job.restarts})[notice.run.key]
+        result = next(iter(by_node.values()), None)
+        return bool(result and result.exit_code != KILLED and (result.done or not result.noticed))
 
     def _stop_own(self, notice: Notice) -> None:
         try:
