@@ -12,7 +12,7 @@ from tests.waiting import wait_for
 
 UNIX_AND_SLURM_ACCOUNTS = {"alice": (ALICE, "chat"), "bob": (BOB, "vision")}
 GPUS_PER_NODE = 8
-# A node that could not tell the controller of a job's end tries again after 15 s, and srun's try takes up to 10.
+# A node that could not report a job's end tries again after 15 s, and a try takes up to 10.
 NODE_RETRY_S = 25
 ACCOUNTING_LAG_S = 60
 # For the controller to write its state, and for what follows a line of its log without one of its own.
