@@ -27,12 +27,12 @@ from scheduling.backends.submissions import Intake, Submission
 from scheduling.intake.attribution import Directory
 from scheduling.intake.engine_limits import parts_of_limits
 from scheduling.jobs.ending.endings import end_job
-from scheduling.jobs.waiting_for import WaitKind, WaitsFor
+from scheduling.jobs.waiting_for import LIMIT_KINDS, WaitKind, WaitsFor
 from scheduling.models import Cluster, Job, Pause, Run
 from scheduling.selectors.snapshots import UNPLANNED_FIELDS
 
 # The waits of a job submitted to the portal that do not keep it from being given a turn.
-_OWN_KINDS = ("", WaitKind.OTHER_ACCOUNTS, WaitKind.LIMIT)
+_OWN_KINDS = ("", WaitKind.OTHER_ACCOUNTS, *LIMIT_KINDS)
 # How long Slurm takes a job with no time limit to last.
 _UNLIMITED_S = 365 * 24 * 3600
 
@@ -208,7 +208,7 @@ def _keep_back_own_jobs(cluster: Cluster, turns: dict[Job, WaitKind | None], is_
         kept_back.filter(wait_subject=cluster.name).update(wait_kind="", wait_subject="")
     for job, kind in turns.items():
         cause = WaitsFor(kind, cluster.name) if kind else None
-        is_left_to_limit = not kind and job.wait_kind == WaitKind.LIMIT
+        is_left_to_limit = not kind and job.wait_kind in LIMIT_KINDS
         if not (job.in_engine or is_left_to_limit) and job.waits_for != cause:
             job.waits_for = cause
             job.save(update_fields=Job.WAIT_FIELDS)

@@ -1,6 +1,5 @@
 """The jobs that Slurm schedules by itself: their queue, and how they share the GPUs with the portal's."""
 
-
 import pytest
 from django.urls import reverse
 
