@@ -155,7 +155,7 @@ def test_a_job_over_a_limit_waits_for_that_and_leaves_the_turn_to_the_next(lab, 
 
     engine(*jobs, wants_gpus=True, limits=ChatsLimit(4))
 
-    assert waits() == ["limit", "first_in_line", "other_accounts"]
+    assert waits() == ["over_limit", "first_in_line", "other_accounts"]
     assert Job.objects.get(submission_id="1").wait_subject.startswith("AssocGrpGRES")
     assert (cluster.put_in_line, cluster.launches) == (["2"], {})
 
