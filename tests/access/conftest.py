@@ -9,6 +9,7 @@ from .scene import Scene
 
 @pytest.fixture
 def scene(lab, slurmdbd, monkeypatch):  # noqa: F811
-    monkeypatch.setattr("scheduling.backends.slurm.accounts.associations.require_conf", lambda _: None)
+    for module in ("scheduling.backends.slurm.accounts.associations", "gpuportal.slurm_import.proposal"):
+        monkeypatch.setattr(f"{module}.require_conf", lambda _: None)
     slurmdbd.account("imported", users="newcomer")
     return Scene(lab)
