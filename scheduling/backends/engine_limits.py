@@ -1,6 +1,7 @@
 """Limits that an engine keeps by itself, such as those of Slurm's associations, QOS and licences."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -36,6 +37,22 @@ class Limit:
         unit = self.unit.removesuffix("s") if self.most == 1 else self.unit
         per = "for each job" if self.used is None else "at a time"
         return f"{self.reason}: {self.scope} is limited to {self.most:,} {unit} {per}"
+
+
+class Room:
+    """What the limits have left, as jobs are counted in one after another."""
+
+    def __init__(self) -> None:
+        self._spoken_for: Counter[Limit] = Counter()
+
+    def lacking_for(self, parts: Iterable[tuple[Limit, int]]) -> list[Limit]:
+        """The limits that cannot take a job's parts."""
+        return [
+            limit for limit, part in parts if (limit.used or 0) + self._spoken_for[limit] + part > limit.most
+        ]
+
+    def take(self, parts: Iterable[tuple[Limit, int]]) -> None:
+        self._spoken_for.update({limit: part for limit, part in parts if limit.used is not None})
 
 
 class Limits(Protocol):

@@ -20,7 +20,7 @@ from budgets.models import Account
 from budgets.selectors.shares import Share, shares
 from gpuportal.core.clock import to_seconds
 from gpuportal.core.errors import Refused
-from scheduling.backends.engine_limits import Limit
+from scheduling.backends.engine_limits import Room
 from scheduling.backends.engine_side import EngineSide, Sharer
 from scheduling.backends.protocol import Backend, NodeReport
 from scheduling.backends.submissions import Intake, Submission
@@ -136,7 +136,7 @@ def _turns(
     held.update(outside)
     is_paused = Pause.objects.filter(pool=pool).exists()
     parts_of = parts_of_limits(waiting, intake, nodes)
-    spoken_for: Counter[Limit] = Counter()
+    room = Room()
 
     turns: dict[Job, WaitKind | None] = dict.fromkeys(jobs, WaitKind.OTHER_ACCOUNTS)
     served = set()
@@ -146,14 +146,14 @@ def _turns(
             continue
         is_within, parts = _is_within(share_of[project], held[project], job.gpus), parts_of.get(job.pk, [])
         is_shut_out = job.in_engine and _is_reserved_against(ready[job.submission_id], nodes, now)
-        if is_shut_out or _is_over(parts, Counter()):
+        if is_shut_out or Room().lacking_for(parts):
             # It cannot start, so it uses up no turn. The limits or the planner give the reason.
             turns[job] = None if is_within else WaitKind.OTHER_ACCOUNTS
         elif not is_within:
             served.add(project)  # or its smaller jobs could keep this one waiting for ever
-        elif funds_of[project].free_balance >= job.set_aside and not _is_over(parts, spoken_for):
+        elif funds_of[project].free_balance >= job.set_aside and not room.lacking_for(parts):
             held[project] += job.gpus
-            spoken_for.update({limit: part for limit, part in parts if limit.used is not None})
+            room.take(parts)
             is_backing_off = job.not_before and job.not_before > now
             goes_first = job.in_engine and due_from_engine > 0 and not (is_paused or is_backing_off)
             turns[job] = WaitKind.FIRST_IN_LINE if goes_first else None
@@ -176,10 +176,6 @@ def _held_outside(cluster: Cluster) -> Counter[int]:
         with suppress(Refused):
             held[project_of.get(account) or directory.project(directory.person(owner), account).pk] += gpus
     return held
-
-
-def _is_over(parts: Sequence[tuple[Limit, int]], spoken_for: Counter[Limit]) -> bool:
-    return any((limit.used or 0) + spoken_for[limit] + part > limit.most for limit, part in parts)
 
 
 def _is_reserved_against(submission: Submission, nodes: Sequence[NodeReport], now: datetime) -> bool:

@@ -9,7 +9,7 @@ from django.db.models import Q, QuerySet
 
 from gpuportal.core.models import Notification
 from gpuportal.core.services.notifications import tell
-from scheduling.backends.engine_limits import GPUS, Claim, Limit, Limits
+from scheduling.backends.engine_limits import GPUS, Claim, Limit, Limits, Room
 from scheduling.backends.protocol import NodeReport, Observation
 from scheduling.backends.submissions import Intake, Submission
 from scheduling.jobs.waiting_for import LIMIT_KINDS, WaitKind, WaitsFor
@@ -86,14 +86,14 @@ def _without_room(
     rows: Sequence[Any], submissions: Mapping[str, Submission], limits: Limits, installed_gpus: int
 ) -> Iterator[tuple[int, WaitsFor]]:
     """The planner may start all the jobs that it is shown, so they must fit a limit together."""
-    spoken_for: Counter[Limit] = Counter()
+    room = Room()
     parts_of: dict[Claim, list[tuple[Limit, int]]] = {}
     for row in rows:
         claim = _claim_of(row, submissions.get(row.submission_id))
         if claim not in parts_of:
             parts_of[claim] = _parts(claim, limits, installed_gpus)
         parts = parts_of[claim]
-        full = [limit for limit, part in parts if (limit.used or 0) + spoken_for[limit] + part > limit.most]
+        full = room.lacking_for(parts)
         if full and row.state == Job.State.WAITING:
             too_low = next((limit for limit, part in parts if part > limit.most), None)
             yield (
@@ -101,7 +101,7 @@ def _without_room(
                 WaitsFor(WaitKind.OVER_LIMIT if too_low else WaitKind.LIMIT, str(too_low or full[0])),
             )
         else:
-            spoken_for.update({limit: part for limit, part in parts if limit.used is not None})
+            room.take(parts)
 
 
 def parts_of_limits(
