@@ -9,17 +9,9 @@ from itertools import count
 
 from django.utils.text import slugify
 
-from .models import Account
-
 ROOT = "root"
 # slurmdbd tells accounts apart by their first 42 characters.
 LONGEST_DERIVED = 36
-
-
-def project_of(engine_account: str) -> Account | None:
-    """The project whose `engine_account` this is, in any letter case."""
-    projects = Account.objects.filter(is_project=True).exclude(engine_account="")
-    return projects.filter(engine_account=engine_account.lower()).first()
 
 
 def free_name(path: str, taken: Container[str]) -> str:

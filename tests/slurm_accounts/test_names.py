@@ -7,11 +7,15 @@ import pytest
 from django.apps import apps
 from django.db import connection
 
-from budgets.engine_accounts import free_name, project_of
+from budgets.engine_accounts import free_name
 from budgets.models import Account
 from budgets.services import accounts
 from budgets.services.engine_accounts import set_engine_account
 from gpuportal.core.errors import Refused
+
+
+def project_of(engine_account):
+    return Account.objects.filter(is_project=True, engine_account=engine_account.lower()).first()
 
 
 @pytest.mark.parametrize(

@@ -100,7 +100,7 @@ class Value:
     def items(self) -> list["Value"]:
         if self.is_null:
             return []
-        if not isinstance(self.node, yaml.SequenceNode):
+        if not self.is_list:
             raise self.error(f"{self.key} takes a list.")
         return [Value(self.file, f"an item of {self.key}", each, _line(each)) for each in self.node.value]
 
@@ -110,7 +110,7 @@ class Value:
         merged: dict[str, Value] = {}
         for value in self._pairs():
             if value.key == "<<":
-                for source in value.items() if isinstance(value.node, yaml.SequenceNode) else [value]:
+                for source in value.items() if value.is_list else [value]:
                     merged = source.fields(*known) | merged
             elif found.setdefault(key := self._known_key(value, known), value) is not value:
                 raise value.error(f"{key} is also on line {found[key].line}.")
@@ -118,7 +118,7 @@ class Value:
 
     def entries(self, name_key: str, *known: str) -> Iterator[tuple[str, dict[str, "Value"], "Value"]]:
         """Named things with their fields: by name, or as a list of names or of mappings with `name_key`."""
-        for entry in self.items() if isinstance(self.node, yaml.SequenceNode) else self._pairs():
+        for entry in self.items() if self.is_list else self._pairs():
             if isinstance(self.node, yaml.MappingNode):
                 name, fields = entry.key, entry.fields(*known)
             elif isinstance(entry.node, yaml.ScalarNode):

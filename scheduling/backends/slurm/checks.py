@@ -100,7 +100,7 @@ def _hook(commands: Commands, config: Config, partition: str, jobs_dir: str) -> 
     if not config.mentions("JobSubmitPlugins", "lua"):
         yield Finding(PROBLEM, "Set JobSubmitPlugins=lua, and install deploy/slurm/job_submit.lua.")
         return
-    answer = _probe(commands, f"--partition={partition}")
+    answer = probe(commands, f"--partition={partition}")
     # sinfo marks the default with a star.
     is_default = "*" in commands.text("sinfo", "--noheader", f"--partition={partition}", "--format=%P")
     if not _governs(answer, partition):
@@ -111,7 +111,7 @@ def _hook(commands: Commands, config: Config, partition: str, jobs_dir: str) -> 
         yield Finding(
             PROBLEM, f"Add {os.geteuid()}, the uid of {_portal_user()}, to PORTAL_UIDS in job_submit.lua."
         )
-    elif _governs(_probe(commands), partition) != is_default:
+    elif _governs(probe(commands), partition) != is_default:
         yield Finding(PROBLEM, "Set DEFAULT_PARTITION in job_submit.lua to Slurm's default partition.")
     else:
         yield _holding(commands, partition)
@@ -145,7 +145,7 @@ def _idle_hook(commands: Commands, config: Config, partition: str) -> Iterator[F
         partition
     ):
         return
-    if _governs(_probe(commands, f"--partition={partition}"), partition):
+    if _governs(probe(commands, f"--partition={partition}"), partition):
         advice = f"Govern it, or run: gpuportal-slurm hand-back {partition}"
         yield Finding(
             WARNING, f"The hook holds the GPU jobs of {partition}, and nothing releases them. {advice}"
@@ -153,10 +153,10 @@ def _idle_hook(commands: Commands, config: Config, partition: str) -> Iterator[F
 
 
 def hook_governs(commands: Commands, partition: str) -> bool:
-    return _governs(_probe(commands, f"--partition={partition}"), partition)
+    return _governs(probe(commands, f"--partition={partition}"), partition)
 
 
-def _probe(commands: Commands, *options: str) -> str:
+def probe(commands: Commands, *options: str) -> str:
     """The hook answers this comment, and turns the job down."""
     try:
         return commands.text("sbatch", "--test-only", *options, "--comment=gpuportal-check", "--wrap=true")

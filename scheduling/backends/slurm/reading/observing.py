@@ -37,20 +37,20 @@ class Look:
         self._commands, self._partition, self._runs = commands, partition, runs
         self._now = datetime.now(UTC)
         self._since = since or self._now
-        self._config = Config.read(commands)
-        listed = list_nodes(commands, self._config, partition)
-        self._nodes = read_nodes(commands, self._config, partition, listed)
+        self.config = Config.read(commands)
+        listed = list_nodes(commands, self.config, partition)
+        self._nodes = read_nodes(commands, self.config, partition, listed)
         self._node_names = {node.name for node in self._nodes}
-        queue = current_queue(commands, partition, self._config, self._nodes, use_of(listed), runs)
+        self.queue = queue = current_queue(
+            commands, partition, self.config, self._nodes, use_of(listed), runs
+        )
         self._reservations = Reservations.read(commands)
-        self._submitted = queue.submitted(runs, self._reservations.confining)
+        self.submitted = queue.submitted(runs, self._reservations.confining)
         self._limits = queue.limits
         self._marked, self._by_id, self._by_run_name = queue.marked, queue.by_id, queue.by_run_name
         self._past_marks: dict[str, Mark] = {}
         # The keys of the portal's own runs that the controller has lost. Their ranks may know better.
         self.lost_keys: set[str] = set()
-        # For some_accounts/sides.py.
-        self.queue, self.submitted, self.config = queue, self._submitted, self._config
         self.reservation_names = self._reservations.names
 
     def mark_of(self, run: RunRef) -> Mark | None:
@@ -136,7 +136,7 @@ class Look:
         """How a run ended that the history does not have, or not yet."""
         if job := self._by_id.get(run.submission_id):
             # A requeue counts as a new submission, a little after the run's end. Only the history has that.
-            if self._config.has_history and self._now - job.submitted_at < HISTORY_LAG:
+            if self.config.has_history and self._now - job.submitted_at < HISTORY_LAG:
                 return RunReport(RunState.RUNNING)
             requeued = replace(job, state="REQUEUED", started_at=run.decided_at, ended_at=job.submitted_at)
             return replace(report_of(requeued), started_at=None, engine_run="", gpus={}, exit_code=None)
@@ -148,11 +148,11 @@ class Look:
 
     def _may_have_purged(self) -> bool:
         """Whether a job can have both ended and left the queue since the last look."""
-        return self._now - self._since + MARGIN > timedelta(seconds=self._config.remembers_jobs_s)
+        return self._now - self._since + MARGIN > timedelta(seconds=self.config.remembers_jobs_s)
 
     def _history(self, missing: Sequence[RunRef]) -> list[Record]:
         gap = self._now - self._since
-        if not self._config.has_history or not (missing or gap > SHORT_GAP):
+        if not self.config.has_history or not (missing or gap > SHORT_GAP):
             return []
         try:
             return read_history(self._commands, self._since - MARGIN)
@@ -169,7 +169,7 @@ class Look:
             return None
         # The history has less to say of a job than the queue has, if it is still there.
         asked = record if record.details else self._by_id.get(record.id, record)
-        reader = self._submitted.reader
+        reader = self.submitted.reader
         submission = reader.submission(asked) if wants_gpus(asked) or not asked.details else None
         if submission:
             submission = replace(submission, submitted_at=record.submitted_at)
@@ -199,9 +199,9 @@ class Look:
 
     def _intake(self, *, released: Collection[str]) -> Intake:
         return Intake(
-            list(self._submitted.submissions),
-            [job_id for job_id in self._submitted.unheld if job_id not in released],
+            list(self.submitted.submissions),
+            [job_id for job_id in self.submitted.unheld if job_id not in released],
             handed_back=self._reservations.is_handed_back(self._partition),
-            for_reservations=self._submitted.for_reservations,
+            for_reservations=self.submitted.for_reservations,
             limits=self._limits,
         )

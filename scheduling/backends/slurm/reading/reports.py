@@ -39,7 +39,7 @@ def report_of(record: Record) -> RunReport:
         log_path=log_path_of(record) if record.started_at else "",
     )
     if record.state in (PENDING, "CONFIGURING"):
-        reason = record.details["state_description"] or record.details["state_reason"]
+        reason = record.details["state_description"] or record.reason
         error = f"Slurm gives the reason “{reason}”."
         rule = record.reason if record.state == PENDING and record.reason not in _PASSING_REASONS else ""
         return replace(report, state=RunState.STARTING, error=error, is_kept_waiting=True, held_back_by=rule)

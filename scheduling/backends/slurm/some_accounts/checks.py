@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from scheduling.backends.protocol import BackendError, Finding, Severity
-from scheduling.backends.slurm.checks import _probe
+from scheduling.backends.slurm.checks import probe
 from scheduling.backends.slurm.commands import Commands
 from scheduling.backends.slurm.config import Config
 
@@ -20,7 +20,7 @@ def _findings(commands: Commands, partition: str, accounts: Sequence[str]) -> It
         advice = "Set AccountingStorageEnforce=associations, or govern all accounts."
         yield Finding(Severity.PROBLEM, f"Anyone could pass the hook by making up an account. {advice}")
         return
-    if " by account;" not in _probe(commands, f"--partition={partition}"):
+    if " by account;" not in probe(commands, f"--partition={partition}"):
         advice = "Install this version's deploy/slurm/job_submit.lua."
         yield Finding(Severity.PROBLEM, f"The hook cannot let the other accounts' jobs pass. {advice}")
 

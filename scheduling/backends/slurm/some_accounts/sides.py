@@ -129,7 +129,7 @@ def _report(record: Record, submission: Submission, is_governed: bool, shows_nam
         gpus=submission.gpus,
         tasks=len(fields.numbers(tasks, most=_MOST_TASKS)) if (tasks := _unsplit_tasks(record)) else 1,
         submitted_at=record.submitted_at,
-        reason=record.details["state_reason"][:100],
+        reason=record.reason[:100],
         is_for_portal=is_governed,
     )
 
@@ -146,7 +146,7 @@ def _move(record: Record, is_governed: bool, *, by_account: bool) -> Move | None
     goes = not is_governed and prefix == "gpuportal"
     if not (comes or goes) or Pause.of(record):
         return None
-    is_administrators = record.details["state_reason"] == "JobHeldAdmin"
+    is_administrators = record.reason == "JobHeldAdmin"
     if comes:
         mark = record.mark.with_hold(record.is_held and not is_administrators)
         return Move(_address(record), mark, to_portal=True, is_kept_held=record.is_held)
