@@ -33,6 +33,7 @@ ON_REQUEST = (
     "torch",
     "install",
     "faults",
+    "vm",
 )
 
 
