@@ -167,6 +167,9 @@ class RunReport:
     # False if none was sent, or the job ignored it. None if the backend cannot tell.
     felt_signal: bool | None = None
     wrote_done_file: bool = False
+    # For a run that exited: its own files say that all of a rank's processes were sent SIGTERM, as when a
+    # node shuts down. A job can fake that. Where the engine knows of a shutdown, report the run as lost.
+    shut_down: bool = False
     # Whether the job's checkpoint folder has changed during the run. None if the backend cannot tell.
     saved: bool | None = None
     # What went wrong, for a failed start or a lost run. For a run that is still starting, what it waits for.

@@ -7,6 +7,7 @@ import pytest
 
 from scheduling.backends.local import LocalBackend
 from tests.backends.harness import Harness
+from tests.backends.rank_script import Ranks
 from tests.portal_process import kill_runs
 
 
@@ -40,3 +41,10 @@ def isolated(as_root, data_dir):
     shutil.chown(data_dir, "bin", "bin")
     backend = LocalBackend(state_dir=data_dir / "local", isolated=True, virtual_nodes=2, virtual_gpus=2)
     return Harness(backend, unix_account="daemon")
+
+
+@pytest.fixture(params=["own", "busybox"])
+def ranks(request, data_dir):
+    ranks = Ranks(data_dir.parent, request.param)
+    yield ranks
+    ranks.kill()
