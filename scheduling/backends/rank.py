@@ -37,6 +37,8 @@ class RankResult:
     felt_signal: bool | None = None
     done: bool = False
     saved: bool | None = None
+    # All of its processes were sent SIGTERM, as when a node shuts down.
+    shut_down: bool = False
     # Why it could not start.
     error: str = ""
 
@@ -53,6 +55,7 @@ class RankResult:
                 felt_signal=_ANSWERS.get(fields.get("felt_signal", "")),
                 done=fields["done"] == "yes",
                 saved=fields["saved"] == "yes",
+                shut_down=fields.get("shut_down") == "yes",
             )
         except (KeyError, ValueError):
             return None
@@ -70,12 +73,15 @@ def report_of_gang(by_node: Mapping[str, RankResult]) -> RunReport:
         (node for node, result in by_node.items() if result.exit_code),
         key=lambda node: (by_node[node].ended_at, by_node[node].exit_code > 128),
     )
+    # The others may have failed only for want of it.
+    shut_down = [node for node, result in by_node.items() if result.shut_down]
     saves = [result.saved for result in results if result.saved is not None]
     felt = {result.felt_signal for result in results}
     return RunReport(
         RunState.EXITED,
         exit_code=by_node[failures[0]].exit_code if failures else 0,
-        failed_node=failures[0] if failures else "",
+        failed_node=next(iter(shut_down + failures), ""),
+        shut_down=bool(shut_down),
         noticed=any(result.noticed for result in results),
         felt_signal=True in felt or (None if None in felt else False),
         wrote_done_file=any(result.done for result in results),

@@ -13,6 +13,9 @@ gpuportal_command=$1 gpuportal_spares_shell=$2 gpuportal_directory=${3:-$4/work}
 gpuportal_folder=$5 gpuportal_order=$6 gpuportal_result=$7 gpuportal_path=$PATH
 export GPUPORTAL_CHECKPOINT_DIR="$4/checkpoints" GPUPORTAL_NOTICE_FILE="$5/notice" GPUPORTAL_DONE_FILE="$5/done"
 PATH=$PATH:/usr/bin:/bin
+# To outlive SIGTERM, and write the result. A container's first process would not even hear it without a trap.
+gpuportal_had_sigterm=no
+trap gpuportal_had_sigterm=yes TERM
 
 fail_to_start() {
     echo "GPU Portal: $1" >&2
@@ -67,6 +70,7 @@ await_order() {
         [ "$repeated" -lt "$kill_at" ] && kill_at=$repeated
     done
     kill_job "$job"
+    kill -9 "$gpuportal_witness" # in case the script itself is gone
 }
 
 # Calls GPUPORTAL_SAVED_URL with the method $1. The address is a secret, so it is kept out of `ps` if possible.
@@ -97,6 +101,24 @@ report_saves() {
 
 yes_if() { if "$@"; then echo yes; else echo no; fi; }
 
+has_saved() { [ -n "$(find "$GPUPORTAL_CHECKPOINT_DIR" -newer "$gpuportal_folder/began" | head -n 1)" ]; }
+
+# write_result EXIT_CODE NOTICED SAVED SHUT_DOWN
+write_result() {
+    printf '%s\n' "exit_code=$1" "ended_at=$(date +%s)" "noticed=$2" "saved=$3" "shut_down=$4" \
+        "felt_signal=$(yes_if [ ! -e "$gpuportal_folder/unfelt" ])" "done=$(yes_if [ -e "$GPUPORTAL_DONE_FILE" ])" \
+        >"$gpuportal_result"
+}
+
+# A node that shuts down sends SIGTERM to every process. A job that signals its parent or every shell misses the
+# witness, and so does a Pod's deletion, which does not reach the job either.
+is_shutting_down() {
+    sleep 0.2 # they are signalled one by one, and the job may have been first
+    kill -9 "$gpuportal_witness"
+    wait "$gpuportal_witness"
+    [ "$? $gpuportal_had_sigterm" = "143 yes" ]
+}
+
 [ ! -s "$gpuportal_order" ] || fail_to_start "Stopped before it started."
 command -v setsid >/dev/null || fail_to_start "The program setsid is missing."
 (umask 077 && mkdir -p "$GPUPORTAL_CHECKPOINT_DIR" "$gpuportal_job_folder/work" "$gpuportal_folder") ||
@@ -111,14 +133,20 @@ cd "$gpuportal_directory" || fail_to_start "The working directory cannot be ente
 : >"$gpuportal_folder/began"
 sleep 0.02 # files are dated by a coarse clock, and the job's first must be newer
 
-await_order >/dev/null 2>&1 &
+sleep 1000000000 >/dev/null 2>&1 &
+gpuportal_witness=$!
+[ "$gpuportal_had_sigterm" = no ] || { kill -9 "$gpuportal_witness"; fail_to_start "Stopped before it started."; }
+{
+    # SIGKILL may follow while the job is still saving, and this is then all that is known.
+    trap 'write_result 137 "$(yes_if [ -e "$GPUPORTAL_NOTICE_FILE" ])" "$(yes_if has_saved)" yes' TERM
+    await_order
+} >/dev/null 2>&1 &
 gpuportal_watcher=$!
 gpuportal_reporter=
 if [ "$GPUPORTAL_NODE_RANK" = 0 ] && [ -n "$GPUPORTAL_SAVED_URL" ]; then
     report_saves >/dev/null 2>&1 &
     gpuportal_reporter=$!
 fi
-trap : TERM # outlive the engine's own SIGTERM, to write the result
 # In the foreground, because a shell's background jobs ignore SIGINT. What this shell says of its death
 # ("Killed") is kept out of the log.
 exec 2>/dev/null
@@ -129,24 +157,23 @@ exit_code=$?
 
 read -r job <"$gpuportal_folder/pid"
 noticed=$(yes_if [ -e "$GPUPORTAL_NOTICE_FILE" ])
-# The job's shell may have died of the notice, while its program is still saving.
+shut_down=no
+is_shutting_down && shut_down=yes && rm -f "$gpuportal_folder/unfelt"
+# The job's shell may have died of the signal, while its program is still saving. systemd allows it 90 s.
 while [ "$noticed" = yes ] && kill -0 "-$job" && kill -0 "$gpuportal_watcher"; do sleep 0.1; done
+give_up_at=$(($(date +%s) + 90))
+while [ "$shut_down" = yes ] && kill -0 "-$job" && [ "$(date +%s)" -lt "$give_up_at" ]; do sleep 0.1; done
 kill -9 "$gpuportal_watcher" "-$job"
 [ -z "$gpuportal_reporter" ] || kill_job "$gpuportal_reporter"
 
-saved=$(yes_if [ -n "$(find "$GPUPORTAL_CHECKPOINT_DIR" -newer "$gpuportal_folder/began" | head -n 1)" ])
+saved=$(yes_if has_saved)
 # Whether this was a finish then hangs on a save that it may have made elsewhere, and reported.
 if [ "$noticed $exit_code $saved" = "yes 0 no" ] && [ -e "$gpuportal_folder/unfelt" ]; then
     call_portal GET | grep -q '"saved": *true' && saved=yes
 fi
 
-cat >"$gpuportal_result" <<RESULT
-exit_code=$exit_code
-ended_at=$(date +%s)
-noticed=$noticed
-felt_signal=$(yes_if [ ! -e "$gpuportal_folder/unfelt" ])
-done=$(yes_if [ -e "$GPUPORTAL_DONE_FILE" ])
-saved=$saved
-RESULT
+write_result "$exit_code" "$noticed" "$saved" "$shut_down"
 # A failure makes the engine kill the other ranks, and after a notice they are owed their grace.
-[ "$noticed" = yes ] || exit "$exit_code"
+[ "$noticed" = no ] || exit 0
+[ "$shut_down" = yes ] || exit "$exit_code"
+[ -e "$GPUPORTAL_DONE_FILE" ] || exit 75 # EX_TEMPFAIL

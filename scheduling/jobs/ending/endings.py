@@ -20,7 +20,7 @@ from scheduling.monitoring.alerts import alert, alert_of_failed_gang
 from scheduling.planner import largest_job
 from scheduling.selectors.snapshots import Hardware
 
-from . import lost_work
+from . import lost_work, shutdowns
 from .exit_codes import exit_meaning
 from .outcomes import AFTER_NOTICE, outcome_of, thrown_away_since, was_cancelled_in_engine
 
@@ -43,6 +43,8 @@ def end_run(run: Run, report: RunReport, ended_at: datetime, settings: PoolSetti
     run.engine_error = run.engine_error or ("" if run.error else report.error)
     run.saved = bool(run.saved or run.saved_at) or report.saved
     run.outcome = outcome_of(run, report, settings)
+    if shutdowns.is_unconfirmed(run):
+        run.error = run.error or shutdowns.explanation(run)
     run.thrown_away_since = thrown_away_since(run, report)
     if run.outcome in BAD_ENDS:
         run.failed_node = run.failed_node or report.failed_node
@@ -104,7 +106,7 @@ def _refund_lost_slice(run: Run, ended_at: datetime) -> int:
     cut_at = min(run.noticed_at or ended_at, ended_at)
     if _was_stopped_with_refund(run, ended_at):
         note = "The run was stopped inside its slice."
-    elif run.outcome == Outcome.LOST:
+    elif run.outcome == Outcome.LOST and not shutdowns.is_past_refunds(run):
         cut_at, note = ended_at, "The run was lost inside its slice."
     else:
         return 0
@@ -156,6 +158,9 @@ def _decide_next(run: Run, report: RunReport, ended_at: datetime, settings: Pool
         _after_failure(run, ended_at, f"{how} {run.error}".strip())
     elif run.outcome == Outcome.LOST and not job.resumable:
         _after_failure(run, ended_at, f"Its run was lost. {run.error}".strip())
+    elif shutdowns.keeps_happening(run):
+        _requeue(run, note=shutdowns.ON_HOLD, state=Job.State.HELD)
+        _tell_owner(job, f"{job} is on hold. {shutdowns.ON_HOLD}")
     elif run.outcome == Outcome.REQUEUED or AFTER_NOTICE.get(run.stop) == Outcome.PREEMPTED:
         if Run.Stop.REPLACEMENT in run.stops:
             keep_healthy_nodes(run)

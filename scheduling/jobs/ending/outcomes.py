@@ -40,6 +40,8 @@ def outcome_of(run: Run, report: RunReport, settings: PoolSettings) -> Outcome:
         return _after_notice(run, report)
     if report.intervention:
         return THROUGH_THE_ENGINE[report.intervention]
+    if report.shut_down:
+        return Outcome.FINISHED if report.wrote_done_file else Outcome.LOST
     if report.exit_code == 0:
         return Outcome.FINISHED
     return Outcome.LOST if run.had_fault else Outcome.FAILED

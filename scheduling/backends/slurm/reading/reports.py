@@ -72,6 +72,7 @@ def with_results(report: RunReport, results: Mapping[str, RankResult | None], sl
         felt_signal=gang.felt_signal,
         wrote_done_file=gang.wrote_done_file,
         saved=gang.saved,
+        shut_down=gang.shut_down,
         error=gang.error or report.error,
         failed_node=gang.failed_node,
     )
