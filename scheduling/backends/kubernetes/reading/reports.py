@@ -39,7 +39,7 @@ class Ending:
 
     @property
     def is_failure(self) -> bool:
-        return bool(self.lost or self.result.error or self.result.exit_code)
+        return bool(self.lost or self.result.error or self.result.exit_code or self.result.shut_down)
 
 
 def ending_of(
