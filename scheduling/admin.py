@@ -27,7 +27,7 @@ class RunAdmin(ReadOnlyAdmin):
     list_display = ["__str__", "cluster", "started_at", "ended_at", "funded", "outcome", "exit_code"]
     list_filter = ["outcome", "funded", "cluster"]
     search_fields = ["key", "job__name", "job__owner__username"]
-    exclude = ["save_token", "engine_error"]
+    exclude = ["save_token", "engine_error", "awaited"]
 
 
 @admin.register(models.Holding)

@@ -7,12 +7,12 @@ from contextlib import suppress
 import psutil
 
 
-def wait_for(condition, timeout_s=30):
+def wait_for(condition, timeout_s=30, *, every_s=0.03):
     """Return the condition's first true value."""
     deadline = time.monotonic() + timeout_s
     while not (value := condition()):
         assert time.monotonic() < deadline, f"Still false after {timeout_s} s: {condition}"
-        time.sleep(0.03)
+        time.sleep(every_s)
     return value
 
 

@@ -29,6 +29,10 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [create]
+  # Only events show that an image is being pulled.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -36,5 +40,25 @@ metadata:
   name: gpuportal-govern
   namespace: gpuportal-jobs
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: gpuportal-govern}
+subjects:
+  - {kind: ServiceAccount, name: gpuportal, namespace: gpuportal}
+---
+# When a silent node was last heard from, which is when its runs stop being charged.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: gpuportal-heartbeats
+  namespace: kube-node-lease
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: gpuportal-heartbeats
+  namespace: kube-node-lease
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: gpuportal-heartbeats}
 subjects:
   - {kind: ServiceAccount, name: gpuportal, namespace: gpuportal}

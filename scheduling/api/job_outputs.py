@@ -171,9 +171,14 @@ class RunSerializer(serializers.Serializer):
     )
     thrown_away = DurationField(source="run.thrown_away_s", help_text="The work that a preemption undid.")
     why_started = serializers.CharField()
+    awaited = serializers.SerializerMethodField(help_text="While it is starting, in its engine's words.")
     why_stopped = serializers.SerializerMethodField()
     start_reason = serializers.JSONField(source="run.start_reason", allow_null=True)
     stop_reason = serializers.JSONField(source="run.stop_reason", allow_null=True)
+
+    def get_awaited(self, summary: RunSummary) -> str:
+        run = summary.run
+        return run.awaited if self.context["may_read"] and not (run.launched or run.ended_at) else ""
 
     def get_why_stopped(self, summary: RunSummary) -> str:
         return summary.why_stopped_in_full if self.context["may_read"] else summary.why_stopped

@@ -42,8 +42,8 @@ class RunRef:
     # Only for a job that was submitted to the engine itself: its id there, and the file that it logs to.
     submission_id: str = ""
     log_path: str = ""
-    # It was once reported as running, which an engine may have forgotten.
-    launched: bool = False
+    # The dispatcher has decided to stop it, though the order may not have arrived.
+    is_stopping: bool = False
     # Tells that job from others with its id: see stamps.py.
     submission_stamp: str = ""
 
@@ -177,6 +177,8 @@ class RunReport:
     # Where that happened or, after an exit code, where the first rank failed.
     failed_node: str = ""
     intervention: Intervention | None = None
+    # For a run that is still starting: it is getting there, as while its image is being pulled.
+    is_progressing: bool = False
     # For a run that is still starting: the engine finds nothing wrong with it, and only makes it wait.
     is_kept_waiting: bool = False
     # The engine's reason, if that is a rule of its own and so will not pass in a moment.

@@ -111,6 +111,8 @@ class Run(models.Model):
     # In the portal's own words, and in the engine's. Those are for people who may see the job's command.
     error = models.TextField(blank=True)
     engine_error = models.TextField(blank=True)
+    # While it is starting: what its engine says that it waits for. For the same people.
+    awaited = models.TextField(blank=True)
     # The name of the node whose rank failed first, or whose hardware did.
     failed_node = models.CharField(max_length=253, blank=True)
     # A GPU of its own had a hardware fault, so a failure is not the job's doing.
@@ -127,7 +129,7 @@ class Run(models.Model):
     objects = RunQuerySet.as_manager()
 
     # All that `ref` reads, besides its job's `submission_id` and `submission_stamp`.
-    REF_FIELDS = ("key", "unix_account", "placement", "started_at", "engine_run", "log_path", "launched")
+    REF_FIELDS = ("key", "unix_account", "placement", "started_at", "engine_run", "log_path", "kill_at")
 
     class Meta:
         constraints = [
@@ -153,7 +155,7 @@ class Run(models.Model):
             engine_run=self.engine_run,
             submission_id=self.job.submission_id,
             log_path=self.log_path,
-            launched=self.launched,
+            is_stopping=self.kill_at is not None,
             submission_stamp=self.job.submission_stamp,
         )
 

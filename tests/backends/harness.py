@@ -13,6 +13,8 @@ AWAIT_NOTICE = 'until [ -e "$GPUPORTAL_NOTICE_FILE" ]; do sleep 0.05; done'
 
 
 class Harness:
+    wait_for = staticmethod(wait_for)
+
     def __init__(self, backend, unix_account="", key_prefix="", **usual):
         self.backend = backend
         self.unix_account = unix_account
@@ -88,15 +90,15 @@ class Harness:
             )
             return len(reports) == len(left)
 
-        wait_for(is_through)
+        self.wait_for(is_through)
         return [reports[run.key] for run in left]
 
     def logged_pids(self, key="run-1"):
         return [int(word) for word in self.log(key).split() if word.isdigit()]
 
     def wait_for_log(self, text, key="run-1", rank=0):
-        wait_for(lambda: text in self.log(key, rank))
+        self.wait_for(lambda: text in self.log(key, rank))
 
     def wait_for_end(self, key="run-1"):
-        wait_for(lambda: self.report(key).state not in (RunState.STARTING, RunState.RUNNING))
+        self.wait_for(lambda: self.report(key).state not in (RunState.STARTING, RunState.RUNNING))
         return self.report(key)

@@ -3,8 +3,6 @@ import socket
 import subprocess
 import tempfile
 from contextlib import ExitStack
-from dataclasses import replace
-from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
@@ -12,28 +10,10 @@ import pytest
 from scheduling.backends.kubernetes import KubernetesBackend
 from scheduling.backends.kubernetes.api import connection
 from scheduling.backends.kubernetes.reading import mirrors
-from tests.backends.harness import Harness
 from tests.kubernetes.control_plane import ControlPlane
+from tests.kubernetes.harness import KubernetesHarness
 from tests.kubernetes.kubelet import Kubelet
 from tests.kubernetes.sandbox import Sandbox
-
-
-class KubernetesHarness(Harness):
-    def start_until_ready(self, command, key="run-1", **changes):
-        """Each node starts its rank in its own time, and Kubernetes hears of it later still."""
-        self.start(command, key, **changes)
-        for rank in range(self.ref(key).ranks):
-            self.wait_for_log("ready", key, rank)
-
-    def look(self, *keys):
-        """As the dispatcher does, and so through the mirrors."""
-        return self.backend.observe([self.ref(key) for key in keys], since=datetime.now(UTC))
-
-    def report(self, key="run-1"):
-        return self.look(key).runs.get(key)
-
-    def reconfigure(self, **options):
-        self.backend = replace(self.backend, **options)
 
 
 @pytest.fixture(scope="session")

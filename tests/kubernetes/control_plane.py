@@ -24,7 +24,7 @@ START_TIMEOUT_S = 120
 
 
 class ControlPlane:
-    def __init__(self, folder):
+    def __init__(self, folder, *, real_nodes_see_it_at=""):
         if missing := [name for name in PROGRAMS if not (TOOLS / name).exists()]:
             pytest.fail(f"{TOOLS} has no {missing[0]}. Run tests/kubernetes/install-tools.", pytrace=False)
         self.folder = folder
@@ -34,6 +34,7 @@ class ControlPlane:
         self._port = port
         self.etcd, self._peer = f"http://127.0.0.1:{etcd_port}", f"http://127.0.0.1:{peer_port}"
         self.processes = {}
+        self._other_address = real_nodes_see_it_at
 
     def start(self):
         self._make_credentials()
@@ -52,8 +53,8 @@ class ControlPlane:
         self._spawn(
             "kube-controller-manager",
             *common,
-            # Nodes send no heartbeats, so the controller that would taint them for it is off.
-            "--controllers=*,-node-lifecycle-controller",
+            # The stand-in's nodes send no heartbeats, so the controller that would taint them for it is off.
+            "--controllers=*" if self._other_address else "--controllers=*,-node-lifecycle-controller",
             f"--service-account-private-key-file={self.key}",
             f"--root-ca-file={self.certificate}",
             f"--flex-volume-plugin-dir={self.folder}/volume-plugins",
@@ -90,6 +91,8 @@ class ControlPlane:
             f"--service-account-key-file={self.key}",
             f"--service-account-signing-key-file={self.key}",
             "--disable-admission-plugins=TaintNodesByCondition",
+            f"--kubelet-client-certificate={self.certificate}",
+            f"--kubelet-client-key={self.key}",
             "--kubelet-preferred-address-types=InternalIP",
         )
         wait_for(self._is_ready, START_TIMEOUT_S)
@@ -131,9 +134,10 @@ class ControlPlane:
     def _make_credentials(self):
         token = secrets.token_hex(24)
         (self.folder / "tokens.csv").write_text(f"{token},admin,admin,system:masters\n")
-        request = (
-            "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
-        )
+        names = ",".join(f"IP:{address}" for address in ("127.0.0.1", self._other_address) if address)
+        # A kubelet lets that group read logs.
+        request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /O=system:masters/CN=test"
+        request += f" -addext subjectAltName={names}"
         subprocess.run(
             [*request.split(), "-keyout", self.key, "-out", self.certificate], check=True, capture_output=True
         )

@@ -17,9 +17,11 @@ OUTSIDE_PODS = "/api/v1/namespaces/default/pods"
 TEMPLATE = (DEPLOY / "pod-template.yaml").read_text()
 
 
-class Sandbox:
-    def __init__(self, plane, kubelet, volume):
-        self.plane, self.kubelet, self.volume = plane, kubelet, volume
+class Cluster:
+    """Whatever its nodes are. They have the host's folder `volume` at `volume_on_nodes`."""
+
+    def __init__(self, plane, volume, volume_on_nodes):
+        self.plane, self.volume = plane, volume
         self.call = plane.call
         self.options = {
             "kubeconfig": plane.kubeconfig,
@@ -27,27 +29,12 @@ class Sandbox:
             "pod_template": TEMPLATE,
             "jobs_dir": "/shared/jobs",
         }
-        self._add_volume()
+        self._add_volume(volume_on_nodes)
         plane.wait_for_namespace("default")
 
-    def reset(self):
-        """Back to two empty, healthy nodes."""
-        with self.kubelet.lock:
-            self.kubelet.reset()
-            for pod in self.call("GET", "/api/v1/pods")["items"]:
-                self.remove_pod(pod["metadata"]["name"], pod["metadata"]["namespace"])
-        for kind in ("services", "secrets", "resourcequotas"):
+    def clear_what_runs_left(self):
+        for kind in ("services", "secrets", "resourcequotas", "events"):
             self.call("DELETE", f"{IN_NAMESPACE}/{kind}")
-        present = {node["metadata"]["name"] for node in self.call("GET", "/api/v1/nodes")["items"]}
-        for name in present - set(NODES):
-            self.call("DELETE", f"/api/v1/nodes/{name}")
-        for name in NODES:
-            node = self._node(name)
-            if name in present:
-                self.call("PUT", f"/api/v1/nodes/{name}", node)
-                self.call("PUT", f"/api/v1/nodes/{name}/status", node)
-            else:
-                self.call("POST", "/api/v1/nodes", node)
         shutil.rmtree(self.volume / "jobs", ignore_errors=True)
         (self.volume / "jobs").mkdir()
         (self.volume / "jobs").chmod(0o1777)
@@ -58,11 +45,11 @@ class Sandbox:
     def names_of(self, kind):
         return [each["metadata"]["name"] for each in self.call("GET", f"{IN_NAMESPACE}/{kind}")["items"]]
 
-    def remove_pod(self, name, namespace=NAMESPACE):
+    def remove_pod(self, name, namespace=NAMESPACE, *, grace_s=0):
         path = f"/api/v1/namespaces/{namespace}/pods/{name}"
         with suppress(httpx2.HTTPStatusError):  # it may go by itself at any step
             self.call("PATCH", path, {"metadata": {"finalizers": None}})
-            self.call("DELETE", path, gracePeriodSeconds=0)
+            self.call("DELETE", path, gracePeriodSeconds=grace_s)
 
     def change_node(self, name, *, status=None, **parts):
         if parts:
@@ -86,6 +73,42 @@ class Sandbox:
         )
         wait_for(lambda: self.call("GET", f"{IN_NAMESPACE}/resourcequotas/quota")["status"].get("used"))
 
+    def _add_volume(self, path):
+        """The claim that the example template mounts."""
+        size, shared = {"storage": "1Gi"}, {"accessModes": ["ReadWriteMany"]}
+        volume = shared | {"capacity": size, "hostPath": {"path": str(path)}}
+        self.call("POST", "/api/v1/persistentvolumes", {"metadata": {"name": "shared"}, "spec": volume})
+        claims = f"{IN_NAMESPACE}/persistentvolumeclaims"
+        claim = shared | {"resources": {"requests": size}, "volumeName": "shared"}
+        self.call("POST", claims, {"metadata": {"name": "shared"}, "spec": claim})
+        wait_for(lambda: self.call("GET", f"{claims}/shared")["status"]["phase"] == "Bound", 60)
+
+
+class Sandbox(Cluster):
+    def __init__(self, plane, kubelet, volume):
+        volume.mkdir(0o755)
+        super().__init__(plane, volume, volume)
+        self.kubelet = kubelet
+        kubelet.claims["shared"] = volume
+
+    def reset(self):
+        """Back to two empty, healthy nodes."""
+        with self.kubelet.lock:
+            self.kubelet.reset()
+            for pod in self.call("GET", "/api/v1/pods")["items"]:
+                self.remove_pod(pod["metadata"]["name"], pod["metadata"]["namespace"])
+        self.clear_what_runs_left()
+        present = {node["metadata"]["name"] for node in self.call("GET", "/api/v1/nodes")["items"]}
+        for name in present - set(NODES):
+            self.call("DELETE", f"/api/v1/nodes/{name}")
+        for name in NODES:
+            node = self._node(name)
+            if name in present:
+                self.call("PUT", f"/api/v1/nodes/{name}", node)
+                self.call("PUT", f"/api/v1/nodes/{name}/status", node)
+            else:
+                self.call("POST", "/api/v1/nodes", node)
+
     def _node(self, name):
         labels = {"kubernetes.io/hostname": name, f"{GPU}.product": "NVIDIA-H100", "rack": f"rack-of-{name}"}
         return {
@@ -100,15 +123,3 @@ class Sandbox:
                 "features": {"supplementalGroupsPolicy": True},
             },
         }
-
-    def _add_volume(self):
-        """The claim that the example template mounts."""
-        self.volume.mkdir(0o755)
-        self.kubelet.claims["shared"] = self.volume
-        size, shared = {"storage": "1Gi"}, {"accessModes": ["ReadWriteMany"]}
-        volume = shared | {"capacity": size, "hostPath": {"path": str(self.volume)}}
-        self.call("POST", "/api/v1/persistentvolumes", {"metadata": {"name": "shared"}, "spec": volume})
-        claims = f"{IN_NAMESPACE}/persistentvolumeclaims"
-        claim = shared | {"resources": {"requests": size}, "volumeName": "shared"}
-        self.call("POST", claims, {"metadata": {"name": "shared"}, "spec": claim})
-        wait_for(lambda: self.call("GET", f"{claims}/shared")["status"]["phase"] == "Bound", 60)

@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from scheduling.backends.kubernetes.checks import TO_GOVERN, TO_WATCH
+from scheduling.backends.kubernetes.checks import TO_GOVERN, TO_GOVERN_WELL, TO_WATCH
 from scheduling.backends.protocol import Severity
 from tests.kubernetes.control_plane import DEPLOY
 
@@ -22,7 +22,13 @@ def test_the_shipped_roles_and_template_pass_and_nothing_is_made(kubernetes, san
     assert sandbox.pods() == sandbox.names_of("services") == []
 
 
-@pytest.mark.parametrize(("file", "needed"), [("watch.yaml", TO_WATCH), ("govern.yaml", TO_GOVERN)])
+@pytest.mark.parametrize(
+    ("file", "needed"),
+    [
+        ("watch.yaml", TO_WATCH),
+        ("govern.yaml", TO_GOVERN | {right["resource"]: [right["verb"]] for _, right, _ in TO_GOVERN_WELL}),
+    ],
+)
 def test_the_shipped_roles_grant_no_more_than_is_checked(file, needed):
     rules = [
         rule for each in yaml.safe_load_all((DEPLOY / file).read_text()) for rule in each.get("rules", [])

@@ -14,20 +14,19 @@ pytestmark = pytest.mark.kubernetes
 
 
 def gpu_seconds_by_gang(pods):
-    """From when the scheduler bound a gang's first Pod until its last container ended, oldest gang first."""
+    """From when a gang's first Pod had its go until its last container ended, oldest gang first."""
     gangs = defaultdict(list)
     for pod in pods:
         if gpus(pod):  # a Pod that measures the size of checkpoints has none
             gangs[pod["metadata"]["name"].rpartition("-")[0]].append(pod)
     spans = [
-        (min(map(bound_at, gang)), max(map(ended_at, gang)), sum(map(gpus, gang))) for gang in gangs.values()
+        (min(map(began_at, gang)), max(map(ended_at, gang)), sum(map(gpus, gang))) for gang in gangs.values()
     ]
     return [count * (end - start).total_seconds() for start, end, count in sorted(spans)]
 
 
-def bound_at(pod):
-    (scheduled,) = (each for each in pod["status"]["conditions"] if each["type"] == "PodScheduled")
-    return datetime.fromisoformat(scheduled["lastTransitionTime"])
+def began_at(pod):
+    return datetime.fromisoformat(pod["metadata"]["annotations"]["gpuportal/go"])
 
 
 def ended_at(pod):

@@ -24,10 +24,10 @@ def gang(kubernetes):
 def test_a_runs_times_are_those_that_kubernetes_recorded(kubernetes, sandbox):
     report = kubernetes.run("sleep 1")
 
-    (status,) = [pod["status"] for pod in sandbox.pods()]
-    assert report.started_at == datetime.fromisoformat(status["conditions"][0]["lastTransitionTime"])
+    (pod,) = sandbox.pods()
+    assert report.started_at == datetime.fromisoformat(pod["metadata"]["annotations"]["gpuportal/go"])
     assert report.ended_at == datetime.fromisoformat(
-        status["containerStatuses"][0]["state"]["terminated"]["finishedAt"]
+        pod["status"]["containerStatuses"][0]["state"]["terminated"]["finishedAt"]
     )
     assert report.engine_run == "gp-run-1"
 

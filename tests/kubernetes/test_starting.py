@@ -141,8 +141,8 @@ def test_the_namespace_refuses_a_template_that_reaches_into_the_node(kubernetes)
 
 def test_a_rank_that_cannot_pull_its_image_is_named_until_and_after_the_stop(kubernetes, sandbox):
     sandbox.kubelet.cannot_pull.add("gpu-2")
-    kubernetes.start(f"echo ready; {STAY}", ranks=kubernetes.ranks(nodes=2))
-    kubernetes.wait_for_log("ready")
+    kubernetes.start("touch /shared/jobs/ran", ranks=kubernetes.ranks(nodes=2))
+    wait_for(lambda: sandbox.pods()[0]["status"]["phase"] == "Running")
     wait_for(lambda: "ImagePullBackOff" in kubernetes.report().error)
     assert (kubernetes.report().state, kubernetes.report().failed_node) == (RunState.STARTING, "gpu-2")
 
@@ -151,6 +151,7 @@ def test_a_rank_that_cannot_pull_its_image_is_named_until_and_after_the_stop(kub
     report = kubernetes.wait_for_end()
     assert (report.state, report.failed_node, report.started_at) == (RunState.FAILED_TO_START, "gpu-2", None)
     assert "ImagePullBackOff" in report.error
+    assert not (sandbox.volume / "jobs" / "ran").exists()
 
 
 def test_a_rank_that_does_not_fit_waits_with_the_schedulers_reason(kubernetes, sandbox):

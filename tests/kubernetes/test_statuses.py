@@ -9,14 +9,14 @@ from scheduling.backends.kubernetes.reading.pods import Pod
 from scheduling.backends.kubernetes.reading.reports import ending_of, report_on
 from scheduling.backends.protocol import RunState
 
-MIDNIGHT = "2030-01-01T00:00:00Z"
+MIDNIGHT, EIGHT = "2030-01-01T00:00:00Z", "2030-01-01T08:00:00Z"
 START_ERROR = {"exitCode": 128, "reason": "StartError", "startedAt": "1970-01-01T00:00:00Z"}
 REBOOTED = {"exitCode": 255, "reason": "Unknown"}
 RESULT = "exit_code={}\nended_at=1\nnoticed=no\ndone={}\nsaved=yes"
 
 
-def report(end=None, *, launched=False, metadata=(), **status):
-    times = {"startedAt": "2030-01-01T08:00:00Z", "finishedAt": "2030-01-01T08:00:01Z"}
+def report(end=None, *, go=EIGHT, annotations=(), deleted=False, **status):
+    times = {"startedAt": EIGHT, "finishedAt": "2030-01-01T08:00:01Z"}
     containers = [{"name": "job", "state": {"terminated": times | end}}] if end else []
     pod = Pod.parse(
         {
@@ -25,26 +25,27 @@ def report(end=None, *, launched=False, metadata=(), **status):
                 "name": "a",
                 "namespace": "lab",
                 "creationTimestamp": MIDNIGHT,
-                **dict(metadata),
+                "annotations": {names.GO: go, **dict(annotations)},
+                **({"deletionTimestamp": MIDNIGHT} if deleted else {}),
             },
             "spec": {"nodeName": "gpu-1"},
             "status": {"phase": "Failed", "containerStatuses": containers, **status},
         }
     )
-    return report_on([pod], [ending_of(pod, {}, datetime(2030, 1, 2, tzinfo=UTC), launched=launched)])
+    return report_on([pod], [ending_of(pod, {}, datetime(2030, 1, 2, tzinfo=UTC))], {})
 
 
 @pytest.mark.parametrize(
     "metadata",
-    [{}, {"deletionTimestamp": MIDNIGHT, "annotations": {names.LINGERED: "yes"}}],
+    [{}, {"deleted": True, "annotations": {names.LINGERED: "yes"}}],
     ids=["", "lingered"],
 )
 @pytest.mark.parametrize(
     ("end", "state", "exit_code"),
     [
-        (START_ERROR, RunState.FAILED_TO_START, None),
+        (START_ERROR | {"go": ""}, RunState.FAILED_TO_START, None),
         ({"exitCode": 126, "message": "error=No folder."}, RunState.FAILED_TO_START, None),
-        ({"exitCode": 1, "message": "error=Refund me.", "startedAt": MIDNIGHT}, RunState.EXITED, 1),
+        ({"exitCode": 1, "message": "error=Refund me.", "go": MIDNIGHT}, RunState.EXITED, 1),
         (REBOOTED, RunState.LOST, None),
         (REBOOTED | {"message": RESULT.format(0, "no")}, RunState.LOST, None),
         (REBOOTED | {"message": RESULT.format(143, "no")}, RunState.LOST, None),
@@ -53,14 +54,14 @@ def report(end=None, *, launched=False, metadata=(), **status):
     ],
 )
 def test_a_containers_end(end, state, exit_code, metadata):
-    ended = report(end, metadata=metadata)
+    ended = report(end, go=end.get("go", EIGHT), **metadata)
 
     assert (ended.state, ended.exit_code) == (state, exit_code)
 
 
-@pytest.mark.parametrize(("launched", "state"), [(False, RunState.FAILED_TO_START), (True, RunState.LOST)])
-def test_a_pod_that_its_kubelet_turns_away(launched, state):
-    ended = report(launched=launched, reason="UnexpectedAdmissionError", message="no healthy devices present")
+@pytest.mark.parametrize(("go", "state"), [("", RunState.FAILED_TO_START), (EIGHT, RunState.LOST)])
+def test_a_pod_that_its_kubelet_turns_away(go, state):
+    ended = report(go=go, reason="UnexpectedAdmissionError", message="no healthy devices present")
 
     assert ended.state == state
     assert "no healthy devices" in ended.error
@@ -76,7 +77,7 @@ def test_a_pod_that_its_kubelet_turns_away(launched, state):
     ],
 )
 def test_an_eviction_is_the_jobs_own_failure_only_for_a_limit_of_its_own(message, state):
-    ended = report({"exitCode": 137, "reason": "Error"}, launched=True, reason="Evicted", message=message)
+    ended = report({"exitCode": 137, "reason": "Error"}, reason="Evicted", message=message)
 
     assert (ended.state, ended.exit_code) == (state, 137 if state == RunState.EXITED else None)
     assert message in ended.error

@@ -193,6 +193,46 @@ def test_a_run_that_has_yet_to_begin_has_all_of_its_slice_ahead(lab):
     assert last_run(slow).stop == "preemption"
 
 
+@pytest.fixture
+def pulling(lab):
+    lab.configure(start_deadline_s=120)
+    allocation = lab.fund(lab.vision, 8)
+    job = lab.submit(lab.bob)
+    dispatch_and_die_before_acting(lab)
+    report = RunReport(RunState.STARTING, error='Pulling image "large:1"', is_progressing=True)
+    lab.cluster.reports[last_run(job).key] = report
+    lab.wait("20m", every="5m")
+    return job, allocation
+
+
+def test_a_pull_is_awaited_past_the_start_deadline_and_costs_nothing(lab, pulling):
+    job, allocation = pulling
+
+    lab.cluster.reports[last_run(job).key] = RunReport(RunState.RUNNING, started_at=clock.now())
+    lab.wait("10s", every="5s")
+    lab.cluster.exit(job)
+    lab.dispatch()
+
+    assert (state(job), job.runs.count(), charged(allocation)) == ("finished", 1, 10)
+
+
+def test_a_pull_is_not_awaited_for_ever(lab, pulling):
+    job, _ = pulling
+
+    lab.wait("40m", every="10m")
+
+    assert (last_run(job).stop, last_run(job).error) == ("failed_start", "It had not started after 1h.")
+
+
+def test_what_a_start_waits_for_is_told_to_those_who_may_see_the_command(lab, pulling, client, api):
+    job, _ = pulling
+
+    for person, is_told in ((lab.bob, True), (lab.alice, False)):
+        client.force_login(person)
+        assert ("Pulling image" in client.get(job.get_absolute_url()).text) == is_told
+        assert ("Pulling image" in api(person).get(f"/api/v1/jobs/{job.pk}/runs/").text) == is_told
+
+
 def test_a_start_that_was_stored_before_a_long_outage_is_refunded_and_made_afresh(lab):
     allocation = lab.fund(lab.vision, 8)
     job = lab.submit(lab.bob)

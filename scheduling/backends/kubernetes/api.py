@@ -81,18 +81,23 @@ class Api:
         except Rejected:
             return False
 
-    def collect(self, path: str, parse: Callable[[Json], T], *, labels: str = "") -> list[T]:
+    def collect(
+        self, path: str, parse: Callable[[Json], T], *, labels: str = "", fields: str = ""
+    ) -> list[T]:
         """A whole list, or an error. Never a part of it."""
-        return self.versioned_list(path, parse, labels)[0]
+        return self.versioned_list(path, parse, labels, fields)[0]
 
-    def versioned_list(self, path: str, parse: Callable[[Json], T], labels: str) -> tuple[list[T], str]:
+    def versioned_list(
+        self, path: str, parse: Callable[[Json], T], labels: str, fields: str = ""
+    ) -> tuple[list[T], str]:
         """The list, and the version from which a watch carries it on."""
+        params = {"limit": str(PAGE_SIZE), "labelSelector": labels, "fieldSelector": fields}
         try:
-            return self._pages(path, parse, labels)
+            return self._pages(path, parse, params)
         except Rejected as error:
             if error.code != HTTPStatus.GONE:  # etcd was compacted between two pages
                 raise
-        return self._pages(path, parse, labels)
+        return self._pages(path, parse, params)
 
     def watch(self, path: str, labels: str, version: str, *, seconds: int) -> Iterator[tuple[str, Json]]:
         """Each change after `version`, as its type and its object, until the server ends the watch."""
@@ -165,9 +170,8 @@ class Api:
                     return
             time.sleep(max(int(pause), 1))
 
-    def _pages(self, path: str, parse: Callable[[Json], T], labels: str) -> tuple[list[T], str]:
+    def _pages(self, path: str, parse: Callable[[Json], T], params: Mapping[str, str]) -> tuple[list[T], str]:
         items: list[T] = []
-        params: Mapping[str, str] = {"limit": str(PAGE_SIZE), "labelSelector": labels}
         while True:
             page = self._call("GET", path, params=params)
             if not isinstance(page.get("items"), list):

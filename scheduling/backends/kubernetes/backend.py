@@ -21,7 +21,7 @@ class KubernetesBackend(Options):
         return checks.check(self, governed=governed)
 
     def observe(self, runs: Collection[RunRef], *, since: datetime | None = None) -> Observation:
-        """It also stops the other ranks of a given run that has lost one."""
+        """It also lets a given run begin once all of its ranks are up, and stops them if one is lost."""
         return observing.observe(self, runs, since)
 
     def start(self, launch: Launch) -> None:

@@ -27,6 +27,15 @@ TO_GOVERN = {
     "services": ["create", "get", "list", "patch", "delete"],
     "secrets": ["create"],
 }
+# Governing works without these, less well: a namespace (empty for the jobs'), a right, and what is lost.
+TO_GOVERN_WELL = [
+    ("", {"verb": "list", "resource": "events"}, "it cannot wait for a slow pull of an image"),
+    (
+        "kube-node-lease",
+        {"verb": "get", "resource": "leases", "group": "coordination.k8s.io"},
+        "a run on a node that restarts is charged for up to a minute too long",
+    ),
+]
 NOBODY = User("nobody", 65534, 65534, [65534], "/nonexistent")
 
 
@@ -51,6 +60,8 @@ def _findings(options: Options, *, governed: bool) -> Iterator[Finding]:
     cannot_govern = list(_missing_rights(api, TO_GOVERN, namespace=options.namespace)) if governed else []
     yield Finding(Severity.OK, "Kubernetes answers, and accepts the credentials.")
     yield from cannot_watch + cannot_govern
+    if governed and not cannot_govern:
+        yield from _missing_lesser_rights(api, options)
     if any(finding.severity == Severity.PROBLEM for finding in cannot_watch):
         return
 
@@ -93,6 +104,13 @@ def _missing_rights(api: Api, rights: dict[str, list[str]], *, namespace: str) -
                 yield _warning(f"{lack}, so it lists them in every cycle. Apply deploy/kubernetes/{remedy}.")
             else:
                 yield _problem(f"{lack}. Apply deploy/kubernetes/{remedy}.")
+
+
+def _missing_lesser_rights(api: Api, options: Options) -> Iterator[Finding]:
+    for namespace, right, loss in TO_GOVERN_WELL:
+        if not _may(api, right | {"namespace": namespace or options.namespace}):
+            lack = f"The portal may not {right['verb']} {right['resource']}"
+            yield _warning(f"{lack}, so {loss}. Apply deploy/kubernetes/govern.yaml.")
 
 
 def _may(api: Api, attributes: dict[str, str]) -> bool:

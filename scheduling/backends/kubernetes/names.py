@@ -11,11 +11,13 @@ RUN = f"{PREFIX}run"
 
 # Annotations of a Pod.
 GPUS = f"{PREFIX}gpus"
+GO = f"{PREFIX}go"  # empty until the command may begin, and then that time. The Pod sees it as a file
 ORDER = f"{PREFIX}order"  # rank.sh sees it as a file
 HALTED = f"{PREFIX}halted"  # the order came because another rank failed, and is no notice
 KILLED = f"{PREFIX}killed"  # it was the portal that deleted the Pod
 LINGERED = f"{PREFIX}lingered"  # the portal deleted it too, but its job had ended by then
 UNSTARTED = f"{PREFIX}unstarted"  # what it was still waiting for then, which its status forgets
+SILENT = f"{PREFIX}silent"  # when its node was last heard from, and that boot's id
 
 # Keeps an ended Pod, and with it the exit code, until the portal has stored the run's end.
 FINALIZER = f"{PREFIX}keep-result"
@@ -24,6 +26,7 @@ GATE = f"{PREFIX}gang"
 
 CONTAINER = "job"
 ORDER_FILE = PurePosixPath("/gpuportal/order/order")
+GO_FILE = ORDER_FILE.with_name("go")
 RUN_FOLDER = PurePosixPath("/gpuportal/run")
 RESULT_FILE = PurePosixPath("/dev/termination-log")
 

@@ -22,6 +22,8 @@ from .funding import update_funding
 from .gpu_assignment import assign_gpus
 
 ALIVE = (RunState.STARTING, RunState.RUNNING)
+# A start that is making progress is awaited past the pool's deadline, for this long in all.
+LONGEST_START = timedelta(hours=1)
 # Enough to tell whether a run has news, and when time alone will give it some.
 LOOKED_AT = (
     *("pk", "key", "cluster_id", "engine_run", "launched", "started_at", "slice_ends_at"),
@@ -148,11 +150,8 @@ def _follow(
 ) -> None:
     """Note that a live run has launched or saved, and stop it if it is past a deadline."""
     job = run.job
-    if report and report.saved and not run.saved:
-        run.saved = True
-        run.save(update_fields=["saved"])
-    if report and report.state == RunState.RUNNING and not run.launched:
-        _note_launch(run)
+    if report:
+        _note_progress(run, report)
 
     if run.kill_at and run.noticed_at:
         if not run.notice_sent:
@@ -165,12 +164,23 @@ def _follow(
         job.save(update_fields=["avoided_nodes"])
     elif not run.launched and start_overdue_at(run, settings) <= now:
         # Only a cluster that answers can show that the run did not start.
-        if takes_orders:
+        if takes_orders and not (report and report.is_progressing and now < run.started_at + LONGEST_START):
             _stop_late_start(run, report or RunReport(RunState.STARTING), settings, now)
     elif _has_reached_time_limit(run, now):
         give_notice(run, Run.Stop.TIME_LIMIT)
     elif lost_work.needs_warning(run, now):
         lost_work.warn(run)
+
+
+def _note_progress(run: Run, report: RunReport) -> None:
+    if report.saved and not run.saved:
+        run.saved = True
+        run.save(update_fields=["saved"])
+    if report.state == RunState.RUNNING and not run.launched:
+        _note_launch(run)
+    if report.state == RunState.STARTING and report.error != run.awaited:
+        run.awaited = report.error
+        run.save(update_fields=["awaited"])
 
 
 def _note_launch(run: Run) -> None:
@@ -182,7 +192,8 @@ def _note_launch(run: Run) -> None:
 
 
 def _stop_late_start(run: Run, report: RunReport, settings: PoolSettings, now: datetime) -> None:
-    run.error = f"It had not started after {format_duration(settings.start_deadline_s)}."
+    waited_s = max(settings.start_deadline_s, LONGEST_START.seconds if report.is_progressing else 0)
+    run.error = f"It had not started after {format_duration(waited_s)}."
     run.engine_error, run.was_kept_waiting = report.error, report.is_kept_waiting
     run.save(update_fields=["engine_error", "was_kept_waiting"])
     give_notice(run, Run.Stop.FAILED_START, now=now, kill_at=now, note=run.error)

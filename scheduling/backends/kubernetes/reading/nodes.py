@@ -21,8 +21,11 @@ class Node:
     # A device plugin leaves unhealthy GPUs out of this.
     allocatable: Counter[str]
     ready: bool
-    # When `ready` last changed.
+    # Its kubelet has not been heard from. One that says that it is not ready is not silent.
+    is_silent: bool
+    # When either of those last changed.
     since: datetime | None
+    boot_id: str
     cordoned: bool
     taints: Sequence[Json]
     # Whether its runtime can keep an image's /etc/group from adding to a job's groups.
@@ -41,7 +44,9 @@ class Node:
             capacity=thousandths(status.get("capacity")),
             allocatable=thousandths(status.get("allocatable")),
             ready=ready.get("status") == "True",
+            is_silent=ready.get("status") == "Unknown",
             since=time_of(ready.get("lastTransitionTime")),
+            boot_id=status.get("nodeInfo", {}).get("bootID", ""),
             cordoned=spec.get("unschedulable", False),
             taints=spec.get("taints", []),
             has_strict_groups=status.get("features", {}).get("supplementalGroupsPolicy", False),

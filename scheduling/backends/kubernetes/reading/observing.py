@@ -13,6 +13,8 @@ from scheduling.backends.kubernetes import names
 from scheduling.backends.kubernetes.api import ALL_PODS, NODES, Api
 from scheduling.backends.kubernetes.options import Options
 from scheduling.backends.kubernetes.runs.claims import RunService, Stage
+from scheduling.backends.kubernetes.runs.go import give_go
+from scheduling.backends.kubernetes.runs.silence import note_silences
 from scheduling.backends.kubernetes.runs.stopping import OVERDUE, halt, kill
 from scheduling.backends.protocol import BackendError, Observation, RunRef, RunReport, RunState
 
@@ -20,6 +22,7 @@ from .inventory import node_reports, outside_reports
 from .mirrors import mirrored
 from .nodes import Node
 from .pods import Pod
+from .pulls import pulls_under_way
 from .reports import ending_of, report_on
 
 logger = logging.getLogger(__name__)
@@ -51,12 +54,13 @@ def observe(options: Options, runs: Collection[RunRef], since: datetime | None) 
         # With no selector, since a node that has only lost its label still runs its Pods.
         nodes_now = {node.name: node for node in api.collect(NODES, Node.parse)}
 
-    reports = {}
+    reports, pulls = {}, pulls_under_way(api, own.values(), datetime.now(UTC))
     for run in runs:
         gang = [own.get(names.pod_name(run.key, rank)) for rank in range(run.ranks)]
         # Newer Nodes than Pods could make a run seem lost that had ended before its node went.
         its_nodes = nodes_now if run.key in doubtful else nodes
-        if report := _follow(api, options, run, claims.get(names.gang_name(run.key)), gang, its_nodes):
+        claim = claims.get(names.gang_name(run.key))
+        if report := _follow(api, options, run, claim, gang, its_nodes, pulls):
             reports[run.key] = replace(report, engine_run=names.gang_name(run.key))
 
     # A Pod of the portal's that no run accounts for holds GPUs as anyone else's does.
@@ -94,7 +98,7 @@ def _doubtful_keys(
     """Of runs that do not simply run, and of those that are over but still seem to hold GPUs."""
     own = [pod for pod in pods if _is_the_portals(options, pod) and pod.holds_resources]
     running = {
-        pod.name for pod in own if pod.node in nodes and pod.started_at and not (pod.exit or pod.deleted_by)
+        pod.name for pod in own if pod.node in nodes and pod.began_at and not (pod.exit or pod.deleted_by)
     }
     steady = {
         run.key for run in runs if all(names.pod_name(run.key, rank) in running for rank in range(run.ranks))
@@ -138,6 +142,7 @@ def _follow(
     claim: RunService | None,
     gang: Sequence[Pod | None],
     nodes: Mapping[str, Node],
+    pulls: Mapping[str, str],
 ) -> RunReport | None:
     """A start that was broken off is left out, so that the dispatcher repeats and so completes it."""
     pods = [pod for pod in gang if pod]
@@ -150,17 +155,20 @@ def _follow(
         return None
 
     now = datetime.now(UTC)
-    endings = [ending_of(pod, nodes, now, launched=run.launched) for pod in gang]
+    endings = [ending_of(pod, nodes, now) for pod in gang]
     alive = [pod for pod, ending in zip(gang, endings, strict=True) if pod and not ending]
     try:
         # Bare Pods have no controller, so nothing else does these.
         if alive and any(ending and ending.is_failure for ending in endings):
             halt(api, options, run, alive)
+        elif not run.is_stopping:
+            gang = give_go(api, gang, now)
+        note_silences(api, alive, nodes)
         if lingering := [pod for pod in alive if _outlives_its_job(pod, now)]:
             kill(api, options, run, lingering)
     except BackendError as error:
-        logger.warning("Cannot stop the rest of %s, until the next look: %s", run.key, error)
-    return report_on(gang, endings)
+        logger.warning("Cannot tend the Pods of %s, until the next look: %s", run.key, error)
+    return report_on(gang, endings, pulls)
 
 
 def _outlives_its_job(pod: Pod, now: datetime) -> bool:

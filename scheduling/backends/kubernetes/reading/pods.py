@@ -47,6 +47,8 @@ class Pod:
     started_at: datetime | None
     exit: Exit | None
     waits_for: str
+    # Its containers, init containers too, that are still to be made, and of which nothing bad is known.
+    unmade: frozenset[str]
 
     @classmethod
     def parse(cls, pod: Json) -> Self:
@@ -77,7 +79,19 @@ class Pod:
             started_at=time_of((end or job.get("running", {})).get("startedAt")),
             exit=Exit(end["exitCode"], end.get("reason", ""), end.get("message", "")) if end else None,
             waits_for=_waits_for(status, job) if node else _told(conditions.get("PodScheduled", {})),
+            unmade=_unmade(status),
         )
+
+    @property
+    def awaits_go(self) -> bool:
+        return self.annotations.get(names.GO) == ""
+
+    @property
+    def began_at(self) -> datetime | None:
+        """When the job's command was let begin."""
+        if self.awaits_go or self.started_at is None:
+            return None
+        return time_of(self.annotations.get(names.GO)) or self.bound_at
 
     @property
     def holds_resources(self) -> bool:
@@ -92,6 +106,11 @@ class Pod:
 def pods_of_run(api: Api, install_id: str, run_key: str) -> list[Pod]:
     selector = ",".join(f"{label}={value}" for label, value in names.labels_of(install_id, run_key).items())
     return api.collect(api.path("pods"), Pod.parse, labels=selector)
+
+
+def annotate(api: Api, pod: Pod, annotations: Mapping[str, str | None]) -> None:
+    """None removes one."""
+    api.patch(api.path("pods", pod.name), {"metadata": {"annotations": annotations}})
 
 
 def time_of(text: str | None) -> datetime | None:
@@ -118,6 +137,12 @@ def _waits_for(status: Json, job_state: Json) -> str:
         if state.get("waiting", {}).get("message"):
             return _told(state["waiting"])
     return _told(job_state.get("waiting", {}))
+
+
+def _unmade(status: Json) -> frozenset[str]:
+    containers = status.get("initContainerStatuses", []) + status.get("containerStatuses", [])
+    reasons = {each["name"]: each.get("state", {}).get("waiting", {}).get("reason") for each in containers}
+    return frozenset(name for name in reasons if reasons[name] in ("ContainerCreating", "PodInitializing"))
 
 
 def _required_node(spec: Json) -> str:

@@ -8,8 +8,9 @@ from datetime import datetime, timedelta
 
 from scheduling.backends.kubernetes import names
 from scheduling.backends.kubernetes.runs.claims import STOPPED_FIRST
+from scheduling.backends.kubernetes.runs.silence import silent_since
 from scheduling.backends.protocol import RunReport, RunState
-from scheduling.backends.rank import RankResult, report_of_gang
+from scheduling.backends.rank import KILLED, RankResult, report_of_gang
 
 from .nodes import Node
 from .pods import Pod
@@ -42,38 +43,46 @@ class Ending:
         return bool(self.lost or self.result.error or self.result.exit_code or self.result.shut_down)
 
 
-def ending_of(
-    pod: Pod | None, nodes: Mapping[str, Node], now: datetime, *, launched: bool = False
-) -> Ending | None:
-    """None while the rank may have a process. `launched` is whether its run was ever seen running."""
+def ending_of(pod: Pod | None, nodes: Mapping[str, Node], now: datetime) -> Ending | None:
+    """None while the rank may have a process."""
     if pod is None:
         return Ending("", None, RankResult(), lost="One of its Pods was removed from Kubernetes.")
     if pod.ended:
-        ending = _ending(pod, launched)
+        ending = _ending(pod)
+        if ending.lost:
+            return replace(ending, at=silent_since(pod) or ending.at)
         # The rank that failed may only have been the first to notice that this one was lost.
-        return _halted(ending) if names.HALTED in pod.annotations and not ending.lost else ending
+        return _halted(ending) if names.HALTED in pod.annotations else ending
     if not pod.node:
         return None
     if (node := nodes.get(pod.node)) is None:
-        return Ending(pod.node, None, RankResult(), lost=f"{pod.node} was removed from Kubernetes.")
+        return Ending(
+            pod.node, silent_since(pod), RankResult(), lost=f"{pod.node} was removed from Kubernetes."
+        )
     # Only its kubelet can end a Pod, so on a silent node a deleted one would stay for ever.
     if not node.ready and pod.deleted_by and pod.deleted_by <= now:
-        return Ending(pod.node, node.since, RankResult(), lost=f"{pod.node} stopped answering.")
+        since = silent_since(pod) or node.since
+        return Ending(pod.node, since, RankResult(), lost=f"{pod.node} stopped answering.")
     return None
 
 
-def report_on(pods: Sequence[Pod | None], endings: Sequence[Ending | None]) -> RunReport:
-    """Both are by rank."""
+def report_on(
+    pods: Sequence[Pod | None], endings: Sequence[Ending | None], pulls: Mapping[str, str]
+) -> RunReport:
+    """The first two are by rank. For `pulls`, see pulls.py."""
     present = [pod for pod in pods if pod]
-    unstarted = [pod for pod in present if pod.started_at is None]
-    bound = [pod.bound_at for pod in present if pod.bound_at]
-    started_at = None if unstarted else min(bound, default=None)
+    beginnings = [pod.began_at for pod in present if pod.began_at]
+    started_at = min(beginnings) if beginnings and len(beginnings) == len(present) else None
     if all(endings):
         return replace(_final_report([ending for ending in endings if ending]), started_at=started_at)
 
     noticed = any(_had_notice(pod) for pod in present)
-    if not unstarted:
+    if started_at:
         return RunReport(RunState.RUNNING, noticed=noticed, started_at=started_at)
+    unstarted = [pod for pod in present if pod.started_at is None and pod.uid not in pulls]
+    if not unstarted:
+        pull = next((pulls[pod.uid] for pod in present if pod.uid in pulls), "")
+        return RunReport(RunState.STARTING, noticed=noticed, error=pull, is_progressing=True)
     # Blame no rank that was stopped because of another, and rather one that has more than a status to tell.
     slowest = min(unstarted, key=lambda pod: (names.HALTED in pod.annotations, ":" not in _wait_of(pod)))
     return RunReport(
@@ -96,13 +105,12 @@ def _final_report(endings: Sequence[Ending]) -> RunReport:
     )
 
 
-def _ending(pod: Pod, launched: bool) -> Ending:
+def _ending(pod: Pod) -> Ending:
     result = RankResult.parse(pod.exit.message) if pod.exit else None
     if result and result.error and _ran_long(pod):
         result = None
     ending = Ending(pod.meant_for, pod.finished_at, result or RankResult())
-    # A kubelet that restarts admits its Pods anew, and wipes the status of one that it turns away.
-    if not launched and pod.started_at is None and (pod.exit is None or names.UNSTARTED in pod.annotations):
+    if pod.awaits_go:
         return replace(ending, result=RankResult(error=_wait_of(pod)))
     cut_short = pod.exit and pod.exit.code and (pod.disruption or pod.exit.reason == "OOMKilled")
     # A node that shuts down sends SIGTERM to every process, and many jobs then save and exit with 0.
@@ -114,7 +122,7 @@ def _ending(pod: Pod, launched: bool) -> Ending:
 
 
 def _without_result(pod: Pod, ending: Ending) -> Ending:
-    code, reason, message = (pod.exit.code, pod.exit.reason, pod.exit.message) if pod.exit else (137, "", "")
+    code, reason = (pod.exit.code, pod.exit.reason) if pod.exit else (KILLED, "")
     ended_at = pod.finished_at.timestamp() if pod.finished_at else math.inf
     exited = replace(ending, result=RankResult(code, ended_at), maybe_noticed=_had_notice(pod))
     if reason == "OOMKilled":
@@ -129,8 +137,6 @@ def _without_result(pod: Pod, ending: Ending) -> Ending:
         return replace(ending, lost=f"Its Pod on {pod.node} was deleted in Kubernetes.")
     if _vanished(pod):
         return replace(ending, lost=f"Its container on {pod.node} vanished, as when a node restarts.")
-    if pod.started_at is None:
-        return replace(ending, result=RankResult(error=f"{reason}: {message}"[:500]))
     return exited
 
 
@@ -145,9 +151,7 @@ def _vanished(pod: Pod) -> bool:
 
 
 def _ran_long(pod: Pod) -> bool:
-    return bool(
-        pod.started_at and pod.finished_at and pod.finished_at - pod.started_at > LONGEST_FAILED_START
-    )
+    return bool(pod.began_at and pod.finished_at and pod.finished_at - pod.began_at > LONGEST_FAILED_START)
 
 
 def _had_notice(pod: Pod) -> bool:
@@ -158,4 +162,8 @@ def _wait_of(pod: Pod) -> str:
     """What keeps, or kept, the rank from starting."""
     if names.UNSTARTED in pod.annotations:
         return pod.annotations[names.UNSTARTED] or STOPPED_FIRST
-    return pod.disruption or pod.waits_for or ("Its Pod was deleted in Kubernetes." if pod.ended else "")
+    if pod.disruption or pod.waits_for:
+        return pod.disruption or pod.waits_for
+    if pod.exit and (names.LINGERED in pod.annotations or not pod.deleted_by):
+        return f"{pod.exit.reason}: {pod.exit.message or 'Its container ended before the job began.'}"[:500]
+    return "Its Pod was deleted in Kubernetes." if pod.ended else ""

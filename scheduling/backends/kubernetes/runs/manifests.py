@@ -20,12 +20,17 @@ IMAGE = re.compile(r"[A-Za-z0-9\[][A-Za-z0-9._:/@\[\]-]*")
 # The device plugin says which GPUs a container gets by variables, and a Pod's own would win over them.
 DEVICE_VARIABLES = ("NVIDIA_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
 
-ORDER_SOURCE = {
-    "path": names.ORDER_FILE.name,
-    "fieldRef": {"fieldPath": f"metadata.annotations['{names.ORDER}']"},
-}
+# Comes before rank.sh, which starts nothing if it finds an order to stop. See go.py.
+AWAIT_GO = (
+    f"(PATH=$PATH:/usr/bin:/bin; until [ -s {names.GO_FILE} ] || [ -s {names.ORDER_FILE} ]; "
+    "do sleep 0.2; done)\n"
+)
+ANNOTATIONS_AS_FILES = [
+    {"path": file.name, "fieldRef": {"fieldPath": f"metadata.annotations['{annotation}']"}}
+    for annotation, file in ((names.GO, names.GO_FILE), (names.ORDER, names.ORDER_FILE))
+]
 VOLUMES = [
-    {"name": "gpuportal-order", "downwardAPI": {"items": [ORDER_SOURCE]}},
+    {"name": "gpuportal-order", "downwardAPI": {"items": ANNOTATIONS_AS_FILES}},
     {"name": "gpuportal-run", "emptyDir": {}},
 ]
 MOUNTS = [
@@ -65,7 +70,7 @@ class Manifests:
                 "name": names.pod_name(self.launch.run.key, rank),
                 "labels": metadata.get("labels", {}) | self._labels,
                 "annotations": metadata.get("annotations", {})
-                | {names.GPUS: ",".join(place.gpu_uuids), names.ORDER: ""},
+                | {names.GPUS: ",".join(place.gpu_uuids), names.GO: "", names.ORDER: ""},
                 "finalizers": [names.FINALIZER],
             },
             "spec": {
@@ -100,7 +105,7 @@ class Manifests:
             **given,
             "name": names.CONTAINER,
             "image": self._image(),
-            "command": ["/bin/sh", "-c", literal(SCRIPT), "rank"],
+            "command": ["/bin/sh", "-c", literal(AWAIT_GO + SCRIPT), "rank"],
             "args": [literal(str(argument)) for argument in arguments],
             "env": self._variables(rank),
             "resources": self._resources(rank),

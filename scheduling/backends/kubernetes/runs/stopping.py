@@ -9,7 +9,7 @@ from scheduling.backends.kubernetes import names
 from scheduling.backends.kubernetes.api import Api, Rejected
 from scheduling.backends.kubernetes.logs import save_logs
 from scheduling.backends.kubernetes.options import Options
-from scheduling.backends.kubernetes.reading.pods import Pod, pods_of_run
+from scheduling.backends.kubernetes.reading.pods import Pod, annotate, pods_of_run
 from scheduling.backends.kubernetes.state import StateFolder
 from scheduling.backends.protocol import BackendError, Notice, RunRef
 from scheduling.backends.rank import stop_order
@@ -52,9 +52,9 @@ def wind_down(api: Api, options: Options, run: RunRef, pods: Sequence[Pod], mark
             continue
         earlier_kill_at, first_signal = _order_of(pod) or (math.inf, signal)
         if int(kill_at) < earlier_kill_at:
-            _annotate(api, pod, marks | {names.ORDER: f"{kill_at} {first_signal}\n"})
+            annotate(api, pod, marks | {names.ORDER: f"{kill_at} {first_signal}\n"})
         overdue = (datetime.now(UTC) - OVERDUE).timestamp() >= min(int(kill_at), earlier_kill_at)
-        if overdue or pod.started_at is None:
+        if overdue or pod.began_at is None:
             doomed.append(pod)
     kill(api, options, run, doomed)
 
@@ -66,10 +66,10 @@ def kill(api: Api, options: Options, run: RunRef, pods: Sequence[Pod]) -> None:
     save_logs(options, run, pods)
     for pod in pods:
         if pod.deleted_by is None and pod.exit:
-            _annotate(api, pod, {names.LINGERED: "yes"})
+            annotate(api, pod, {names.LINGERED: "yes"})
         elif pod.deleted_by is None:
-            unstarted = {} if pod.started_at else {names.UNSTARTED: pod.waits_for}
-            _annotate(api, pod, {names.KILLED: "yes", **unstarted})
+            unstarted = {} if pod.began_at else {names.UNSTARTED: pod.waits_for}
+            annotate(api, pod, {names.KILLED: "yes", **unstarted})
         api.delete(api.path("pods", pod.name))
 
 
@@ -100,7 +100,3 @@ def _order_of(pod: Pod) -> tuple[int, str] | None:
         kill_at, signal = pod.annotations.get(names.ORDER, "").split()
         return int(kill_at), signal
     return None
-
-
-def _annotate(api: Api, pod: Pod, annotations: dict[str, str]) -> None:
-    api.patch(api.path("pods", pod.name), {"metadata": {"annotations": annotations}})
