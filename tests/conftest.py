@@ -40,6 +40,7 @@ ON_REQUEST = (
 def pytest_addoption(parser):
     parser.addoption("--faults", type=int, help="with -m faults: this many random ones, not one of each kind")
     parser.addoption("--short", action="store_true", help="with -m faults: each on one of the two databases")
+    parser.addoption("--record", action="store_true", help="with -m vm: rewrite tests/kubernetes/recorded")
     parser.addoption("--seed", type=int, default=0, help="for the faults, and the jobs that compete")
 
 

@@ -85,6 +85,14 @@ class Container:
             self.send(signal.SIGKILL)
             self._reader.join(0.1)
 
+    def shut_down(self):
+        """As systemd does when its machine shuts down: SIGTERM to every process, and some time."""
+        for process in psutil.Process(self._process.pid).children(recursive=True):
+            with suppress(psutil.NoSuchProcess):
+                process.terminate()
+        self._reader.join(30)
+        self.kill()
+
     def show_annotations(self, pod):
         """Bring the files of its downwardAPI volumes up to date."""
         for volume in pod["spec"].get("volumes", []):

@@ -5,6 +5,11 @@ from datetime import UTC, datetime
 
 from tests.backends.harness import Harness
 
+SAVES_ON_SIGTERM = (
+    "trap 'echo half > \"$GPUPORTAL_CHECKPOINT_DIR/state\"; exit 0' TERM; echo ready; "
+    "while [ $((steps += 1)) -lt 900 ]; do sleep 1; done"
+)
+
 
 class KubernetesHarness(Harness):
     def start_until_ready(self, command, key="run-1", **changes):

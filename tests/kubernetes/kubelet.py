@@ -1,9 +1,13 @@
-"""Stands in for every node's kubelet: runs the Pods that the scheduler binds, and serves their logs."""
+"""Stands in for every node's kubelet: runs the Pods that the scheduler binds, and serves their logs.
+
+Every status that it reports is one that a real kubelet did, from recordings.py.
+"""
 
 import itertools
 import signal
 import ssl
 import threading
+from collections import Counter
 from contextlib import suppress
 from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -11,11 +15,11 @@ from urllib.parse import parse_qs, urlsplit
 
 import httpx2
 
-from tests.kubernetes.container import Container
+from tests.kubernetes import recordings
+from tests.kubernetes.container import Container, timestamp
 from tests.kubernetes.control_plane import NAMESPACE
 
 PODS = f"/api/v1/namespaces/{NAMESPACE}/pods"
-PULL_FAILURE = {"waiting": {"reason": "ImagePullBackOff", "message": "Back-off pulling image"}}
 
 
 class Kubelet:
@@ -27,11 +31,12 @@ class Kubelet:
         self.claims = {}
         # By the uid of their Pod, and then by its name for as long as there is a log.
         self.containers, self._logs = {}, {}
-        # Faults: nodes that cannot pull images, that do nothing, and that never refresh a Pod's files.
-        self.cannot_pull, self.silent, self.stale_files = set(), set(), set()
+        # Faults, as sets of nodes. A silent one does nothing, and a stale one never refreshes a Pod's files.
+        self.cannot_pull, self.pulls_slowly, self.cannot_start = set(), set(), set()
+        self.silent, self.stale_files = set(), set()
         self.serves_logs = True
-        # Why the next container to end did, by the name of its Pod.
-        self.reasons = {}
+        # By uid: the recording by which a Pod is to end, and how many of its statuses have been said.
+        self._endings, self._said = {}, Counter()
         # Each Pod as Kubernetes last had it, by name, since the portal deletes them.
         self.record = {}
         self.lock = threading.Lock()
@@ -62,15 +67,17 @@ class Kubelet:
     def reset(self):
         for container in self.containers.values():
             container.kill()
-        for each in (self.containers, self._logs, self.reasons, self.record):
+        for each in (self.containers, self._logs, self._endings, self._said, self.record):
             each.clear()
-        for nodes in (self.cannot_pull, self.silent, self.stale_files):
+        for nodes in (self.cannot_pull, self.pulls_slowly, self.cannot_start, self.silent, self.stale_files):
             nodes.clear()
         self.serves_logs = True
 
-    def kill(self, pod_name, *, reason):
-        self.reasons[pod_name] = reason
-        self._logs[pod_name].kill()
+    def befall(self, pod_name, recording):
+        """End a running Pod as that recording has it."""
+        self._endings[self.record[pod_name]["metadata"]["uid"]] = recording
+        container = self._logs[pod_name]
+        container.shut_down() if recording == "reboot" else container.kill()
 
     def _work(self):
         while not self._stopping.wait(0.1):
@@ -85,25 +92,45 @@ class Kubelet:
                         self._sync(pod, node)
 
     def _sync(self, pod, node):
+        """One step, so that the portal may look between any two statuses."""
         metadata = pod["metadata"]
-        container, deleted_by = self.containers.get(metadata["uid"]), metadata.get("deletionTimestamp")
+        uid, deleted_by = metadata["uid"], metadata.get("deletionTimestamp")
         if pod["status"]["phase"] in ("Succeeded", "Failed"):
             if deleted_by and metadata["deletionGracePeriodSeconds"]:
                 self._logs.pop(metadata["name"], None)
                 self._plane.call("DELETE", f"{PODS}/{metadata['name']}", gracePeriodSeconds=0)
-        elif container:
-            if node not in self.stale_files:
-                container.show_annotations(pod)
+        elif uid in self.containers:
+            self._follow(pod, node, self.containers[uid])
+        elif "startTime" not in pod["status"]:
+            self._announce_pull(pod, node)
+            self._say(pod, recordings.statuses("finish")[0])
+        elif node in self.cannot_pull | self.pulls_slowly:
+            *failures, after_deletion = recordings.statuses("failed_pull")[1:]
             if deleted_by:
-                is_due = datetime.fromisoformat(deleted_by) <= datetime.now(UTC)
-                container.send(signal.SIGKILL if is_due else signal.SIGTERM)
-            self._report(pod, container.state())
-        elif deleted_by:
-            self._report(pod, {"terminated": {"exitCode": 137, "reason": "ContainerStatusUnknown"}})
-        elif node in self.cannot_pull:
-            self._report(pod, PULL_FAILURE)
+                self._say(pod, after_deletion)
+            elif node in self.cannot_pull:
+                self._say_next(pod, failures[:2])
+        elif node in self.cannot_start:
+            self._say_next(pod, recordings.statuses("start_error")[1:])
         else:
-            self._report(pod, self._start(pod).state())
+            self._follow(pod, node, self._start(pod))  # even if it has been deleted meanwhile
+
+    def _follow(self, pod, node, container):
+        if node not in self.stale_files:
+            container.show_annotations(pod)
+        if deleted_by := pod["metadata"].get("deletionTimestamp"):
+            is_due = datetime.fromisoformat(deleted_by) <= datetime.now(UTC)
+            container.send(signal.SIGKILL if is_due else signal.SIGTERM)
+        state = container.state()
+        if not (end := state.get("terminated")):
+            if pod["status"]["phase"] == "Pending":
+                self._say(pod, recordings.split("finish")[1][0], state)
+            return
+        if name := self._endings.get(pod["metadata"]["uid"]):
+            end = {key: end[key] for key in ("startedAt", "message")}
+        else:
+            name = "failure" if end["exitCode"] else "finish"
+        self._say_next(pod, recordings.split(name)[2], {"terminated": end})
 
     def _start(self, pod):
         def read_secret(name):
@@ -115,24 +142,32 @@ class Kubelet:
         self.containers[uid] = self._logs[pod["metadata"]["name"]] = container
         return container
 
-    def _report(self, pod, state):
-        name, spec = pod["metadata"]["name"], pod["spec"]["containers"][0]
-        phase = "Running" if "running" in state else "Pending"
-        if end := state.get("terminated"):
-            phase = "Failed" if end["exitCode"] else "Succeeded"
-            end["reason"] = self.reasons.get(name, end["reason"])
-        if pod["status"].get("containerStatuses") and pod["status"]["phase"] == phase:
-            return
+    def _announce_pull(self, pod, node):
+        if node in self.cannot_pull | self.pulls_slowly:
+            metadata, container = pod["metadata"], pod["spec"]["containers"][0]
+            subject = {key: metadata[key] for key in ("name", "namespace", "uid")}
+            event = {
+                "metadata": {"generateName": metadata["name"]},
+                "involvedObject": subject
+                | {"kind": "Pod", "fieldPath": f"spec.containers{{{container['name']}}}"},
+                "reason": "Pulling",
+                "message": f'Pulling image "{container["image"]}"',
+            }
+            self._plane.call("POST", f"/api/v1/namespaces/{NAMESPACE}/events", event)
+
+    def _say_next(self, pod, statuses, state=None):
+        uid = pod["metadata"]["uid"]
+        if self._said[uid] < len(statuses):
+            self._say(pod, statuses[self._said[uid]], state)
+            self._said[uid] += 1
+
+    def _say(self, pod, recorded, state=None):
+        name = pod["metadata"]["name"]
         # Only ever listed: nothing connects to it.
         address = pod["status"].get("podIP") or next(self._addresses)
-        container = {"name": spec["name"], "image": spec["image"], "imageID": "", "state": state}
-        status = {
-            "phase": phase,
-            "podIP": address,
-            "podIPs": [{"ip": address}],
-            "containerStatuses": [container | {"ready": phase == "Running", "restartCount": 0}],
-        }
-        changes = {"metadata": {"uid": pod["metadata"]["uid"]}, "status": status}
+        status = recordings.replayed(recorded, pod, now=timestamp(), state=state)
+        status |= {"podIP": address, "podIPs": [{"ip": address}]}
+        changes = {"metadata": {"resourceVersion": pod["metadata"]["resourceVersion"]}, "status": status}
         self.record[name] = self._plane.call("PATCH", f"{PODS}/{name}/status", changes)
 
     def _log_handler(self):

@@ -4,8 +4,10 @@ from datetime import datetime
 
 import pytest
 
+from scheduling.backends.kubernetes.runs.silence import LEASES
 from scheduling.backends.protocol import RunState
 from tests.backends.harness import STAY
+from tests.kubernetes.harness import SAVES_ON_SIGTERM
 from tests.kubernetes.kubelet import PODS
 from tests.waiting import wait_for
 
@@ -33,7 +35,7 @@ def test_a_runs_times_are_those_that_kubernetes_recorded(kubernetes, sandbox):
 
 
 def test_the_ranks_that_a_failure_stops_had_no_notice(gang, sandbox):
-    sandbox.kubelet.kill("gp-run-1-1", reason="OOMKilled")
+    sandbox.kubelet.befall("gp-run-1-1", "out_of_memory")
 
     report = gang.wait_for_end()
     assert (report.state, report.exit_code, report.noticed) == (RunState.EXITED, 137, False)
@@ -43,13 +45,59 @@ def test_the_ranks_that_a_failure_stops_had_no_notice(gang, sandbox):
 
 def test_a_rank_that_fails_because_another_node_restarted_loses_the_run(gang, sandbox):
     sandbox.kubelet.stale_files.add("gpu-2")
-    sandbox.kubelet.kill("gp-run-1-0", reason="Error")
+    sandbox.kubelet.befall("gp-run-1-0", "failure")
     wait_for(lambda: gang.report() and "gpuportal/halted" in sandbox.pods()[1]["metadata"]["annotations"])
 
-    sandbox.kubelet.kill("gp-run-1-1", reason="Unknown")
+    sandbox.kubelet.befall("gp-run-1-1", "hard_reset")
 
     report = gang.wait_for_end()
     assert (report.state, report.failed_node) == (RunState.LOST, "gpu-2")
+
+
+def test_a_reboot_loses_the_run_though_its_job_saves_and_exits_0(kubernetes, sandbox):
+    kubernetes.start_until_ready(SAVES_ON_SIGTERM)
+
+    sandbox.kubelet.befall("gp-run-1-0", "reboot")
+
+    report = kubernetes.wait_for_end()
+    assert (report.state, report.failed_node, report.saved) == (RunState.LOST, "gpu-1", True)
+
+
+def test_a_job_that_fills_its_own_volume_has_failed_and_keeps_its_times(kubernetes, sandbox):
+    kubernetes.start_until_ready(READY)
+    started_at = kubernetes.report().started_at
+
+    sandbox.kubelet.befall("gp-run-1-0", "full_volume")
+
+    report = kubernetes.wait_for_end()
+    assert (report.state, report.exit_code, report.started_at) == (RunState.EXITED, 137, started_at)
+    assert report.ended_at >= started_at
+
+
+@pytest.mark.parametrize("has_restarted", [True, False])
+def test_a_run_ends_when_its_node_fell_silent_only_if_the_node_restarted(kubernetes, sandbox, has_restarted):
+    def change_node(status, boot_id):
+        ready = {"type": "Ready", "status": status, "lastTransitionTime": "2021-01-01T00:00:00Z"}
+        sandbox.change_node("gpu-1", status={"conditions": [ready], "nodeInfo": {"bootID": boot_id}})
+
+    def is_noted():
+        return kubernetes.report() and "gpuportal/silent" in sandbox.pods()[0]["metadata"]["annotations"]
+
+    kubernetes.start_until_ready(READY)
+    lease = {"metadata": {"name": "gpu-1"}, "spec": {"renewTime": LONG_AGO.replace("Z", ".000000Z")}}
+    sandbox.call("POST", LEASES, lease)
+    change_node("Unknown", "first")
+    wait_for(is_noted)
+    sandbox.call("DELETE", LEASES)
+    change_node("True", "second" if has_restarted else "first")
+    wait_for(lambda: is_noted() == has_restarted)
+
+    sandbox.kubelet.befall("gp-run-1-0", "hard_reset")
+
+    report = kubernetes.wait_for_end()
+    assert report.state == RunState.LOST
+    assert (report.ended_at == datetime.fromisoformat(LONG_AGO)) == has_restarted
+    assert (report.ended_at >= report.started_at) != has_restarted
 
 
 def test_a_pod_that_never_sees_its_order_is_deleted_and_keeps_its_log(kubernetes, sandbox):

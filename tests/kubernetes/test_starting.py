@@ -3,10 +3,12 @@
 import json
 import os
 import pwd
+from datetime import timedelta
 
 import pytest
 import yaml
 
+from scheduling.backends.kubernetes.reading import pulls
 from scheduling.backends.protocol import LaunchRefused, RunState
 from tests.backends.harness import STAY
 from tests.kubernetes.control_plane import NAMESPACE
@@ -151,6 +153,42 @@ def test_a_rank_that_cannot_pull_its_image_is_named_until_and_after_the_stop(kub
     report = kubernetes.wait_for_end()
     assert (report.state, report.failed_node, report.started_at) == (RunState.FAILED_TO_START, "gpu-2", None)
     assert "ImagePullBackOff" in report.error
+    assert not (sandbox.volume / "jobs" / "ran").exists()
+
+
+def test_a_gang_awaits_a_slow_pull_and_then_begins_together(kubernetes, sandbox, monkeypatch):
+    monkeypatch.setattr(pulls, "WORTH_ASKING_AFTER", timedelta(0))
+    sandbox.kubelet.pulls_slowly.add("gpu-2")
+    kubernetes.start("echo begun", ranks=kubernetes.ranks(nodes=2))
+    wait_for(lambda: kubernetes.report().is_progressing)
+    assert (kubernetes.report().error, kubernetes.log()) == ('Pulling image "registry.test/trainer:1"', "")
+
+    sandbox.kubelet.pulls_slowly.clear()
+
+    assert kubernetes.wait_for_end().exit_code == 0
+    assert kubernetes.log(rank=0) == kubernetes.log(rank=1) == "begun\n"
+
+
+def test_a_pod_that_is_deleted_while_it_is_being_created_runs_no_command(kubernetes, sandbox):
+    sandbox.kubelet.silent.add("gpu-1")
+    kubernetes.start("touch /shared/jobs/ran")
+    wait_for(lambda: sandbox.pods()[0]["spec"].get("nodeName"))
+
+    kubernetes.stop(grace_s=0)
+    sandbox.kubelet.silent.clear()
+
+    assert kubernetes.wait_for_end().state == RunState.FAILED_TO_START
+    assert "startedAt" in json.dumps(sandbox.pods()[0]["status"])
+    assert not (sandbox.volume / "jobs" / "ran").exists()
+
+
+def test_a_container_that_the_runtime_cannot_start_keeps_its_gang_from_beginning(kubernetes, sandbox):
+    sandbox.kubelet.cannot_start.add("gpu-2")
+
+    report = kubernetes.run("touch /shared/jobs/ran", ranks=kubernetes.ranks(nodes=2))
+
+    assert (report.state, report.failed_node, report.started_at) == (RunState.FAILED_TO_START, "gpu-2", None)
+    assert report.error.startswith("StartError: ")
     assert not (sandbox.volume / "jobs" / "ran").exists()
 
 

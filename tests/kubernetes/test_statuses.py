@@ -5,9 +5,11 @@ from datetime import UTC, datetime
 import pytest
 
 from scheduling.backends.kubernetes import names
+from scheduling.backends.kubernetes.reading.nodes import Node
 from scheduling.backends.kubernetes.reading.pods import Pod
 from scheduling.backends.kubernetes.reading.reports import ending_of, report_on
 from scheduling.backends.protocol import RunState
+from tests.kubernetes import recordings
 
 MIDNIGHT, EIGHT = "2030-01-01T00:00:00Z", "2030-01-01T08:00:00Z"
 START_ERROR = {"exitCode": 128, "reason": "StartError", "startedAt": "1970-01-01T00:00:00Z"}
@@ -32,7 +34,37 @@ def report(end=None, *, go=EIGHT, annotations=(), deleted=False, **status):
             "status": {"phase": "Failed", "containerStatuses": containers, **status},
         }
     )
-    return report_on([pod], [ending_of(pod, {}, datetime(2030, 1, 2, tzinfo=UTC))], {})
+    return report_on(
+        [pod],
+        [
+            ending_of(
+                pod, {"gpu-1": Node.parse({"metadata": {"name": "gpu-1"}})}, datetime(2030, 1, 2, tzinfo=UTC)
+            )
+        ],
+        {},
+    )
+
+
+@pytest.mark.parametrize(
+    ("recording", "state", "exit_code"),
+    [
+        ("finish", RunState.EXITED, 0),
+        ("failure", RunState.EXITED, 3),
+        ("out_of_memory", RunState.EXITED, 137),
+        ("full_volume", RunState.EXITED, 137),
+        ("eviction", RunState.LOST, None),
+        ("reboot", RunState.LOST, None),
+        ("hard_reset", RunState.LOST, None),
+    ],
+)
+def test_a_run_lasts_through_each_status_of_a_real_kubelet_but_the_last(recording, state, exit_code):
+    _, running, after = recordings.split(recording)
+
+    *lasting, ended = (report(**status) for status in running + after)
+
+    assert {each.state for each in lasting} == {RunState.RUNNING}
+    assert (ended.state, ended.exit_code) == (state, exit_code)
+    assert None not in (ended.started_at, ended.ended_at)
 
 
 @pytest.mark.parametrize(

@@ -35,7 +35,7 @@ def test_a_backlog_has_few_pods_and_one_that_never_starts_says_why(sandbox, kube
         assert kubernetes.backend.measure_folders([replace(kubernetes.ref(), unix_account=account)]) == {}
     assert len(sandbox.pods()) == tidying.MOST_PODS
 
-    wait_for(lambda: all(pod["status"].get("containerStatuses") for pod in sandbox.pods()))
+    wait_for(lambda: all("ImagePullBackOff" in str(pod["status"]) for pod in sandbox.pods()))
     monkeypatch.setattr(tidying, "START_PATIENCE", timedelta(0))
     with pytest.raises(BackendError, match="ImagePullBackOff"):
         kubernetes.backend.measure_folders([kubernetes.ref()])

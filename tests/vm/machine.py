@@ -109,13 +109,13 @@ class Machine:
     def wait_until_up(self, *, unlike=""):
         def is_up():
             assert self._qemu.poll() is None, (self.folder / "console.log").read_text()[-3000:]
-            return self._boot_id() not in ("", unlike)
+            return self.boot_id() not in ("", unlike)
 
-        wait_for(is_up, BOOT_TIMEOUT_S)
+        wait_for(is_up, BOOT_TIMEOUT_S, every_s=1)
 
     def reboot(self):
         """As `systemctl reboot` does: every process gets SIGTERM first."""
-        before = self._boot_id()
+        before = self.boot_id()
         self.attempt("systemctl reboot")
         self.wait_until_up(unlike=before)
 
@@ -129,8 +129,9 @@ class Machine:
         self._tell_qemu("cont")
         self.wait_until_up()
 
-    def _boot_id(self):
-        return self.attempt("cat /proc/sys/kernel/random/boot_id").stdout
+    def boot_id(self):
+        """Empty while it does not answer."""
+        return self.attempt("cat /proc/sys/kernel/random/boot_id").stdout.strip()
 
     def _tell_qemu(self, command):
         with socket.socket(socket.AF_UNIX) as monitor:

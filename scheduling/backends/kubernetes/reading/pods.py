@@ -60,6 +60,8 @@ class Pod:
         node = spec.get("nodeName", "")
         scheduled_at = conditions.get("PodScheduled", {}).get("lastTransitionTime")
         ends = (time_of(state.get("terminated", {}).get("finishedAt")) for state in states.values())
+        # A kubelet that evicts a Pod may remove its containers before it has read their ends.
+        failed_at = conditions.get("Ready", {}).get("lastTransitionTime") if _is_evicted(status) else None
         return cls(
             uid=metadata["uid"],
             namespace=metadata["namespace"],
@@ -73,7 +75,7 @@ class Pod:
             or (not node and "deletionTimestamp" in metadata),
             bound_at=time_of(scheduled_at or metadata["creationTimestamp"]) if node else None,
             deleted_by=time_of(metadata.get("deletionTimestamp")),
-            finished_at=max(filter(None, ends), default=None),
+            finished_at=max(filter(None, ends), default=time_of(failed_at)),
             disruption=_disruption(status, conditions.get("DisruptionTarget", {})),
             meant_for=node or _required_node(spec),
             started_at=time_of((end or job.get("running", {})).get("startedAt")),
@@ -88,10 +90,10 @@ class Pod:
 
     @property
     def began_at(self) -> datetime | None:
-        """When the job's command was let begin."""
-        if self.awaits_go or self.started_at is None:
-            return None
-        return time_of(self.annotations.get(names.GO)) or self.bound_at
+        """When the job's command was let begin. A kubelet may forget that its container ever started."""
+        if names.GO in self.annotations:
+            return time_of(self.annotations[names.GO])
+        return self.started_at and self.bound_at  # a Pod that tidies, or one from before an upgrade
 
     @property
     def holds_resources(self) -> bool:
@@ -117,6 +119,10 @@ def time_of(text: str | None) -> datetime | None:
     """A container that could not be started is said to have started in 1970."""
     moment = datetime.fromisoformat(text) if text else None
     return moment if moment and moment.year > 1970 else None
+
+
+def _is_evicted(status: Json) -> bool:
+    return (status.get("phase"), status.get("reason")) == ("Failed", "Evicted")
 
 
 def _told(status: Json) -> str:
