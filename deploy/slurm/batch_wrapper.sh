@@ -27,11 +27,15 @@ gpuportal_restarts=${SLURM_RESTART_COUNT:-0}
 # In any doubt the job runs: one that was held while Slurm schedules by itself would wait for ever.
 has_slipped_past() (
     ((gpuportal_restarts)) || return
-    unset "${!SQUEUE_@}" "${!SBATCH_@}"
+    unset "${!SQUEUE_@}"
     shown=$(squeue --noheader --jobs="$gpuportal_id" --Format='Reservation:|,admin_comment:') || return
     # Slurm starts the jobs of a reservation. In any other that it releases, the portal notes the restarts.
     released=" (run=[^ ]+/|line=)$gpuportal_restarts "
-    [[ $shown == ?(\(null\))\|gpuportal\ * && ! "$shown " =~ $released ]] || return
+    [[ $shown == ?(\(null\))\|gpuportal\ * && ! "$shown " =~ $released ]] && is_governed
+)
+
+is_governed() (
+    unset "${!SBATCH_@}"
     [[ $(sbatch --test-only --partition="$SLURM_JOB_PARTITION" ${SLURM_JOB_ACCOUNT:+"--account=$SLURM_JOB_ACCOUNT"} \
         --comment=gpuportal-check --wrap=true 2>&1) == *" would hold;"* ]]
 )
@@ -100,8 +104,21 @@ pass_on_signals() {
     else
         start_witness
         write_result 137 # SIGKILL may follow
+        look_for_shutdown && write_result 137
     fi
 }
+
+# A node that shuts down sends SIGTERM to every process, even to one outside the script's process group.
+# So does Slurm to a job that it ends or requeues, but that job is then no longer in this run.
+look_for_shutdown() {
+    [[ $had_sigterm && $bystander ]] && ! kill -0 "$bystander" || return
+    bystander=
+    [[ $(standing) == ?("RUNNING/$gpuportal_restarts") ]] || return
+    shut_down=yes felt=yes
+}
+
+# The job's state and its count of restarts, or nothing if the controller does not answer.
+standing() { timeout -s KILL 3 squeue --noheader --states=all --jobs="$gpuportal_id" --Format=State:/,RestartCnt:; }
 
 # The portal writes the notice in the job's AdminComment, and then sends SIGWINCH.
 heed_notice() {
@@ -187,7 +204,7 @@ yes_if() { if "$@"; then echo yes; else echo no; fi; }
 write_result() {
     [[ -z $(find "$gpuportal_checkpoints" -newer "$gpuportal_run/began" -print -quit) ]] || saved=yes
     printf '%s\n' "exit_code=$1" "ended_at=$(date +%s)" "noticed=$(yes_if test "$kill_at")" "felt_signal=$felt" \
-        "done=$(yes_if test -e "$gpuportal_run/done")" "saved=$saved" >"$gpuportal_run/result-0"
+        "done=$(yes_if test -e "$gpuportal_run/done")" "saved=$saved" "shut_down=$shut_down" >"$gpuportal_run/result-0"
 }
 
 # Prints the dependency of each copy of itself that the script has submitted since its notice.
@@ -201,9 +218,12 @@ copies() {
         done
 }
 
+# Tries $1 times.
 requeue() {
     local tries said
-    for ((tries = 0; tries < 60; tries++)); do
+    for ((tries = 0; tries < $1; tries++)); do
+        # A node that was cut off can outlast its run, and the id is then a later run's.
+        [[ $(standing) == ?(*"/$gpuportal_restarts") ]] || return
         # "Incomplete" leaves alone a job that has been cancelled or requeued meanwhile.
         said=$(scontrol requeuehold Incomplete "$gpuportal_id" 2>&1) && return
         [[ $said != *disabled* ]] || return # --no-requeue
@@ -216,15 +236,19 @@ finish() {
     # shellcheck disable=SC2046 # a list of pids
     kill -9 $(jobs -pr)
     write_result "$1"
-    [[ $kill_at ]] || exit "$1"
+    [[ $kill_at || $shut_down == yes ]] || exit "$1"
     [[ ! -e $gpuportal_run/done ]] || exit 0
+    if [[ -z $kill_at ]]; then
+        is_governed && requeue 3 # the shutdown waits for this
+        exit $gpuportal_unfinished
+    fi
     if [[ $1 == 0 && $felt == no && $saved == no && $needs_done_file == no ]]; then
         # It may have saved somewhere else, and told the portal.
         [[ $(call_portal GET) == *'"saved":'*true* ]] || exit 0
         saved=yes && write_result "$1"
     fi
     case $(copies) in
-        "") requeue ;;
+        "") requeue 60 ;;
         *afterok:"$gpuportal_id"[!0-9]*) exit "$1" ;; # the copy would never start otherwise
     esac
     exit $(($1 ? $1 : gpuportal_unfinished))
@@ -255,12 +279,15 @@ gpuportal_script=$!
 # What this shell says of the script's death ("Killed") is kept out of the log.
 exec >/dev/null 2>&1
 unset "${!SQUEUE_@}" "${!SCANCEL_@}"
-kill_at='' noticed_at='' receivers='' felt=no saved=no needs_done_file=no caught=()
+kill_at='' noticed_at='' receivers='' felt=no saved=no needs_done_file=no caught=() had_sigterm='' shut_down=no
 start_witness
+setsid sleep infinity &
+bystander=$!
 for signal in "${gpuportal_signals[@]}"; do
     # shellcheck disable=SC2064
     trap "caught+=($signal)" "$signal"
 done
+trap 'caught+=(TERM) had_sigterm=yes' TERM
 [[ -z $gpuportal_url ]] || { report_saves & }
 
 # Not in `wait`, which loses the exit code if a signal comes just as the script ends.
@@ -272,9 +299,13 @@ while kill -0 "$gpuportal_script"; do
     fi
     sleep 0.2
 done
+sleep 0.2 # a shutdown signals processes one by one, and the script may have been first
 trap '' WINCH "${gpuportal_signals[@]}"
 wait "$gpuportal_script"
 exit_code=$?
+look_for_shutdown && write_result 137
 # The script may have died of the notice, while its program is still saving.
 while [[ $receivers == all && $exit_code == 143 && $(job_processes) ]]; do sleep 0.2; done
+give_up_at=$((SECONDS + 90)) # as long as systemd allows
+while [[ $shut_down == yes && $(job_processes) ]] && ((SECONDS < give_up_at)); do sleep 0.2; done
 finish "$exit_code"

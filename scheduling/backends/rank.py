@@ -54,7 +54,7 @@ class RankResult:
                 noticed=fields["noticed"] == "yes",
                 felt_signal=_ANSWERS.get(fields.get("felt_signal", "")),
                 done=fields["done"] == "yes",
-                saved=fields["saved"] == "yes",
+                saved=_ANSWERS.get(fields.get("saved", "")),
                 shut_down=fields.get("shut_down") == "yes",
             )
         except (KeyError, ValueError):

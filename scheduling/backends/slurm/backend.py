@@ -40,7 +40,7 @@ from .marks import PAUSES, with_refusal
 from .reading.every_limit import read_every_limit
 from .reading.observing import NODE_RETRY, Look
 from .reading.records import HOLDING, PENDING
-from .reading.reports import with_results
+from .reading.reports import ended_well, with_results
 from .run_files import Results, RunFiles, job_folder, read_results
 from .sbatch_jobs.pausing import resume_dependents
 from .sbatch_jobs.wrapper import with_wrapper_result
@@ -102,6 +102,9 @@ class SlurmBackend:
         for run in wrapped:
             by_node, _ = results[run.key]
             reports[run.key] = with_wrapper_result(reports[run.key], next(iter(by_node.values()), None))
+        for key, report in reports.items():
+            if report.state in (RunState.EXITED, RunState.LOST) and not ended_well(report, results.get(key)):
+                reports[key] = look.with_outage(report)
         return replace(observation, runs=reports)
 
     def start(self, launch: Launch) -> None:

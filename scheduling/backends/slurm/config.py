@@ -58,5 +58,10 @@ class Config:
         """How long an ended job stays in the queue."""
         return self._seconds("MinJobAge")
 
+    @property
+    def waits_for_nodes_s(self) -> int:
+        """How long a node is silent, at least, before Slurm sets it down."""
+        return self._seconds("SlurmdTimeout")
+
     def _seconds(self, name: str) -> int:
         return int(self.values[name].split()[0])

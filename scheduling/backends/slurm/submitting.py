@@ -33,7 +33,8 @@ _OVER_A_LIMIT = re.compile(r"(?:error: (\w+) .*)?Job violates accounting/QOS pol
 _BATCH_SCRIPT = f"""\
 #!/bin/sh
 {NO_WRAPPER}
-trap : TERM
+had_sigterm=no
+trap had_sigterm=yes TERM
 if [ ! -s nodes ]; then # Slurm has chosen them
     scontrol show hostnames "$SLURM_JOB_NODELIST" >nodes
     scontrol --oneliner show node "$(head -n 1 nodes)" | sed -n 's/.* NodeAddr=\\([^ ]*\\).*/\\1/p' >master
@@ -44,6 +45,11 @@ srun --ntasks-per-node=1 --kill-on-bad-exit=1 --wait=0 --whole --cpu-bind=none s
     # With no log, no rank began, as when the controller went down just now. That is not the job's failure.
     ls log-* >/dev/null 2>&1 ||
         echo "error=Slurm could not start it. $(grep error slurm.out | tail -n 1)" >result-0
+    # When its node shuts down, srun has the ranks killed before they can say so.
+    own=result-$(($(grep -nxF "$SLURMD_NODENAME" nodes | cut -d: -f1) - 1))
+    [ $had_sigterm = no ] || [ -s "$own" ] ||
+        printf '%s\\n' exit_code={rank.KILLED} "ended_at=$(date +%s)" done=no shut_down=yes \\
+            "noticed=$([ -s order ] && echo yes)" >"$own"
     exit $exit_code
 }}
 said() {{ grep -Eqsx "$1" result-*; }}
@@ -62,7 +68,7 @@ gpuportal_rank=$(($(grep -nxF "$SLURMD_NODENAME" nodes | cut -d: -f1) - 1))
 [ -e "rank-$gpuportal_rank.sh" ] || [ -e "result-$gpuportal_rank" ] ||
     echo "error=Slurm started it a second time, as after a crash." >"result-$gpuportal_rank"
 mkfifo "pipe-$gpuportal_rank"
-{ cat >>"log-$gpuportal_rank" || cat >/dev/null; } <"pipe-$gpuportal_rank" &
+{ trap '' TERM; cat >>"log-$gpuportal_rank" || cat >/dev/null; } <"pipe-$gpuportal_rank" &
 sh "rank-$gpuportal_rank.sh" >"pipe-$gpuportal_rank" 2>&1
 exit_code=$?
 for _ in $(seq 100); do kill -0 $! 2>/dev/null && sleep 0.02; done

@@ -67,13 +67,17 @@ def less_outside_work(nodes: Sequence[NodeReport], outside: Sequence[Record]) ->
     ]
 
 
+def states_of(node: Mapping[str, Any]) -> set[str]:
+    return {state.upper() for state in [*fields.words(node["state"]), *node.get("state_flags", ())]}
+
+
 def type_label(gpu_type: str) -> str:
     return f"gpu:{gpu_type}"
 
 
 def _report(node: Mapping[str, Any], switches: Mapping[str, str]) -> NodeReport:
     name = node["name"]
-    states = {state.upper() for state in [*fields.words(node["state"]), *node.get("state_flags", ())]}
+    states = states_of(node)
     types = [kind for kind, count in fields.gpus_by_type(node["gres"]) for _ in range(count)]
     closed = next((state for state in CLOSED if state in states), "")
     return NodeReport(

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from functools import cached_property
 
 from scheduling.backends.protocol import BackendError, Observation, OutsideReport, RunRef, RunReport, RunState
 from scheduling.backends.slurm.commands import Commands
@@ -15,6 +16,7 @@ from scheduling.backends.submissions import Intake, Recall
 
 from . import fields
 from .nodes import less_outside_work, list_nodes, read_nodes, use_of
+from .outages import Outages
 from .queue import current_queue
 from .records import PENDING, Record, read_history
 from .reports import report_of
@@ -32,6 +34,8 @@ SHORT_GAP = timedelta(seconds=10)
 NODE_RETRY = timedelta(seconds=30)
 # For the end of an srun step it waits a minute, and has the job until it is heard.
 STEP_RETRY = timedelta(seconds=75)
+# No node restarts this quickly.
+QUICKEST_BOOT = timedelta(seconds=20)
 FORGOTTEN = "Slurm's controller lost track of it, as after a crash."
 RECOVERING = "Slurm's controller has just restarted, and waits to hear from its nodes."
 
@@ -84,6 +88,15 @@ class Look:
             if is_doubted and not (holder and not job and (holder.started_at or holder.restarts)):
                 found[run] = job.restarts if job else 0
         return found
+
+    def with_outage(self, report: RunReport) -> RunReport:
+        """For a run that has ended since the last look."""
+        return self._outages.applied_to(report, has_just_left=self._now - self._since < QUICKEST_BOOT)
+
+    @cached_property
+    def _outages(self) -> Outages:
+        """Read after the queue, since a node may have come back between the two, and its jobs ended."""
+        return Outages.read(list_nodes(self._commands, self.config, self._partition), self.config)
 
     def observation(self) -> Observation:
         runs = self._runs

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from scheduling.backends.protocol import Intervention, RunReport, RunState
 from scheduling.backends.rank import KILLED, RankResult, report_of_gang
+from scheduling.backends.slurm.run_files import Results
 
 from .log_paths import log_path_of
 from .records import HOLDING, PENDING, Record
@@ -76,3 +77,10 @@ def with_results(report: RunReport, results: Mapping[str, RankResult | None], sl
         error=gang.error or report.error,
         failed_node=gang.failed_node,
     )
+
+
+def ended_well(report: RunReport, results: Results | None) -> bool:
+    """Whether its own files show a success, which nothing that then befalls its nodes can undo."""
+    has_results = bool(results and results[0] and all(results[0].values()))
+    is_success = report.wrote_done_file or (report.exit_code == 0 and not report.shut_down)
+    return report.state == RunState.EXITED and has_results and is_success

@@ -3,7 +3,7 @@
 import signal
 from dataclasses import replace
 
-from scheduling.backends.protocol import RunReport
+from scheduling.backends.protocol import Intervention, RunReport
 from scheduling.backends.rank import RankResult
 
 # As the second line of a script, this keeps the hook from wrapping it.
@@ -19,6 +19,10 @@ def with_wrapper_result(report: RunReport, result: RankResult | None) -> RunRepo
         is_complete = report.exit_code == 0 and not report.intervention
         return replace(report, noticed=False) if is_complete else report
     report = replace(report, saved=result.saved)
+    if result.shut_down and not result.noticed and report.intervention in (None, Intervention.REQUEUED):
+        # The requeue was the wrapper's own.
+        report = replace(report, shut_down=True, intervention=None, noticed=False)
+        return replace(report, exit_code=result.exit_code, wrote_done_file=result.done)
     if not result.noticed:
         # With no grace, a requeue is the only notice.
         return report if report.intervention else replace(report, noticed=False, felt_signal=False)
