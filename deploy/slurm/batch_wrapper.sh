@@ -49,16 +49,25 @@ unpack_script() {
         chmod 700 "$gpuportal_scratch/slurm_script"
 }
 
+# Storage that maps owners shows this user's files as someone else's. A new file tells how theirs look.
+is_mine() (
+    [[ ! -L $1 ]] || exit
+    [[ ! -O $1 ]] || exit 0
+    sample=$(mktemp "${1%/*}/.gpuportal-XXXXXX" 2>/dev/null) || exit
+    trap 'rm -f "$sample"' EXIT
+    [[ -e $1 && $(stat -c %u "$sample") == "$(stat -c %u "$1")" ]]
+)
+
 make_folders() {
     local gpuportal_job=${gpuportal_jobs_dir//\{user\}/$(id -un)}/slurm-$gpuportal_id
     [[ $gpuportal_job != \~/* ]] || gpuportal_job=$(unset HOME && echo ~)${gpuportal_job#\~}
     gpuportal_run=$gpuportal_job/runs/$((gpuportal_restarts + 1)) gpuportal_checkpoints=$gpuportal_job/checkpoints
-    if [[ -d $gpuportal_job && ! -O $gpuportal_job ]] || [[ -L $gpuportal_job ]]; then return 1; fi
+    [[ ! -e $gpuportal_job && ! -L $gpuportal_job ]] || is_mine "$gpuportal_job" || return
     # Slurm's ids come round again, and a new job must not resume from an old one's save.
     if ((gpuportal_restarts == 0)) && [[ -e $gpuportal_checkpoints ]]; then
         mv "$gpuportal_checkpoints" "$gpuportal_checkpoints-until-$(date +%s)"
     fi
-    (umask 077 && mkdir -p "$gpuportal_checkpoints" "$gpuportal_run") && [[ -O $gpuportal_job ]] &&
+    (umask 077 && mkdir -p "$gpuportal_checkpoints" "$gpuportal_run") && is_mine "$gpuportal_job" &&
         rm -f "$gpuportal_run"/{notice,done,result-0} && echo "$SLURMD_NODENAME" >"$gpuportal_run/nodes"
 }
 
@@ -264,7 +273,7 @@ unpack_script /tmp || unpack_script /dev/shm || exit
 trap 'rm -rf "$gpuportal_scratch"' EXIT
 if ! make_folders; then
     gpuportal_run=$gpuportal_scratch
-    [[ -O $gpuportal_checkpoints && -O ${gpuportal_checkpoints%/*} && ! -L ${gpuportal_checkpoints%/*} ]] ||
+    [[ -w $gpuportal_checkpoints ]] && is_mine "${gpuportal_checkpoints%/*}" ||
         gpuportal_checkpoints=$PWD/checkpoints/$SLURM_JOB_ID
     mkdir -p "$gpuportal_checkpoints"
     echo "GPU Portal: The job's folder cannot be written. Its checkpoint folder is $gpuportal_checkpoints." >&2

@@ -10,7 +10,8 @@ from shlex import join
 
 from .protocol import FilesReport
 
-SCRIPT = Path(__file__).with_name("folders.sh").read_text()
+IS_MINE = Path(__file__).with_name("is_mine.sh").read_text()
+SCRIPT = IS_MINE + Path(__file__).with_name("folders.sh").read_text()
 # What a job writes in its own folder. The rest is the portal's, such as its logs.
 JOBS_OWN = ("checkpoints", "work")
 # The exit codes of `timeout`: GNU's, and BusyBox's.

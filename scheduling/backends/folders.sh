@@ -1,6 +1,6 @@
 # shellcheck shell=sh
 # Measures or empties folders of ended jobs, as their owner. It follows no link, and stays on one file system.
-# It needs only a POSIX shell and the tools that BusyBox has too.
+# It needs only a POSIX shell and the tools that BusyBox has too. is_mine.sh goes in front of it.
 #
 #   sh -c "$this" folders measure|delete BEGIN_WITHIN_S LONGEST_S FOLDER...
 #
@@ -31,7 +31,7 @@ for folder; do
         echo 0
     elif [ ! -e "$folder" ]; then
         echo 0
-    elif [ ! -O "$folder" ]; then
+    elif ! is_mine "$folder"; then
         echo "1 $folder belongs to someone else."
     else
         said=$({ cd "$folder" && "$action"; } 2>&1)

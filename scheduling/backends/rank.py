@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from .folders import IS_MINE
 from .one_program import shell_line
 from .protocol import Notice, RunReport, RunState
 
-SCRIPT = Path(__file__).with_name("rank.sh").read_text()
+SCRIPT = IS_MINE + Path(__file__).with_name("rank.sh").read_text()
 KILLED = 128 + signal.SIGKILL
 _ANSWERS = {"yes": True, "no": False}
 

@@ -1,6 +1,6 @@
 # shellcheck shell=sh
 # Runs one rank of a run under Slurm or Kubernetes: gives the notice, kills on time, and says how it ended.
-# It needs only a POSIX shell and the tools that BusyBox has too.
+# It needs only a POSIX shell and the tools that BusyBox has too. is_mine.sh goes in front of it.
 #
 #   sh -c "$this" rank COMMAND SPARES_SHELL DIRECTORY JOB_FOLDER RANK_FOLDER ORDER_FILE RESULT_FILE
 #
@@ -21,6 +21,11 @@ fail_to_start() {
     echo "GPU Portal: $1" >&2
     echo "error=$1" >"$gpuportal_result"
     exit 126
+}
+
+why_closed() {
+    [ -d "$gpuportal_job_folder" ] && [ ! -O "$gpuportal_job_folder" ] || return
+    echo " Its storage gives it to uid $(stat -c %u "$gpuportal_job_folder"). If that maps owners, it must let every uid in."
 }
 
 children_of() {
@@ -121,11 +126,9 @@ is_shutting_down() {
 
 [ ! -s "$gpuportal_order" ] || fail_to_start "Stopped before it started."
 command -v setsid >/dev/null || fail_to_start "The program setsid is missing."
-(umask 077 && mkdir -p "$GPUPORTAL_CHECKPOINT_DIR" "$gpuportal_job_folder/work" "$gpuportal_folder") ||
-    fail_to_start "The job's folder cannot be made."
-if [ ! -O "$gpuportal_job_folder" ] || [ -L "$gpuportal_job_folder" ]; then
-    fail_to_start "The job's folder belongs to someone else."
-fi
+gpuportal_said=$(umask 077 && mkdir -p "$GPUPORTAL_CHECKPOINT_DIR" "$gpuportal_job_folder/work" "$gpuportal_folder" 2>&1) ||
+    fail_to_start "The job's folder cannot be made by uid $(id -u): ${gpuportal_said##*: }.$(why_closed)"
+is_mine "$gpuportal_job_folder" || fail_to_start "The job's folder belongs to someone else."
 # shellcheck disable=SC2088 # the tilde is text here
 case $gpuportal_directory in "~" | "~/"*) gpuportal_directory=$HOME${gpuportal_directory#"~"} ;; esac
 cd "$gpuportal_directory" || fail_to_start "The working directory cannot be entered."

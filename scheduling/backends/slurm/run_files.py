@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from shlex import join, quote
 
+from scheduling.backends.folders import IS_MINE
 from scheduling.backends.log_text import as_chunk
 from scheduling.backends.protocol import LogChunk, RunRef
 from scheduling.backends.rank import RankResult
@@ -54,7 +55,7 @@ class RunFiles:
 
     def leave_saved_url(self, url: str) -> None:
         """For the wrapper. Whatever is written on a job in Slurm, everyone can read."""
-        script = f"[ -O . ]; umask 077; printf %s {quote(url)} >saved-url"
+        script = f'{IS_MINE}is_mine "$PWD"; umask 077; printf %s {quote(url)} >saved-url'
         self.inside(script, name="Writing the address for saves", timeout_s=RESULTS_S)
 
     def has_begun(self) -> bool:

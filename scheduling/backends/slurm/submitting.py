@@ -67,7 +67,11 @@ gpuportal_rank=$(($(grep -nxF "$SLURMD_NODENAME" nodes | cut -d: -f1) - 1))
 # Its script is gone if a controller that crashed has forgotten starting it.
 [ -e "rank-$gpuportal_rank.sh" ] || [ -e "result-$gpuportal_rank" ] ||
     echo "error=Slurm started it a second time, as after a crash." >"result-$gpuportal_rank"
-mkfifo "pipe-$gpuportal_rank"
+[ -p "pipe-$gpuportal_rank" ] || mkfifo "pipe-$gpuportal_rank" || {
+    echo "error=The storage of the jobs' folder cannot hold a named pipe." >"result-$gpuportal_rank"
+    : >>"log-$gpuportal_rank"
+    exit 126
+}
 { trap '' TERM; cat >>"log-$gpuportal_rank" || cat >/dev/null; } <"pipe-$gpuportal_rank" &
 sh "rank-$gpuportal_rank.sh" >"pipe-$gpuportal_rank" 2>&1
 exit_code=$?
