@@ -98,26 +98,32 @@ def saving() -> Iterator[Path]:
     """An empty folder to save into. If the block ends well it becomes `latest()`, and older saves go.
 
     A kill at any moment leaves either the old save or the new one, whole. Use it in one process at a time.
+    In a run that a later one has replaced, it raises RuntimeError and leaves that run's saves alone.
     """
     parent = checkpoint_dir()
     folder = Path(tempfile.mkdtemp(prefix=_SAVE_PREFIX, dir=parent))
+    # A rename replaces a link in one step, which it cannot do to a folder.
+    link = parent / f"{folder.name}.link"
     try:
         yield folder
         for path in [*folder.rglob("*"), folder]:
             _flush(path)
+        # In this order, a run that freezes at any line is harmless when it wakes. If it passed the check,
+        # its list holds nothing of a later run's, and that run removes its link before saving.
+        link.symlink_to(folder.name)
+        older = set(parent.glob(f"{_SAVE_PREFIX}*")) - {folder, link}
+        _refuse_if_replaced()
+        for path in older:
+            if path.is_symlink():
+                path.unlink(missing_ok=True)
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)
+        link.unlink(missing_ok=True)
         raise
-    # A rename replaces a link in one step, which it cannot do to a folder.
-    link = parent / f"{folder.name}.link"
-    link.symlink_to(folder.name)
     link.replace(parent / "latest")
     _flush(parent)
-    for old in set(parent.glob(f"{_SAVE_PREFIX}*")) - {folder}:
-        if old.is_symlink():
-            old.unlink()
-        else:
-            shutil.rmtree(old, ignore_errors=True)
+    for path in older:
+        shutil.rmtree(path, ignore_errors=True)
     report_saved()
 
 
@@ -300,6 +306,14 @@ class _HuggingFaceHooks:
         ayes = torch.tensor(int(answer), device=args.device)
         torch.distributed.all_reduce(ayes)
         return bool(ayes)
+
+
+def _refuse_if_replaced() -> None:
+    """As when its node was cut off. Listing the folder makes NFS ask its server."""
+    if name := os.environ.get("GPUPORTAL_ALIVE_FILE"):
+        file = Path(name)
+        if file not in file.parent.iterdir() and not file.exists():
+            raise RuntimeError("This run is over or has been replaced by a later one, so it may not save.")
 
 
 def _is_in_a_job() -> bool:

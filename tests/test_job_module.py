@@ -1,9 +1,11 @@
+import itertools
 import math
 import os
 import random
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -75,6 +77,45 @@ def test_a_kill_at_any_moment_leaves_one_whole_save(tmp_path):
             saver.kill()
         a, b, c = (path.read_text() for path in job.latest().iterdir())
         assert a == b == c != ""
+
+
+def save(text):
+    with job.saving() as folder:
+        (folder / "state").write_text(text)
+
+
+def test_a_run_that_freezes_at_any_line_of_a_save_cannot_undo_a_later_runs(monkeypatch, tmp_path):
+    monkeypatch.setattr(job, "_flush", lambda path: None)
+    alive = tmp_path / "alive-1"
+    monkeypatch.setenv("GPUPORTAL_ALIVE_FILE", str(alive))
+
+    def freeze(frame, event, _):
+        if frame.f_code.co_name == "saving" and event == "line" and next(lines) == frozen_at:
+            alive.unlink()
+            with monkeypatch.context() as later_run:
+                later_run.setenv("GPUPORTAL_ALIVE_FILE", "")
+                save("later")
+        return freeze
+
+    for frozen_at in itertools.count():  # noqa: B007
+        alive.touch()
+        save("first")
+        lines, tracer = itertools.count(), sys.gettrace()
+        sys.settrace(freeze)
+        try:
+            with suppress(RuntimeError, FileNotFoundError):
+                save("stale")
+        finally:
+            sys.settrace(tracer)
+        if alive.exists():
+            break
+        assert (job.latest() / "state").read_text() == "later"
+
+    assert frozen_at > 10
+    alive.unlink()
+    with pytest.raises(RuntimeError, match="replaced by a later one"):
+        save("refused")
+    assert {path.name for path in job.checkpoint_dir().iterdir()} == {"latest", job.latest().name}
 
 
 def test_the_page_shows_the_work_at_risk_since_the_last_report(lab, client, browse, api):

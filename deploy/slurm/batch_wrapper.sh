@@ -67,6 +67,7 @@ make_folders() {
     if ((gpuportal_restarts == 0)) && [[ -e $gpuportal_checkpoints ]]; then
         mv "$gpuportal_checkpoints" "$gpuportal_checkpoints-until-$(date +%s)"
     fi
+    ((gpuportal_restarts)) || rm -f "$gpuportal_job"/alive-*
     (umask 077 && mkdir -p "$gpuportal_checkpoints" "$gpuportal_run") && is_mine "$gpuportal_job" &&
         rm -f "$gpuportal_run"/{notice,done,result-0} && echo "$SLURMD_NODENAME" >"$gpuportal_run/nodes"
 }
@@ -78,6 +79,7 @@ become_script() {
     export GPUPORTAL_NODES=$SLURM_JOB_NUM_NODES GPUPORTAL_CHECKPOINT_DIR=$gpuportal_checkpoints
     export GPUPORTAL_NOTICE_FILE=$gpuportal_run/notice GPUPORTAL_DONE_FILE=$gpuportal_run/done
     [[ $GPUPORTAL_NODES != 1 ]] || export GPUPORTAL_NODE_RANK=0
+    export GPUPORTAL_ALIVE_FILE=$gpuportal_alive
     [[ -z $gpuportal_url ]] || export GPUPORTAL_SAVED_URL=$gpuportal_url
     if [[ $SLURM_EXPORT_ENV && ${SLURM_EXPORT_ENV^^} != ALL* ]]; then # srun passes on only what this names
         [[ ${SLURM_EXPORT_ENV^^} != @(NONE|NIL) ]] || SLURM_EXPORT_ENV=
@@ -194,6 +196,30 @@ print(web.urlopen(web.Request(input(), method=sys.argv[1]), timeout=3).read())' 
     fi
 }
 
+# A run on a node that was cut off may live on after Slurm has requeued its job. So each run has a file in the
+# job's folder, alive-RUN-…, and ends once a later run has taken it away. That run waits 5 s at most for this.
+stop_earlier_runs() (
+    cd "${gpuportal_checkpoints%/*}" || exit
+    for file in alive-*-*; do
+        [[ $file =~ ^alive-([0-9]+)- ]] || continue
+        ((BASH_REMATCH[1] <= gpuportal_restarts + 1)) || exit
+        ((BASH_REMATCH[1] > gpuportal_restarts)) || mv "$file" "was-$file" || rm -f "$file"
+    done
+    for _ in {1..25}; do ls was-alive-* || exit 0; sleep 0.2; done
+    rm -f was-alive-*
+) &>/dev/null
+
+# The listing makes NFS ask its server, and storage that fails is no reason to end a job.
+is_replaced() { [[ $gpuportal_alive ]] && ls "${gpuportal_alive%/*}" && [[ ! -e $gpuportal_alive ]]; }
+
+await_replacement() {
+    trap '' "${gpuportal_signals[@]}"
+    while sleep 1 && kill -0 $$; do
+        # shellcheck disable=SC2046 # a list of pids
+        ! is_replaced || kill -9 "$gpuportal_script" $(job_processes | cut -d/ -f3)
+    done
+}
+
 # For scripts that do not report their saves. It looks less and less often, and never for long.
 report_saves() {
     local pause=1 since=$gpuportal_run/began
@@ -245,6 +271,7 @@ finish() {
     # shellcheck disable=SC2046 # a list of pids
     kill -9 $(jobs -pr)
     write_result "$1"
+    ! is_replaced || exit $gpuportal_unfinished
     [[ $kill_at || $shut_down == yes ]] || exit "$1"
     [[ ! -e $gpuportal_run/done ]] || exit 0
     if [[ -z $kill_at ]]; then
@@ -270,8 +297,12 @@ if { has_slipped_past && scontrol requeuehold Incomplete "$gpuportal_id"; } </de
 fi
 
 unpack_script /tmp || unpack_script /dev/shm || exit
-trap 'rm -rf "$gpuportal_scratch"' EXIT
-if ! make_folders; then
+gpuportal_alive=
+trap 'rm -rf "$gpuportal_scratch" ${gpuportal_alive:+"$gpuportal_alive" "${gpuportal_alive%/*}/was-${gpuportal_alive##*/}"}' EXIT
+if make_folders; then
+    gpuportal_alive=$(mktemp "${gpuportal_checkpoints%/*}/alive-$((gpuportal_restarts + 1))-XXXXXX" 2>/dev/null)
+    stop_earlier_runs || { echo "GPU Portal: A later run of the job has begun." >&2 && exit $gpuportal_unfinished; }
+else
     gpuportal_run=$gpuportal_scratch
     [[ -w $gpuportal_checkpoints ]] && is_mine "${gpuportal_checkpoints%/*}" ||
         gpuportal_checkpoints=$PWD/checkpoints/$SLURM_JOB_ID
@@ -298,6 +329,7 @@ for signal in "${gpuportal_signals[@]}"; do
 done
 trap 'caught+=(TERM) had_sigterm=yes' TERM
 [[ -z $gpuportal_url ]] || { report_saves & }
+await_replacement &
 
 # Not in `wait`, which loses the exit code if a signal comes just as the script ends.
 while kill -0 "$gpuportal_script"; do

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from itertools import islice
 from pathlib import Path
-from shlex import join
+from shlex import join, quote
 
 from .protocol import FilesReport
 
@@ -76,5 +76,9 @@ def visit_to_job_folders(action: Action, job_folders: Mapping[str, str], **limit
     """For an engine, where a job's folder is all its owner's. Return the visit and its script."""
     own = {key: [f"{folder}/{part}" for part in JOBS_OWN] for key, folder in job_folders.items()}
     visit = Visit(action, own, **limits)
+    if action == Action.MEASURE:
+        return visit, visit.script()
+    # Left by a last run that was killed with its script: see rank.sh.
+    leftovers = "".join(f"rm -f {quote(folder)}/alive-* 2>/dev/null\n" for folder in job_folders.values())
     emptied = [path for key, folder in job_folders.items() for path in (*own[key], folder)]
-    return visit, visit.script(then_remove_if_empty=emptied if action == Action.DELETE else ())
+    return visit, leftovers + visit.script(then_remove_if_empty=emptied)

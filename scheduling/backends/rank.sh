@@ -78,6 +78,30 @@ await_order() {
     kill -9 "$gpuportal_witness" # in case the script itself is gone
 }
 
+# A run on a node that was cut off may live on after the portal has replaced it. So each rank has a file in the
+# job's folder, alive-RUN-…, and ends once a later run has taken it away. That run waits 5 s at most for this.
+# Renaming and removing work even on a full disk. batch_wrapper.sh does the same.
+stop_earlier_runs() (
+    cd "$gpuportal_job_folder" || exit
+    for file in alive-*-*; do
+        run=${file#alive-} run=${run%-*}
+        if [ "$run" -gt "$GPUPORTAL_RUN" ]; then exit 1; fi
+        if [ "$run" -lt "$GPUPORTAL_RUN" ]; then mv "$file" "was-$file" || rm -f "$file"; fi
+    done
+    for _ in $(seq 25); do ls was-alive-* >/dev/null || exit 0; sleep 0.2; done
+    rm -f was-alive-*
+) 2>/dev/null
+
+# The listing makes NFS ask its server, and storage that fails is no reason to end a job.
+is_replaced() { ls "$gpuportal_job_folder" >/dev/null && [ "$gpuportal_alive" ] && [ ! -e "$gpuportal_alive" ]; }
+
+await_replacement() {
+    trap '' TERM
+    until [ -s "$gpuportal_folder/pid" ]; do sleep 0.2; done
+    read -r job <"$gpuportal_folder/pid"
+    while sleep 1 && kill -0 "-$job"; do ! is_replaced || kill_job "$job"; done
+}
+
 # Calls GPUPORTAL_SAVED_URL with the method $1. The address is a secret, so it is kept out of `ps` if possible.
 call_portal() {
     if [ -z "$GPUPORTAL_SAVED_URL" ]; then
@@ -132,6 +156,10 @@ is_mine "$gpuportal_job_folder" || fail_to_start "The job's folder belongs to so
 # shellcheck disable=SC2088 # the tilde is text here
 case $gpuportal_directory in "~" | "~/"*) gpuportal_directory=$HOME${gpuportal_directory#"~"} ;; esac
 cd "$gpuportal_directory" || fail_to_start "The working directory cannot be entered."
+gpuportal_alive=$(mktemp "$gpuportal_job_folder/alive-$GPUPORTAL_RUN-XXXXXX" 2>/dev/null)
+export GPUPORTAL_ALIVE_FILE="$gpuportal_alive"
+trap '[ -z "$gpuportal_alive" ] || rm -f "$gpuportal_alive" "$gpuportal_job_folder/was-${gpuportal_alive##*/}"' EXIT
+stop_earlier_runs || fail_to_start "A later run of the job has begun: see the files alive-* in the job's folder."
 : >"$gpuportal_folder/unfelt" # removing a file works even on a full disk
 : >"$gpuportal_folder/began"
 sleep 0.02 # files are dated by a coarse clock, and the job's first must be newer
@@ -145,6 +173,8 @@ gpuportal_witness=$!
     await_order
 } >/dev/null 2>&1 &
 gpuportal_watcher=$!
+await_replacement >/dev/null 2>&1 &
+gpuportal_guard=$!
 gpuportal_reporter=
 if [ "$GPUPORTAL_NODE_RANK" = 0 ] && [ -n "$GPUPORTAL_SAVED_URL" ]; then
     report_saves >/dev/null 2>&1 &
@@ -167,6 +197,8 @@ while [ "$noticed" = yes ] && kill -0 "-$job" && kill -0 "$gpuportal_watcher"; d
 give_up_at=$(($(date +%s) + 90))
 while [ "$shut_down" = yes ] && kill -0 "-$job" && [ "$(date +%s)" -lt "$give_up_at" ]; do sleep 0.1; done
 kill -9 "$gpuportal_watcher" "-$job"
+kill_job "$gpuportal_guard"
+! is_replaced || echo "GPU Portal: A later run of the job has taken over."
 [ -z "$gpuportal_reporter" ] || kill_job "$gpuportal_reporter"
 
 saved=$(yes_if has_saved)

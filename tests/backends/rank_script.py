@@ -60,7 +60,8 @@ class Ranks:
             subprocess.run([busybox, "--install", "-s", self._path], check=True)
             self._script = SCRIPT.replace(":/usr/bin:/bin", "").replace("/bin/sh", "sh")
 
-    def start(self, command, *, run=1, rank=0, script=None, **options):
+    def start(self, command, *, run=1, rank=0, patience=25, **options):
+        """`patience` is how many times it looks whether earlier runs have ended."""
         folder = self.folder / f"rank-{len(self.started)}"
         folder.mkdir()
         folder.chmod(0o777)
@@ -71,7 +72,7 @@ class Ranks:
         variables = {"PATH": self._path, "GPUPORTAL_RUN": str(run), "GPUPORTAL_NODE_RANK": str(rank)}
         with (folder / "log").open("a") as log:
             process = subprocess.Popen(
-                ["sh", "-c", script or self._script, "rank", *arguments],
+                ["sh", "-c", self._script.replace("seq 25", f"seq {patience}"), "rank", *arguments],
                 env=variables,
                 stdout=log,
                 stderr=log,

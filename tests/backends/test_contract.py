@@ -167,6 +167,7 @@ def test_a_failing_rank_stops_the_others_and_is_named(cluster):
     report = cluster.run(f"[ $GPUPORTAL_NODE_RANK = 1 ] && exit 7; {STAY}", ranks=ranks)
 
     assert (report.state, report.exit_code, report.failed_node) == (RunState.EXITED, 7, ranks[1].node)
+    assert not report.shut_down
 
 
 def test_a_rank_that_succeeds_leaves_the_others_running(cluster):

@@ -78,7 +78,10 @@ def test_the_script_and_its_tasks_get_the_variables_and_squeue_shows_no_secret(b
 
     for job_id in ids:
         folder, task = batch.backend.folder_of(batch.ref(job_id)), job_id.partition("_")[2]
+        alive = variables_in((slurm.work / f"batch-{task}").read_text())["GPUPORTAL_ALIVE_FILE"]
+        assert alive.startswith(f"{folder}/alive-1-")
         expected = {
+            "GPUPORTAL_ALIVE_FILE": alive,
             "GPUPORTAL_CHECKPOINT_DIR": f"{folder}/checkpoints",
             "GPUPORTAL_DONE_FILE": f"{folder}/runs/1/done",
             "GPUPORTAL_JOB": f"slurm-{job_id}",
