@@ -109,7 +109,8 @@ def read_results(of_one_owner: Sequence[RunFiles]) -> dict[str, Results]:
         for folder in {join(files.folder for files in of_one_owner)}; do
             rank=0
             for node in $(head -c 1000000 "$folder/nodes"); do
-                echo "$node"; head -c 1000 "$folder/result-$rank"; echo {after_rank}; rank=$((rank + 1))
+                echo "$node"; head -qc 1000 "$folder/result-$rank" "$folder/halted-$rank"
+                echo {after_rank}; rank=$((rank + 1))
             done
             tail -c 300 "$folder/slurm.out" | tail -n 1; echo {after_run}
         done

@@ -73,9 +73,17 @@ gpuportal_rank=$(($(grep -nxF "$SLURMD_NODENAME" nodes | cut -d: -f1) - 1))
     exit 126
 }
 { trap '' TERM; cat >>"log-$gpuportal_rank" || cat >/dev/null; } <"pipe-$gpuportal_rank" &
+gpuportal_logger=$!
+# Once a rank has failed, srun sends SIGTERM to every process of the others. That is no shutdown.
+{
+    trap '[ ! -e failed ] || echo shut_down=no >"halted-$gpuportal_rank"; exit' TERM
+    while kill -0 $$; do sleep 1 & wait; done
+} >/dev/null 2>&1 &
 sh "rank-$gpuportal_rank.sh" >"pipe-$gpuportal_rank" 2>&1
 exit_code=$?
-for _ in $(seq 100); do kill -0 $! 2>/dev/null && sleep 0.02; done
+kill -9 $! 2>/dev/null
+[ $exit_code = 0 ] || touch failed
+for _ in $(seq 100); do kill -0 $gpuportal_logger 2>/dev/null && sleep 0.02; done
 rm "pipe-$gpuportal_rank"
 exit $exit_code
 """
