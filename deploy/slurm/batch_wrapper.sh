@@ -53,10 +53,11 @@ unpack_script() {
 is_mine() (
     [[ ! -L $1 ]] || exit
     [[ ! -O $1 ]] || exit 0
-    sample=$(mktemp "${1%/*}/.gpuportal-XXXXXX" 2>/dev/null) || exit
-    trap 'rm -f "$sample"' EXIT
-    [[ -e $1 && $(stat -c %u "$sample") == "$(stat -c %u "$1")" ]]
-)
+    sample=$(mktemp -u "$1/.gpuportal-XXXXXX") || exit
+    shown=$(set -C && stat -L -c %u /proc/self/fd/3 3>"$sample") # while open, so that nobody can swap it
+    rm -f "$sample"
+    [[ $shown && $shown == "$(stat -c %u "$1")" ]]
+) 2>/dev/null
 
 make_folders() {
     local gpuportal_job=${gpuportal_jobs_dir//\{user\}/$(id -un)}/slurm-$gpuportal_id

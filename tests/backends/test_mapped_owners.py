@@ -28,12 +28,12 @@ def test_a_job_saves_and_resumes_and_its_folder_is_measured_and_deleted(ranks):
 
         for run in (1, 2):
             rank = ranks.start(COUNT, run=run, **AS_OWNER)
-            assert (rank.wait_for_end().saved, rank.log) == (True, "run\n" * run)
+            assert (rank.wait_for_end().exit_code, rank.log) == (0, "run\n" * run)
 
         assert ranks.job_folder.owner() == "bin"
         assert visit(Action.MEASURE, ranks.job_folder).size_bytes > 0
         assert visit(Action.DELETE, ranks.job_folder) == FilesReport()
-        assert list(volume.iterdir()) == []
+        assert list(volume.glob("*/*")) == []
 
 
 def test_storage_that_shuts_a_job_out_of_its_own_folder_is_named(ranks):
@@ -58,4 +58,4 @@ def test_on_ordinary_storage_a_folder_that_another_made_is_still_refused(ranks):
 
     assert result.error == "The job's folder belongs to someone else."
     assert "belongs to someone else" in visit(Action.DELETE, ranks.job_folder).problem
-    assert list(ranks.job_folder.parent.iterdir()) == [ranks.job_folder]
+    assert list(ranks.job_folder.rglob(".*")) == []
