@@ -27,7 +27,9 @@ class NoSlurm(Exception):
 
 
 @contextmanager
-def running_slurm(*, default_scheduling=False, enforcing=False, shared=False, requeueing=False, settings=()):
+def running_slurm(
+    *, default_scheduling=False, enforcing=False, shared=False, requeueing=False, settings=(), login=""
+):
     if missing := [program for program in PROGRAMS if not shutil.which(program, path=PATH)]:
         raise NoSlurm(f"{', '.join(missing)} not found. To install Slurm: {HOW_TO_INSTALL}")
     if os.geteuid() != 0:
@@ -37,7 +39,7 @@ def running_slurm(*, default_scheduling=False, enforcing=False, shared=False, re
         switches = {"DEFAULT_SCHEDULING": default_scheduling, "ENFORCING": enforcing, "SHARED": shared}
         switches["REQUEUEING"] = requeueing
         chosen = {name: "1" for name, is_on in switches.items() if is_on}
-        chosen["SETTINGS"] = "\n".join(settings)
+        chosen |= {"SETTINGS": "\n".join(settings), "LOGIN": login}
         slurm.control("up", str(port), JOBS_DIR=slurm.options["jobs_dir"], **chosen)
         try:
             yield slurm

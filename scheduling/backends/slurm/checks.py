@@ -58,6 +58,7 @@ def _findings(commands: Commands, partition: str, jobs_dir: str, *, governed: bo
         yield Finding(PROBLEM, f"PrivateData hides other people's jobs from {_portal_user()}. {advice}")
     yield _history(commands, config)
     if governed:
+        yield from _unsupported(commands, config)
         yield from _privileges(commands, config)
         yield from _hook(commands, config, partition, jobs_dir)
         yield from _settings(commands, config, partition)
@@ -73,6 +74,28 @@ def _history(commands: Commands, config: Config) -> Finding:
         return Finding(WARNING, f"Add gres/gpu to AccountingStorageTRES, or {loss}")
     commands.text("sacct", "--allusers", "--allocations", "--starttime=now-1", "--format=JobID")
     return Finding(OK, "sacct answers, so use can be reconciled after an outage.")
+
+
+def _unsupported(commands: Commands, config: Config) -> Iterator[Finding]:
+    own_version = commands.text("sinfo", "--version").split()[-1]
+    if own_version.split(".")[:2] != config.version.split(".")[:2]:
+        yield Finding(
+            PROBLEM,
+            f"The portal's machine has the commands of Slurm {own_version}, and the controller runs "
+            f"{config.version}. Install the same release, or name its folder in bin_dir.",
+        )
+    if config.mentions("PreemptMode", "gang"):
+        yield Finding(
+            PROBLEM,
+            "Take GANG and SUSPEND out of PreemptMode. A job that Slurm suspends keeps its GPUs, "
+            "and would be charged while it cannot run.",
+        )
+    if "Federation:" in commands.text("scontrol", "show", "federation"):
+        yield Finding(
+            PROBLEM,
+            "This cluster is in a federation, where a job can start on a sibling that the portal does not "
+            "see. Take it out of the federation, or only watch it.",
+        )
 
 
 def _privileges(commands: Commands, config: Config) -> Iterator[Finding]:
