@@ -30,7 +30,7 @@ def test_a_job_that_saves_and_exits_with_0_is_refunded_and_resumed(lab, slurm, m
     slurm.sbatch("true", "--nodes=2", "--gpus-per-node=8", partition="gpu")
 
     lab.until(lambda: all(state(job) in ("finished", "failed", "cancelled") for job in jobs))
-    assert [outcomes(job) for job in jobs] == [["lost", "finished"]] * 2
+    assert [outcomes(job) for job in jobs] == [["lost", "finished"]] * 3
     assert {run.error or run.engine_error for run in Run.objects.filter(number=1)} == {
         "Slurm itself preempted it."
     }

@@ -1,4 +1,6 @@
-"""A Slurm that keeps no history, and whose users have login shells."""
+"""A Slurm that keeps no history, whose users have login shells, and whose nodes' root is squashed."""
+
+from shlex import quote
 
 import pytest
 
@@ -27,11 +29,12 @@ def sandbox():
 
 
 def start_one_of_each(lab, slurm):
-    began = [slurm.work / f"began-{kind}" for kind in ("portal", "wrapped")]
-    own, submitted = (SAVES_AND_RESUMES.format(began=path) for path in began)
+    began = [slurm.work / f"began-{kind}" for kind in ("portal", "wrapped", "tasks")]
+    own, submitted, task = (SAVES_AND_RESUMES.format(began=path) for path in began)
     jobs = [
-        lab.submit(lab.alice, command=own, slice_s=3600),
+        lab.submit(lab.alice, command=own),
         lab.adopted(slurm.sbatch(submitted, "--gpus=1", "--comment=slice=1h,grace=60s")),
+        lab.adopted(slurm.sbatch(f"srun sh -c {quote(task)}", "--gpus=1", "--comment=slice=1h,grace=60s")),
     ]
     lab.until(lambda: all(path.exists() for path in began) and all(last_run(job).launched for job in jobs))
     return jobs
@@ -42,7 +45,7 @@ def test_the_check_only_warns(backend):
     assert [each.severity for each in backend.backend.check(governed=True)].count("problem") == 0
 
 
-def test_jobs_of_both_kinds_are_preempted_resumed_and_charged(lab, slurm):
+def test_jobs_of_each_kind_are_preempted_resumed_and_charged(lab, slurm):
     jobs = start_one_of_each(lab, slurm)
 
     for job in jobs:
@@ -69,3 +72,11 @@ def test_a_job_that_exports_little_gets_its_login_environment_and_the_portals(ba
     assert batch.ending(job_id) == (0, True, True, False, False)
     assert slurm.field(job_id, "State") == "PENDING"
     assert slurm.output(job_id).startswith(f"yes,{'kept' * (export == 'KEPT')},,1\n1\nready\n")
+
+
+def test_root_on_a_node_cannot_enter_the_folders_that_these_jobs_use(batch, slurm):
+    job_id = batch.submit('grep CapBnd /proc/self/status; stat -c %a "$GPUPORTAL_CHECKPOINT_DIR/.."')
+
+    assert batch.wait_for_end(job_id).exit_code == 0
+    _, capabilities, mode = slurm.output(job_id).split()
+    assert (int(capabilities, 16) & 0b110, mode) == (0, "700")  # CAP_DAC_OVERRIDE and CAP_DAC_READ_SEARCH

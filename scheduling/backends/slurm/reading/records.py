@@ -128,6 +128,10 @@ def read_queue(commands: Commands) -> list[Record]:
 def from_queue(job: Mapping[str, Any]) -> Record:
     states = fields.words(job["job_state"])
     state = plain_state(next((holding for holding in HOLDING if holding in states), states[0]))
+    # Slurm 22 forgets that it preempted a job which leaves within the partition's GraceTime.
+    preempted_at = fields.number(job.get("preempt_time"))
+    if state in ("COMPLETED", "FAILED") and preempted_at and preempted_at >= fields.number(job["start_time"]):
+        state = "PREEMPTED"
     nodes = fields.node_names(job["nodes"]) if state != PENDING else []
     raw_id, task = str(job["job_id"]), job["array_task_id"]
     return Record(
