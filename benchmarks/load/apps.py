@@ -18,3 +18,4 @@ class StandIns(AppConfig):
         kind.LocalBackend = StandInBackend
         if offset_s := os.environ.get("LOAD_CLOCK_OFFSET_S"):
             time_machine.travel(time.time() + float(offset_s)).start()
+            time.time()  # it ticks only from its first reading, and clocks that differ make tasks expire
