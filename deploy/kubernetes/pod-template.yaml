@@ -1,7 +1,7 @@
 # An example for a cluster's Pod template, to go with the jobs folder /shared/jobs. It is not for kubectl.
 spec:
   containers:
-    - image: pytorch/pytorch:2.7.1-cuda12.6-cudnn9-runtime # for the connection check: each job names its own
+    - image: busybox:1.37 # to measure and delete jobs' folders: each job names its own
       env:
         - {name: NCCL_DEBUG, value: WARN}
       volumeMounts:

@@ -162,7 +162,11 @@ trap '[ -z "$gpuportal_alive" ] || rm -f "$gpuportal_alive" "$gpuportal_job_fold
 stop_earlier_runs || fail_to_start "A later run of the job has begun: see the files alive-* in the job's folder."
 : >"$gpuportal_folder/unfelt" # removing a file works even on a full disk
 : >"$gpuportal_folder/began"
-sleep 0.02 # files are dated by a coarse clock, and the job's first must be newer
+# The job's first file must be newer. Files are dated by a coarse clock, and BusyBox compares whole seconds.
+for _ in $(seq 30); do
+    sleep 0.04 && touch "$gpuportal_folder/unfelt"
+    [ -z "$(find "$gpuportal_folder/unfelt" -newer "$gpuportal_folder/began")" ] || break
+done 2>/dev/null
 
 sleep 1000000000 >/dev/null 2>&1 &
 gpuportal_witness=$!

@@ -36,6 +36,10 @@ def test_a_program_may_finish_its_save_after_its_shell_has_died(ranks):
     assert rank.wait_for_end().saved
 
 
+def test_a_save_in_a_jobs_first_moment_is_seen(ranks):
+    assert [ranks.start(command).wait_for_end().saved for command in (SAVE, "true")] == [True, False]
+
+
 def test_a_shutdown_is_noted_before_the_kill_that_follows_it(ranks):
     rank = ranks.start(f"trap '' TERM; {WORK}").wait_until_ready()
 

@@ -21,6 +21,7 @@ from tests.waiting import wait_for
 def template(*, mounts=(), **more):
     """The shipped one, for a runtime that is too old for Strict. Each argument adds to a list of its spec."""
     spec = yaml.safe_load(TEMPLATE)["spec"] | {"securityContext": {"supplementalGroupsPolicy": "Merge"}}
+    spec["containers"][0]["image"] = IMAGE
     spec["containers"][0]["volumeMounts"] += mounts
     return yaml.dump({"spec": spec | {key: spec.get(key, []) + added for key, added in more.items()}})
 
