@@ -18,6 +18,7 @@ from lightkube.config import client_adapter
 
 from scheduling.backends.protocol import BackendError
 
+from . import service_account
 from .options import Options
 
 Json = dict[str, Any]
@@ -64,7 +65,7 @@ class Api:
     def __init__(self, options: Options, *, budget_s: float = BUDGET_S) -> None:
         if not re.fullmatch(r"[a-z0-9-]{1,63}", options.namespace):
             raise BackendError(f"{options.namespace!r} cannot be the name of a namespace. Correct it.")
-        self.http = connection(options.kubeconfig)
+        self.http = service_account.connection() if options.in_cluster else connection(options.kubeconfig)
         self._namespace = options.namespace
         self._deadline = time.monotonic() + budget_s
 

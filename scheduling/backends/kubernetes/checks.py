@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 
 from scheduling.backends.protocol import BackendError, Finding, Launch, LaunchRefused, Rank, RunRef, Severity
 
+from . import service_account
 from .api import NODES, Api, Rejected, Unreachable
 from .options import Options
 from .reading.inventory import model_of
@@ -45,9 +46,12 @@ def check(options: Options, *, governed: bool) -> list[Finding]:
         for finding in _findings(options, governed=governed):
             findings.append(finding)
     except Unreachable as error:
-        findings.append(_problem(f"{error} Check the kubeconfig's server and certificate, and the network."))
+        advice = "Check the kubeconfig's server and certificate, and the network."
+        advice = service_account.IF_UNREACHABLE if options.in_cluster else advice
+        findings.append(_problem(f"{error} {advice}"))
     except Rejected as error:
         expired = "Kubernetes does not accept the kubeconfig's credentials. Put a valid token in it."
+        expired = service_account.IF_REFUSED if options.in_cluster else expired
         findings.append(_problem(expired if error.code == HTTPStatus.UNAUTHORIZED else str(error)))
     except BackendError as error:
         findings.append(_problem(str(error)))

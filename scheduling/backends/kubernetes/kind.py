@@ -1,6 +1,6 @@
 """The Kubernetes backend's options, and what it can do."""
 
-from scheduling.backends.kind import BackendKind, Fixed, Option, Options, Site, path_option
+from scheduling.backends.kind import BackendKind, BadOption, Fixed, Option, Options, Site, path_option
 
 from .backend import KubernetesBackend
 from .names import gang_name
@@ -13,17 +13,31 @@ def _connect(site: Site, options: Options) -> KubernetesBackend:
     return KubernetesBackend(state_dir=site.state_dir, install_id=site.cluster_key, **options)
 
 
+def _check_options(options: Options) -> Options:
+    if options["in_cluster"] and options["kubeconfig"]:
+        raise BadOption("kubeconfig", "Leave the kubeconfig empty to use the portal's service account.")
+    if not options["in_cluster"] and not options["kubeconfig"]:
+        raise BadOption("kubeconfig", "Name a kubeconfig file, or choose the portal's service account.")
+    return {**options, "namespace": options["namespace"] or USUAL_NAMESPACE}
+
+
 KIND = BackendKind(
     name="kubernetes",
     label="Kubernetes",
     one_cluster="a Kubernetes cluster",
     connect=_connect,
     options=[
+        Option(
+            "in_cluster",
+            label="Use the portal's service account",
+            help="For the cluster that the portal itself runs in, as after its Helm chart.",
+            is_yes_or_no=True,
+            names_the_gpus=True,
+        ),
         path_option(
             "kubeconfig",
             label="Kubeconfig file",
-            help="On the portal's machine. No other credentials are used.",
-            required=True,
+            help="For any other cluster. On the portal's machine.",
             names_the_gpus=True,
         ),
         # It says where runs are, and not which GPUs there are.
@@ -61,7 +75,7 @@ KIND = BackendKind(
             is_private=True,
         ),
     ],
-    check_options=lambda options: {**options, "namespace": options["namespace"] or USUAL_NAMESPACE},
+    check_options=_check_options,
     runs_images=True,
     pod_of_run=lambda options, key: f"{options.get('namespace')}/{gang_name(key)}",
 )

@@ -10,7 +10,9 @@ class Options:
     state_dir: Path
     # Tells this portal's Pods from those of another in the same namespace.
     install_id: str
-    kubeconfig: str
+    # Exactly one of these says how to reach the cluster. Neither stands in for the other.
+    kubeconfig: str = ""
+    in_cluster: bool = False
     namespace: str
     node_selector: str = ""
     pod_template: str = ""
