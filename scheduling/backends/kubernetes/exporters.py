@@ -5,7 +5,7 @@ from http import HTTPStatus
 
 from scheduling.backends.protocol import BackendError
 
-from .api import Api, Json, Rejected
+from .api import Api, Json, Rejected, Unreachable
 from .options import Options
 
 # As the exporter's own chart labels them, and as the GPU Operator does.
@@ -27,15 +27,24 @@ class Exporters:
     def answer_of(self, node: str) -> Iterator[bytes]:
         if node not in self._by_node:
             raise BackendError(f"no exporter of {self._namespace} is running on it.")
+        place = self._by_node[node]
         try:
-            yield from self._api.stream("GET", f"{self._pods}/{self._by_node[node]}/proxy/metrics")
+            yield from self._api.stream("GET", f"{self._pods}/{place}/proxy/metrics")
+        except Unreachable as error:  # the API server has just listed Pods, so it is hardly the silent one
+            raise BackendError(f"no answer came from the exporter {place}.") from error
         except Rejected as error:
-            if error.code != HTTPStatus.FORBIDDEN:
-                raise
-            raise BackendError(
+            raise BackendError(self._why_rejected(place, error)) from error
+
+    def _why_rejected(self, place: str, error: Rejected) -> str:
+        if error.code == HTTPStatus.FORBIDDEN:
+            return (
                 f"the portal may not get pods/proxy in {self._namespace}. "
-                "Apply deploy/kubernetes/telemetry.yaml there."
-            ) from error
+                "Apply deploy/kubernetes/telemetry.yaml there, or set the chart's telemetry.namespace."
+            )
+        # The API server gives a reason for an error of its own, and passes on the exporter's as it is.
+        if error.reason:
+            return f"Kubernetes did not reach the exporter {place}: {error.message}"
+        return f"the exporter {place} answered with {error.code}."
 
 
 def _place(pod: Json) -> tuple[str, str] | None:
