@@ -41,6 +41,7 @@ nav:
       - Switching a Slurm lab: guides/slurm-switching.md
       - When the portal is down: guides/slurm-outages.md
       - Kubernetes: guides/kubernetes.md
+      - Installing with Helm: guides/helm.md
       - The local backend: guides/local-backend.md
   - Reference:
       - The rules: reference/rules.md
