@@ -1,11 +1,17 @@
 """Holds the portal's records against what the jobs themselves saw: see witness.py."""
 
 import json
+import time
 from collections import Counter, defaultdict
 
 # The portal counts whole seconds, and a process starts and is seen to end a moment after the fact.
 ROUNDING_S = 1.5
 CHARGE_TOLERANCE_S = 2.5
+
+
+def now():
+    """By the journal's clock."""
+    return time.clock_gettime(time.CLOCK_BOOTTIME)
 
 
 def make_folder(folder):
@@ -22,7 +28,7 @@ def read_journal(folder):
     return [json.loads(line) for line in lines if line.endswith("\n")]
 
 
-def wrongs_seen(journal, *, slice_s):
+def wrongs_seen(journal, *, slice_s, engine):
     """What no job may ever see, whatever the portal's records say."""
     for event in journal:
         if event["what"] == "clash":
@@ -30,15 +36,18 @@ def wrongs_seen(journal, *, slice_s):
     starts = Counter(_process_of(event) for event in journal if event["what"] == "start")
     yield from (f"{process} started {count} times" for process, count in starts.items() if count > 1)
     for process, times in _by_process(journal).items():
-        if "notice" in times and (ran_s := times["notice"] - times["start"]) < slice_s - ROUNDING_S:
+        least_s = slice_s - ROUNDING_S - engine.kept_from_starting_s(times["start"])
+        if "notice" in times and (ran_s := times["notice"] - times["start"]) < least_s:
             yield f"{process} had its notice after {ran_s:.1f} s of its slice"
 
 
 def wrongs_in_record(journal, job, runs, *, work_s, engine):
     """For a job that the portal says has ended.
 
-    A run's `unheard_s` is how long its engine, being down, may have kept its GPUs for it after its end.
-    One that is `in_crash` was under way in the seconds that its engine may have forgotten.
+    A run's `unheard_s` is how long its engine, being down, may have kept its GPUs before its start or after
+    its end. Its `head_start_s` is how long one rank ran before the last could, which need not be charged.
+    One that is `in_crash` was under way in the seconds that its engine may have forgotten, or had a rank
+    taken away by a fault.
     """
     name = job["name"]
     ranks_by_run = runs_witnessed(journal, name)
@@ -88,7 +97,8 @@ def _wrongs_in_run(run, ranks, job, *, is_last):
         yield "was killed"
     else:
         held_s, charged_s = _held_s(ranks), run["charged_gpu_seconds"] / job["gpus"]
-        if not -CHARGE_TOLERANCE_S <= charged_s - held_s <= CHARGE_TOLERANCE_S + run.get("unheard_s", 0):
+        least_s, most_s = held_s - run.get("head_start_s", 0), held_s + run.get("unheard_s", 0)
+        if not least_s - CHARGE_TOLERANCE_S <= charged_s <= most_s + CHARGE_TOLERANCE_S:
             yield f"held its GPUs for {held_s:.1f} s, and was charged for {charged_s} s"
 
 

@@ -29,6 +29,8 @@ POINTS = (
     "end_stored",
     "end_committed",
 )
+# On Kubernetes alone, while it lets a gang's commands begin.
+GO_POINTS = ("go_decided", "go_half_given")
 
 
 class Rigging(AppConfig):
@@ -56,6 +58,8 @@ class Tripwire:
         self._lines_passed = 0
 
     def lay(self):
+        from scheduling.backends.kubernetes import KubernetesBackend
+        from scheduling.backends.kubernetes.runs import go, starting
         from scheduling.backends.local import backend as local
         from scheduling.backends.slurm import SlurmBackend, control
         from scheduling.dispatcher import cycle, lease
@@ -66,11 +70,13 @@ class Tripwire:
         for backend, last_step in (
             (local.LocalBackend, (local, "hand_over")),
             (SlurmBackend, (control, "release")),
+            (KubernetesBackend, (starting, "decide")),
         ):
             _wrap(backend, "start", before=self._at("start_committed"), after=self._at("start_made"))
             _wrap(*last_step, before=self._at("start_half_made"))
             _wrap(backend, "stop", before=self._at("notice_committed"), after=self._at("notice_given"))
             _wrap(backend, "clean_up", before=self._at("end_committed"))
+        _wrap(go, "annotate", before=self._at("go_decided"), after=self._at("go_half_given"))
         _wrap(settling, "end_run", after=self._at("end_stored"))
         _wrap(lease.Lease, "release", before=lambda *_: sys.settrace(None))
 

@@ -72,7 +72,7 @@ class Stage:
             self.clock.step(DAY)
 
         self.queue_page = OpenQueue(self.portal)
-        self._evidence = evidence.make_folder(folder / "evidence")
+        self._evidence = evidence.make_folder(engine.evidence_folder or folder / "evidence")
         self._researchers = Researchers(self.lab, engine, self._evidence, chance)
         self._checked, self._reported, self._ended_runs = {}, set(), []
 
@@ -87,7 +87,7 @@ class Stage:
         self.wait_for(lambda: meanwhile() or time.monotonic() > until)
 
     def wait_for_a_turn(self):
-        since = _now()
+        since = evidence.now()
         self.wait_for(lambda: evidence.has_seen_a_turn(self._journal(), since=since))
 
     def wait_for_a_start(self):
@@ -95,7 +95,7 @@ class Stage:
 
     def wait_for_next(self, what):
         """A submission, or any job's start, notice or end."""
-        since, accepted = _now(), len(self._researchers.accepted)
+        since, accepted = evidence.now(), len(self._researchers.accepted)
         if what == "submission":
             self.wait_for(lambda: len(self._researchers.accepted) > accepted)
         else:
@@ -153,7 +153,7 @@ class Stage:
     def _check_jobs(self, *, are_all=False):
         newest = self.lab.get("jobs/?state=finished&state=failed&state=cancelled&state=preempted&state=held")
         journal = self._journal()
-        wrongs = list(evidence.wrongs_seen(journal, slice_s=SLICE_S))
+        wrongs = list(evidence.wrongs_seen(journal, slice_s=SLICE_S, engine=self.engine))
         for job in newest["results"]:
             if job["name"] not in self._checked:
                 self._checked[job["name"]] = job["id"]
@@ -170,10 +170,6 @@ class Stage:
 
     def _journal(self):
         return evidence.read_journal(self._evidence)
-
-
-def _now():
-    return time.clock_gettime(time.CLOCK_BOOTTIME)
 
 
 @contextmanager

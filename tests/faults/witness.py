@@ -3,6 +3,7 @@
 Arguments: the folder of evidence, the job's name, and the seconds of work that it needs over all its runs.
 WITNESS_NODE names its node, where GPUs are only numbered within one. Where the engine starts a run some steps
 before this process, WITNESS_RUN_IS lists the variables that the run's processes, and only they, agree on.
+Where those wait for a file to be written, WITNESS_BEGAN_WITH names it.
 """
 
 import fcntl
@@ -32,6 +33,8 @@ def born_at(process):
 
 def births_in_this_run():
     yield born_at(Path("/proc/self"))
+    if path := os.environ.get("WITNESS_BEGAN_WITH"):
+        yield now() - (time.time() - Path(path).stat().st_mtime)
     names = os.environb.get(b"WITNESS_RUN_IS", b"").split()
     for process in Path("/proc").glob("[0-9]*") if names else ():
         with suppress(OSError):  # it has ended, or is another user's

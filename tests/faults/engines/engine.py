@@ -15,6 +15,8 @@ class Engine:
     shares_the_clock = False
     # A folder for the jobs' logs that needs a small disk, unless they are among the portal's data.
     logs_folder = None
+    # Where the jobs' evidence goes, if nodes do not see all of this machine's folders.
+    evidence_folder = None
     # The start of the shell command that runs witness.py on a node.
     python = f"exec {shlex.quote(sys.executable)}"
     # The names of the jobs that it accepted, and had no record of after a crash.
@@ -31,6 +33,10 @@ class Engine:
     def as_witnessed(self, job, runs, journal):
         """The API's runs, with the `number` that the job saw, and what else evidence.py asks of a run."""
         return runs
+
+    def kept_from_starting_s(self, moment):
+        """How long its own outage may have held back a process that began at this moment of the journal."""
+        return 0
 
     def may_have_forgotten(self, moment):
         """Whether what happened at this moment of the journal was just before a crash of the engine's."""

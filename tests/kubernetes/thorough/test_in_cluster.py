@@ -167,7 +167,9 @@ def test_the_portal_runs_jobs_through_a_rotation_and_an_upgrade(release, sandbox
         assert "is not a setting" not in pod.execute("doctor")
 
         lasting = submit("until [ -e /shared/go ]; do sleep 0.2; done; echo on")
-        wait_for(lambda: call("alice", "GET", f"jobs/{lasting}/")["state"] == "running", PATIENCE_S, every_s=0.5)
+        wait_for(
+            lambda: call("alice", "GET", f"jobs/{lasting}/")["state"] == "running", PATIENCE_S, every_s=0.5
+        )
         release.install(url=URL, webWorkers=1, image="gpuportal:newer")
         wait_for(lambda: all("deletionTimestamp" in each["metadata"] for each in release.pods()))
 
