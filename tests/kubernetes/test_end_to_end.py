@@ -14,13 +14,13 @@ pytestmark = pytest.mark.kubernetes
 
 
 def gpu_seconds_by_gang(pods):
-    """From when a gang's first Pod had its go until its last container ended, oldest gang first."""
+    """From when a gang's last Pod had its go until its last container ended, oldest gang first."""
     gangs = defaultdict(list)
     for pod in pods:
         if gpus(pod):  # a Pod that measures the size of checkpoints has none
             gangs[pod["metadata"]["name"].rpartition("-")[0]].append(pod)
     spans = [
-        (min(map(began_at, gang)), max(map(ended_at, gang)), sum(map(gpus, gang))) for gang in gangs.values()
+        (max(map(began_at, gang)), max(map(ended_at, gang)), sum(map(gpus, gang))) for gang in gangs.values()
     ]
     return [count * (end - start).total_seconds() for start, end, count in sorted(spans)]
 

@@ -3,15 +3,17 @@
 import json
 import os
 import pwd
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 import yaml
 
+from scheduling.backends.kubernetes import names
 from scheduling.backends.kubernetes.reading import pulls
 from scheduling.backends.protocol import LaunchRefused, RunState
 from tests.backends.harness import STAY
 from tests.kubernetes.control_plane import NAMESPACE
+from tests.kubernetes.kubelet import PODS
 from tests.kubernetes.sandbox import GPU, TEMPLATE
 from tests.waiting import wait_for
 
@@ -190,6 +192,24 @@ def test_a_container_that_the_runtime_cannot_start_keeps_its_gang_from_beginning
     assert (report.state, report.failed_node, report.started_at) == (RunState.FAILED_TO_START, "gpu-2", None)
     assert report.error.startswith("StartError: ")
     assert not (sandbox.volume / "jobs" / "ran").exists()
+
+
+def test_a_gang_begins_with_its_last_rank_and_no_go_is_written_over(kubernetes, sandbox, hooks):
+    def give_go(rank, at):
+        annotations = {names.GO: at.isoformat()}
+        sandbox.call("PATCH", f"{PODS}/gp-run-1-{rank}", {"metadata": {"annotations": annotations}})
+
+    def be_overtaken(request):
+        if request.method == "PATCH":
+            give_go(1, last)
+
+    first, last = datetime(2020, 1, 1, tzinfo=UTC), datetime(2020, 1, 2, tzinfo=UTC)
+    kubernetes.start(STAY, ranks=kubernetes.ranks(nodes=2))
+    wait_for(lambda: {pod["status"]["phase"] for pod in sandbox.pods()} == {"Running"})
+    give_go(0, first)
+    hooks["request"].append(be_overtaken)
+
+    assert wait_for(lambda: kubernetes.report().started_at) == last
 
 
 def test_a_rank_that_does_not_fit_waits_with_the_schedulers_reason(kubernetes, sandbox):

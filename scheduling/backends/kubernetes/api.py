@@ -6,7 +6,7 @@ import json
 import os
 import re
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from http import HTTPStatus
 from pathlib import Path
@@ -136,6 +136,12 @@ class Api:
     def patch(self, path: str, changes: Json) -> Json | None:
         headers = {"Content-Type": "application/strategic-merge-patch+json"}
         return self._if_found("PATCH", path, headers=headers, json=changes)
+
+    def swap(self, path: str, field: Sequence[str], *, old: str, new: str) -> None:
+        """Kubernetes rejects it unless the field still has the old value."""
+        pointer = "".join(f"/{key.replace('~', '~0').replace('/', '~1')}" for key in field)
+        steps = [{"op": op, "path": pointer, "value": value} for op, value in (("test", old), ("add", new))]
+        self._if_found("PATCH", path, headers={"Content-Type": "application/json-patch+json"}, json=steps)
 
     def delete(self, path: str) -> None:
         # Never 0, which frees a Pod's GPUs without waiting for its processes.

@@ -162,7 +162,7 @@ def _follow(
         if alive and any(ending and ending.is_failure for ending in endings):
             halt(api, options, run, alive)
         elif not run.is_stopping:
-            gang = give_go(api, gang, now)
+            gang = give_go(api, gang)
         note_silences(api, alive, nodes)
         if lingering := [pod for pod in alive if _outlives_its_job(pod, now)]:
             kill(api, options, run, lingering)

@@ -72,7 +72,8 @@ def report_on(
     """The first two are by rank. For `pulls`, see pulls.py."""
     present = [pod for pod in pods if pod]
     beginnings = [pod.began_at for pod in present if pod.began_at]
-    started_at = min(beginnings) if beginnings and len(beginnings) == len(present) else None
+    # A dispatcher may be lost between two ranks, and the last is owed the whole slice too.
+    started_at = max(beginnings) if beginnings and len(beginnings) == len(present) else None
     if all(endings):
         return replace(_final_report([ending for ending in endings if ending]), started_at=started_at)
 

@@ -6,24 +6,25 @@ can. So a container does nothing until it has its go, and a run that fails to st
 
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import datetime
+from datetime import UTC, datetime
 
 from scheduling.backends.kubernetes import names
 from scheduling.backends.kubernetes.api import Api
-from scheduling.backends.kubernetes.reading.pods import Pod, annotate
+from scheduling.backends.kubernetes.reading.pods import Pod
 
 
-def give_go(api: Api, gang: Sequence[Pod | None], now: datetime) -> Sequence[Pod | None]:
+def give_go(api: Api, gang: Sequence[Pod | None]) -> Sequence[Pod | None]:
     """Return the gang as it then is."""
     if not all(pod and _can_go(pod) for pod in gang):
         return gang
-    return [_with_go(api, pod, now) if pod and pod.awaits_go else pod for pod in gang]
+    return [_with_go(api, pod) if pod and pod.awaits_go else pod for pod in gang]
 
 
-def _with_go(api: Api, pod: Pod, now: datetime) -> Pod:
-    go = {names.GO: now.isoformat(timespec="seconds")}
-    annotate(api, pod, go)
-    return replace(pod, annotations={**pod.annotations, **go})
+def _with_go(api: Api, pod: Pod) -> Pod:
+    now = datetime.now(UTC).isoformat(timespec="seconds")
+    # The charge counts from it, so a dispatcher that was held up must not write over another's.
+    api.swap(api.path("pods", pod.name), ("metadata", "annotations", names.GO), old="", new=now)
+    return replace(pod, annotations={**pod.annotations, names.GO: now})
 
 
 def _can_go(pod: Pod) -> bool:
