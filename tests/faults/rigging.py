@@ -59,7 +59,8 @@ class Tripwire:
 
     def lay(self):
         from scheduling.backends.kubernetes import KubernetesBackend
-        from scheduling.backends.kubernetes.runs import go, starting
+        from scheduling.backends.kubernetes.api import Api
+        from scheduling.backends.kubernetes.runs import starting
         from scheduling.backends.local import backend as local
         from scheduling.backends.slurm import SlurmBackend, control
         from scheduling.dispatcher import cycle, lease
@@ -76,7 +77,7 @@ class Tripwire:
             _wrap(*last_step, before=self._at("start_half_made"))
             _wrap(backend, "stop", before=self._at("notice_committed"), after=self._at("notice_given"))
             _wrap(backend, "clean_up", before=self._at("end_committed"))
-        _wrap(go, "annotate", before=self._at("go_decided"), after=self._at("go_half_given"))
+        _wrap(Api, "swap", before=self._at("go_decided"), after=self._at("go_half_given"))
         _wrap(settling, "end_run", after=self._at("end_stored"))
         _wrap(lease.Lease, "release", before=lambda *_: sys.settrace(None))
 
