@@ -47,7 +47,7 @@ def wrongs_in_record(journal, job, runs, *, work_s, engine):
     A run's `unheard_s` is how long its engine, being down, may have kept its GPUs before its start or after
     its end. Its `head_start_s` is how long one rank ran before the last could, which need not be charged.
     One that is `in_crash` was under way in the seconds that its engine may have forgotten, or had a rank
-    taken away by a fault.
+    taken away by a fault. If its `end_is_untold`, that rank was killed before it could say how its job ended.
     """
     name = job["name"]
     ranks_by_run = runs_witnessed(journal, name)
@@ -86,7 +86,7 @@ def has_seen_a_turn(journal, *, since):
 
 
 def _wrongs_in_run(run, ranks, job, *, is_last):
-    if _has_finished(ranks) and not is_last:
+    if _has_finished(ranks) and not is_last and not run.get("end_is_untold"):
         yield "had finished its work, and was started again"
     elif run.get("in_crash") and run["phase"] in ("lost", "failed_to_start"):
         if run["charged_gpu_seconds"] and run["phase"] == "failed_to_start":

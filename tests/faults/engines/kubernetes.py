@@ -62,13 +62,15 @@ class KubernetesEngine(Engine):
         self._struck.add(_gang_of(pod))
 
     def as_witnessed(self, job, runs, journal):
-        ranks_by_run = evidence.runs_witnessed(journal, job["name"])
+        ranks_by_run, gangs = evidence.runs_witnessed(journal, job["name"]), self._gangs()
 
         def more(run):
             starts = [times["start"] for times in ranks_by_run[run["number"]]]
+            is_struck = run["engine_run"] in self._struck
             return {
                 "gpus": job["gpus"],
-                "in_crash": run["engine_run"] in self._struck,
+                "in_crash": is_struck,
+                "end_is_untold": is_struck and not all(map(_has_told_its_end, gangs[run["engine_run"]])),
                 "unheard_s": max(map(self.kept_from_starting_s, starts), default=0),
                 "head_start_s": max(starts) - min(starts) if starts else 0,
             }
@@ -144,7 +146,7 @@ def _gpus(pod):
 
 def _most_held_s(pods):
     """From when the last had its go until the last ended, or until now."""
-    ended_at = max(_time_of(pod, "finishedAt") or time.time() for pod in pods)
+    ended_at = max(_seconds(_end_of(pod).get("finishedAt")) or time.time() for pod in pods)
     return ended_at - max(filter(None, map(_go_at, pods)), default=ended_at)
 
 
@@ -152,9 +154,12 @@ def _go_at(pod):
     return _seconds(pod["metadata"]["annotations"][names.GO])
 
 
-def _time_of(pod, name):
-    state = pod["status"].get("containerStatuses", [{}])[0].get("state", {})
-    return _seconds(state.get("terminated", state.get("running", {})).get(name))
+def _end_of(pod):
+    return pod["status"].get("containerStatuses", [{}])[0].get("state", {}).get("terminated", {})
+
+
+def _has_told_its_end(pod):
+    return _end_of(pod).get("exitCode") == 0
 
 
 def _seconds(text):
