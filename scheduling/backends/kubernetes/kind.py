@@ -30,14 +30,14 @@ KIND = BackendKind(
         Option(
             "in_cluster",
             label="Use the portal's service account",
-            help="For the cluster that the portal itself runs in, as after its Helm chart.",
+            help="Yes if the Helm chart installed the portal in this very cluster.",
             is_yes_or_no=True,
             names_the_gpus=True,
         ),
         path_option(
             "kubeconfig",
             label="Kubeconfig file",
-            help="For any other cluster. On the portal's machine.",
+            help="Needed otherwise. Its path on the portal's machine.",
             names_the_gpus=True,
         ),
         # It says where runs are, and not which GPUs there are.
