@@ -74,7 +74,7 @@ def cut_power(stage):
         pods = [pod for pod in engine.running_pods() if pod["spec"]["nodeName"] == node]
         for pod in pods:
             engine.strike(pod)
-            engine.kubelet.kill(pod["metadata"]["name"], reason="Unknown")
+            engine.kubelet.befall(pod["metadata"]["name"], "hard_reset")
             # As Kubernetes does after 5 minutes.
             engine.plane.call("DELETE", _path(pod), gracePeriodSeconds=1)
         assert pods
