@@ -82,7 +82,7 @@ class BackendKind:
     # It gives a run exactly the GPUs that the portal chose, and knows each by its UUID. Otherwise an engine
     # picks them, and only counts the unhealthy ones.
     portal_picks_gpus: bool = False
-    # It holds a run to its CPUs and memory.
+    # It holds a run to its CPUs and memory, and starts no other run that they leave no room for.
     enforces_resources: bool = True
     # Every job names a container image. Otherwise none does.
     runs_images: bool = False

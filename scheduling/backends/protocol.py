@@ -84,6 +84,9 @@ class Launch:
     built_in: bool = False
     # Whether the ranks' CPUs are what the job asked for, and not its proportion of the node's.
     asked_for_cpus: bool = False
+    asked_for_memory: bool = False
+    # As in a Notice, for a backend that must give one by itself.
+    notice_signal: str = "SIGTERM"
     # What the engine calls the job's project.
     account: str = ""
     # Only for a backend that reports an `EngineSide`. The ranks' nodes are then mere examples.

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from gpuportal.core.encryption import Unreadable
+from gpuportal.job_spec import Signal
 from scheduling.backends.protocol import Launch, LaunchRefused, Leeway, Rank
 from scheduling.jobs.built_in import BUILT_IN
 from scheduling.jobs.variables import variables_to_start_with
@@ -58,5 +59,7 @@ def _launch(run: Run, ranks: Sequence[Rank]) -> Launch:
         image=job.image,
         built_in=bool(job.built_in),
         asked_for_cpus=bool(job.cpus_per_gpu),
+        asked_for_memory=bool(job.memory_gb_per_gpu),
+        notice_signal="" if job.notice_signal == Signal.NONE else job.notice_signal,
         account=job.project.engine_account,
     )

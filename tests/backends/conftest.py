@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from scheduling.backends.local import LocalBackend
+from scheduling.backends.local.confinement import Systemd
 from tests.backends.harness import Harness
 from tests.backends.rank_script import Ranks
 from tests.portal_process import kill_runs
@@ -37,9 +38,15 @@ def shared(data_dir):
 
 @pytest.fixture
 def isolated(as_root, data_dir):
-    """`bin` is the service user, and `daemon` is a researcher."""
+    """`bin` is the service user, and `daemon` is a researcher. It never finds this machine's systemd."""
     shutil.chown(data_dir, "bin", "bin")
-    backend = LocalBackend(state_dir=data_dir / "local", isolated=True, virtual_nodes=2, virtual_gpus=2)
+    backend = LocalBackend(
+        state_dir=data_dir / "local",
+        isolated=True,
+        virtual_nodes=2,
+        virtual_gpus=2,
+        systemd=Systemd(data_dir),
+    )
     return Harness(backend, unix_account="daemon")
 
 

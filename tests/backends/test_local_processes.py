@@ -92,6 +92,7 @@ def test_a_run_outlives_the_process_that_started_it(shared):
 import datetime, os, signal
 from pathlib import PosixPath
 from scheduling.backends.local import LocalBackend
+from scheduling.backends.local.confinement import Systemd
 from scheduling.backends.protocol import Launch, Rank, RunRef
 {shared.backend!r}.start({shared.launch(f"{AWAIT_NOTICE}; exit 5")!r})
 os.killpg(os.getpid(), signal.SIGKILL)

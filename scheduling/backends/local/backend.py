@@ -2,11 +2,10 @@
 
 import os
 import re
-import signal
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 
@@ -29,15 +28,17 @@ from scheduling.backends.protocol import (
     Severity,
 )
 
+from .confinement import Systemd
 from .gpus import cuda_indices, read_roster, take_roll_call
 from .job_folder import JobFolder
-from .nodes import this_machine, virtual_cluster
+from .nodes import this_machine, virtual_cluster, with_memory_for_runs
 from .nvml import Device, read_devices
-from .orders import hand_over, write_order
+from .orders import hand_over, signal_number, write_order
 from .outside_work import outside_work, with_unknown_run
 from .runs import report_on
 from .supervisor.files import make_folder
 from .supervisor.logs import read_bytes
+from .supervisor.order import Order, UnixUser
 from .supervisor.processes import ProcessTree
 from .supervisor.run_folder import Outcome, RunFolder, StopRequest
 from .tidying import for_each_run, remove_run, visit_job
@@ -55,6 +56,7 @@ class LocalBackend:
     virtual_nodes: int = 0
     virtual_gpus: int = 0
     log_limit_bytes: int = LOG_BYTES
+    systemd: Systemd = field(default_factory=Systemd)
 
     @property
     def jobs_dir(self) -> Path:
@@ -70,7 +72,7 @@ class LocalBackend:
         except BackendError as error:
             return [Finding(Severity.PROBLEM, f"This machine's GPUs cannot be read: {error}")]
         models = ", ".join(sorted({gpu.model for gpu in gpus}))
-        return [Finding(Severity.OK, f"Found {len(gpus)} × {models}.")]
+        return [Finding(Severity.OK, f"Found {len(gpus)} × {models}."), self._on_confinement()]
 
     def observe(self, runs: Collection[RunRef], *, since: datetime | None = None) -> Observation:
         with _as_backend_error():
@@ -87,6 +89,8 @@ class LocalBackend:
             tree = ProcessTree()
             for unknown in unknown_runs(tree, self.cluster_key, self._runs_dir, folders):
                 nodes, outside = with_unknown_run(nodes, outside, unknown, tree)
+            if self._confines:
+                nodes = [with_memory_for_runs(node) for node in nodes]
             return Observation(nodes, reports, outside)
 
     def start(self, launch: Launch) -> None:
@@ -100,7 +104,7 @@ class LocalBackend:
             user = user_for(launch, isolated=self.isolated, data_owner_uid=self._data_dir.stat().st_uid)
             job_folder = JobFolder(self.jobs_dir / _checked(launch.run.job_key))
             devices = self._devices()
-            order = write_order(launch, user, job_folder, self.log_limit_bytes, cuda_indices(devices))
+            order = self._order(launch, user, job_folder, devices)
 
             run.create()
             if failure := _missing_hardware(launch, self._hardware(devices, [])[0]):
@@ -112,7 +116,6 @@ class LocalBackend:
 
     def stop(self, notice: Notice) -> None:
         run = self._run(notice.run.key)
-        signal_number = signal.Signals[notice.signal].value if notice.signal else 0
         with _as_backend_error():
             if run.beginning() is None:
                 self._create_state_dir()
@@ -120,7 +123,7 @@ class LocalBackend:
                 run.decide(Outcome(RunState.FAILED_TO_START, time.time(), error="Stopped before it started."))
             kill_at = notice.kill_at.timestamp()
             deadline = time.monotonic() + kill_at - time.time()
-            run.request_stop(StopRequest(deadline, int(kill_at), signal_number))
+            run.request_stop(StopRequest(deadline, int(kill_at), signal_number(notice.signal)))
 
     def clean_up(self, run: RunRef) -> None:
         """A run leaves only its folder, which holds its log."""
@@ -147,6 +150,27 @@ class LocalBackend:
 
     def delete_folders(self, runs: Sequence[RunRef], *, image: str = "") -> Mapping[str, FilesReport]:
         return for_each_run(runs, lambda run: visit_job(Action.DELETE, self._job_folders(run)))
+
+    @property
+    def _confines(self) -> bool:
+        return self.isolated and os.geteuid() == 0 and not self.systemd.why_it_cannot_confine()
+
+    def _on_confinement(self) -> Finding:
+        unconfined = "Jobs are not confined, so one can take all of the memory or use another's GPU"
+        if not self.isolated:
+            return Finding(Severity.OK, f"{unconfined}: the portal is in shared mode.")
+        if reason := self.systemd.why_it_cannot_confine():
+            return Finding(Severity.WARNING, f"{unconfined}: {reason}.")
+        return Finding(Severity.OK, "Each job is confined to its GPUs, its memory and its share of the CPUs.")
+
+    def _order(self, launch: Launch, user: UnixUser, folder: JobFolder, devices: Sequence[Device]) -> Order:
+        scope = None
+        if self._confines:
+            # CUDA counts only the GPUs that it can open.
+            uuids = {uuid for rank in launch.ranks for uuid in rank.gpu_uuids}
+            devices = [device for device in devices if device.uuid in uuids and device.healthy]
+            scope = self.systemd.scope_for(launch, devices)
+        return write_order(launch, user, folder, self.log_limit_bytes, cuda_indices(devices), scope)
 
     def _job_folders(self, run: RunRef) -> list[JobFolder]:
         """The job may have run before jobs were isolated."""

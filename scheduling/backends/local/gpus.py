@@ -34,7 +34,7 @@ def read_roster(roster: Path) -> list[GpuReport]:
 
 
 def cuda_indices(devices: Sequence[Device]) -> dict[str, str]:
-    """By UUID, what CUDA calls each GPU under CUDA_DEVICE_ORDER=PCI_BUS_ID.
+    """By UUID, what CUDA calls each GPU under CUDA_DEVICE_ORDER=PCI_BUS_ID, if it can open only these.
 
     CUDA may leave out a GPU that is broken, closed to it or split by MIG, and number the rest anew. An index
     could then be another run's GPU, so none is given.

@@ -3,8 +3,12 @@
 import os
 import socket
 from collections.abc import Sequence
+from dataclasses import replace
 
 from scheduling.backends.protocol import GpuReport, NodeReport
+
+# What confined runs leave to the portal and the system, whose needs grow with the machine.
+KEPT_MB, KEPT_PART = 2048, 0.02
 
 
 def this_machine(gpus: Sequence[GpuReport]) -> NodeReport:
@@ -21,6 +25,22 @@ def virtual_cluster(nodes: int, gpus_each: int) -> list[NodeReport]:
         )
         for node in range(1, nodes + 1)
     ]
+
+
+def memory_for_runs_mb() -> int:
+    whole = _memory_mb()
+    return max(whole - KEPT_MB - int(whole * KEPT_PART), whole // 2)
+
+
+def with_memory_for_runs(node: NodeReport) -> NodeReport:
+    """For confined runs, whose limits must add up to no more than there is.
+
+    Outside work counts as holding its GPUs' proportion. Otherwise a run that started meanwhile would be given
+    that too, and those after it would be given it again.
+    """
+    memory_mb = node.memory_mb * memory_for_runs_mb() // _memory_mb()
+    outside_mb = sum(memory_mb // len(node.gpus) for gpu in node.gpus if gpu.outside_holder)
+    return replace(node, memory_mb=memory_mb - outside_mb, outside_memory_mb=outside_mb)
 
 
 def _virtual_gpu(node: int, index: int) -> GpuReport:

@@ -45,6 +45,8 @@ class Device:
     unreadable: str = ""
     # Its place on the PCI bus, if CUDA is sure to count it as one device.
     bus_id: str = ""
+    # The N of its /dev/nvidiaN, which need not be its index.
+    minor: int | None = None
 
 
 def open_driver() -> None:
@@ -87,7 +89,8 @@ def _read_device(index: int) -> Device:
     try:
         handle = pynvml.nvmlDeviceGetHandleByIndex(index)
         uuid, model = pynvml.nvmlDeviceGetUUID(handle), pynvml.nvmlDeviceGetName(handle)
-        return Device(index, uuid, model, healthy=True, pids=_compute_pids(handle), bus_id=_bus_id(handle))
+        pids, bus_id, minor = _compute_pids(handle), _bus_id(handle), _minor(handle)
+        return Device(index, uuid, model, healthy=True, pids=pids, bus_id=bus_id, minor=minor)
     except pynvml.NVMLError as error:
         if error.value in GPU_FAULTS:
             return Device(index, uuid, model, healthy=False)
@@ -102,6 +105,12 @@ def _bus_id(handle: object) -> str:
     with contextlib.suppress(pynvml.NVMLError):
         return pynvml.nvmlDeviceGetPciInfo(handle).busId
     return ""
+
+
+def _minor(handle: object) -> int | None:
+    with contextlib.suppress(pynvml.NVMLError):  # under WSL, a GPU has none
+        return pynvml.nvmlDeviceGetMinorNumber(handle)
+    return None
 
 
 def _compute_pids(handle: object) -> frozenset[int]:

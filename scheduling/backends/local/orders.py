@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import signal
 import subprocess
 import sys
 from collections.abc import Mapping
@@ -11,8 +12,9 @@ from scheduling.backends.environment import rank_environment
 from scheduling.backends.one_program import shell_line
 from scheduling.backends.protocol import BackendError, Launch, LaunchRefused
 
+from .confinement import memory_limit_mb
 from .job_folder import JobFolder
-from .supervisor.order import JOB_FOLDER_DESCRIPTOR, MARKER_VARIABLE, Order, RankOrder, UnixUser
+from .supervisor.order import JOB_FOLDER_DESCRIPTOR, MARKER_VARIABLE, Order, RankOrder, Scope, UnixUser
 from .supervisor.run_folder import RunFolder
 from .unknown_runs import supervisor_arguments
 
@@ -21,7 +23,12 @@ HAND_OVER_TIMEOUT_S = 30
 
 
 def write_order(
-    launch: Launch, user: UnixUser, folder: JobFolder, log_limit_bytes: int, cuda_indices: Mapping[str, str]
+    launch: Launch,
+    user: UnixUser,
+    folder: JobFolder,
+    log_limit_bytes: int,
+    cuda_indices: Mapping[str, str],
+    scope: Scope | None,
 ) -> Order:
     """Some programs, such as vLLM, take only indices for their GPUs. A GPU without one goes by its UUID."""
     _check_text(launch)
@@ -54,6 +61,7 @@ def write_order(
                 **fixed,
                 "CUDA_VISIBLE_DEVICES": ",".join(cuda_indices.get(uuid, uuid) for uuid in rank.gpu_uuids),
             },
+            memory_limit_mb(launch, rank),
         )
         for number, rank in enumerate(launch.ranks)
     ]
@@ -70,7 +78,13 @@ def write_order(
         checkpoint_dir=str(folder.checkpoints),
         folder_to_hand_over=str(folder.path) if by_descriptor else "",
         log_limit_bytes=log_limit_bytes,
+        notice_signal=signal_number(launch.notice_signal),
+        scope=scope,
     )
+
+
+def signal_number(name: str) -> int:
+    return signal.Signals[name].value if name else 0
 
 
 def hand_over(order: Order, run: RunFolder, *, cluster_key: str) -> None:

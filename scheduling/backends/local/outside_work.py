@@ -58,6 +58,7 @@ def _strangers(devices: Sequence[Device], runs: Collection[RunFolder]) -> dict[t
     # These cover a lost run, whose processes are dying with no supervisor above them.
     last_seen = {process for run in runs if (beat := run.heartbeat()) for process in beat.processes}
     of_runs = last_seen | {claim.supervisor for claim in claims if is_supervised(claim)}
+    of_runs.update(process for claim in claims for process in claim.confined_processes())
 
     strangers = {}
     for uuid, pid in on_gpus:

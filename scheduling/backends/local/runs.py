@@ -5,9 +5,11 @@ import signal
 import time
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
+from pathlib import Path
 
 from scheduling.backends.protocol import RunReport, RunState
 
+from .supervisor.cgroups import Cgroup
 from .supervisor.checkpoints import changed_since
 from .supervisor.order import MARKER_VARIABLE
 from .supervisor.processes import Process, ProcessTree, boot_id
@@ -49,6 +51,8 @@ def _wind_up_lost_run(run: RunFolder, claim: RunLock) -> None:
     heartbeat = run.heartbeat() or Heartbeat(claim.claimed_at)
     rebooted = claim.boot_id != boot_id()
     if not rebooted and (survivors := _survivors(claim, heartbeat)):
+        if claim.cgroup:
+            Cgroup(Path(claim.cgroup)).kill()
         for process in survivors:
             process.send(signal.SIGKILL)
         # A dying process no longer shows its variables, so remember who to wait for.
@@ -74,4 +78,4 @@ def _survivors(claim: RunLock, heartbeat: Heartbeat) -> list[Process]:
         for process in tree.living()
         if process in heartbeat.processes or process.has_variable(MARKER_VARIABLE, claim.marker)
     ]
-    return tree.walk(known)
+    return tree.walk({*known, *claim.confined_processes()})

@@ -42,6 +42,7 @@ def _claim(order: Order) -> RunLock:
         checkpoint_dir=order.checkpoint_dir,
         first_node=order.ranks[0].node,
         gpu_uuids=[uuid for rank in order.ranks for uuid in rank.gpu_uuids],
+        cgroup=order.scope.cgroup if order.scope else "",
     )
 
 

@@ -6,6 +6,7 @@ import selectors
 import signal
 import time
 
+from .cgroups import Cgroup
 from .logs import LogWriter
 from .order import Order, RankOrder
 from .processes import Process, ProcessTree
@@ -20,6 +21,7 @@ class Gang:
         _adopt_orphans()
         self._outputs = selectors.DefaultSelector()
         self._shells: list[int] = []
+        self.cgroups: list[Cgroup] = []  # by rank, if the run is confined
         self._exit_codes: dict[int, int] = {}  # by shell, in the order of their ends
         self.has_processes = False
 
@@ -36,8 +38,13 @@ class Gang:
     def first_failed_rank(self) -> int | None:
         return next((self._shells.index(pid) for pid, code in self._exit_codes.items() if code), None)
 
-    def start_rank(self, order: Order, rank: RankOrder, log: LogWriter) -> None:
-        pid, output = spawn(order, rank)
+    def start_rank(self, order: Order, rank: RankOrder, log: LogWriter, scope: Cgroup | None) -> None:
+        cgroup = None
+        if scope:
+            cgroup = scope.child(f"rank-{len(self._shells)}")
+            cgroup.limit_memory(rank.memory_mb)
+            self.cgroups.append(cgroup)
+        pid, output = spawn(order, rank, cgroup)
         self._shells.append(pid)
         self._outputs.register(output, selectors.EVENT_READ, log)
         self.has_processes = True
@@ -67,6 +74,8 @@ class Gang:
 
     def kill(self) -> None:
         """Return only when no process is left."""
+        for cgroup in self.cgroups:
+            cgroup.kill()
         self._reap()
         while self.has_processes:
             for process in self.processes():

@@ -25,6 +25,23 @@ class RankOrder:
     node: str
     gpu_uuids: list[str]
     environment: dict[str, str]
+    # It is held to this only in a scope.
+    memory_mb: int
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The systemd unit that confines a run."""
+
+    busctl: str
+    # Its path, which ends in the names of its slice and of itself.
+    cgroup: str
+    description: str
+    cpu_weight: int
+    # As systemd's DeviceAllow takes them.
+    devices: list[str]
+    others_gpus: list[str]
+    all_runs_memory_mb: int
 
 
 @dataclass(frozen=True)
@@ -42,6 +59,9 @@ class Order:
     # To be opened as JOB_FOLDER_DESCRIPTOR, or empty.
     folder_to_hand_over: str
     log_limit_bytes: int
+    # For a notice that the portal cannot give, as at a reboot. 0 for the file alone.
+    notice_signal: int
+    scope: Scope | None
 
     def to_json(self) -> str:
         return json.dumps(asdict(self))
@@ -51,4 +71,5 @@ class Order:
         fields = json.loads(text)
         fields["user"] = UnixUser(**fields["user"])
         fields["ranks"] = [RankOrder(**rank) for rank in fields["ranks"]]
+        fields["scope"] = fields["scope"] and Scope(**fields["scope"])
         return cls(**fields)

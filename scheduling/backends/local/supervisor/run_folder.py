@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from .cgroups import Cgroup
 from .files import create_file_once, make_folder, replace_file
 from .processes import Process
 
@@ -39,6 +40,11 @@ class RunLock:
     checkpoint_dir: str
     first_node: str
     gpu_uuids: list[str]
+    # Its path, if the run is confined.
+    cgroup: str = ""
+
+    def confined_processes(self) -> list[Process]:
+        return Cgroup(Path(self.cgroup)).processes() if self.cgroup else []
 
 
 @dataclass(frozen=True)
@@ -96,8 +102,8 @@ class RunFolder:
     def heartbeat(self) -> Heartbeat | None:
         try:
             fields = self._read("heartbeat.json")
-        except ValueError:  # cut short by a loss of power
-            return None
+        except ValueError:  # a loss of power has cut it short, but its date still tells when
+            return Heartbeat((self.path / "heartbeat.json").stat().st_mtime)
         if fields is None:
             return None
         fields["processes"] = [Process(*process) for process in fields["processes"]]

@@ -4,6 +4,7 @@ import os
 import signal
 from typing import NoReturn
 
+from .cgroups import Cgroup
 from .order import JOB_FOLDER_DESCRIPTOR, Order, RankOrder, UnixUser
 
 
@@ -11,7 +12,7 @@ class SpawnError(Exception):
     """The shell did not start. The message is for the job's owner."""
 
 
-def spawn(order: Order, rank: RankOrder) -> tuple[int, int]:
+def spawn(order: Order, rank: RankOrder, cgroup: Cgroup | None) -> tuple[int, int]:
     """Return the shell's pid and the pipe that carries its output."""
     output, job_output = os.pipe()
     errors, job_errors = os.pipe()
@@ -21,6 +22,8 @@ def spawn(order: Order, rank: RankOrder) -> tuple[int, int]:
     pid = os.fork()
     if pid == 0:
         try:
+            if cgroup:
+                cgroup.join()
             _become_shell(order, rank, job_output)
         except Exception as error:
             os.write(job_errors, str(error).encode(errors="replace"))
