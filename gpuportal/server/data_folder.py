@@ -31,6 +31,7 @@ def stored_secret_keys(folder: Path) -> list[str]:
         with tempfile.NamedTemporaryFile("w", dir=folder) as draft, contextlib.suppress(FileExistsError):
             draft.write(new_secret_key())
             draft.flush()
+            os.fsync(draft.fileno())
             os.link(draft.name, path)
     return path.read_text().strip().split("\n")
 

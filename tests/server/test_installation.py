@@ -8,6 +8,7 @@ from django.core.management import CommandError
 from gpuportal.server import isolation
 from gpuportal.server.installation import Installation
 from gpuportal.server.locks import listen_on
+from gpuportal.server.starting_unit import StartingUnit
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="Only root can act as another Unix user.")
 
@@ -31,6 +32,15 @@ def test_a_taken_port_is_refused():
         port = other.getsockname()[1]
         with pytest.raises(CommandError, match=f"Port {port} is already in use"):
             listen_on(port)
+
+
+def test_systemd_is_told_of_the_start_and_no_part_inherits_its_socket(tmp_path, monkeypatch):
+    monkeypatch.setenv("NOTIFY_SOCKET", str(tmp_path / "notify"))
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK) as systemd:
+        systemd.bind(os.environ["NOTIFY_SOCKET"])
+        StartingUnit().report_started()
+
+        assert (systemd.recv(100), "NOTIFY_SOCKET" in os.environ) == (b"READY=1", False)
 
 
 def test_isolated_mode_needs_root(monkeypatch):

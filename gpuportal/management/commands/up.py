@@ -14,6 +14,7 @@ from gpuportal.server.health import is_healthy, own_host_name
 from gpuportal.server.installation import Installation
 from gpuportal.server.locks import LOOPBACK, listen_on, lock_data_folder
 from gpuportal.server.restarting import Restarter
+from gpuportal.server.starting_unit import StartingUnit
 from scheduling.backends.local import find_gpus
 from scheduling.backends.protocol import BackendError
 
@@ -36,6 +37,7 @@ class Command(BaseCommand):
 
     def handle(self, *args: Any, port: int, demo: bool, **options: Any) -> None:
         _interrupt_on_stop_signals()
+        unit = StartingUnit()
         installation = _choose_installation(demo=demo)
         with (
             suppress(KeyboardInterrupt),
@@ -51,6 +53,8 @@ class Command(BaseCommand):
             if not demo and _has_gpus():
                 token = _manage(installation, "machine_token", COLLECTOR, "--scope=collect", "--replace")
                 parts["collector"] = installation.collector(url, host=own_host_name(), token=token)
+            # From here on, a request waits for the web server and is not refused.
+            unit.report_started()
             restarter = Restarter(parts, self._say)
             try:
                 self.wait_until_healthy(restarter, port)
