@@ -32,10 +32,10 @@ class CallFailed(Exception):
 class LabApi:
     """`tokens` are those of director, alice and bob."""
 
-    def __init__(self, portal, tokens):
+    def __init__(self, portal, tokens, *, timeout_s=30):
         self.portal = portal
         self._tokens = tokens
-        self._client = httpx2.Client(base_url=f"{portal.url}/api/v1/", trust_env=False, timeout=30)
+        self._client = httpx2.Client(base_url=f"{portal.url}/api/v1/", trust_env=False, timeout=timeout_s)
 
     def environment_of(self, username):
         """For the `gpuportal` command."""

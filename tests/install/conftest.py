@@ -27,6 +27,13 @@ def bare_environment():
     return {name: value for name, value in os.environ.items() if not name.startswith(ours)}
 
 
+def copy_working_tree(folder):
+    for name in run("git", "ls-files", "--cached", "--others", "--exclude-standard", cwd=ROOT).splitlines():
+        if (ROOT / name).is_file():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, folder / name)
+
+
 def needs(program, how):
     return shutil.which(program) or pytest.fail(f"This needs {program}: {how}", pytrace=False)
 
@@ -59,10 +66,7 @@ def scratch():
 def clone(scratch):
     """A repository whose one commit is the working tree, with what is not yet committed."""
     folder = scratch / "clone"
-    for name in run("git", "ls-files", "--cached", "--others", "--exclude-standard", cwd=ROOT).splitlines():
-        if (ROOT / name).is_file():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(ROOT / name, folder / name)
+    copy_working_tree(folder)
     author = ["-c", "user.name=Test", "-c", "user.email=test@example.org"]
     for step in (["init"], ["add", "."], [*author, "commit", "--message", "All"]):
         run("git", *step, cwd=folder)

@@ -1,4 +1,4 @@
-"""deploy/install, on a private copy of this machine's files. systemd checks the units, but runs none."""
+"""deploy/install, on a private copy of this machine's files. tests/vm/server has systemd run the units."""
 
 import re
 import subprocess
