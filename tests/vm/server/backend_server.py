@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from scheduling.backends.local.nvml import pynvml
+from scheduling.backends.protocol import BackendError
 from tests.backends.harness import Harness
 from tests.vm.machine import ROOT
 from tests.vm.server import remote_backend
@@ -17,6 +18,7 @@ UNIT = """
 Environment=PYTHONPATH=/shared/source
 ExecStart=/usr/bin/python3 /shared/source/remote_backend.py /shared/key
 KillMode=process
+CPUWeight=10000
 [Unit]
 RequiresMountsFor=/shared
 """
@@ -70,6 +72,17 @@ class RemoteBackend:
 class SlowHarness(Harness):
     def wait_for(self, condition):
         return wait_for(condition, 300, every_s=3)
+
+    def start(self, command, key="run-1", **changes):
+        """As the dispatcher does, it tries again if a supervisor is too slow to answer."""
+        launch = self.launch(command, key, **changes)
+
+        def has_started():
+            with suppress(BackendError):
+                self.backend.start(launch)
+                return True
+
+        self.wait_for(has_started)
 
     def kill_all(self):
         for key in [key for key in self.refs if self.report(key)]:

@@ -1,5 +1,6 @@
 """The local backend under a real systemd and kernel."""
 
+import time
 from dataclasses import replace
 
 import pytest
@@ -168,6 +169,20 @@ def test_a_reboot_gives_notice_and_loses_every_run_that_is_not_done(server, gpus
     ]
     assert gpus.log("saves").endswith("saving\n")
     assert gpus.output_of('cat "$GPUPORTAL_CHECKPOINT_DIR/step"', "next", job_key="saves") == "7\n"
+
+
+def test_after_a_hard_reset_a_run_ended_when_it_was_last_alive(server, gpus):
+    gpus.start_until_ready(f"echo ready; {STAY}")
+    # The disk's journal is written every 5 s, and nothing else forces the heartbeat out.
+    stopped_at = float(server.machine.run("sleep 40; date +%s"))
+    server.machine.freeze()
+    time.sleep(20)
+    server.machine.reset()
+    server.start_backend()
+
+    report = gpus.report()
+    assert (report.state, report.error) == (RunState.LOST, "The machine restarted.")
+    assert -35 < report.ended_at.timestamp() - stopped_at < 10
 
 
 # What of the contract a scope could break.
