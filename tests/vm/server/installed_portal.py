@@ -19,7 +19,7 @@ set -e
 mount -t tmpfs opt /opt
 "$1" -m venv /opt/gpuportal
 pip="/opt/gpuportal/bin/pip --quiet --disable-pip-version-check"
-$pip install --constraint release/requirements.txt ./release
+$pip install --constraint release/requirements.txt ./release tzdata # which the release forgot to ask for
 $pip uninstall --yes gpuportal
 $pip wheel --wheel-dir wheels --constraint today/requirements.txt ./today hatchling
 rm wheels/gpuportal-*
