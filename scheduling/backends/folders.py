@@ -34,8 +34,8 @@ class Visit:
 
     @property
     def timeout_s(self) -> int:
-        """The last folder can take three steps."""
-        return self.begin_within_s + 3 * self.longest_step_s + 5
+        """The last folder can take five steps."""
+        return self.begin_within_s + 5 * self.longest_step_s + 5
 
     def script(self, *, then_remove_if_empty: Sequence[str] = ()) -> str:
         folders = [folder for of_one_run in self.folders.values() for folder in of_one_run]

@@ -7,19 +7,26 @@
 # For each folder that it gets to, it prints an exit code and the last thing that was said. folders.py reads that.
 action=$1 stop_at=$(($(date +%s) + $2)) longest_s=$3
 shift 3
+renice -n 10 -p $$ >/dev/null 2>&1 # Debian's BusyBox has no nice
 
 measure() {
-    [ -z "$(ls -A)" ] || timeout "$longest_s" nice du -skx .
+    [ -z "$(ls -A)" ] || timeout "$longest_s" du -skx .
+}
+
+# Debian's BusyBox has no -delete, and `rm -r` would enter what is mounted here.
+empty() {
+    timeout "$longest_s" find . -xdev ! -type d -exec rm -f {} + &&
+        timeout "$longest_s" find . -xdev -mindepth 1 -depth -type d -exec rmdir {} +
 }
 
 delete() {
-    timeout "$longest_s" nice find . -xdev -mindepth 1 -delete
+    empty
     code=$?
     [ -n "$(ls -A)" ] || return 0
     [ "$code" -le 1 ] || return "$code"
     # Some tools make their folders read-only.
     timeout "$longest_s" find . -xdev -type d ! -perm -700 -exec chmod u+rwx {} \;
-    timeout "$longest_s" nice find . -xdev -mindepth 1 -delete && [ -z "$(ls -A)" ]
+    empty && [ -z "$(ls -A)" ]
 }
 
 for folder; do

@@ -52,12 +52,12 @@ class Ranks:
 
     def __init__(self, folder, tools):
         self.folder, self.job_folder, self.started = folder, folder / "job", []
-        self._script, self._path = SCRIPT, "/usr/bin:/bin"
+        self._script, self.path = SCRIPT, "/usr/bin:/bin"
         if tools == "busybox":
-            self._path = str(folder / "bin")
+            self.path = str(folder / "bin")
             (folder / "bin").mkdir()
             busybox = shutil.which("busybox") or pytest.skip("busybox is not installed.")
-            subprocess.run([busybox, "--install", "-s", self._path], check=True)
+            subprocess.run([busybox, "--install", "-s", self.path], check=True)
             self._script = SCRIPT.replace(":/usr/bin:/bin", "").replace("/bin/sh", "sh")
 
     def start(self, command, *, run=1, rank=0, patience=25, **options):
@@ -69,7 +69,7 @@ class Ranks:
         (folder / "result").chmod(0o666)
         arguments = [*command_arguments(command), "", self.job_folder]
         arguments += [folder / name for name in ("own", "order", "result")]
-        variables = {"PATH": self._path, "GPUPORTAL_RUN": str(run), "GPUPORTAL_NODE_RANK": str(rank)}
+        variables = {"PATH": self.path, "GPUPORTAL_RUN": str(run), "GPUPORTAL_NODE_RANK": str(rank)}
         with (folder / "log").open("a") as log:
             process = subprocess.Popen(
                 ["sh", "-c", self._script.replace("seq 25", f"seq {patience}"), "rank", *arguments],

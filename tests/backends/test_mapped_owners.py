@@ -16,9 +16,9 @@ AS_OWNER = {"user": OWNER.pw_uid, "group": OWNER.pw_gid, "extra_groups": []}
 COUNT = 'echo run >>"$GPUPORTAL_CHECKPOINT_DIR/runs"; cat "$GPUPORTAL_CHECKPOINT_DIR/runs"'
 
 
-def visit(action, job_folder):
-    visit, script = visit_to_job_folders(action, {"run": str(job_folder)})
-    done = subprocess.run(["sh", "-c", script], capture_output=True, cwd="/", **AS_OWNER)
+def visit(action, ranks):
+    visit, script = visit_to_job_folders(action, {"run": str(ranks.job_folder)})
+    done = subprocess.run(["sh", "-c", script], capture_output=True, cwd="/", env={"PATH": ranks.path}, **AS_OWNER)
     return visit.reports(done.stdout)["run"]
 
 
@@ -31,8 +31,8 @@ def test_a_job_saves_and_resumes_and_its_folder_is_measured_and_deleted(ranks):
             assert (rank.wait_for_end().exit_code, rank.log) == (0, "run\n" * run)
 
         assert ranks.job_folder.owner() == "bin"
-        assert visit(Action.MEASURE, ranks.job_folder).size_bytes > 0
-        assert visit(Action.DELETE, ranks.job_folder) == FilesReport()
+        assert visit(Action.MEASURE, ranks).size_bytes > 0
+        assert visit(Action.DELETE, ranks) == FilesReport()
         assert list(volume.glob("*/*")) == []
 
 
@@ -57,5 +57,5 @@ def test_on_ordinary_storage_a_folder_that_another_made_is_still_refused(ranks):
     result = ranks.start("true", **AS_OWNER).wait_for_end()
 
     assert result.error == "The job's folder belongs to someone else."
-    assert "belongs to someone else" in visit(Action.DELETE, ranks.job_folder).problem
+    assert "belongs to someone else" in visit(Action.DELETE, ranks).problem
     assert list(ranks.job_folder.rglob(".*")) == []
