@@ -4,6 +4,7 @@ import socket
 
 import pytest
 from django.core.management import CommandError
+from django.db import connection
 
 from gpuportal.server import isolation
 from gpuportal.server.installation import Installation
@@ -90,3 +91,9 @@ def test_somebody_elses_folder_is_not_given_away(tmp_path):
     with pytest.raises(CommandError, match="not the portal's"):
         isolation.hand_over_data_folder(tmp_path, pwd.getpwnam("bin"))
     assert tmp_path.owner() == "root"
+
+
+@pytest.mark.skipif(connection.vendor != "sqlite", reason="PostgreSQL is set up by its administrator.")
+def test_a_commit_to_sqlite_is_on_disk_before_it_is_answered(db):
+    with connection.cursor() as cursor:
+        assert cursor.execute("PRAGMA synchronous").fetchone() == (2,)  # FULL
