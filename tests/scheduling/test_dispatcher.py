@@ -216,6 +216,19 @@ def test_a_pull_is_awaited_past_the_start_deadline_and_costs_nothing(lab, pullin
     assert (state(job), job.runs.count(), charged(allocation)) == ("finished", 1, 10)
 
 
+def test_a_time_limit_counts_from_when_the_run_begins(lab):
+    job = lab.submit(lab.bob, time_limit_s=10)
+    dispatch_and_die_before_acting(lab)
+    lab.cluster.reports[last_run(job).key] = RunReport(RunState.STARTING)
+    lab.wait("1m", every="20s")
+    assert last_run(job).stop == ""
+
+    lab.cluster.reports[last_run(job).key] = RunReport(RunState.RUNNING, started_at=clock.now())
+    lab.wait("12s", every="4s")
+
+    assert last_run(job).stop == "time_limit"
+
+
 def test_a_pull_is_not_awaited_for_ever(lab, pulling):
     job, _ = pulling
 
@@ -358,6 +371,18 @@ def test_a_node_that_failed_a_job_is_tried_again_when_there_is_no_other(lab):
     assert state(job) == "waiting"
     lab.wait("1m")
     assert state(job) == "running"
+
+
+def test_a_node_that_failed_a_job_is_not_avoided_if_the_others_are_closed(lab):
+    nodes.drain_node(actor=lab.on_call, node=Node.objects.get(name="n2"), reason="Fan")
+    lab.cluster.broken_nodes = {"n1"}
+    job = lab.submit(lab.bob)
+    lab.wait("2s", every="1s")
+    lab.cluster.broken_nodes = set()
+
+    lab.wait("1m", every="10s")
+
+    assert (state(job), job.runs.count()) == ("running", 2)
 
 
 def test_a_pool_may_have_several_clusters_and_no_job_spans_them(lab):

@@ -131,8 +131,11 @@ def _needs_following(run: Run, report: RunReport | None, now: datetime) -> bool:
 
 
 def time_limit_at(run: Run) -> datetime | None:
+    """None too while it is starting, which its time limit does not count."""
     job = run.job
-    return run.started_at + timedelta(seconds=job.time_limit_s - job.ran_s) if job.time_limit_s else None
+    if not (job.time_limit_s and run.launched):
+        return None
+    return run.started_at + timedelta(seconds=job.time_limit_s - job.ran_s)
 
 
 def start_overdue_at(run: Run, settings: PoolSettings) -> datetime:

@@ -92,11 +92,12 @@ def end_job(job: Job, state: Job.State, at: datetime, *, note: str = "", run: Ru
 
 
 def avoid_nodes(job: Job, names: Collection[str]) -> None:
-    """Keep the job's next runs off these nodes, unless it would then fit nowhere. The caller saves it."""
+    """Keep the job's next runs off these nodes, unless it would then fit on no open node. The caller saves it."""
     hardware = Hardware(job.pool)
     planned = hardware.job(job)
     excluded = planned.excluded_nodes.union(*(hardware.ids_by_name[name] for name in names))
-    if largest_job(hardware.nodes, dataclasses.replace(planned, excluded_nodes=excluded)) >= job.gpus:
+    in_service = [node for node in hardware.nodes if not node.draining]
+    if largest_job(in_service, dataclasses.replace(planned, excluded_nodes=excluded)) >= job.gpus:
         job.avoided_nodes = sorted({*job.avoided_nodes, *names})
 
 
