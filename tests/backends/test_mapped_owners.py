@@ -18,7 +18,9 @@ COUNT = 'echo run >>"$GPUPORTAL_CHECKPOINT_DIR/runs"; cat "$GPUPORTAL_CHECKPOINT
 
 def visit(action, ranks):
     visit, script = visit_to_job_folders(action, {"run": str(ranks.job_folder)})
-    done = subprocess.run(["sh", "-c", script], capture_output=True, cwd="/", env={"PATH": ranks.path}, **AS_OWNER)
+    done = subprocess.run(
+        ["sh", "-c", script], capture_output=True, cwd="/", env={"PATH": ranks.path}, **AS_OWNER
+    )
     return visit.reports(done.stdout)["run"]
 
 

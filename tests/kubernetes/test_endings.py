@@ -189,6 +189,17 @@ def test_a_run_on_a_silent_node_is_lost_only_once_its_pod_is_evicted(kubernetes,
     assert [work.name for work in kubernetes.backend.observe([]).outside] == ["pod gp-run-1-0"]
 
 
+def test_a_gang_ends_when_one_of_its_nodes_fell_silent(gang, sandbox):
+    sandbox.kubelet.silent.add("gpu-2")
+    silence = {"type": "Ready", "status": "Unknown", "lastTransitionTime": LONG_AGO}
+    sandbox.change_node("gpu-2", status={"conditions": [silence]})
+
+    sandbox.call("DELETE", f"{PODS}/gp-run-1-1", gracePeriodSeconds=1)
+
+    report = gang.wait_for_end()
+    assert (report.state, report.ended_at) == (RunState.LOST, datetime.fromisoformat(LONG_AGO))
+
+
 def test_a_pod_that_outlives_its_job_is_deleted(kubernetes, sandbox):
     kubernetes.start_until_ready(READY)
     sandbox.kubelet.silent.add("gpu-1")

@@ -41,6 +41,15 @@ def test_a_backlog_has_few_pods_and_one_that_never_starts_says_why(sandbox, kube
         kubernetes.backend.measure_folders([kubernetes.ref()])
 
 
+def test_a_node_that_would_turn_the_pod_away_is_not_used(sandbox, kubernetes):
+    sandbox.change_node("gpu-1", status={"features": {"supplementalGroupsPolicy": False}})
+
+    kubernetes.backend.measure_folders([kubernetes.ref()])
+
+    [pod] = sandbox.pods()
+    assert ("gpu-1" in str(pod["spec"]["affinity"]), "gpu-2" in str(pod["spec"]["affinity"])) == (False, True)
+
+
 def test_without_a_jobs_folder_nothing_is_left_and_no_pod_is_made(sandbox, kubernetes):
     kubernetes.reconfigure(jobs_dir="")
 

@@ -126,9 +126,9 @@ def _on_a_node_of_the_cluster(api: Api, options: Options, template: Template) ->
     """Those are known to reach the volume, and may well have the image."""
     nodes = gpu_nodes(options, api.collect(NODES, Node.parse, labels=options.node_selector))
     strict = template.has_strict_groups
-    nodes.sort(key=lambda node: bool(node.closed_because(template.tolerations, strict_groups=strict)))
+    usable = [node for node in nodes if not node.closed_because(template.tolerations, strict_groups=strict)]
     terms = [
         {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node.name]}]}
-        for node in nodes[:MOST_NODES]
+        for node in (usable or nodes)[:MOST_NODES]
     ]
     return {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}

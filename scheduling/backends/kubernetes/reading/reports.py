@@ -99,9 +99,11 @@ def _final_report(endings: Sequence[Ending]) -> RunReport:
         report = replace(report, state=RunState.LOST, exit_code=None, error=lost.lost, failed_node=lost.node)
     if not report.noticed and any(ending.maybe_noticed for ending in endings):
         report = replace(report, noticed=None)
+    # A gang does no work without one of its ranks, however long the loss takes to show.
+    lost_at = min((ending.at for ending in endings if ending.lost and ending.at), default=None)
     return replace(
         report,
-        ended_at=max((ending.at for ending in endings if ending.at), default=None),
+        ended_at=lost_at or max((ending.at for ending in endings if ending.at), default=None),
         error=report.error or next((ending.remark for ending in endings if ending.remark), ""),
     )
 
