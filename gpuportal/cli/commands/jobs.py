@@ -115,6 +115,8 @@ def _explain_job(options: Namespace) -> None:
     for run in reversed(runs):
         if not (job["is_starting"] and run["ended_at"] is None):
             _show_run(run)
+        elif run["awaited"]:
+            show(run["awaited"])
 
 
 def _introduce(job: Json, username: str) -> None:
