@@ -6,7 +6,7 @@ The model's columns, the form, the API, the terminal's flags, the YAML keys and 
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from enum import Enum, StrEnum, auto
+from enum import Enum, auto
 
 from gpuportal import limits
 
@@ -28,7 +28,9 @@ class Type(Enum):
     CLUSTER = auto()
 
 
-class Signal(StrEnum):
+class Signal(str, Enum):
+    __str__ = str.__str__  # as StrEnum, which the client's Python 3.10 lacks
+
     TERM = "SIGTERM"
     INT = "SIGINT"
     USR1 = "SIGUSR1"
