@@ -8,6 +8,7 @@ from argparse import ArgumentParser, RawDescriptionHelpFormatter
 from collections.abc import Sequence
 
 from gpuportal import __version__
+from gpuportal.client import PortalError
 
 from . import shell
 from .commands import (
@@ -24,7 +25,7 @@ from .commands import (
     secrets,
     server,
 )
-from .errors import Failure
+from .errors import report
 from .job_numbers import resolve_jobs
 from .output import say
 
@@ -65,9 +66,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         resolve_jobs(options)
         exit_code = options.run(options) or 0
         sys.stdout.flush()
-    except Failure as failure:
-        failure.report(as_json=getattr(options, "json", False))
-        return failure.exit_code
+    except PortalError as failure:
+        return report(failure, as_json=getattr(options, "json", False))
     except KeyboardInterrupt:
         say("")
         return 128 + signal.SIGINT

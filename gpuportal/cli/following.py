@@ -1,33 +1,13 @@
-"""Streaming a job's log, from run to run, until the job ends."""
+"""Printing a job's log as it comes, with remarks on how the job stands."""
 
-import time
-from dataclasses import dataclass
+from collections.abc import Iterable
 
-from .client import Json, Portal
+from gpuportal.client import Conflict, Job, LogChunk, PortalError
+
 from .commands.jobs import describe_wait
-from .errors import Failure, Unreachable
-from .options import OPEN_STATES
 from .output import say, show_log
 
-EVERY_S = 0.5
 ENDED_BADLY = 125
-
-
-@dataclass
-class LogReader:
-    portal: Portal
-    job_id: int
-    run: int
-    rank: int = 0
-    offset: int = 0
-
-    def print_what_is_new(self) -> None:
-        route = f"jobs/{self.job_id}/log/"
-        while (chunk := self.portal.get(route, run=self.run, rank=self.rank, start=self.offset))["text"]:
-            if chunk["start"] > self.offset:
-                say(f"[{chunk['start'] - self.offset:,} bytes of the log are no longer kept]")
-            show_log(chunk["text"])
-            self.offset = chunk["end"]
 
 
 class Remarks:
@@ -41,51 +21,39 @@ class Remarks:
             self._last = about or text
             say(f"[{text}]")
 
-    def on_waiting(self, job: Json) -> None:
+    def on_waiting(self, job: Job) -> None:
         # The sentence has figures that change every second, so go by its cause.
-        if (wait := job["wait"]) and (wait["reason"] or job["state"] == "held"):
-            self.make(describe_wait(job), about=wait["reason"] and wait["reason"]["why"])
+        if (wait := job.raw["wait"]) and (wait["reason"] or job.state == "held"):
+            self.make(describe_wait(job.raw), about=wait["reason"] and wait["reason"]["why"])
+
+    def on_trouble(self, trouble: PortalError) -> None:
+        is_the_portals = not isinstance(trouble, Conflict)
+        self.make("The portal does not answer. Trying again." if is_the_portals else str(trouble))
 
 
-def follow(portal: Portal, job_id: int, *, run: int, rank: int = 0) -> int:
+def print_log(chunks: Iterable[LogChunk]) -> None:
+    for chunk in chunks:
+        if chunk.lost_bytes:
+            say(f"[{chunk.lost_bytes:,} bytes of the log are no longer kept]")
+        if chunk.text:
+            show_log(chunk.text)
+        else:
+            say(f"[Run {chunk.run} begins.]")
+
+
+def follow(job: Job, *, run: int, rank: int = 0) -> int:
     """Return the exit code. A job outlives a restart of the portal, and so does this."""
-    reader, remarks = LogReader(portal, job_id, run, rank), Remarks()
+    remarks = Remarks()
     try:
-        while True:
-            try:
-                # Its state first: a log that is read after its run has ended is whole.
-                job = portal.get(f"jobs/{job_id}/")
-                _catch_up(reader, job, remarks)
-                if job["state"] not in OPEN_STATES:
-                    return report_end(job)
-                remarks.on_waiting(job)
-            except Unreachable:
-                remarks.make("The portal does not answer. Trying again.")
-            time.sleep(EVERY_S)
+        print_log(job.follow_log(run, rank=rank, on_look=remarks.on_waiting, on_trouble=remarks.on_trouble))
+    except Conflict as log_is_gone:
+        remarks.on_trouble(log_is_gone)
     except KeyboardInterrupt:
-        say(f"\nThe job carries on. Use `gpuportal logs -f {job_id}`, or `gpuportal cancel {job_id}`.")
+        say(f"\nThe job carries on. Use `gpuportal logs -f {job.id}`, or `gpuportal cancel {job.id}`.")
         raise
+    return report_end(job)
 
 
-def report_end(job: Json) -> int:
-    is_told = job["exit_code"] is None or f"code {job['exit_code']}." in job["note"]
-    exit_code = "" if is_told else f", with the exit code {job['exit_code']}"
-    state = {"cancelled": "was cancelled", "preempted": "was preempted"}.get(job["state"], job["state"])
-    sentence = f"Job {job['id']} {state}{exit_code}. {job['note']}"
-    say(f"[{sentence.strip()}]")
-    return 0 if job["state"] == "finished" else job["exit_code"] or ENDED_BADLY
-
-
-def _catch_up(reader: LogReader, job: Json, remarks: Remarks) -> None:
-    while reader.run <= job["run_count"]:
-        try:
-            reader.print_what_is_new()
-        except Failure as failure:
-            # A cluster that is briefly away is no reason to give up.
-            if failure.answer["error"]["code"] != "conflict":
-                raise
-            remarks.make(str(failure))
-        if reader.run == job["run_count"]:
-            return
-        reader.run, reader.offset = reader.run + 1, 0
-        remarks.make(f"Run {reader.run} begins.")
+def report_end(job: Job) -> int:
+    say(f"[{job.summary}]")
+    return 0 if job.succeeded else job.exit_code or ENDED_BADLY

@@ -4,7 +4,10 @@ import re
 from argparse import ArgumentTypeError, Namespace
 from dataclasses import dataclass
 
-from .client import Json, Portal
+from gpuportal.client import Portal
+from gpuportal.client.connection import Json
+
+from .connecting import connect
 from .errors import Failure
 from .output import say
 from .outside_jobs import OutsideJobs, find_outside_jobs
@@ -48,7 +51,7 @@ def resolve_jobs(options: Namespace) -> None:
 
 
 def _job_meant(typed: JobNumber, only_reads: bool) -> int | OutsideJobs:
-    portal, digits = Portal(), typed.digits
+    portal, digits = connect(), typed.digits
     if typed.is_slurms:
         return _slurms_job(portal, digits)
     # Only sbatch tells people Slurm's number, so only its jobs can be meant by a bare one.

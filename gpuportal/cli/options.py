@@ -5,13 +5,15 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace, RawDescriptio
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from gpuportal.client import Portal, PortalError
+from gpuportal.client.jobs import OPEN_STATES
+from gpuportal.client.terms import own_projects, pool_names
 from gpuportal.core.lib.plain_text import plain
 
-from .client import Portal
+from .connecting import connect
 from .errors import Failure
 from .job_numbers import job_number
 
-OPEN_STATES = ["waiting", "held", "running"]
 Names = Callable[[Portal], Iterable[object]]
 
 
@@ -44,8 +46,8 @@ def add_completed(parser: Any, names: Names, *flags: str, **options: Any) -> Non
 
     def complete(**_: object) -> list[str]:
         try:
-            return [plain(name) for name in names(Portal(timeout_s=2))]
-        except Failure:
+            return [plain(name) for name in names(connect(timeout=2))]
+        except PortalError:
             return []
 
     parser.add_argument(*flags, **options).completer = complete
@@ -58,11 +60,11 @@ def add_job(parser: Any, *, only_reads: bool = False, **options: Any) -> None:
 
 
 def add_project(parser: Any, help: str = "by default, your only or your default project") -> None:
-    add_completed(parser, _projects, "-p", "--project", help=help)
+    add_completed(parser, own_projects, "-p", "--project", help=help)
 
 
 def add_pool(parser: Any, help: str = "needed if there are several") -> None:
-    add_completed(parser, _pools, "--pool", help=help)
+    add_completed(parser, pool_names, "--pool", help=help)
 
 
 def number(text: str) -> int:
@@ -79,27 +81,11 @@ def amount(text: str) -> float:
     return value
 
 
-def project_to_use(portal: Portal, name: str | None) -> str:
-    """One of your own projects can also be given by the last part of its path."""
-    if name:
-        alike = [path for path in _projects(portal) if path.rpartition("/")[2].casefold() == name.casefold()]
-        return alike[0] if len(alike) == 1 else name
-    if default := portal.get("accounts/", my_default=True)["results"]:
-        return default[0]["path"]
-    if projects := _projects(portal):
-        raise Failure(f"Give --project, one of: {', '.join(sorted(projects))}.")
-    raise Failure(f"You are in no project. Ask a manager to add you, or propose one at {portal.url}")
-
-
-def pool_to_use(portal: Portal, name: str | None) -> str:
-    return name or _only(_pools(portal), "--pool")
-
-
 def check_names(
     portal: Portal, *, pool: str | None, project: str | None = None, user: str | None = None
 ) -> None:
     """For a list that came back empty, as it also does for a misspelt name."""
-    if pool and pool not in (pools := _pools(portal)):
+    if pool and pool not in (pools := pool_names(portal)):
         raise Failure(f"There is no pool named {pool}. There are: {', '.join(sorted(pools)) or 'none yet'}.")
     if user and not any(portal.each("people/", username=user)):
         raise Failure(f"Nobody has the username {user}.")
@@ -109,21 +95,6 @@ def check_names(
             alike = [path for path in paths if project.casefold() in path.casefold()]
             guess = f" Did you mean {' or '.join(sorted(alike)[:5])}?" if alike else ""
             raise Failure(f"There is no project with the path {project}.{guess}")
-
-
-def _only(choices: list[str], flag: str) -> str:
-    if len(choices) != 1:
-        raise Failure(f"Give {flag}, one of: {', '.join(sorted(choices)) or 'there is none yet'}.")
-    return choices[0]
-
-
-def _projects(portal: Portal) -> list[str]:
-    own = portal.each("accounts/", member=portal.username, is_project=True)
-    return [project["path"] for project in own if not project["archived_at"]]
-
-
-def _pools(portal: Portal) -> list[str]:
-    return [pool["name"] for pool in portal.each("pools/")]
 
 
 def _open_jobs(portal: Portal) -> list[int]:

@@ -6,6 +6,8 @@ import sys
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
+import msgspec
+
 from gpuportal.core.lib.durations import format_duration
 from gpuportal.core.lib.plain_text import plain
 
@@ -62,16 +64,20 @@ def print_table(
     print("\n".join(line.rstrip() for line in captured.get().splitlines()))
 
 
+def read_moment(text: str) -> datetime:
+    return msgspec.convert(text, datetime)  # before 3.11, Python's own reader takes no Z
+
+
 def moment(text: str | None) -> str:
     """In this machine's time zone, with the date unless that is today."""
     if not text:
         return ""
-    at = datetime.fromisoformat(text).astimezone()
+    at = read_moment(text).astimezone()
     return f"{at:%H:%M:%S}" if at.date() == datetime.now().astimezone().date() else f"{at.day} {at:%b %H:%M}"
 
 
 def seconds_until(text: str) -> int:
-    return round(datetime.fromisoformat(text).timestamp() - datetime.now().astimezone().timestamp())
+    return round(read_moment(text).timestamp() - datetime.now().astimezone().timestamp())
 
 
 def roughly(seconds: float) -> str:

@@ -3,7 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from .client import LARGEST_PAGE, Json, Portal
+from gpuportal.client import Portal
+from gpuportal.client.connection import LARGEST_PAGE, Json
 
 
 @dataclass(frozen=True)

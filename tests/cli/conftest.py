@@ -53,7 +53,7 @@ def wire(monkeypatch, tmp_path):
     monkeypatch.setattr(
         httpx2, "Client", partial(httpx2.Client, transport=httpx2.MockTransport(wire), trust_env=False)
     )
-    monkeypatch.setattr("gpuportal.cli.client.PAUSES_BETWEEN_TRIES_S", (0, 0))
+    monkeypatch.setattr("gpuportal.client.connection.PAUSES_BETWEEN_TRIES_S", (0, 0))
     monkeypatch.setattr("gpuportal.cli.commands.jobs.ALTERNATIVES_PATIENCE_S", 0)
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
     for name in ("GPUPORTAL_URL", "GPUPORTAL_TOKEN"):

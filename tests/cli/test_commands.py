@@ -4,7 +4,6 @@ import pytest
 
 from budgets.models import Request
 from budgets.services import requests
-from gpuportal.cli.following import report_end
 from scheduling.models import Node
 from tests.lab import last_run, state
 
@@ -161,6 +160,10 @@ def test_a_list_that_is_only_empty_is_no_error(lab, gpuportal):
     assert (result.code, result.json) == (0, [])
 
 
-def test_the_end_of_a_job_gives_its_exit_code_once(capsys):
-    job = {"id": 7, "state": "failed", "exit_code": 3, "note": "It exited with code 3."}
-    assert (report_end(job), capsys.readouterr().err) == (3, "[Job 7 failed. It exited with code 3.]\n")
+def test_following_an_ended_job_gives_its_exit_code_once(lab, gpuportal):
+    job = lab.start(lab.alice)
+    lab.cluster.exit(job, 3)
+    lab.dispatch()
+
+    result = gpuportal(lab.alice, "logs", "-f", job.pk)
+    assert (result.code, result.err) == (3, f"[Job {job.pk} failed. It exited with code 3.]\n")

@@ -5,7 +5,8 @@ import sys
 
 import pytest
 
-from gpuportal.cli import build_parser, logins
+from gpuportal.cli import build_parser
+from gpuportal.client import logins
 from gpuportal.core.services.tokens import create_token, live_tokens
 from tests.cli.conftest import URL
 from tests.portal_process import ROOT

@@ -273,7 +273,7 @@ def test_a_directory_that_has_been_removed_is_named_as_the_cause(lab, gpuportal,
 
 
 def test_the_slice_that_a_dry_run_suggests_is_one_that_its_pool_allows(lab, gpuportal, monkeypatch):
-    monkeypatch.setattr("gpuportal.cli.commands.run.ESTIMATE_PATIENCE_S", 0)
+    monkeypatch.setattr("gpuportal.client.portal.ESTIMATE_PATIENCE_S", 0)
     lab.configure(max_slice_s=1800)
     assert gpuportal(lab.alice, "run", "--json", "-n", "true").json["other_way"]["protected_for"] == "5m"
 

@@ -4,7 +4,7 @@ import sys
 from argparse import Namespace
 from typing import Any
 
-from gpuportal.cli.client import Json, Portal, given
+from gpuportal.cli.connecting import connect
 from gpuportal.cli.errors import Failure, WrongCommandLine
 from gpuportal.cli.options import (
     add_command,
@@ -14,10 +14,11 @@ from gpuportal.cli.options import (
     amount,
     check_names,
     number,
-    pool_to_use,
-    project_to_use,
 )
 from gpuportal.cli.output import print_json, print_table, say, show
+from gpuportal.client import Portal
+from gpuportal.client.connection import Json, given
+from gpuportal.client.terms import pool_to_use, project_to_use
 from gpuportal.core.lib.amounts import format_gpu_hours, format_gpus, format_hours, format_number
 
 USUAL_DAYS = 30
@@ -54,9 +55,8 @@ def add_to(subparsers: Any) -> None:
 
 def budget(options: Namespace) -> None:
     """Show what your accounts have left, and your requests that wait."""
-    portal = Portal()
-    member = None if options.everyone else portal.username
-    allocations = list(portal.each("allocations/", member=member, ended=False, pool=options.pool))
+    portal = connect()
+    allocations = [each.raw for each in portal.budgets(pool=options.pool, everyone=options.everyone)]
     asked = list(portal.each("requests/", requester=portal.username, state="pending", pool=options.pool))
     if not allocations:
         check_names(portal, pool=options.pool)
@@ -76,7 +76,7 @@ def budget(options: Namespace) -> None:
 
 def request(options: Namespace) -> None:
     """Ask for GPU-hours."""
-    portal = Portal()
+    portal = connect()
     body = {
         name: getattr(options, name) for name in ("purpose", "gpu_hours", "gpus", "first_day", "last_day")
     }
@@ -93,7 +93,7 @@ def request(options: Namespace) -> None:
 
 def approve(options: Namespace) -> None:
     """Grant a request. Without one, list those that wait for you."""
-    portal = Portal()
+    portal = connect()
     if options.request is None:
         if options.gpu_hours is not None or options.reason or options.yes:
             raise WrongCommandLine("Give the request's number. `gpuportal approve` alone lists them.")
@@ -118,7 +118,7 @@ def approve(options: Namespace) -> None:
 
 def refuse(options: Namespace) -> None:
     """Turn a request down."""
-    refused = Portal().post(f"requests/{options.request}/refuse/", {"reason": options.reason})
+    refused = connect().post(f"requests/{options.request}/refuse/", {"reason": options.reason})
     if options.json:
         print_json(refused)
     else:

@@ -13,6 +13,8 @@ from typing import Any
 
 from gpuportal.core.lib.token_secrets import could_be_a_secret
 
+from .server import require_whole_install
+
 TIMEOUT_S = 10
 
 
@@ -37,6 +39,7 @@ def add_to(subparsers: Any) -> None:
 
 
 def run(options: Namespace) -> int:
+    require_whole_install("collect")
     from metrics.collector.loop import collect_forever, collect_once
     from metrics.collector.nvml_reader import NvmlReader
     from metrics.collector.outbox import Outbox

@@ -4,11 +4,13 @@ from argparse import Namespace
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-from gpuportal.cli.client import Json, Portal
-from gpuportal.cli.errors import Failure, NotSignedIn, Unreachable, WrongCommandLine
+from gpuportal.cli.connecting import connect
+from gpuportal.cli.errors import WrongCommandLine, report
 from gpuportal.cli.options import add_command, add_job, number
 from gpuportal.cli.output import moment, print_json, say, show
 from gpuportal.cli.submitting.job_terms import add_variable_flags, variables_of
+from gpuportal.client import NotSignedIn, PortalError, Unreachable
+from gpuportal.client.connection import Json
 
 Subject = TypeVar("Subject")
 
@@ -56,7 +58,7 @@ def release(options: Namespace) -> int:
 
 def set_env(options: Namespace) -> int:
     """Replace the variables of queued jobs by this shell's. They keep their places and checkpoints."""
-    portal, body = Portal(), {"environment": variables_of(options)}
+    portal, body = connect(), {"environment": variables_of(options)}
     return for_each(
         options.job,
         lambda pk: portal.post(f"jobs/{pk}/environment/", body),
@@ -72,7 +74,7 @@ def finish(options: Namespace) -> int:
 
 def extend(options: Namespace) -> None:
     """Lengthen a running job's slice or protection, unless a better claim waits for its GPUs."""
-    run = Portal().post(f"jobs/{options.job}/extend/", {"by": options.by})
+    run = connect().post(f"jobs/{options.job}/extend/", {"by": options.by})
     if options.json:
         print_json(run)
     else:
@@ -82,7 +84,7 @@ def extend(options: Namespace) -> None:
 
 def drill(options: Namespace) -> None:
     """Preempt a job now, to prove that it saves and resumes."""
-    run = Portal().post(f"jobs/{options.job}/drill/")
+    run = connect().post(f"jobs/{options.job}/drill/")
     if options.json:
         print_json(run)
     else:
@@ -104,8 +106,8 @@ def for_each(
             answers.append(act(subject))
         except (Unreachable, NotSignedIn):
             raise
-        except Failure as failure:
-            failure.report(as_json=False)
+        except PortalError as failure:
+            report(failure, as_json=False)
             answers.append(failure.answer)
         else:
             if not as_json:
@@ -116,7 +118,7 @@ def for_each(
 
 
 def _act(options: Namespace, kind: str, ids: list[int], verb: str, outcome: Callable[[Json], str]) -> int:
-    portal = Portal()
+    portal = connect()
     return for_each(
         ids,
         lambda pk: portal.post(f"{kind}/{pk}/{verb}/"),

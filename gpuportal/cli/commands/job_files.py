@@ -4,10 +4,12 @@ import sys
 from argparse import Namespace
 from typing import Any
 
-from gpuportal.cli.client import Json, Portal
+from gpuportal.cli.connecting import connect
 from gpuportal.cli.errors import Failure, WrongCommandLine
 from gpuportal.cli.options import add_command, number
 from gpuportal.cli.output import moment, print_json, print_table, say, show
+from gpuportal.client import Portal
+from gpuportal.client.connection import Json
 
 from .control import for_each
 
@@ -26,7 +28,7 @@ def add_to(subparsers: Any) -> None:
 
 def files(options: Namespace) -> None:
     """List the checkpoints and working files that your ended jobs have left, largest first."""
-    rows = _chosen(Portal(), options)
+    rows = _chosen(connect(), options)
     if options.json:
         print_json(rows)
     elif rows:
@@ -44,7 +46,7 @@ def delete_files(options: Namespace) -> int:
         raise WrongCommandLine("Give either the numbers of jobs, or --sweep and a sweep's number.")
     if not options.yes and (options.json or not sys.stdin.isatty()):
         raise WrongCommandLine("This cannot be undone, and there is nobody to ask. Add --yes.")
-    portal = Portal()
+    portal = connect()
     if not (rows := _chosen(portal, options)):
         raise Failure(f"No ended job of yours in sweep {options.sweep} has left any files.")
     if not options.yes:

@@ -5,20 +5,21 @@ from argparse import Namespace
 from itertools import islice
 from typing import Any
 
-from gpuportal.cli.client import LARGEST_PAGE, Json, Portal
-from gpuportal.cli.errors import Failure
+from gpuportal.cli.connecting import connect
 from gpuportal.cli.options import (
-    OPEN_STATES,
     add_command,
     add_job,
     add_pool,
     add_project,
     check_names,
     number,
-    project_to_use,
 )
 from gpuportal.cli.output import moment, print_json, print_table, roughly, say, seconds_until, show
 from gpuportal.cli.outside_jobs import OutsideJobs
+from gpuportal.client import Portal, PortalError
+from gpuportal.client.connection import LARGEST_PAGE, Json
+from gpuportal.client.jobs import OPEN_STATES
+from gpuportal.client.terms import project_to_use
 from gpuportal.core.lib.amounts import format_gpu_hours, format_gpus, format_hours
 from gpuportal.core.lib.start_range import describe_range
 
@@ -44,7 +45,7 @@ def add_to(subparsers: Any) -> None:
 
 def jobs(options: Namespace) -> None:
     """List your jobs that wait or run, newest first."""
-    portal, limit = Portal(), options.limit or None
+    portal, limit = connect(), options.limit or None
     is_anyones = options.everyone or options.project or options.sweep
     project = options.project and project_to_use(portal, options.project)
     rows = portal.each(
@@ -94,7 +95,7 @@ def _explain_outside_jobs(outside: OutsideJobs, *, as_json: bool) -> None:
 
 
 def _explain_job(options: Namespace) -> None:
-    portal, route = Portal(), f"jobs/{options.job}/"
+    portal, route = connect(), f"jobs/{options.job}/"
     job, runs = portal.get(route), portal.get(f"{route}runs/", limit=5)["results"]
     alternatives = _alternatives(portal, route) if job["state"] == "waiting" else []
     if options.json:
@@ -173,7 +174,7 @@ def _alternatives(portal: Portal, route: str) -> list[Json]:
             if all(each["outlook"] for each in alternatives) or time.monotonic() > deadline:
                 return alternatives
             time.sleep(0.3)
-    except Failure:
+    except PortalError:
         return []
 
 

@@ -10,11 +10,11 @@ from getpass import getpass
 from typing import Any
 from urllib.parse import urlencode
 
-from gpuportal.cli import logins
-from gpuportal.cli.client import Portal
-from gpuportal.cli.errors import Failure, NotSignedIn, WrongCommandLine
+from gpuportal.cli.connecting import connect
+from gpuportal.cli.errors import Failure, WrongCommandLine
 from gpuportal.cli.options import add_command
 from gpuportal.cli.output import say, show
+from gpuportal.client import NotSignedIn, Portal, PortalError, logins
 from gpuportal.core.lib.token_secrets import digest_of, new_secret
 
 PATIENCE_S = 600
@@ -38,7 +38,7 @@ def login(options: Namespace) -> None:
     if not url:
         raise WrongCommandLine("Give the portal's address: gpuportal login https://portal.example.org")
     new = logins.checked(url, _read_token() if options.with_token else new_secret())
-    portal = Portal(new)
+    portal = connect(*new)
     if not options.with_token:
         _await_agreement(portal, digest_of(new.token))
     expires_at = portal.get("tokens/current/")["expires_at"]
@@ -50,12 +50,12 @@ def logout(options: Namespace) -> None:
     """Revoke this terminal's token, and forget it."""
     if (stored := logins.stored_login()) is None:
         raise NotSignedIn("You are not signed in.")
-    portal = Portal(stored)
+    portal = connect(*stored)
     logins.login_file().unlink()
     try:
         with suppress(NotSignedIn):  # it has ended already
             portal.delete(f"tokens/{portal.get('tokens/current/')['id']}/")
-    except Failure as failure:
+    except PortalError as failure:
         raise Failure(
             f"The token is forgotten, but still valid: revoke it on your profile. {failure}"
         ) from None

@@ -3,9 +3,9 @@
 from argparse import Namespace
 from typing import Any
 
-from gpuportal.cli.client import Portal
+from gpuportal.cli.connecting import connect
 from gpuportal.cli.errors import Failure
-from gpuportal.cli.following import LogReader, follow
+from gpuportal.cli.following import follow, print_log
 from gpuportal.cli.options import add_command, add_job, number
 
 
@@ -21,14 +21,11 @@ def add_to(subparsers: Any) -> None:
 
 def logs(options: Namespace) -> int:
     """Print a job's log."""
-    portal = Portal()
-    runs = portal.get(f"jobs/{options.job}/")["run_count"]
-    run = options.run_number or runs or 1
+    job = connect().get_job(options.job)
+    run = options.run_number or job.run_count or 1
     if options.follow:
-        return follow(portal, options.job, run=run, rank=options.rank)
-    if not runs:
-        raise Failure(f"Job {options.job} has not run. `gpuportal why {options.job}` says why.")
-    if run > runs:
-        raise Failure(f"Job {options.job} has had runs 1 to {runs}.")
-    LogReader(portal, options.job, run, options.rank).print_what_is_new()
+        return follow(job, run=run, rank=options.rank)
+    if not job.run_count:
+        raise Failure(f"Job {job.id} has not run. `gpuportal why {job.id}` says why.")
+    print_log(job.read_log(run, rank=options.rank))
     return 0

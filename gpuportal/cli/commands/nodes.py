@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 
-from gpuportal.cli.client import Json, Portal
+from gpuportal.cli.connecting import connect
 from gpuportal.cli.errors import Failure
 from gpuportal.cli.options import add_command, add_completed, add_pool, check_names
 from gpuportal.cli.output import moment, print_json, print_table, say
+from gpuportal.client import Portal
+from gpuportal.client.connection import Json
 
 from .control import for_each
 
@@ -39,7 +41,7 @@ def add_to(subparsers: Any) -> None:
 
 def who(options: Namespace) -> None:
     """Show who holds which GPU."""
-    portal = Portal()
+    portal = connect()
     everything = list(portal.each("gpus/", pool=options.pool, at=options.at))[::-1]
     if not everything:
         check_names(portal, pool=options.pool)
@@ -71,7 +73,7 @@ def drain(options: Namespace) -> int:
         )
         return f"{node['name']} is draining. {empty}."
 
-    portal, body = Portal(), {"reason": options.reason}
+    portal, body = connect(), {"reason": options.reason}
     return for_each(
         options.nodes,
         lambda name: portal.post(f"nodes/{_id_of(portal, name, options.cluster)}/drain/", body),
@@ -82,7 +84,7 @@ def drain(options: Namespace) -> int:
 
 def resume(options: Namespace) -> int:
     """Put drained or faulty nodes back in service."""
-    portal, body = Portal(), {} if options.repaired is None else {"repaired": options.repaired}
+    portal, body = connect(), {} if options.repaired is None else {"repaired": options.repaired}
     return for_each(
         options.nodes,
         lambda name: portal.post(f"nodes/{_id_of(portal, name, options.cluster)}/resume/", body),

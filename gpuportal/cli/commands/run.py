@@ -1,24 +1,26 @@
 """`gpuportal run`"""
 
 import re
-import time
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from gpuportal.cli.client import Json, Portal
+from gpuportal.cli.connecting import connect
 from gpuportal.cli.errors import WrongCommandLine
 from gpuportal.cli.following import follow
 from gpuportal.cli.options import add_command
 from gpuportal.cli.output import print_json, say, show
 from gpuportal.cli.submitting import job_terms
 from gpuportal.cli.submitting.job_file import read_job_file
-from gpuportal.cli.submitting.sweeps import variations_of
+from gpuportal.cli.submitting.sweeps import values_of
+from gpuportal.client import Portal
+from gpuportal.client.connection import Json
+from gpuportal.client.terms import pool_to_use, project_to_use
+from gpuportal.client.variations import variations_of
 from gpuportal.core.lib.amounts import format_gpu_hours, format_gpus, format_hours
 
 from .jobs import describe_outlook
 
-ESTIMATE_PATIENCE_S = 15
 EXAMPLES = """\
   gpuportal run --time-limit 6h -- python evaluate.py
   gpuportal run --project vision/depth --gpus 8 --slice 2h -- python train.py
@@ -60,29 +62,28 @@ def run(options: Namespace) -> int:
     _refuse_file_as_command(options.command)
     if options.follow and (axes or options.json):
         raise WrongCommandLine("--follow streams one job's log, so it cannot go with a sweep or --json.")
-    portal = Portal()
-    terms = job_terms.terms_of(options, portal, from_file)
+    portal = connect()
+    terms = job_terms.options_of(options, from_file)
     if "command" not in terms and (axes or not (options.dry_run or "built_in" in terms)):
         raise WrongCommandLine("Give the command after --, as in: gpuportal run -- python train.py")
-    variations = variations_of(axes, terms) if axes else []
 
     if options.dry_run:
-        _quote(
-            portal, terms | (variations[0] if axes else {}), jobs=len(variations) or 1, as_json=options.json
-        )
+        variations = variations_of(values_of(axes), terms) if axes else [{}]
+        _quote(portal, terms | variations[0], jobs=len(variations), as_json=options.json)
         return 0
-    made = portal.post("sweeps/", terms | {"variations": variations}) if axes else portal.post("jobs/", terms)
+    if axes:
+        sweep = portal.sweep(values=values_of(axes), **terms)
+        if options.json:
+            print_json(sweep.raw)
+        else:
+            show(f"Submitted sweep {sweep.id}, of {sweep.size:,} jobs: gpuportal jobs --sweep {sweep.id}")
+        return 0
+    job = portal.submit(**terms)
     if options.json:
-        print_json(made)
-    elif axes:
-        show(
-            f"Submitted sweep {made['id']}, of {len(variations):,} jobs: gpuportal jobs --sweep {made['id']}"
-        )
+        print_json(job.raw)
     else:
-        (say if options.follow else show)(f"Submitted job {made['id']}: {portal.url}/jobs/{made['id']}/")
-    for warning in made["warnings"]:
-        say(f"{warning} `gpuportal request` asks for more hours.")
-    return follow(portal, made["id"], run=1) if options.follow else 0
+        (say if options.follow else show)(f"Submitted job {job.id}: {job.url}")
+    return follow(job, run=1) if options.follow else 0
 
 
 def _axes(flags: list[str]) -> dict[str, str]:
@@ -99,9 +100,9 @@ def _refuse_file_as_command(words: list[str]) -> None:
 
 
 def _quote(portal: Portal, terms: Json, *, jobs: int, as_json: bool) -> None:
-    deadline = time.monotonic() + ESTIMATE_PATIENCE_S
-    while not _is_worked_out(quote := portal.post("jobs/quote/", terms)) and time.monotonic() < deadline:
-        time.sleep(0.3)
+    terms["project"] = project_to_use(portal, terms.get("project"))
+    terms["pool"] = pool_to_use(portal, terms.get("pool"))
+    quote = portal.quote(**terms).raw
     if as_json:
         print_json(quote | {"jobs": jobs})
         return
@@ -118,10 +119,6 @@ def _quote(portal: Portal, terms: Json, *, jobs: int, as_json: bool) -> None:
         flag = "Without --slice" if other["uninterrupted"] else f"With --slice {other['protected_for']}"
         show(f"{flag}: {_terms_in_words(other)} {subject} would start {describe_outlook(other['outlook'])}.")
     say("Nothing was submitted.")
-
-
-def _is_worked_out(quote: Json) -> bool:
-    return all(way["outlook"] for way in (quote, quote["other_way"]) if way)
 
 
 def _terms_in_words(way: Json) -> str:

@@ -6,10 +6,11 @@ from getpass import getpass
 from typing import Any
 from urllib.parse import quote
 
-from gpuportal.cli.client import Portal
+from gpuportal.cli.connecting import connect
 from gpuportal.cli.errors import WrongCommandLine
 from gpuportal.cli.options import add_command
 from gpuportal.cli.output import moment, print_json, print_table, show
+from gpuportal.client import Portal
 from gpuportal.limits import SECRET_BYTES
 
 LOST = "The portal has lost its key. Store it again."
@@ -32,7 +33,7 @@ def secret(options: Namespace) -> None:
     """
     if (options.action == "list") == bool(options.name):
         raise WrongCommandLine("Give one of: list, set NAME, delete NAME.")
-    portal = Portal()
+    portal = connect()
     if options.action == "list":
         _list(portal, as_json=options.json)
     elif options.action == "delete":

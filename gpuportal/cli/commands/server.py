@@ -1,6 +1,8 @@
 """The commands that run the portal itself. They are Django's, and only they load it."""
 
+import sys
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 COMMANDS = {
@@ -21,7 +23,18 @@ def add_to(subparsers: Any) -> None:
         subparsers.add_parser(name, help=summary)
 
 
+def require_whole_install(command: str) -> None:
+    """client/pyproject.toml leaves the server out."""
+    if find_spec("gpuportal.managing") is None:
+        sys.exit(
+            f"gpuportal: `{command}` is for those who run the portal, and this install has only the client. "
+            "For the whole portal, install from the same address without `#subdirectory=client`, "
+            "or from the top of a checkout."
+        )
+
+
 def hand_to_django(arguments: list[str]) -> int:
+    require_whole_install(arguments[0])
     # By name, so that the import contract still shows any other way from here into Django.
     name, *rest = arguments
     return import_module("gpuportal.managing").manage(

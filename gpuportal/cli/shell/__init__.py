@@ -13,11 +13,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gpuportal.cli.client import Json, Portal
-from gpuportal.cli.errors import Failure, Unreachable
-from gpuportal.cli.following import LogReader, Remarks, report_end
-from gpuportal.cli.options import OPEN_STATES, add_command
+from gpuportal.cli.connecting import connect
+from gpuportal.cli.errors import Failure
+from gpuportal.cli.following import Remarks, print_log, report_end
+from gpuportal.cli.options import add_command
 from gpuportal.cli.submitting import job_terms
+from gpuportal.client import Job, Portal, Unreachable
+from gpuportal.client.connection import Json
+from gpuportal.client.terms import pool_to_use
 from gpuportal.job_spec import BY_NAME
 
 if TYPE_CHECKING:
@@ -45,20 +48,21 @@ def shell(options: Namespace) -> int:
 
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise Failure("A shell needs a terminal. In a script, use `gpuportal run --follow`.")
-    portal, doorway = Portal(), Doorway()
-    job_id = portal.post("jobs/", _terms(options, portal, doorway))["id"]
+    portal, doorway = connect(), Doorway()
+    job = portal.submit(**_terms(options, portal, doorway))
     exit_code = None
     try:
-        if connection := _await_host(portal, job_id, doorway):
-            exit_code = Session(connection, portal, job_id).run()
+        if connection := _await_host(job, doorway):
+            exit_code = Session(connection, portal, job.id).run()
     except KeyboardInterrupt:
-        portal.post(f"jobs/{job_id}/cancel/")
+        job.cancel()
         raise
-    return _await_end(portal, job_id) if exit_code is None else exit_code
+    return _await_end(job) if exit_code is None else exit_code
 
 
 def _terms(options: Namespace, portal: Portal, doorway: "Doorway") -> Json:
-    terms = job_terms.terms_of(options, portal, {"name": "shell"})
+    terms = job_terms.options_of(options, {"name": "shell"})
+    terms["pool"] = pool_to_use(portal, terms.get("pool"))
     clusters = portal.each("clusters/", pool=terms["pool"])
     if (
         cluster := next((each for each in clusters if each["governed"] and each["on_portal_host"]), None)
@@ -87,24 +91,23 @@ def _terms(options: Namespace, portal: Portal, doorway: "Doorway") -> Json:
     }
 
 
-def _await_host(portal: Portal, job_id: int, doorway: "Doorway") -> "Connection | None":
+def _await_host(job: Job, doorway: "Doorway") -> "Connection | None":
     """None if the job ended without connecting, and then its log says why."""
     remarks = Remarks()
     while not (connection := doorway.wait(0.5)):
         with suppress(Unreachable):
-            job = portal.get(f"jobs/{job_id}/")
-            remarks.on_waiting(job)
-            if job["state"] not in OPEN_STATES:
-                if job["run_count"]:
-                    LogReader(portal, job_id, job["run_count"]).print_what_is_new()
+            remarks.on_waiting(job.refresh())
+            if job.has_ended:
+                if job.run_count:
+                    print_log(job.read_log(job.run_count))
                 return None
     return connection
 
 
-def _await_end(portal: Portal, job_id: int) -> int:
-    while (job := portal.get(f"jobs/{job_id}/"))["state"] in OPEN_STATES:
-        if job["state"] != "running":
+def _await_end(job: Job) -> int:
+    while not job.refresh().has_ended:
+        if job.state != "running":
             # Its run was lost, and nobody is left here for the next one to connect to.
-            portal.post(f"jobs/{job_id}/cancel/")
+            job.cancel()
         time.sleep(0.5)
     return report_end(job)

@@ -3,10 +3,12 @@
 It is started by its path, so it imports only the standard library. A message is one letter and its content.
 """
 
+import fcntl
 import os
 import pty
 import select
 import signal
+import struct
 import sys
 import tempfile
 import termios
@@ -112,7 +114,7 @@ def _send(connection: Connection, message: bytes) -> None:
 
 def _resize(terminal: int, size: bytes) -> None:
     rows, columns = map(int, size.split())
-    termios.tcsetwinsize(terminal, (rows, columns))
+    fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
 
 
 if __name__ == "__main__":

@@ -7,13 +7,11 @@ import time
 import tty
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from datetime import datetime
 from multiprocessing.connection import Connection
 from threading import Lock, Thread
 
-from gpuportal.cli.client import Portal
-from gpuportal.cli.errors import Failure
-from gpuportal.cli.output import say
+from gpuportal.cli.output import read_moment, say
+from gpuportal.client import Portal, PortalError
 
 from . import host
 from .countdown import Countdown
@@ -80,9 +78,9 @@ class Session:
 
     def _ask_the_portal(self) -> None:
         """The slice can be extended. The notice comes through the host, even while the portal is down."""
-        with suppress(Failure):
+        with suppress(PortalError):
             run = self._portal.get(f"jobs/{self._countdown.job_id}/runs/", limit=1)["results"][0]
-            slice_ends_at = datetime.fromisoformat(run["slice_ends_at"]).timestamp()
+            slice_ends_at = read_moment(run["slice_ends_at"]).timestamp()
             self._countdown.slice_ends_at = slice_ends_at if run["funded"] else None
 
     def _send(self, message: bytes) -> None:

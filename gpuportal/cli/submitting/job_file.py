@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from gpuportal import job_spec
-from gpuportal.cli.client import Json
 from gpuportal.cli.errors import Failure
+from gpuportal.client.connection import Json
 from gpuportal.job_spec import Type
 
 from .job_terms import FIELDS

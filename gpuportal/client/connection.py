@@ -1,5 +1,6 @@
-"""Calls to the portal's API, whose errors become a command's."""
+"""Calls to the portal's API: signed in, tried again where that is safe, and with refusals raised."""
 
+import logging
 import re
 import secrets
 import time
@@ -9,34 +10,72 @@ from http import HTTPStatus
 from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qs, urlsplit
 
-from .errors import Failure, NotSignedIn, StillGoingOn, TooFast, Unanswered, Unreachable
-from .logins import Login, current_login
+from . import errors
+from .errors import Invalid, StillGoingOn, TooFast, Unanswered, Unreachable
+from .logins import current_login
 
 if TYPE_CHECKING:
     import httpx2
+    from typing_extensions import Self
 
 Json = dict[str, Any]
 
 TIMEOUT_S = 60
-PAUSES_BETWEEN_TRIES_S = (0.3, 1)
+# The last is repeated. Together they outlast a restart.
+PAUSES_BETWEEN_TRIES_S = (0.3, 1, 2, 4, 8, 15)
+RETRIES = len(PAUSES_BETWEEN_TRIES_S)
 LARGEST_PAGE = 1000
 LOOK_FIRST = "It may have taken effect, so look before you repeat it."
+REFUSALS: dict[int, type[errors.PortalError]] = {
+    HTTPStatus.BAD_REQUEST: Invalid,
+    HTTPStatus.FORBIDDEN: errors.Forbidden,
+    HTTPStatus.NOT_FOUND: errors.NotFound,
+    HTTPStatus.CONFLICT: errors.Conflict,
+    HTTPStatus.REQUEST_ENTITY_TOO_LARGE: Invalid,
+    HTTPStatus.TOO_MANY_REQUESTS: TooFast,
+    HTTPStatus.INTERNAL_SERVER_ERROR: errors.ServerFault,
+}
+
+logger = logging.getLogger("gpuportal.client")
 
 
-class Portal:
-    def __init__(self, login: Login | None = None, *, timeout_s: float = TIMEOUT_S) -> None:
+class Connection:
+    """A route is what follows /api/v1/, such as `nodes/`."""
+
+    def __init__(
+        self,
+        url: str | None = None,
+        token: str | None = None,
+        *,
+        timeout: float = TIMEOUT_S,
+        retries: int = RETRIES,
+    ) -> None:
+        """What is left out comes from GPUPORTAL_URL and GPUPORTAL_TOKEN, or else from `gpuportal login`.
+
+        One try may take `timeout` seconds. A call that gets no answer is tried `retries` times more.
+        """
         import httpx2
 
-        self.url, token = login or current_login()
-        self._patience_s = timeout_s
+        self.url, token = current_login(url, token)
+        self._timeout_s, self._retries = timeout, retries
         try:
             self._http = httpx2.Client(
-                base_url=f"{self.url}/api/v1/",
-                headers={"Authorization": f"Bearer {token}"},
-                timeout=timeout_s,
+                base_url=f"{self.url}/api/v1/", headers={"Authorization": f"Bearer {token}"}, timeout=timeout
             )
         except httpx2.InvalidURL as error:
-            raise Failure(f"“{self.url}” is not an address: {error}") from error
+            raise Invalid(f"“{self.url}” is not an address: {error}") from error
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.url!r})"
+
+    def __enter__(self) -> "Self":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._http.close()
 
     @cached_property
     def username(self) -> str:
@@ -45,9 +84,23 @@ class Portal:
     def get(self, route: str, **query: object) -> Any:
         return self._call("GET", route, params=given(query))
 
-    def post(self, route: str, body: Json | None = None) -> Any:
+    def get_once(self, route: str, **query: object) -> Any:
+        """For a caller that will ask again anyway."""
+        return self._call_once("GET", route, params=given(query))
+
+    def post(self, route: str, body: Json | None = None, *, idempotency_key: str | None = None) -> Any:
         # With a key, trying again after a lost answer cannot do it twice.
-        return self._call("POST", route, json=body or {}, headers={"Idempotency-Key": secrets.token_hex(16)})
+        key = idempotency_key or secrets.token_hex(16)
+        if not re.fullmatch(r"[!-~]([ -~]*[!-~])?", key):
+            raise Invalid("An idempotency key is printable ASCII, with no space at either end.")
+        try:
+            return self._call("POST", route, json=body or {}, headers={"Idempotency-Key": key})
+        except Unanswered as failure:
+            failure.idempotency_key = key
+            raise
+
+    def patch(self, route: str, body: Json) -> Any:
+        return self._call("PATCH", route, json=body)
 
     def delete(self, route: str) -> None:
         self._call("DELETE", route)
@@ -64,8 +117,8 @@ class Portal:
             query["cursor"] = parse_qs(urlsplit(page["next"]).query)["cursor"][0]
 
     def _call(self, method: str, route: str, **details: Any) -> Any:
-        pauses_s, may_have_arrived = list(PAUSES_BETWEEN_TRIES_S), False
-        deadline = time.monotonic() + self._patience_s
+        retried, may_have_arrived = 0, False
+        deadline = time.monotonic() + self._timeout_s
         while True:
             try:
                 return self._call_once(method, route, **details)
@@ -73,8 +126,11 @@ class Portal:
                 may_have_arrived |= isinstance(failure, Unanswered)
                 if isinstance(failure, StillGoingOn | TooFast) and time.monotonic() < deadline:
                     time.sleep(1)
-                elif pauses_s:
-                    time.sleep(pauses_s.pop(0))
+                elif retried < self._retries:
+                    if retried == 2:  # from here on, the pauses are long enough to wonder at
+                        logger.warning("%s Trying again.", failure)
+                    time.sleep(PAUSES_BETWEEN_TRIES_S[: retried + 1][-1])
+                    retried += 1
                 elif may_have_arrived and method == "POST":
                     raise Unanswered(f"{failure} {LOOK_FIRST}") from failure
                 else:
@@ -83,10 +139,13 @@ class Portal:
     def _call_once(self, method: str, route: str, **details: Any) -> Any:
         import httpx2
 
+        # A whole address would get the token, whoever it belongs to.
+        if urlsplit(route).netloc:
+            raise Invalid(f"A route is what follows /api/v1/, such as nodes/, unlike “{route}”.")
         try:
             response = self._http.request(method, route, **details)
         except UnicodeError as error:
-            raise Failure("The command line holds text that is not valid UTF-8.") from error
+            raise Invalid("It holds text that is not valid UTF-8.") from error
         except httpx2.HTTPError as error:
             cause = str(error).rstrip(".") or type(error).__name__
             was_never_sent = isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout)
@@ -99,7 +158,7 @@ class Portal:
         if status == HTTPStatus.NO_CONTENT:
             return None
         if response.is_redirect:
-            raise Failure(
+            raise Invalid(
                 f"{self.url} points to {response.headers.get('Location')}. Sign in at that address."
             )
         try:
@@ -111,15 +170,13 @@ class Portal:
                 "It may be down, or the address may be wrong."
             ) from None
         if status == HTTPStatus.UNAUTHORIZED:
-            raise NotSignedIn(f"{message} Run `gpuportal login {self.url}`.", answer=answer)
-        if status == HTTPStatus.TOO_MANY_REQUESTS:
-            raise TooFast(message, answer=answer)
+            raise errors.NotSignedIn(f"{message} Run `gpuportal login {self.url}`.", answer=answer)
         if status == HTTPStatus.CONFLICT and "Retry-After" in response.headers:
             raise StillGoingOn("The portal began this, and has not said how it ended.")
         if status == HTTPStatus.NOT_FOUND:
             message = _what_is_missing(route, message)
         if not response.is_success:
-            raise Failure(message, answer=answer)
+            raise REFUSALS.get(status, errors.PortalError)(message, answer=answer)
         return answer
 
 

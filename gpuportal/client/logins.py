@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from gpuportal.core.lib.token_secrets import could_be_a_secret
 
-from .errors import Failure, NotSignedIn
+from .errors import Invalid, NotSignedIn, PortalError
 
 URL_VARIABLE, TOKEN_VARIABLE = "GPUPORTAL_URL", "GPUPORTAL_TOKEN"
 
@@ -32,10 +32,13 @@ def stored_login() -> Login | None:
         raise NotSignedIn(f"Cannot read {login_file()}: {error}. Run `gpuportal login URL`.") from error
 
 
-def current_login() -> Login:
-    url, token = os.environ.get(URL_VARIABLE, "").rstrip("/"), os.environ.get(TOKEN_VARIABLE, "")
+def current_login(url: str | None = None, token: str | None = None) -> Login:
+    """A token that the caller did not give never goes to another portal than its own."""
+    set_url = os.environ.get(URL_VARIABLE, "").rstrip("/")
+    url = (url or set_url).rstrip("/")
+    if not token and set_url in ("", url):
+        token = os.environ.get(TOKEN_VARIABLE)
     stored = None if url and token else stored_login()
-    # The stored token never goes to another portal than its own.
     if stored and url in ("", stored.url):
         url, token = stored.url, token or stored.token
     if not (url and token):
@@ -45,7 +48,7 @@ def current_login() -> Login:
 
 def checked(url: str, token: str) -> Login:
     if not re.match(r"https?://[^/]", url):
-        raise Failure(f"The portal's address must start with https:// or http://, unlike “{url}”.")
+        raise Invalid(f"The portal's address must start with https:// or http://, unlike “{url}”.")
     if not could_be_a_secret(token.strip()):
         raise NotSignedIn("That is not a token. Make one on your profile page, or run `gpuportal login`.")
     return Login(url.rstrip("/"), token.strip())
@@ -60,4 +63,4 @@ def store(login: Login) -> None:
             json.dump(login._asdict(), draft)
         Path(draft.name).replace(path)
     except OSError as error:
-        raise Failure(f"Cannot write {path}: {error.strerror}.") from error
+        raise PortalError(f"Cannot write {path}: {error.strerror}.") from error

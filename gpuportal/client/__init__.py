@@ -1,0 +1,54 @@
+"""GPU Portal from Python. It uses the login that `gpuportal login` stored, and needs no Django.
+
+from gpuportal.client import Portal
+
+portal = Portal()
+job = portal.submit("python train.py", gpus=8, time_limit="2d")
+for line in job.logs(follow=True):
+    print(line)
+job.wait()
+"""
+
+from .errors import (
+    Conflict,
+    Forbidden,
+    Invalid,
+    JobFailed,
+    NotFound,
+    NotSignedIn,
+    PortalError,
+    ServerFault,
+    TimedOut,
+    Unanswered,
+    Unreachable,
+)
+from .jobs import Job
+from .logs import LogChunk
+from .portal import Portal
+from .records import Budget, Outlook, Quote, Run, Wait
+from .sweeps import Sweep
+from .terms import JobOptions
+
+__all__ = [
+    "Budget",
+    "Conflict",
+    "Forbidden",
+    "Invalid",
+    "Job",
+    "JobFailed",
+    "JobOptions",
+    "LogChunk",
+    "NotFound",
+    "NotSignedIn",
+    "Outlook",
+    "Portal",
+    "PortalError",
+    "Quote",
+    "Run",
+    "ServerFault",
+    "Sweep",
+    "TimedOut",
+    "Unanswered",
+    "Unreachable",
+    "Wait",
+]

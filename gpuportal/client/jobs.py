@@ -1,0 +1,141 @@
+"""A job that has been submitted."""
+
+from collections.abc import Callable, Iterator
+from datetime import datetime
+
+import msgspec
+
+from .errors import Conflict, JobFailed, NotFound
+from .logs import LogChunk, LogReader, lines_of
+from .polling import OnTrouble, Polling
+from .records import Handle, Run, Wait
+
+OPEN_STATES = ["waiting", "held", "running"]
+
+
+class Job(Handle):
+    name: str
+    # waiting, held or running, and in the end finished, failed, cancelled or preempted
+    state: str
+    owner: str
+    project_path: str
+    pool: str
+    gpus: int
+    sweep: int | None
+    submitted_at: datetime
+    ended_at: datetime | None
+    exit_code: int | None
+    # Why it ended, where the state alone does not say.
+    note: str
+    run_count: int
+    waiting: Wait | None = msgspec.field(name="wait")
+    # From its submission, such as that the budget will not last.
+    warnings: list[str] = []
+
+    def __repr__(self) -> str:
+        return f"<Job {self.id}{f' {self.name!r}' if self.name else ''}: {self.state}>"
+
+    @property
+    def _route(self) -> str:
+        return f"jobs/{self.id}/"
+
+    @property
+    def url(self) -> str:
+        """Its page."""
+        return f"{self._portal.url}/jobs/{self.id}/"
+
+    @property
+    def has_ended(self) -> bool:
+        """A preemption is no ending, unless the job is not resumable."""
+        return self.ended_at is not None
+
+    @property
+    def succeeded(self) -> bool:
+        return self.state == "finished"
+
+    @property
+    def summary(self) -> str:
+        """How it stands or ended, in a sentence or two."""
+        if not self.has_ended:
+            return f"Job {self.id} is {self.state}. {self.waiting.sentence if self.waiting else ''}".strip()
+        is_told = self.exit_code is None or f"code {self.exit_code}." in self.note
+        exit_code = "" if is_told else f", with the exit code {self.exit_code}"
+        state = f"was {self.state}" if self.state in ("cancelled", "preempted") else self.state
+        return f"Job {self.id} {state}{exit_code}. {self.note}".strip()
+
+    def wait(self, timeout: float | None = None, *, check: bool = True) -> "Job":
+        """Block until it has ended, through preemptions and the portal's restarts.
+
+        Raises JobFailed unless it finished or `check` is false, and TimedOut after `timeout` seconds.
+        """
+        polling = Polling(f"Job {self.id}", timeout)
+        while True:
+            with polling.riding_out_trouble():
+                if self._look(polling).has_ended:
+                    break
+            polling.pause()
+        if check and not self.succeeded:
+            raise JobFailed(f"{self.summary} See {self.url}", jobs=[self])
+        return self
+
+    def logs(self, *, follow: bool = False, run: int | None = None, rank: int = 0) -> Iterator[str]:
+        """The lines of all its runs, or of one. With `follow`, it goes on from there until the job ends."""
+        return lines_of(self.follow_log(run or 1, rank=rank) if follow else self.read_log(run, rank=rank))
+
+    def read_log(self, run: int | None = None, *, rank: int = 0) -> Iterator[LogChunk]:
+        """What `logs` makes its lines of."""
+        run_count = self.refresh().run_count
+        if run and run > run_count:
+            had = f"has had runs 1 to {run_count}" if run_count else "has not run"
+            raise NotFound(f"Job {self.id} {had}.")
+        return LogReader(self._portal.get, self.id, run or 1, rank).read(through_run=run or run_count)
+
+    def follow_log(
+        self,
+        from_run: int = 1,
+        *,
+        rank: int = 0,
+        on_look: Callable[["Job"], None] | None = None,
+        on_trouble: OnTrouble | None = None,
+    ) -> Iterator[LogChunk]:
+        """The log as it is written, progress bars included. `on_look` hears how an open job stands."""
+        reader = LogReader(self._portal.get_once, self.id, from_run, rank)
+        polling = Polling(f"Job {self.id}", None, on_trouble)
+        while True:
+            # A cluster that is briefly away is no reason to give up. An ended job's log may be gone for good.
+            with polling.riding_out_trouble(*([] if self.has_ended else [Conflict])):
+                # Its state first: a log that is read after its run has ended is whole.
+                had_ended = self._look(polling).has_ended
+                for chunk in reader.read(through_run=self.run_count):
+                    polling.note_news()
+                    yield chunk
+                if had_ended:
+                    return
+                if on_look:
+                    on_look(self)
+            polling.pause()
+
+    def runs(self) -> list[Run]:
+        """The first comes first."""
+        return [Run.from_answer(run) for run in self._portal.each(f"{self._route}runs/")][::-1]
+
+    def cancel(self) -> "Job":
+        """A queued job ends at once. A running one gets its notice and its grace."""
+        return self._act("cancel")
+
+    def hold(self) -> "Job":
+        return self._act("hold")
+
+    def release(self) -> "Job":
+        return self._act("release")
+
+    def resubmit(self) -> "Job":
+        """A new job like this ended one, with an empty checkpoint folder."""
+        return Job.from_answer(self._portal.post(f"{self._route}resubmit/"), _portal=self._portal)
+
+    def _look(self, polling: Polling) -> "Job":
+        before = self.state, self.run_count
+        self._renew(self._portal.get_once(self._route))
+        if (self.state, self.run_count) != before:
+            polling.note_news()
+        return self

@@ -1,0 +1,102 @@
+"""The way in: submitting jobs and sweeps, finding them again, and reading budgets."""
+
+import time
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from .connection import Connection, Json, logger
+from .jobs import OPEN_STATES, Job
+from .records import Budget, Quote
+from .sweeps import Sweep
+from .terms import Command, JobOptions, project_to_use, terms_of
+from .variations import Values, variations_of
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+ESTIMATE_PATIENCE_S = 15
+
+
+class Portal(Connection):
+    """One person's connection to a portal. `get`, `post` and `each` reach the rest of its API."""
+
+    def submit(
+        self,
+        command: Command | None = None,
+        *,
+        idempotency_key: str | None = None,
+        **options: "Unpack[JobOptions]",
+    ) -> Job:
+        """Queue a job: a line for sh, or a list of words.
+
+        It runs in the present directory with this process's variables, unless it has an `image`.
+        The same call with the same `idempotency_key` gives the same job, for 7 days.
+        """
+        terms = terms_of(self, command, options)
+        return Job.from_answer(self._submit("jobs/", terms, idempotency_key), _portal=self)
+
+    def sweep(
+        self,
+        command: Command,
+        values: Values,
+        *,
+        idempotency_key: str | None = None,
+        **options: "Unpack[JobOptions]",
+    ) -> Sweep:
+        """Queue many jobs, or none. Each gets its values as variables, and in place of {NAME} in its command.
+
+        `{"LR": [0.1, 0.2], "SEED": range(5)}` makes all ten combinations, and a list of dicts a job for each.
+        """
+        terms = terms_of(self, command, options)
+        terms["variations"] = variations_of(values, terms)
+        return Sweep.from_answer(self._submit("sweeps/", terms, idempotency_key), _portal=self)
+
+    def quote(self, command: Command | None = None, **options: "Unpack[JobOptions]") -> Quote:
+        """What `submit` would cost, and when the job would start. Nothing is submitted."""
+        terms, deadline = terms_of(self, command, options), time.monotonic() + ESTIMATE_PATIENCE_S
+        while not _is_worked_out(quote := self.post("jobs/quote/", terms)) and time.monotonic() < deadline:
+            time.sleep(0.3)
+        return Quote.from_answer(quote)
+
+    def get_job(self, id: int) -> Job:
+        return Job.from_answer(self.get(f"jobs/{id}/"), _portal=self)
+
+    def get_sweep(self, id: int) -> Sweep:
+        return Sweep.from_answer(self.get(f"sweeps/{id}/"), _portal=self)
+
+    def jobs(
+        self,
+        state: str | Sequence[str] | None = tuple(OPEN_STATES),
+        *,
+        project: str | None = None,
+        pool: str | None = None,
+        everyone: bool = False,
+    ) -> Iterator[Job]:
+        """Your jobs that wait or run, newest first. With `state=None`, those that have ended too."""
+        rows = self.each(
+            "jobs/",
+            owner=None if everyone else self.username,
+            state=state,
+            project_path=project and project_to_use(self, project),
+            pool=pool,
+        )
+        return (Job.from_answer(row, _portal=self) for row in rows)
+
+    def budgets(self, *, pool: str | None = None, everyone: bool = False) -> list[Budget]:
+        """Those of your accounts that have not ended."""
+        rows = self.each("allocations/", member=None if everyone else self.username, ended=False, pool=pool)
+        return [Budget.from_answer(row) for row in rows]
+
+    def warn(self, warning: str) -> None:
+        """Of something that the caller should know, and that stops nothing."""
+        logger.warning("%s", warning)
+
+    def _submit(self, route: str, terms: Json, idempotency_key: str | None) -> Json:
+        made = self.post(route, terms, idempotency_key=idempotency_key)
+        for warning in made["warnings"]:
+            self.warn(f"{warning} `gpuportal request` asks for more hours.")
+        return made
+
+
+def _is_worked_out(quote: Json) -> bool:
+    return all(way["outlook"] for way in (quote, quote["other_way"]) if way)

@@ -1,0 +1,152 @@
+"""The API's answers as objects. tests/client/test_types.py compares them with its schema.
+
+A field that they do not know is ignored, and a state is any text, so that a newer portal can add to both.
+"""
+
+from datetime import date, datetime
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from gpuportal import __version__
+from gpuportal.core.lib.durations import HOUR
+
+from .connection import Connection, Json
+from .errors import PortalError
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+
+class Record(msgspec.Struct, kw_only=True):
+    # The whole answer, with what has no attribute.
+    raw: Json
+
+    @classmethod
+    def from_answer(cls, answer: Json, **own: Any) -> "Self":
+        try:
+            return msgspec.convert(answer | {"raw": answer, **own}, cls)
+        except msgspec.ValidationError as error:
+            raise PortalError(
+                f"gpuportal {__version__} cannot read this portal's {cls.__name__}: {error}. "
+                "Install the portal's own version."
+            ) from None
+
+    def __repr__(self) -> str:
+        shown = (name for name in self.__struct_fields__ if name not in ("raw", "_portal"))
+        return f"{type(self).__name__}({', '.join(f'{name}={getattr(self, name)!r}' for name in shown)})"
+
+
+class Handle(Record, kw_only=True):
+    """A record with methods. Its fields are as the portal last gave them, and each method renews them."""
+
+    id: int
+    _portal: Connection
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Handle) and self._address == other._address
+
+    def __hash__(self) -> int:
+        return hash(self._address)
+
+    @property
+    def _address(self) -> tuple[str, str]:
+        return self._portal.url, self._route
+
+    @property
+    def _route(self) -> str:
+        raise NotImplementedError
+
+    def refresh(self) -> "Self":
+        return self._renew(self._portal.get(self._route))
+
+    def _act(self, verb: str) -> "Self":
+        return self._renew(self._portal.post(f"{self._route}{verb}/"))
+
+    def _renew(self, answer: Json) -> "Self":
+        renewed = self.from_answer(self.raw | answer, _portal=self._portal)
+        for name in self.__struct_fields__:
+            setattr(self, name, getattr(renewed, name))
+        return self
+
+
+class Outlook(msgspec.Struct):
+    """When a job should start."""
+
+    # The earliest that is likely, and the latest unless later jobs go first. None if not known.
+    starts_at: datetime | None
+    latest_at: datetime | None
+    no_date_because: str
+
+
+class Wait(msgspec.Struct):
+    """Why a job is in the queue."""
+
+    sentence: str
+    place: int | None
+    promised_at: datetime | None
+    outlook: Outlook | None
+
+
+class Run(Record):
+    """One stretch of a job on GPUs."""
+
+    number: int
+    phase: str
+    funded: bool
+    cluster: str
+    # How many GPUs on each, rank 0 first.
+    nodes: dict[str, int]
+    started_at: datetime
+    ended_at: datetime | None
+    saved_at: datetime | None
+    exit_code: int | None
+    charged_gpu_seconds: int
+    refunded_gpu_seconds: int
+    why_started: str
+    why_stopped: str
+
+
+class Quote(Record):
+    """What a job would cost, and when it would start."""
+
+    gpus: int
+    funded: bool
+    uninterrupted: bool
+    protected_for: str
+    # For all of `protected_for`.
+    slice_gpu_seconds: int
+    free_gpu_seconds: int
+    # If not, it would run as spare.
+    covered: bool
+    warning: str
+    outlook: Outlook | None
+
+
+class Budget(Record):
+    """An allocation: GPU-hours for an account, in one pool, for a period."""
+
+    id: int
+    account_path: str
+    pool: str
+    # upcoming, active, spent or ended
+    state: str
+    first_day: date
+    last_day: date
+    # In GPUs.
+    weight: float
+    granted_gpu_seconds: int
+    used_gpu_seconds: int
+    left_gpu_seconds: int
+
+    @property
+    def granted_gpu_hours(self) -> float:
+        return self.granted_gpu_seconds / HOUR
+
+    @property
+    def used_gpu_hours(self) -> float:
+        return self.used_gpu_seconds / HOUR
+
+    @property
+    def left_gpu_hours(self) -> float:
+        return self.left_gpu_seconds / HOUR

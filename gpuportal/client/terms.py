@@ -1,0 +1,143 @@
+"""What a job is to be: the caller's options, with the defaults that come from the caller's surroundings."""
+
+import os
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
+from fnmatch import fnmatchcase
+from typing import Any, TypedDict
+
+from gpuportal.core.lib.durations import format_duration
+
+from .connection import Connection, Json, given
+from .errors import Invalid, MustChoose
+
+# A line for sh, or the words of one command.
+Command = str | Sequence[object]
+# Text with units, such as "1h30m".
+Duration = str | timedelta
+
+# These describe the caller's session or the caller's own job, and would mislead the new one.
+NOT_CARRIED = (
+    *("_", "PWD", "OLDPWD", "SHLVL", "HOME", "USER", "LOGNAME", "HOSTNAME", "MAIL"),
+    *("TERM", "LINES", "COLUMNS", "JPY_*"),
+    *("SSH_*", "TMUX*", "STY", "DISPLAY", "XAUTHORITY", "DBUS_*", "XDG_RUNTIME_DIR", "XDG_SESSION_*"),
+    *("GPUPORTAL_*", "SLURM_*", "SLURMD_*", "CUDA_VISIBLE_DEVICES", "PET_*", "MASTER_ADDR", "MASTER_PORT"),
+    *("RANK", "LOCAL_RANK", "NODE_RANK", "WORLD_SIZE"),
+)
+# A notebook sets this, and matplotlib cannot be imported with it where Jupyter is not installed.
+NOTEBOOKS_PLOTS = ("MPLBACKEND", "module://matplotlib_inline.backend_inline")
+
+
+class JobOptions(TypedDict, total=False):
+    """The fields of gpuportal/job_spec.py, which says what each means. None is the same as leaving it out."""
+
+    name: str | None
+    project: str | None
+    pool: str | None
+    cluster: str | None
+    built_in: str | None
+    image: str | None
+    working_directory: str | os.PathLike[str] | None
+    environment: Mapping[str, object] | None
+    secrets: Sequence[str] | None
+    gpus: int | None
+    gpus_per_node: int | None
+    cpus_per_gpu: int | None
+    memory_gb_per_gpu: float | None
+    labels: Sequence[str] | None
+    excluded_nodes: Sequence[str] | None
+    time_limit: Duration | None
+    slice: Duration | None
+    grace: Duration | None
+    funded: bool | None
+    priority: int | None
+    retries: int | None
+    notice_signal: str | None
+    resumable: bool | None
+    # The client's own: carry none of this process's variables.
+    clean_env: bool
+
+
+def terms_of(portal: Connection, command: Command | None, options: Mapping[str, Any]) -> Json:
+    """The body for the API."""
+    terms = {name: _for_json(value) for name, value in given(dict(options)).items()}
+    if command is not None:
+        terms["command"] = command if isinstance(command, str) else shlex.join(map(str, command))
+    terms["project"] = project_to_use(portal, terms.get("project"))
+    terms["pool"] = pool_to_use(portal, terms.get("pool"))
+    is_clean = terms.pop("clean_env", False)
+    variables = {name: str(value) for name, value in given(dict(terms.get("environment", {}))).items()}
+    if terms.get("image") or terms.get("built_in"):
+        return terms | {"environment": variables}
+    directory = terms.get("working_directory", ".")
+    if not directory.startswith("~"):
+        terms["working_directory"] = _full_path(directory)
+    carried = {} if is_clean else carried_variables()
+    for name in terms.get("secrets", ()):
+        carried.pop(name, None)
+    return terms | {"environment": carried | variables}
+
+
+def carried_variables() -> dict[str, str]:
+    """Left out too are bash's exported functions, and what is not text."""
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name)
+        and not re.search(r"[\ud800-\udfff]", value)
+        and not any(fnmatchcase(name, pattern) for pattern in NOT_CARRIED)
+        and (name, value) != NOTEBOOKS_PLOTS
+    }
+
+
+def project_to_use(portal: Connection, name: str | None) -> str:
+    """One of your own projects can also be given by the last part of its path."""
+    if name:
+        if "/" in name:
+            return name
+        own = own_projects(portal)
+        alike = [path for path in own if path.rpartition("/")[2].casefold() == name.casefold()]
+        return alike[0] if len(alike) == 1 else name
+    if default := portal.get("accounts/", my_default=True)["results"]:
+        return default[0]["path"]
+    if projects := own_projects(portal):
+        raise _must_choose("project", projects)
+    raise Invalid(f"You are in no project. Ask a manager to add you, or propose one at {portal.url}")
+
+
+def pool_to_use(portal: Connection, name: str | None) -> str:
+    if name:
+        return name
+    if len(pools := pool_names(portal)) != 1:
+        raise _must_choose("pool", pools)
+    return pools[0]
+
+
+def own_projects(portal: Connection) -> list[str]:
+    own = portal.each("accounts/", member=portal.username, is_project=True)
+    return [project["path"] for project in own if not project["archived_at"]]
+
+
+def pool_names(portal: Connection) -> list[str]:
+    return [pool["name"] for pool in portal.each("pools/")]
+
+
+def _must_choose(option: str, choices: list[str]) -> MustChoose:
+    listed = ", ".join(sorted(choices)) or "there is none yet"
+    return MustChoose(f"Give {option}, one of: {listed}.", option=option)
+
+
+def _for_json(value: object) -> Any:
+    if isinstance(value, timedelta):
+        seconds = round(value.total_seconds())
+        return format_duration(seconds) if seconds >= 0 else f"{seconds}s"
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _full_path(directory: str) -> str:
+    try:
+        return os.path.abspath(directory)  # noqa: PTH100 (links stay as the caller has them)
+    except FileNotFoundError:
+        raise Invalid("The present directory has been removed. Go to another, or name the job's.") from None
