@@ -20,6 +20,7 @@ nav:
   - Researchers:
       - Hours and jobs: guides/researchers.md
       - The terminal: guides/terminal.md
+      - Python: guides/python.md
       - Saving and resuming: guides/checkpoints.md
       - Variables and secrets: guides/secrets.md
   - Managers:
