@@ -31,9 +31,10 @@ class Polling:
     @contextmanager
     def riding_out_trouble(self, *also: type[PortalError]) -> Iterator[None]:
         """Tells of each spell of trouble once."""
+        passing: tuple[type[PortalError], ...] = (Unreachable, ServerFault, *also)
         try:
             yield
-        except (Unreachable, ServerFault, *also) as trouble:
+        except passing as trouble:
             if self._trouble is None:
                 self._on_trouble(trouble)
             self._trouble = trouble
