@@ -18,6 +18,7 @@ It needs only Python 3.9's standard library, so it can be copied beside your cod
 from __future__ import annotations
 
 import importlib
+import json
 import math
 import multiprocessing.util
 import os
@@ -34,9 +35,12 @@ from contextlib import ExitStack, contextmanager, suppress
 from http.client import HTTPException
 from pathlib import Path
 from typing import Any
+from urllib.error import HTTPError
 
 _SAVE_PREFIX = "gpuportal-save-"
 _REPORT_TIMEOUT_S = 2
+_RESULTS_PATIENCE_S = 30
+_PARENTS_PATIENCE_S = 300
 _LIGHTNING_FILE = "last.ckpt"
 _STOPPED_EARLY_FILE = "stopped-early"
 # Not 0, so that neither `train && export` nor anything else takes a run that left early for a success.
@@ -132,6 +136,45 @@ def report_saved() -> None:
     if url := os.environ.get("GPUPORTAL_SAVED_URL"):
         with suppress(OSError, HTTPException):
             urllib.request.urlopen(url, data=b"", timeout=_REPORT_TIMEOUT_S).close()
+
+
+def report(**numbers: float) -> None:
+    """Show a few results on the job's page and its sweep's, as in `report(loss=0.31)`. The last value counts.
+
+    If the portal refuses them or stays away, it says so on stderr, and the job goes on.
+    """
+    values = {name: float(value) if math.isfinite(value) else None for name, value in numbers.items()}
+    if url := os.environ.get("GPUPORTAL_RESULTS_URL"):
+        try:
+            _call(url, json.dumps(values).encode(), patience_s=_RESULTS_PATIENCE_S)
+        except (OSError, HTTPException) as error:
+            print(f"GPU Portal did not take the results {values}: {error}", file=sys.stderr)
+
+
+def parents(step: str | None = None) -> list[dict[str, Any]]:
+    """The jobs that this one came after, and that have finished. With `step`, those of that step alone.
+
+    Each has `id`, `name`, `step`, `checkpoint_dir`, its `values` in its sweep, and its reported `results`.
+    """
+    url = os.environ.get("GPUPORTAL_PARENTS_URL")
+    finished = json.loads(_call(url, None, patience_s=_PARENTS_PATIENCE_S)) if url else []
+    return [each for each in finished if step in (None, each["step"])]
+
+
+def _call(url: str, body: bytes | None, *, patience_s: float) -> bytes:
+    """Tries again while the portal is away, as during a restart."""
+    request = urllib.request.Request(url, body, {"Content-Type": "application/json"})
+    deadline = time.monotonic() + patience_s
+    while True:
+        try:
+            with urllib.request.urlopen(request, timeout=patience_s) as answer:
+                return bytes(answer.read())
+        except (OSError, HTTPException) as error:
+            if isinstance(error, HTTPError) and error.code < 500 and error.code != 429:
+                raise OSError(error.read().decode(errors="replace")[:500]) from None
+            if time.monotonic() >= deadline:
+                raise
+        time.sleep(1)
 
 
 def done() -> None:

@@ -199,6 +199,20 @@ FIELDS = [
     ),
     # The form has the rest under "More options", in this order
     Field(
+        "after",
+        Type.NAMES,
+        "After",
+        "It starts once these have finished: a job such as 12, or a whole sweep such as sweep:3.",
+        flags=[Flag("--after", "JOB")],
+    ),
+    Field(
+        "after_any",
+        Type.NAMES,
+        "After any end of",
+        "It starts once these have ended, even if they failed or were cancelled.",
+        flags=[Flag("--after-any", "JOB")],
+    ),
+    Field(
         "priority",
         Type.WHOLE_NUMBER,
         "Priority",

@@ -13,7 +13,7 @@ class JobAdmin(ReadOnlyAdmin):
     list_filter = ["state", "funded", "pool"]
     search_fields = ["=id", "name", "owner__username", "project__path"]
     # The job's own page shows its command to those who may see it.
-    exclude = ["command", "engine_error", "encrypted_variables", "encrypted_log_masks"]
+    exclude = ["command", "engine_error", "sweep_values", "encrypted_variables", "encrypted_log_masks"]
     unlisted = ["encrypted_variables", "encrypted_log_masks"]
     actions = [
         service_action("Hold", jobs.hold_job, "job"),
@@ -162,6 +162,41 @@ class SweepAdmin(ReadOnlyAdmin):
     list_filter = [("owner", admin.RelatedOnlyFieldListFilter)]
     search_fields = ["owner__username"]
     exclude = unlisted = ["encrypted_variables"]
+
+
+@admin.register(models.Pipeline)
+class PipelineAdmin(ReadOnlyAdmin):
+    list_display = ["__str__", "owner", "submitted_at"]
+    list_filter = ["submitted_at"]
+    search_fields = ["name", "owner__username"]
+
+
+@admin.register(models.Step)
+class StepAdmin(ReadOnlyAdmin):
+    list_display = ["name", "pipeline", "job", "sweep"]
+    list_filter = [("sweep", admin.EmptyFieldListFilter)]
+    search_fields = ["name", "pipeline__name"]
+
+
+@admin.register(models.Dependency)
+class DependencyAdmin(ReadOnlyAdmin):
+    list_display = ["__str__", "takes_any_end", "is_waived"]
+    list_filter = ["takes_any_end", "is_waived"]
+    search_fields = ["job__name", "sweep__name"]
+
+
+@admin.register(models.Recheck)
+class RecheckAdmin(ReadOnlyAdmin):
+    list_display = ["ref", "pool"]
+    list_filter = ["pool"]
+    search_fields = ["ref"]
+
+
+@admin.register(models.Result)
+class ResultAdmin(ReadOnlyAdmin):
+    list_display = ["job", "name", "value"]
+    list_filter = ["job__pool"]
+    search_fields = ["name", "job__name"]
 
 
 @admin.register(models.AssociationWriter)

@@ -6,13 +6,15 @@ from datetime import UTC, date, datetime, time
 import django_filters
 from django.db.models import Q, QuerySet
 from django.utils import timezone
+from drf_spectacular.utils import extend_schema_field
 
 from budgets.models import Account
 from gpuportal.core.models import User
 from gpuportal.core.web.filters import UsernameFilter
 from gpuportal.core.web.forms import DayField
 
-from .models import Cluster, Gpu, Job, Maintenance, Node, OutsideRun
+from .models import Cluster, Gpu, Job, Maintenance, Node, OutsideRun, Pipeline
+from .pipelines.summary import in_pipeline
 from .selectors.engine_ids import known_to_engine_as
 
 
@@ -40,16 +42,21 @@ class JobFilter(django_filters.FilterSet):
     engine_id = django_filters.CharFilter(
         method="filter_engine_id", help_text="Slurm's number for it or a run of it, however it was submitted."
     )
+    pipeline = django_filters.ModelChoiceFilter(queryset=Pipeline.objects.all(), method="filter_pipeline")
     search = django_filters.CharFilter(
         method="filter_search", help_text="A job's number, or part of its name, its owner's or its project's."
     )
 
     class Meta:
         model = Job
-        fields = ["id", "project", "sweep", "submission_id"]
+        fields = ["id", "project", "sweep", "submission_id", "first_try", "was_retried"]
 
     def filter_project_path(self, jobs: QuerySet[Job], _name: str, path: str) -> QuerySet[Job]:
         return jobs.filter(project=Account.at_path(path))
+
+    @extend_schema_field(int)
+    def filter_pipeline(self, jobs: QuerySet[Job], _name: str, pipeline: Pipeline) -> QuerySet[Job]:
+        return jobs.filter(in_pipeline(pipeline.pk))
 
     def filter_engine_id(self, jobs: QuerySet[Job], _name: str, engine_id: str) -> QuerySet[Job]:
         return jobs.filter(known_to_engine_as(engine_id))

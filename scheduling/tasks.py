@@ -35,7 +35,7 @@ def dispatch_pool(pool_id: int) -> None:
 @app.task(name="scheduling.forecast_all")
 def forecast_all() -> None:
     estimates.forget_old_estimates()
-    with_a_queue = Job.objects.filter(state=Job.State.WAITING).values("pool")
+    with_a_queue = Job.objects.filter(Job.not_blocked(), state=Job.State.WAITING).values("pool")
     for_each(Pool.objects.filter(pk__in=with_a_queue), estimates.forecast_queue)
 
 

@@ -1,6 +1,20 @@
 from django.urls import path
 
-from .views import associations, clusters, control, gpus, job, job_files, pools, queue, secrets, submit
+from .models import Job, Sweep
+from .views import (
+    associations,
+    clusters,
+    control,
+    gpus,
+    job,
+    job_files,
+    pipelines,
+    pools,
+    queue,
+    secrets,
+    submit,
+    sweeps,
+)
 
 urlpatterns = [
     path("jobs/", queue.queue, name="queue"),
@@ -18,7 +32,23 @@ urlpatterns = [
     path("jobs/<int:pk>/resubmit/", control.resubmit, name="resubmit-job"),
     path("jobs/<int:pk>/extend/", control.extend, name="extend-slice"),
     path("jobs/<int:pk>/drill/", control.drill, name="drill"),
-    path("sweeps/<int:pk>/cancel/", control.cancel_sweep, name="cancel-sweep"),
+    path("jobs/<int:pk>/stop-waiting/", pipelines.stop_waiting, {"model": Job}, name="stop-job-waiting"),
+    path("sweeps/", sweeps.sweep_list, name="sweeps"),
+    path("sweeps/<int:pk>/", sweeps.sweep_page, name="sweep"),
+    path("sweeps/<int:pk>/results.csv", sweeps.export_results, name="sweep-results"),
+    path("sweeps/<int:pk>/limit/", sweeps.limit, name="limit-sweep"),
+    path("sweeps/<int:pk>/retry/", sweeps.retry, name="retry-sweep"),
+    path("sweeps/<int:pk>/retry-all/", sweeps.retry, {"cancelled": True}, name="retry-all-of-sweep"),
+    path(
+        "sweeps/<int:pk>/stop-waiting/", pipelines.stop_waiting, {"model": Sweep}, name="stop-sweep-waiting"
+    ),
+    path("sweeps/<int:pk>/cancel/", sweeps.cancel, name="cancel-sweep"),
+    path("pipelines/", pipelines.pipeline_list, name="pipelines"),
+    path("pipelines/new/", pipelines.pipeline_list, name="submit-pipeline"),
+    path("pipelines/<int:pk>/", pipelines.pipeline_page, name="pipeline"),
+    path("pipelines/<int:pk>/retry/", pipelines.retry, name="retry-pipeline"),
+    path("pipelines/<int:pk>/retry-all/", pipelines.retry, {"cancelled": True}, name="retry-all-of-pipeline"),
+    path("pipelines/<int:pk>/cancel/", pipelines.cancel, name="cancel-pipeline"),
     path("files/", job_files.job_files, name="job-files"),
     path("files/delete/", job_files.delete_job_files, name="delete-job-files"),
     path("secrets/", secrets.secret_list, name="secrets"),

@@ -23,7 +23,9 @@ function remember(region) {
   const twins = () => [...region.querySelectorAll(FOCUSABLE)].filter((each) => describe(each) === describe(focused));
   const position = focused ? twins().indexOf(focused) : -1;
   const logs = [...region.querySelectorAll("[data-log]")].map((log) => [log, log.scrollTop]);
+  const wide = [...region.querySelectorAll("[data-keeps-scroll]")].map((each) => [each.id, each.scrollLeft]);
   return () => {
+    for (const [id, left] of wide) document.getElementById(id)?.scrollTo({ left });
     if (focused) twins()[position]?.focus({ preventScroll: true });
     for (const [log, scrollTop] of logs) log.scrollTop = scrollTop;
   };

@@ -10,6 +10,7 @@ from scheduling.models import Job
 
 # These have tests of their own, since their values must be ones that exist.
 OF_THE_LAB = {"built_in", "image", "cluster", "secrets", "labels", "excluded_nodes", "environment"}
+OF_THE_LAB |= {"after", "after_any"}
 PLAIN = [field for field in FIELDS if field.name not in OF_THE_LAB]
 NEEDED = {"project": "vision", "pool": "h100", "command": "train"}
 

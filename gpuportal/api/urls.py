@@ -20,7 +20,9 @@ from scheduling.api import (
     job_files,
     jobs,
     maintenance,
+    pipelines,
     pools,
+    results,
     saves,
     search,
     secrets,
@@ -61,6 +63,7 @@ router.register("gpu-faults", faults.GpuFaultViewSet)
 router.register("maintenance", maintenance.MaintenanceViewSet)
 router.register("jobs", jobs.JobViewSet)
 router.register("sweeps", sweeps.SweepViewSet)
+router.register("pipelines", pipelines.PipelineViewSet)
 router.register("job-files", job_files.JobFilesViewSet, basename="job-files")
 router.register("secrets", secrets.SecretViewSet)
 router.register("failed-messages", settings.FailedMessageViewSet)
@@ -69,6 +72,8 @@ router.register("audit", audit.AuditViewSet)
 urlpatterns = [
     path("samples/", telemetry.SamplesView.as_view(), name="samples"),
     path("saved/<str:key>/", saves.saved, name="saved"),
+    path("results/<str:key>/", results.results, name="results"),
+    path("parents/<str:key>/", results.parents, name="parents"),
     path("clusters/<slug:name>/readiness/", ReadinessView.as_view(), name="cluster-readiness"),
     path("nodes/<int:id>/readings/", telemetry.node_readings, name="node-readings"),
     path(

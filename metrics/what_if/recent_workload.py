@@ -36,7 +36,7 @@ def recent_workload(pool: Pool, since: datetime, until: datetime, weights: Mappi
 
     length_s = seconds_between(since, until)
     recent = Job.objects.filter(Q(ended_at=None) | Q(ended_at__gt=since), pool=pool, submitted_at__lt=until)
-    recent = recent.exclude(state=Job.State.HELD).filter(gpus__lte=nodes * node_size)
+    recent = recent.exclude(state=Job.State.HELD).filter(Job.not_blocked(), gpus__lte=nodes * node_size)
     settings = pool.settings.for_planner()
     jobs = []
     for job in recent.select_related("project").defer(*UNPLANNED_FIELDS).order_by("id"):
@@ -48,7 +48,7 @@ def recent_workload(pool: Pool, since: datetime, until: datetime, weights: Mappi
         jobs.append(
             WorkloadJob(
                 name=str(job.pk),
-                submit_s=max(0, seconds_between(since, job.submitted_at)),
+                submit_s=max(0, seconds_between(since, job.queued_at)),
                 duration_s=ran_s[job.pk] if has_ended else min(length_s, limit_s or length_s),
                 gpus=job.gpus,
                 account=path_of(job.project.lineage),

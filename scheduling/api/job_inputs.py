@@ -10,6 +10,7 @@ from budgets.selectors.default_project import require_default_project
 from gpuportal import job_spec, limits
 from gpuportal.core.api.authentication import ApiRequest
 from gpuportal.core.api.inputs import DictField, DurationField, IdField, Input, ListField, parsed
+from gpuportal.core.models import User
 from gpuportal.job_spec import Type
 from scheduling.models import Cluster, Node
 
@@ -52,6 +53,11 @@ class _FromSpec(Input):
 
 class VariationInput(_FromSpec):
     job_fields = [field for field in job_spec.FIELDS if field.varies]
+    values = DictField(
+        child=serializers.CharField(allow_blank=True, trim_whitespace=False),
+        required=False,
+        help_text="Variables that the sweep's results are shown by. A credential is not shown.",
+    )
 
 
 class JobInput(_FromSpec):
@@ -62,17 +68,29 @@ class JobInput(_FromSpec):
     pool = PoolField(related=["settings"])
 
 
-class SweepInput(JobInput):
-    variations = ListField(
-        child=VariationInput(),
-        max_length=limits.SWEEP_JOBS,
-        help_text="One for each job. Its variables are added.",
+def variations_field(*, required: bool) -> serializers.Field:
+    help_text = "One for each job. Its variables are added."
+    return ListField(
+        child=VariationInput(), max_length=limits.SWEEP_JOBS, required=required, help_text=help_text
     )
 
 
+def max_running_field(*, required: bool) -> serializers.Field:
+    help_text = "How many of a sweep's jobs may run at a time. Null for any number."
+    return serializers.IntegerField(required=required, allow_null=True, help_text=help_text)
+
+
+class SweepInput(JobInput):
+    variations = variations_field(required=True)
+    max_running = max_running_field(required=False)
+
+
 def terms_in(request: ApiRequest, kind: type[JobInput] = JobInput) -> dict[str, Any]:
-    terms = parsed(kind, request.data)
-    return terms if "project" in terms else terms | {"project": require_default_project(request.user)}
+    return with_project(parsed(kind, request.data), request.user)
+
+
+def with_project(terms: dict[str, Any], user: User) -> dict[str, Any]:
+    return terms if "project" in terms else terms | {"project": require_default_project(user)}
 
 
 class JobChangeInput(_FromSpec):

@@ -7,6 +7,7 @@ from rest_framework import serializers
 
 from gpuportal.core.api.inputs import DurationField
 from gpuportal.job_spec import BY_NAME, FIELDS, Type
+from scheduling.dependencies.declaring import parent_warnings
 from scheduling.explanations.run_history import RunSummary
 from scheduling.explanations.stored_reasons import stored_reason
 from scheduling.explanations.waiting import Wait
@@ -80,11 +81,17 @@ class JobSerializer(_JobFields):
         model = Job
         fields = [
             *("id", "state", "is_starting", "owner", "project", "project_path", "pool"),
+            *("first_try", "was_retried"),
             *("sweep", "submission_id", "engine_id", "terms_note"),
             *(field.name for field in FIELDS if not field.is_private),
             *("uninterrupted", "protected_for"),
-            *("submitted_at", "ended_at", "exit_code", "note", "run_count", "wait"),
+            *("submitted_at", "ready_at", "ended_at", "exit_code", "note", "run_count", "wait"),
         ]
+        extra_kwargs = {
+            "first_try": {"help_text": "The job that did not finish, and whose place this one has taken."},
+            "was_retried": {"help_text": "It did not finish, and another job has taken its place."},
+            "ready_at": {"help_text": "When it stopped waiting for other jobs, if it had to."},
+        }
 
     def get_is_starting(self, job: Job) -> bool:
         return job.pk in self.context["starting"]
@@ -108,7 +115,7 @@ class SubmittedJobSerializer(JobSerializer):
         fields = [*JobSerializer.Meta.fields, "warnings"]
 
     def get_warnings(self, job: Job) -> list[str]:
-        return list(filter(None, [budget_warning(job)]))
+        return [*filter(None, [budget_warning(job)]), *parent_warnings(job)]
 
 
 class EventSerializer(serializers.Serializer):

@@ -14,6 +14,7 @@ from gpuportal.core.api.idempotency import NOT_KEPT
 from gpuportal.core.api.inputs import parsed
 from gpuportal.core.changes import check_valid
 from gpuportal.core.errors import Conflict
+from scheduling.dependencies.progress import parents_of
 from scheduling.explanations.run_history import summarise_runs
 from scheduling.explanations.waiting import unplanned_wait, waits_of
 from scheduling.filters import JobFilter
@@ -23,13 +24,17 @@ from scheduling.jobs.timeline import timeline_of
 from scheduling.models import Job, Run
 from scheduling.permissions import ids_of_readable, may_read, require_control, require_reader
 from scheduling.run_logs.reading import read_log
+from scheduling.selectors.results import results_of
 from scheduling.services import jobs, runs
+from scheduling.services.dependencies import stop_waiting
 from scheduling.services.job_checks import check_program
 from scheduling.services.repairs import faults
 
 from . import job_inputs as inputs
 from . import job_outputs as outputs
+from .dependencies import ParentSerializer, StopWaitingInput
 from .ordering import paginator_for
+from .results import NUMBERS
 
 
 def _context(request: ApiRequest, listed: Sequence[Job]) -> dict[str, Any]:
@@ -138,7 +143,29 @@ class JobViewSet(viewsets.GenericViewSet):
     @extend_schema(request=None, responses={201: outputs.SubmittedJobSerializer})
     @action(detail=True, methods=["post"])
     def resubmit(self, request: ApiRequest, pk: str) -> Response:
+        """If it did not finish, the new job takes its place: as a parent, and in its sweep or pipeline."""
         return _submitted(jobs.resubmit_job(actor=request.user, job=self.get_object()))
+
+    @extend_schema(responses=ParentSerializer(many=True))
+    @action(detail=True, pagination_class=None, filterset_class=None)
+    def parents(self, request: ApiRequest, pk: str) -> Response:
+        ref = self.get_object().ref
+        return Response(ParentSerializer(parents_of([ref])[ref], many=True).data)
+
+    @extend_schema(request=StopWaitingInput)
+    @action(detail=True, methods=["post"], url_path="stop-waiting")
+    def stop_waiting(self, request: ApiRequest, pk: str) -> Response:
+        """Go ahead without one parent, or without any."""
+        stop_waiting(actor=request.user, child=self.get_object(), **parsed(StopWaitingInput, request.data))
+        return self.retrieve(request, pk)
+
+    @extend_schema(responses={200: NUMBERS})
+    @action(detail=True, filterset_class=None)
+    def results(self, request: ApiRequest, pk: str) -> Response:
+        """The numbers that the job has reported, by name. Null stands for NaN."""
+        job = self.get_object()
+        require_reader(request.user, job)
+        return Response(results_of([job])[job.pk])
 
     @extend_schema(request=inputs.ExtendInput, responses=outputs.RunSerializer)
     @action(detail=True, methods=["post"])

@@ -105,7 +105,7 @@ def _under_way(pool: Pool, step: Step) -> Iterator[tuple[QuerySet[Any], str]]:
     jobs = Job.objects.filter(pool=pool, state__in=Job.OPEN)
     yield jobs, "not_before requeued_at"
     if step.by < timedelta():
-        yield jobs, "submitted_at"  # or every new job would be ahead of them in the queue
+        yield jobs, "submitted_at ready_at"  # or every new job would be ahead of them in the queue
 
 
 def _redated(cluster_report: ClusterReport, step: Step) -> ClusterReport:

@@ -41,7 +41,7 @@ def decide(pool: Pool, now: datetime) -> Decisions | None:
 
 
 def _waiting_job_at_fault(pool: Pool, now: datetime) -> Job | None:
-    jobs = list(Job.objects.filter(pool=pool, state=Job.State.WAITING).order_by("id"))
+    jobs = list(Job.objects.filter(Job.not_blocked(), pool=pool, state=Job.State.WAITING).order_by("id"))
     ids = [0, *(job.pk for job in jobs)]
     place = _first_at_fault(len(jobs), lambda count: take_snapshot(pool, now, newest_job=ids[count]))
     return None if place is None else jobs[place]

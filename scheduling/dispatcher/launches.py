@@ -12,6 +12,7 @@ from scheduling.models import Node, Offer, Run
 from scheduling.permissions import why_no_commands
 from scheduling.planner import needs_per_gpu
 from scheduling.selectors.snapshots import planned_job, planned_node
+from scheduling.services.results import variables_for
 from scheduling.services.saves import report_url
 
 
@@ -54,7 +55,7 @@ def _launch(run: Run, ranks: Sequence[Rank]) -> Launch:
         run_number=run.number,
         command=BUILT_IN[job.built_in].command if job.built_in else job.command,
         working_directory=job.working_directory,
-        environment={**variables, "GPUPORTAL_SAVED_URL": report_url(run)},
+        environment={**variables, **variables_for(run), "GPUPORTAL_SAVED_URL": report_url(run)},
         ranks=ranks,
         image=job.image,
         built_in=bool(job.built_in),

@@ -13,7 +13,7 @@ from .error_isolation import isolating_errors
 
 
 def store_reservations(pool: Pool, decisions: Decisions) -> None:
-    stored = Reservation.objects.filter(job__pool=pool)
+    stored = Reservation.objects.filter(Job.in_pool(pool))
     before = list(stored.order_by("position"))
     if [planned_reservation(reservation) for reservation in before] == decisions.reservations:
         return

@@ -145,7 +145,7 @@ def _in_order(
     in_line, offered = set(side.first_in_line), set(cluster.offers.values_list("job", flat=True))
     jobs = [
         job
-        for job in _waiting(cluster).defer(*UNPLANNED_FIELDS).order_by("-priority", "submitted_at", "id")
+        for job in _waiting(cluster).defer(*UNPLANNED_FIELDS).order_by("-priority", Job.by_place(), "id")
         if (job.submission_id in ready if job.in_engine else job.wait_kind in _OWN_KINDS)
         if job.cluster_id or not elsewhere or (here.of(job) and not any(each.of(job) for each in elsewhere))
     ]
@@ -248,7 +248,7 @@ def _is_within(share: Share, held: int, gpus: int) -> bool:
 
 def _waiting(cluster: Cluster) -> QuerySet[Job]:
     return Job.objects.filter(
-        Q(cluster=cluster) | Q(cluster=None), pool=cluster.pool, state=Job.State.WAITING
+        Q(cluster=cluster) | Q(cluster=None), Job.not_blocked(), pool=cluster.pool, state=Job.State.WAITING
     )
 
 

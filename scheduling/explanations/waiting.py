@@ -47,6 +47,9 @@ UNPLANNED_WAITS = {
         "Its owner can give them again, or an administrator can bring the old key back."
     ),
     WaitKind.SECRET: "It needs the secret {subject}. It goes on when its owner stores that again.",
+    WaitKind.PARENT: "It waits for {subject}.",
+    WaitKind.FAILED_PARENT: "It is stuck: {subject}. It goes on if that is submitted again and finishes.",
+    WaitKind.SWEEP_LIMIT: "Its sweep runs {subject} at a time.",
     WaitKind.BACKOFF: "It backs off until {until}. {note}",
     WaitKind.DISPATCHER: "The dispatcher is about to look at it.",
 }
@@ -170,7 +173,7 @@ def _outlook(job: Job, forecast: Forecast | None, promised_at: datetime | None) 
     if (
         not forecast
         or str(job.pk) not in forecast.starts
-        or forecast.made_at < (job.requeued_at or job.submitted_at)
+        or forecast.made_at < (job.requeued_at or job.queued_at)
     ):
         return None
     starts_at, latest_at = (

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from gpuportal.core import clock
 from gpuportal.core.errors import Conflict
 from gpuportal.core.models import User
+from scheduling.dependencies.rechecks import note_change_of_state
 from scheduling.models import Job, JobEvent, Run
 
 State, Kind = Job.State, JobEvent.Kind
@@ -68,6 +69,7 @@ def change_state(
         if Job.objects.filter(pk__in=ids, state=old).update(**changes) != len(ids):
             raise Conflict("A job has just changed. Try again.")
     JobEvent.objects.bulk_create(events)
+    note_change_of_state(jobs, new)
     for job in jobs:
         job.state, job.ended_at, job.note, job.engine_error = new, ended_at, note, engine_error
 

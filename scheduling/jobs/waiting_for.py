@@ -28,6 +28,10 @@ class WaitKind(StrEnum):
     ANSWER = "answer"  # subject: the number of the run that may or may not have finished the job
     VARIABLES = "variables"  # they were encrypted with a key that the portal no longer has
     SECRET = "secret"  # subject: the name of one that its owner has deleted, or that cannot be read
+    # It is blocked by other jobs: see scheduling/dependencies/.
+    PARENT = "parent"  # subject: those that it still waits for, in words
+    FAILED_PARENT = "failed_parent"  # subject: which did not finish, in words
+    SWEEP_LIMIT = "sweep_limit"  # subject: how many jobs of its sweep may run at a time
 
     # These follow from the job's own state.
     RELEASE = "release"
@@ -37,6 +41,9 @@ class WaitKind(StrEnum):
 
 # intake/engine_limits.py sets and lifts these.
 LIMIT_KINDS = (WaitKind.LIMIT, WaitKind.OVER_LIMIT)
+# dependencies/review.py sets and lifts these.
+PARENT_KINDS = (WaitKind.PARENT, WaitKind.FAILED_PARENT)
+BLOCKED_KINDS = (*PARENT_KINDS, WaitKind.SWEEP_LIMIT)
 
 
 @dataclass(frozen=True)

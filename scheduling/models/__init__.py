@@ -1,4 +1,5 @@
 from .associations import AssociationWriter
+from .dependencies import Dependency, Recheck
 from .dispatching import Dispatcher, Estimate, Forecast, Heartbeat, Plan, Reservation
 from .events import JobEvent
 from .faults import GpuFault
@@ -8,7 +9,9 @@ from .job_files import JobFiles
 from .jobs import Job, Sweep
 from .offers import Offer
 from .outside import OutsideJob, OutsideRun
+from .pipelines import Pipeline, Step
 from .repairs import Maintenance, Pause, Replacement, Trouble
+from .results import Result
 from .runs import Holding, Run
 from .secrets import Secret
 from .settings import PoolSettings
@@ -17,6 +20,7 @@ __all__ = [
     "AssociationWriter",
     "Cluster",
     "Demand",
+    "Dependency",
     "Dispatcher",
     "Estimate",
     "Forecast",
@@ -34,12 +38,16 @@ __all__ = [
     "OutsideJob",
     "OutsideRun",
     "Pause",
+    "Pipeline",
     "Plan",
     "PoolSettings",
+    "Recheck",
     "Replacement",
     "Reservation",
+    "Result",
     "Run",
     "Secret",
+    "Step",
     "Sweep",
     "Trouble",
 ]

@@ -5,15 +5,17 @@ from dataclasses import astuple
 from datetime import datetime
 
 from django.db import models
-from django.db.models import Q
+from django.db.models import Exists, OuterRef, Q
+from django.db.models.functions import Coalesce
 from django.urls import reverse
 
 from budgets.models import Account, Pool
 from gpuportal.core import clock
 from gpuportal.core.encryption import CiphertextField, decrypt, encrypt
 from gpuportal.core.models import User
+from scheduling.dependencies.refs import Ref
 from scheduling.jobs.protection import Protection, protection_of
-from scheduling.jobs.waiting_for import WaitKind, WaitsFor
+from scheduling.jobs.waiting_for import BLOCKED_KINDS, WaitKind, WaitsFor
 from scheduling.planner.ordering.balance import set_aside
 
 from . import job_columns as columns
@@ -50,10 +52,20 @@ class Sweep(HasVariables):
     """
 
     owner = models.ForeignKey(User, models.PROTECT, related_name="sweeps")
+    name = models.CharField(max_length=100, blank=True)
     excluded_nodes = models.JSONField(default=list, blank=True)
+    # How many of its jobs may run at a time. None for any number.
+    max_running = models.PositiveIntegerField(null=True, blank=True)
 
     def __str__(self) -> str:
-        return f"Sweep #{self.pk}"
+        return f"{self.name} (sweep #{self.pk})" if self.name else f"Sweep #{self.pk}"
+
+    def get_absolute_url(self) -> str:
+        return reverse("sweep", args=[self.pk])
+
+    @property
+    def ref(self) -> Ref:
+        return Ref(self.pk, is_sweep=True)
 
 
 class Job(HasVariables):
@@ -68,6 +80,8 @@ class Job(HasVariables):
 
     QUEUED = (State.WAITING, State.HELD)
     OPEN = (*QUEUED, State.RUNNING)
+    FAILURES = (State.FAILED, State.PREEMPTED)
+    UNSUCCESSFUL = (*FAILURES, State.CANCELLED)
     WAIT_FIELDS = ("wait_kind", "wait_subject", "wait_until")
 
     # Names it to a backend, and so names its checkpoint folder.
@@ -80,6 +94,12 @@ class Job(HasVariables):
     # The one that it must run on: as asked, or because it has run there and its checkpoints are there.
     cluster = models.ForeignKey(Cluster, models.PROTECT, null=True, blank=True, related_name="jobs")
     sweep = models.ForeignKey(Sweep, models.PROTECT, null=True, blank=True, related_name="jobs")
+    # What sets it apart in its sweep, as pairs of name and value. Unlike its variables, these are shown.
+    sweep_values = models.JSONField(default=list, blank=True)
+    # A job that did not finish and is submitted again is one of a series of tries. The latest takes the
+    # others' place as a parent, as a child, and in its sweep or pipeline.
+    first_try = models.ForeignKey("self", models.PROTECT, null=True, blank=True, related_name="+")
+    was_retried = models.BooleanField(default=False)
 
     # What its owner asked for: see job_spec.py.
     image = columns.text("image")
@@ -114,10 +134,14 @@ class Job(HasVariables):
     # Over all its runs together.
     time_limit_s = models.PositiveIntegerField(null=True, blank=True)
     retries = columns.whole_number("retries")
+    # Its parents as it named them. What it waits for now is in `Dependency`.
+    after = models.JSONField(default=list, blank=True)
+    after_any = models.JSONField(default=list, blank=True)
 
     state = models.CharField(max_length=20, choices=State, default=State.WAITING)
-    # Also its place in the queue, which it keeps for life.
     submitted_at = models.DateTimeField(default=clock.now, db_index=True)
+    # If it was blocked by other jobs: when that ended.
+    ready_at = models.DateTimeField(null=True, blank=True)
     requeued_at = models.DateTimeField(null=True, blank=True)
     ended_at = models.DateTimeField(null=True, blank=True)
     exit_code = models.IntegerField(null=True, blank=True)
@@ -156,7 +180,8 @@ class Job(HasVariables):
 
     class Meta:
         indexes = [
-            models.Index(fields=["pool", "state"]),
+            models.Index(fields=["pool", "state", "wait_kind"]),
+            models.Index(fields=["sweep", "state"]),
             models.Index(fields=["owner", "state"]),
             models.Index(fields=["pool", "ended_at", "id"]),
             models.Index(fields=["owner", "ended_at", "id"]),
@@ -178,6 +203,35 @@ class Job(HasVariables):
         """The jobs that the planner is shown: they wait for nothing but GPUs."""
         is_due = Q(not_before=None) | Q(not_before__lte=now)
         return Q(is_due, state=Job.State.WAITING, wait_kind="", offer=None)
+
+    @staticmethod
+    def not_blocked() -> Q:
+        """It lists the other kinds, so that the database finds these jobs without reading the blocked."""
+        return Q(wait_kind__in=["", *(kind for kind in WaitKind if kind not in BLOCKED_KINDS)])
+
+    @staticmethod
+    def in_pool(pool: Pool) -> Exists:
+        """For a small table with a `job`. Given a join, SQLite would begin by reading the pool's jobs."""
+        return Exists(Job.objects.filter(pk=OuterRef("job"), pool=pool))
+
+    @staticmethod
+    def by_place() -> Coalesce:
+        """`queued_at`, for a query."""
+        return Coalesce("ready_at", "submitted_at")
+
+    @property
+    def queued_at(self) -> datetime:
+        """Its place in the queue, which it keeps for life. It earns none while it is blocked."""
+        return self.ready_at or self.submitted_at
+
+    @property
+    def first_try_or_own_id(self) -> int:
+        return self.first_try_id or self.pk
+
+    @property
+    def ref(self) -> Ref:
+        """What it is as a child or as a step: its whole sweep, or else its first try."""
+        return Ref.of(self.first_try_or_own_id, self.sweep_id)
 
     @property
     def environment(self) -> dict[str, str]:

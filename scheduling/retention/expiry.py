@@ -12,6 +12,7 @@ from gpuportal.core import clock
 from gpuportal.core.models import Notification, SiteSettings, User
 from gpuportal.core.services.notifications import tell
 from gpuportal.core.services.retention import cutoff, in_batches, kept_until
+from scheduling.dependencies.outputs import still_needed
 from scheduling.jobs.variables import erase_variables
 from scheduling.models import JobFiles
 
@@ -38,7 +39,7 @@ def checkpoints_kept_until(site: SiteSettings, files: JobFiles) -> datetime | No
 def checkpoints_expire(site: SiteSettings, *, within_days: int = 0) -> Q:
     days = site.keep_checkpoints_days
     ended_by = cutoff(site, None if days is None else days - within_days)
-    return Q(ended_at__lte=ended_by) if ended_by else Q(pk__in=[])
+    return Q(ended_at__lte=ended_by) & ~Q(job__in=still_needed()) if ended_by else Q(pk__in=[])
 
 
 def checkpoints_may_go(site: SiteSettings) -> Q:

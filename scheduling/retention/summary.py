@@ -8,6 +8,7 @@ from django.db.models import F
 
 from gpuportal.core.models import SiteSettings
 from scheduling.connections import backend_of
+from scheduling.dependencies.outputs import still_needed
 from scheduling.models import Job, JobFiles, Run
 
 from .expiry import checkpoints_kept_until, logs_kept_until
@@ -44,11 +45,12 @@ def summaries_of(rows: Sequence[JobFiles]) -> list[FilesSummary]:
         run.job_id: backend_of(run.cluster).folder_of(run.ref)
         for run in last_runs.select_related("job", "cluster")
     }
+    needed = set(still_needed().filter(pk__in=folders).values_list("id", flat=True))
     return [
         FilesSummary(
             files,
             folders.get(files.job_id, ""),
-            checkpoints_kept_until(site, files),
+            None if files.job_id in needed else checkpoints_kept_until(site, files),
             logs_kept_until(site, files),
         )
         for files in rows

@@ -10,7 +10,7 @@ from scheduling.models import Job
 # The page has words of its own for these.
 SHOWN_APART = {
     *("name", "command", "environment", "cluster", "gpus", "funded", "slice", "time_limit", "grace"),
-    *("notice_signal", "resumable", "priority", "retries", "excluded_nodes"),
+    *("notice_signal", "resumable", "priority", "retries", "excluded_nodes", "after", "after_any"),
 }
 
 

@@ -41,7 +41,7 @@ _ASKED = [field.attribute for field in job_spec.FIELDS if field.is_planned and f
 PLANNED_FIELDS = (
     *_ASKED,
     *("project_id", "owner_id", "cluster_id", "sweep_id", "built_in", "submitted_at", "requeued_at"),
-    *("avoided_nodes", "engine_limit_s", "ran_s", "has_saved", "lost_run_s", "in_reservation"),
+    *("avoided_nodes", "engine_limit_s", "ran_s", "has_saved", "lost_run_s", "in_reservation", "ready_at"),
 )
 # The planner gets these as they are. `planned_job` works out the others.
 _COPIED = {*_ASKED} & {field.name for field in fields(planner.Job)} - {"slice_s", "labels", "excluded_nodes"}
@@ -148,7 +148,7 @@ class Hardware:
 
     @cached_property
     def _excluded_by_sweep(self) -> dict[int, list[str]]:
-        open_jobs = Job.objects.filter(pool=self._pool, state__in=Job.OPEN)
+        open_jobs = Job.objects.filter(Job.not_blocked(), pool=self._pool, state__in=Job.OPEN)
         return dict(
             Sweep.objects.filter(pk__in=open_jobs.values("sweep")).values_list("id", "excluded_nodes")
         )
@@ -175,7 +175,7 @@ def planned_job(
         project=job.project_id,
         user=job.owner_id,
         slice_s=protection.seconds,
-        queued_at=to_seconds(job.submitted_at),
+        queued_at=to_seconds(job.queued_at),
         memory_mb_per_gpu=round(job.memory_gb_per_gpu * MB_PER_GB),
         labels=frozenset(job.labels),
         excluded_nodes=excluded_nodes,
@@ -196,7 +196,7 @@ def take_snapshot(pool: Pool, now: datetime, *, newest_job: int | None = None) -
     if newest_job is not None:
         waiting = waiting.filter(pk__lte=newest_job)
     waiting_rows = read_rows(waiting.order_by("id"), ("pk", *PLANNED_FIELDS), series=pool.pk)
-    reservations = Reservation.objects.filter(job__pool=pool).order_by("position")
+    reservations = Reservation.objects.filter(Job.in_pool(pool)).order_by("position")
     return planner.Snapshot(
         now=to_seconds(now),
         settings=settings,
@@ -207,7 +207,7 @@ def take_snapshot(pool: Pool, now: datetime, *, newest_job: int | None = None) -
         reservations=[planned_reservation(reservation) for reservation in reservations],
         replacements=[
             planner.Replacement(each.job_id, frozenset(each.healthy_nodes), to_seconds(each.until))
-            for each in Replacement.objects.filter(job__pool=pool, until__gt=now).order_by("until")
+            for each in Replacement.objects.filter(Job.in_pool(pool), until__gt=now).order_by("until")
         ],
         paused=Pause.objects.filter(pool=pool).exists(),
     )

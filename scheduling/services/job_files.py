@@ -8,6 +8,7 @@ from gpuportal.core import audit, clock
 from gpuportal.core.background import run_after_commit
 from gpuportal.core.errors import Conflict, require
 from gpuportal.core.models import User
+from scheduling.dependencies.outputs import still_needed
 from scheduling.models import Job, JobFiles
 from scheduling.retention.listing import files_of
 
@@ -16,6 +17,8 @@ def files_to_delete(actor: User, job: Job) -> JobFiles:
     require(actor.pk == job.owner_id, f"Only its owner can delete the files of {job}.")
     if job.is_open:
         raise Conflict(f"{job} has not ended, and may still need its files.")
+    if still_needed().filter(pk=job.pk).exists():
+        raise Conflict(f"A job that comes after {job} has not ended, and may still need its files.")
     if (files := files_of(job)) is None:
         raise Conflict(f"{job} never ran, so it has no files.")
     return files

@@ -1,7 +1,7 @@
 """Submitting jobs, and controlling them while they wait."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from copy import copy
 from typing import Any
 
@@ -21,11 +21,17 @@ from gpuportal.core.lib.durations import format_duration
 from gpuportal.core.models import Notification, User
 from gpuportal.core.services.notifications import notify
 from gpuportal.job_spec import FIELDS, Type
+from scheduling.dependencies.declaring import check_parents, lock_pools, pools_of_parents, store_dependencies
+from scheduling.dependencies.progress import latest_tries
+from scheduling.dependencies.rechecks import recheck_children_of
+from scheduling.dependencies.refs import Ref
+from scheduling.dependencies.review import review
 from scheduling.jobs.ending import lost_work
 from scheduling.jobs.leavers import why_owner_is_gone
 from scheduling.jobs.lifecycle import change_state, give_notice, record_event
 from scheduling.jobs.variables import review_variables
 from scheduling.models import Job, JobEvent, OutsideRun, Reservation, Run
+from scheduling.models.keys import new_key
 from scheduling.permissions import require_control
 
 from .job_checks import (
@@ -40,6 +46,14 @@ from .job_checks import (
 # What a submitter may say about a job, beyond its project and pool.
 OPTIONS = [field.attribute for field in FIELDS]
 CHANGEABLE = [field.attribute for field in FIELDS if field.is_changeable]
+JOBS_AT_ONCE = 500
+# All in which two jobs of a sweep can differ, and what ties them to it.
+_FROM_THE_LAST_TRY = [
+    *CHANGEABLE,
+    *(field.attribute for field in FIELDS if field.varies and field.type is not Type.VARIABLES),
+    *("sweep_id", "sweep_values", "excluded_nodes"),
+    *("variable_names", "encrypted_variables", "has_sweeps_variables"),
+]
 
 
 def draft_job(*, actor: User, project: Account, pool: Pool, **options: Any) -> Job:
@@ -63,6 +77,7 @@ def draft_job(*, actor: User, project: Account, pool: Pool, **options: Any) -> J
     # Check the fields first, since later checks calculate with them. The foreign keys were just read.
     check_fields(job, but=["owner", "project", "pool", "cluster", "asked_cluster"])
     check_environment(options.get("environment", {}), owner=actor, secrets=job.secrets)
+    check_parents(job)
     check_cluster(job)
     check_times(job, pool.settings)
     check_fit_in_pool(job)
@@ -72,23 +87,73 @@ def draft_job(*, actor: User, project: Account, pool: Pool, **options: Any) -> J
 @transaction.atomic
 def submit_job(*, actor: User, project: Account, pool: Pool, **options: Any) -> Job:
     """Queue a job: see OPTIONS."""
-    # Lock the user, not the pool, so that a submission never waits for the dispatcher.
-    User.objects.select_for_update(no_key=True).values("id").get(pk=actor.pk)
-    check_queue_length(actor, adding=1)
-
     pool = copy(pool)  # so that the prefetch below is not cached on the caller's object
     prefetch_related_objects([pool], "clusters")
     job = draft_job(actor=actor, project=project, pool=pool, **options)
     check_program(job)
-    job.save()
-    audit.record("job.submit", job, actor=actor, gpus=job.gpus, slice_s=job.slice_s, funded=job.funded)
-    raise_version(pool.pk)
-    wake_dispatcher(pool.pk)
+    lock_to_submit(actor, pools_of_parents([job]), adding=1)
+    store_job(job)
     return job
 
 
+def lock_to_submit(actor: User, pool_ids: Collection[int], *, adding: int) -> None:
+    """Lock the user, and only the pools that are given, so that most submissions wait for no dispatcher."""
+    lock_pools(pool_ids)
+    User.objects.select_for_update(no_key=True).values("id").get(pk=actor.pk)
+    check_queue_length(actor, adding=adding)
+
+
+def store_job(job: Job) -> None:
+    """Store a draft that has passed its checks. Call `lock_to_submit` first."""
+    job.save()
+    if job.after or job.after_any:
+        store_dependencies(job)
+        review([job.ref])
+        job.refresh_from_db(fields=Job.WAIT_FIELDS)
+    audit.record("job.submit", job, actor=job.owner, gpus=job.gpus, slice_s=job.slice_s, funded=job.funded)
+    raise_version(job.pool_id)
+    wake_dispatcher(job.pool_id)
+
+
+@transaction.atomic
 def resubmit_job(*, actor: User, job: Job) -> Job:
-    """Queue a new job like an ended one. It starts with an empty checkpoint folder."""
+    """Queue a new job like an ended one. It starts with an empty checkpoint folder.
+
+    If the old one did not finish, the new one is its next try. Otherwise it is a job of its own.
+    """
+    options = _options_to_repeat(actor, job)
+    lock_pools([job.pool_id, *pools_of_parents([job])])
+    latest = latest_tries([Ref(job.first_try_or_own_id)]).get()
+    if latest.state in Job.UNSUCCESSFUL:
+        return retry_jobs(actor, [latest])[0]
+    return submit_job(actor=actor, project=job.project, pool=job.pool, **options)
+
+
+def retry_jobs(actor: User, jobs: Sequence[Job]) -> list[Job]:
+    """Queue the next try of each of these, which did not finish. Hold the locks of their pools."""
+    lock_to_submit(actor, (), adding=len(jobs))
+    # The jobs of a sweep share all that the checks look at.
+    drafts: dict[Ref, Job] = {}
+    for job in jobs:
+        if job.ref not in drafts or job.are_variables_erased:
+            options = _options_to_repeat(actor, job)
+            drafts[job.ref] = draft_job(actor=actor, project=job.project, pool=job.pool, **options)
+            check_program(drafts[job.ref])
+    tries = Job.objects.bulk_create(
+        [_next_try(job, drafts[job.ref]) for job in jobs], batch_size=JOBS_AT_ONCE
+    )
+    Job.objects.filter(pk__in=[job.pk for job in jobs]).update(was_retried=True)
+    review(drafts.keys())
+    recheck_children_of({*drafts, *(Ref(job.first_try_or_own_id) for job in jobs)})
+    for job in {job.ref: job for job in tries}.values():
+        job.refresh_from_db(fields=Job.WAIT_FIELDS)
+        terms = {"gpus": job.gpus, "slice_s": job.slice_s, "funded": job.funded}
+        audit.record("job.submit", job, actor=actor, **terms, first_try=job.first_try_id)
+        wake_dispatcher(job.pool_id)
+    return tries
+
+
+def _options_to_repeat(actor: User, job: Job) -> dict[str, Any]:
     # Only the owner may, since the job's environment can hold their secrets.
     require(actor.pk == job.owner_id, "Only its owner can submit a job again.")
     if job.is_open:
@@ -104,7 +169,15 @@ def resubmit_job(*, actor: User, job: Job) -> Job:
     options |= {"cluster": job.asked_cluster, "excluded_nodes": job.all_excluded_nodes}
     if job.resumable and not job.says_resumable:
         del options["resumable"]
-    return submit_job(actor=actor, project=job.project, pool=job.pool, **options)
+    return options
+
+
+def _next_try(last: Job, draft: Job) -> Job:
+    job = copy(draft)
+    job.key, job.first_try_id = new_key(), last.first_try_or_own_id
+    for name in _FROM_THE_LAST_TRY:
+        setattr(job, name, getattr(last, name))
+    return job
 
 
 @transaction.atomic

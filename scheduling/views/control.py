@@ -5,7 +5,6 @@ from collections.abc import Callable
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect
-from django.template.defaultfilters import pluralize
 from django.views.decorators.http import require_POST
 
 from gpuportal.core.clock import format_moment
@@ -13,9 +12,9 @@ from gpuportal.core.errors import require
 from gpuportal.core.web.pages import PageRequest, posted, refusal_as_message, refusal_on, render_form
 from scheduling.forms.jobs import ChangeJobForm, ExtendForm, VariablesForm
 from scheduling.jobs.suggested_extension import suggested_extension
-from scheduling.models import Job, Sweep
+from scheduling.models import Job
 from scheduling.permissions import require_control
-from scheduling.services import jobs, runs, sweeps
+from scheduling.services import jobs, runs
 
 
 def _button(service: Callable[..., object], done: str) -> Callable[..., HttpResponse]:
@@ -35,15 +34,6 @@ release = _button(jobs.release_job, "It is back in line, at its old place.")
 finish = _button(jobs.finish_job, "It is marked as finished.")
 cancel = _button(jobs.cancel_job, "Cancelled.")
 drill = _button(runs.drill, "It gets its notice now. Its log should show it save, and then resume.")
-
-
-@require_POST
-def cancel_sweep(request: PageRequest, pk: int) -> HttpResponse:
-    sweep = get_object_or_404(Sweep, pk=pk)
-    with refusal_as_message(request):
-        count = sweeps.cancel_sweep(actor=request.user, sweep=sweep)
-        messages.success(request, f"Cancelled {count:,} job{pluralize(count)} of {sweep}.")
-    return redirect(sweep.jobs.earliest("id"))
 
 
 @require_POST

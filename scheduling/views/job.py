@@ -12,6 +12,8 @@ from gpuportal.core.errors import Refused
 from gpuportal.core.models import AuditEvent
 from gpuportal.core.web.pages import PageRequest, page_of, render_live
 from scheduling.connections import backend_of
+from scheduling.dependencies.progress import latest_tries, parents_of
+from scheduling.dependencies.refs import Ref
 from scheduling.explanations.run_history import foreseen_ends, summarise_runs
 from scheduling.explanations.waiting import waits_of
 from scheduling.forecasts import estimates
@@ -24,10 +26,12 @@ from scheduling.live.regions import live
 from scheduling.live.stamps import LONGEST_DRIFT_S
 from scheduling.models import Estimate, Job, JobEvent, Run
 from scheduling.permissions import may_control, may_read, who_may_read
+from scheduling.pipelines.summary import step_of
 from scheduling.retention.summary import summary_of
 from scheduling.run_logs.reading import read_log, whole_log
 from scheduling.selectors.engine_ids import engine_id_of
 from scheduling.selectors.job_page_fields import other_terms
+from scheduling.selectors.results import results_of
 
 from .log_display import as_displayed
 
@@ -61,7 +65,7 @@ def _shown_of_job(pk: int) -> object:
 @live(about=_shown_of_job, drift_s=LONGEST_DRIFT_S)
 def job_page(request: PageRequest, pk: int) -> HttpResponse:
     job = get_object_or_404(
-        Job.objects.select_related("owner", "project", "pool__settings", "cluster", "offer"), pk=pk
+        Job.objects.select_related("owner", "project", "pool__settings", "cluster", "offer", "sweep"), pk=pk
     )
     runs = page_of(request, job.runs.order_by("-number"))
     live_run, last_run = job.runs.live().first(), job.runs.select_related("cluster").order_by("number").last()
@@ -81,6 +85,10 @@ def job_page(request: PageRequest, pk: int) -> HttpResponse:
         "run_summaries": summarise_runs(list(runs)),
         "timeline": timeline_of(events[:TIMELINE_EVENTS])[::-1],
         "has_earlier_events": len(events) > TIMELINE_EVENTS,
+        "step": step_of(job.ref),
+        "parents": parents_of([job.ref])[job.ref] if job.after or job.after_any else [],
+        "results": results_of([job])[job.pk].items(),
+        "latest_try": latest_tries([Ref(job.first_try_or_own_id)]).get() if job.was_retried else None,
     }
     context["other_terms"] = list(other_terms(job, with_private=bool(context["may_read"])))
     if job.is_queued:

@@ -93,7 +93,9 @@ def ended_jobs(request: PageRequest) -> HttpResponse:
 
 def _outside_jobs(asked: QueryDict, pool: Pool) -> QuerySet[OutsideJob]:
     jobs = OutsideJob.objects.filter(cluster__pool=pool).select_related("cluster")
-    is_of_portals_own = any(asked.get(name) for name in ("sweep", "project", "submission_id", "engine_id"))
+    is_of_portals_own = any(
+        asked.get(name) for name in ("sweep", "pipeline", "project", "submission_id", "engine_id")
+    )
     return jobs.none() if is_of_portals_own else OutsideJobFilter(_without(asked, "pool"), jobs).qs
 
 

@@ -12,6 +12,7 @@ from budgets.selectors.default_project import default_project
 from budgets.views.choosing import chosen_pool, remember_pool, usual_pool
 from gpuportal.core.web.pages import PageRequest, posted, refusal_on
 from scheduling.connections import is_isolated
+from scheduling.dependencies.declaring import parent_warnings
 from scheduling.forecasts.quotes import quote
 from scheduling.forms.jobs import DraftForm, JobForm
 from scheduling.jobs import built_in
@@ -63,6 +64,8 @@ def _submit(request: PageRequest, form: JobForm) -> HttpResponse:
     job = jobs.submit_job(actor=request.user, **form.options())
     remember_pool(request, job.pool)
     messages.success(request, f"Submitted {job}.")
+    for warning in parent_warnings(job):
+        messages.warning(request, warning)
     return redirect(job)
 
 

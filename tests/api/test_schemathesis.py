@@ -17,6 +17,7 @@ from budgets.services import accounts
 from gpuportal.core.services.tokens import create_token
 from scheduling.models import Node
 from scheduling.services.sweeps import submit_sweep
+from tests.pipelines.helpers import pipeline_of
 
 # For each route, and each of valid and invalid.
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", "3"))
@@ -48,6 +49,7 @@ def real_things(lab):
     ids = {
         "jobs": lab.start(lab.bob, 12).pk,
         "sweeps": sweep.pk,
+        "pipelines": pipeline_of(lab, a={}, b={"after": ["a"]}).pk,
         "accounts": lab.vision.pk,
         "requests": lab.ask(lab.bob, lab.vision).pk,
         "allocations": allocation.pk,

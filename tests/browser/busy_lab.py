@@ -12,10 +12,12 @@ from gpuportal.core.services.tokens import create_token
 from metrics.parking.exemptions import ask_for_exemption
 from metrics.pyramid.totals import roll_up
 from metrics.what_if.replays import simulate, start_what_if
-from scheduling.models import Gpu, Node
+from scheduling.models import Gpu, Job, Node
 from scheduling.services import jobs
+from scheduling.services.pipelines import submit_pipeline
 from scheduling.services.repairs import nodes
 from scheduling.services.repairs.maintenance import plan_maintenance
+from scheduling.services.results import report_results
 from tests.fake_cluster import node, outside_work
 from tests.telemetry.conftest import Collector
 
@@ -26,7 +28,7 @@ VARIABLES = {f"CARRIED_FROM_THE_SHELL_{number}": "x" for number in range(60)}
 
 def make_busy(lab):
     """Return, by the word before it in an address, what can stand in each part of one."""
-    return _use_budgets(lab) | _run_jobs(lab) | _use_settings(lab)
+    return _use_budgets(lab) | _run_pipeline(lab) | _run_jobs(lab) | _use_settings(lab)
 
 
 def _use_budgets(lab):
@@ -48,6 +50,29 @@ def _use_budgets(lab):
         "what-ifs": [what_if.pk],
         "ask": ["top_up"],
     }
+
+
+def _run_pipeline(lab):
+    """A job of its sweep fails, so two steps are stuck."""
+    job = {"project": lab.chat, "pool": lab.pool, "command": "work", "slice_s": 3600}
+    values = [{"values": {"LR": rate, "SEED": seed}} for rate in ("0.1", "0.01") for seed in "12"]
+    steps = {
+        "prepare": job,
+        "train": job | {"after": ["prepare"], "variations": values, "max_running": 4},
+        "baseline": job | {"after": ["prepare"]},
+        "evaluate": job | {"after": ["train", "baseline"]},
+        "ablate": job | {"after": ["prepare"], "after_any": ["evaluate"], "variations": values},
+    }
+    pipeline = submit_pipeline(actor=lab.alice, name=LONG_NAME, steps=steps)
+    lab.dispatch()
+    while running := list(Job.objects.filter(state=Job.State.RUNNING)):
+        lab.sleep("10m")
+        for each in running:
+            report_results(token=each.runs.get().save_token, numbers={"loss": 1 / each.pk, "accuracy": 0.9})
+            lab.cluster.exit(each, int(dict(each.sweep_values) == values[0]["values"]))
+        lab.dispatch()
+    sweeps = pipeline.steps.exclude(sweep=None).values_list("sweep", flat=True)
+    return {"pipelines": [pipeline.pk], "sweeps": list(sweeps)}
 
 
 def _run_jobs(lab):

@@ -20,7 +20,7 @@ STILL_LOADING = ".htmx-request, .plot:not(.nothing, .js-plotly-plot), #swagger-u
 END_FADES = "document.getAnimations().forEach((each) => each instanceof CSSTransition && each.finish())"
 FIND_VIOLATIONS = "axe.run({resultTypes: ['violations']}).then((results) => results.violations)"
 # The words before an argument in routes that only take a POST, or only redirect.
-NO_PAGES = ["demo", "tokens", "machine-tokens", "outcomes", "members", "groups", "sweeps", "maintenance"]
+NO_PAGES = ["demo", "tokens", "machine-tokens", "outcomes", "members", "groups", "maintenance"]
 NO_PAGES += ["exemptions", "subscribe", "unsubscribe", "notifications", "secrets", ""]
 
 

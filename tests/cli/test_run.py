@@ -210,7 +210,7 @@ def test_a_sweep_of_a_thousand_is_one_call_and_so_is_cancelling_it(
     lab, gpuportal, wire, django_assert_max_num_queries
 ):
     sweep = ["--sweep", "LR=1e-3, 3e-4", "--sweep", "SEED=1..500"]
-    with django_assert_max_num_queries(110):
+    with django_assert_max_num_queries(120):
         made = gpuportal(lab.alice, "run", "--json", "-e", "A=1", *sweep, "--", "train {LR} ${SEED} {x}").json
 
     assert (made["states"], wire.calls.count("POST sweeps/")) == ({"waiting": 1000}, 1)

@@ -27,7 +27,9 @@ def test_a_job_is_launched_as_submitted_on_gpus_of_its_own(lab):
 
     launch, other = (lab.cluster.launches[last_run(job).key] for job in (first, second))
     assert (launch.command, launch.working_directory) == ("python a.py", "/x")
-    assert launch.environment == {"A": "1", "GPUPORTAL_SAVED_URL": report_url(last_run(first))}
+    url = report_url(last_run(first))
+    addresses = {"GPUPORTAL_SAVED_URL": url, "GPUPORTAL_RESULTS_URL": url.replace("/saved/", "/results/")}
+    assert launch.environment == {"A": "1", **addresses}
     assert sorted(len(rank.gpu_uuids) for rank in launch.ranks) == [2, 8]
     assert len({uuid for each in (launch, other) for rank in each.ranks for uuid in rank.gpu_uuids}) == 16
 
@@ -346,7 +348,7 @@ def test_a_full_cycle_makes_the_same_queries_whatever_the_load_and_history(lab):
     add_work(1)
     few = queries_of_a_quiet_cycle()
     add_work(6)
-    assert queries_of_a_quiet_cycle() == few == {"sqlite": 65, "postgresql": 66}[connection.vendor]
+    assert queries_of_a_quiet_cycle() == few == {"sqlite": 66, "postgresql": 67}[connection.vendor]
     assert Run.objects.live().count() == 14
 
 

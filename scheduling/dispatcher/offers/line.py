@@ -90,7 +90,7 @@ def keep_line(cluster: Cluster, first: Mapping[int, Layout], now: datetime) -> N
             withdraw(offer)
     new = Job.objects.filter(pk__in=first.keys() - offered, offer=None)
     # Among those that go first, the engine takes the oldest.
-    for job in new.select_related("owner", "pool__settings").order_by("-priority", "submitted_at", "id"):
+    for job in new.select_related("owner", "pool__settings").order_by("-priority", Job.by_place(), "id"):
         with isolating_errors(job, "put in line"):
             job.waits_for = None  # or a missing secret would not replace its place as the reason
             if not review_variables([job]):

@@ -28,6 +28,9 @@ def stop_jobs_of_departed_owners(pool: Pool, now: datetime) -> None:
     orphans = Job.objects.filter(
         has_left | Q(project__archived_at__isnull=False), pool=pool, state__in=Job.OPEN
     )
+    # Blocked jobs are not read for this. They are found with any other, or once they are unblocked.
+    if not orphans.filter(Job.not_blocked()).exists():
+        return
     waiting: dict[tuple[int, int], list[Job]] = defaultdict(list)
     for job in orphans.select_related("owner", "project").defer(*UNPLANNED_FIELDS).order_by("id"):
         if job.is_queued and not job.project.archived_at:

@@ -8,6 +8,7 @@ from budgets.models import Pool, Revision
 from budgets.services import charging
 from gpuportal.core.lib.durations import format_duration
 from scheduling.backends.protocol import Observation, RunReport, RunState
+from scheduling.dependencies.review import follow_rechecks, has_rechecks
 from scheduling.dispatcher.error_isolation import end_plainly, isolating_errors
 from scheduling.dispatcher.observing import ClusterReport
 from scheduling.jobs.ending import lost_work
@@ -64,6 +65,9 @@ def settle_runs(pool: Pool, cluster_reports: Sequence[ClusterReport], now: datet
             with isolating_errors(run, "note the GPUs of"):
                 assign_gpus(run, reports[run].gpus, now)
     update_funding(pool, settings.for_planner(), now)
+    if cluster_reports and has_rechecks(pool.pk):
+        with isolating_errors(cluster_reports[0].cluster, "unblock the jobs of"):
+            follow_rechecks(pool.pk, now)
     stop_jobs_of_departed_owners(pool, now)
     return now
 

@@ -9,6 +9,7 @@ from django.db.models.functions import Greatest
 
 from budgets.models import Pool, Revision
 from scheduling.dispatcher.observing import ClusterReport
+from scheduling.jobs.waiting_for import BLOCKED_KINDS
 from scheduling.models import Demand, Gpu, Job, Maintenance, Node, NodeState, Plan
 from scheduling.selectors.rows import node_rows
 
@@ -70,12 +71,13 @@ def _health(node: Node, installed: int, faulty: int, maintenance: str | None) ->
 
 def _record_demand(pool: Pool, last_cycle_at: datetime, now: datetime) -> None:
     """Record funded jobs' demand. Submissions and ends keep the job's times, and other changes use `now`."""
-    asking = Job.objects.filter(Job.could_start(now) | Q(state=Job.State.RUNNING), pool=pool, funded=True)
+    unblocked = Job.objects.filter(Job.not_blocked(), pool=pool, state__in=Job.OPEN)
+    asking = unblocked.filter(Job.could_start(now) | Q(state=Job.State.RUNNING), funded=True)
 
     # Compare the two lists here, not in SQL. After a quiet spell PostgreSQL's statistics say that both tables
     # are empty, and it would pick a plan that compares every job with every demand.
     unrecorded = set(asking.values_list("id", "project__lineage", "gpus"))
-    recorded = Demand.objects.open().filter(job__pool=pool)
+    recorded = Demand.objects.open().filter(Job.in_pool(pool))
     by_end = defaultdict(list)
     for demand_id, job_id, lineage, gpus, starts_at, ended_at in recorded.values_list(
         "id", "job", "lineage", "gpus", "starts_at", "job__ended_at"
@@ -91,7 +93,7 @@ def _record_demand(pool: Pool, last_cycle_at: datetime, now: datetime) -> None:
     own = Demand.objects.filter(job=OuterRef("pk"))
     came_and_went = Job.objects.filter(
         ~Exists(own), pool=pool, funded=True, submitted_at__gte=last_cycle_at, ended_at__isnull=False
-    )
+    ).exclude(wait_kind__in=BLOCKED_KINDS)
     new = [
         Demand(
             job_id=job_id,

@@ -79,7 +79,7 @@ def blame_hardware(run: Run, ended_at: datetime) -> None:
         job.ran_s -= _refund_lost_slice(run, ended_at)
     is_as_it_was_left = job.run_count == run.number and job.state in (Job.State.WAITING, Job.State.FAILED)
     # A job that was submitted to Slurm directly cannot be requeued: Slurm dropped it when it failed.
-    if is_as_it_was_left and job.resumable and not job.submission_id:
+    if is_as_it_was_left and job.resumable and not (job.submission_id or job.was_retried):
         job.retries_used -= job.state == Job.State.WAITING
         _after_bad_start(run, ended_at, job.pool.settings)
     job.save()
@@ -88,7 +88,10 @@ def blame_hardware(run: Run, ended_at: datetime) -> None:
 def end_job(job: Job, state: Job.State, at: datetime, *, note: str = "", run: Run | None = None) -> None:
     change_state(job, state, at=at, note=note, run=run)
     if state in (Job.State.FAILED, Job.State.PREEMPTED):
-        _tell_owner(job, f"{job} did not finish. {note}".strip())
+        # One bug can fail a whole sweep. Jobs that were submitted again together have a message of their own.
+        key = f"failed-sweep-{job.sweep_id}-{job.submitted_at:%s}" if job.sweep_id else ""
+        others = f"If more of {job.sweep} fail, only its page says so." if key else ""
+        _tell_owner(job, " ".join(filter(None, [f"{job} did not finish.", note, others])), key=key)
 
 
 def avoid_nodes(job: Job, names: Collection[str]) -> None:
@@ -237,7 +240,6 @@ def _requeue(run: Run, *, attempt: int = 0, note: str = "", state: Job.State = J
     job.not_before = job.requeued_at + timedelta(seconds=backoff_s) if attempt else None
 
 
-def _tell_owner(job: Job, text: str) -> None:
-    notify(
-        [job.owner], Notification.Kind.JOB_FAILED, text, link=job.get_absolute_url(), private=job.engine_error
-    )
+def _tell_owner(job: Job, text: str, *, key: str = "") -> None:
+    link = job.get_absolute_url()
+    notify([job.owner], Notification.Kind.JOB_FAILED, text, link=link, key=key, private=job.engine_error)
