@@ -18,15 +18,18 @@ from .errors import (
     NotSignedIn,
     PortalError,
     ServerFault,
+    Stuck,
     TimedOut,
     Unanswered,
     Unreachable,
 )
 from .jobs import Job
 from .logs import LogChunk
+from .parents import Parent
+from .pipelines import Pipeline, Step, StepOptions
 from .portal import Portal
 from .records import Budget, Outlook, Quote, Run, Wait
-from .sweeps import Sweep
+from .sweeps import Sweep, Trial
 from .terms import JobOptions
 
 __all__ = [
@@ -41,13 +44,19 @@ __all__ = [
     "NotFound",
     "NotSignedIn",
     "Outlook",
+    "Parent",
+    "Pipeline",
     "Portal",
     "PortalError",
     "Quote",
     "Run",
     "ServerFault",
+    "Step",
+    "StepOptions",
+    "Stuck",
     "Sweep",
     "TimedOut",
+    "Trial",
     "Unanswered",
     "Unreachable",
     "Wait",

@@ -185,5 +185,5 @@ def given(values: Json) -> Json:
 
 
 def _what_is_missing(route: str, message: str) -> str:
-    found = re.match(r"(job|request|sweep)s/(\d+)/", route)
+    found = re.match(r"(job|request|sweep|pipeline)s/(\d+)/", route)
     return f"There is no {found[1]} {found[2]}." if found else message

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .jobs import Job
+    from .parents import Parent
 
 
 class PortalError(Exception):
@@ -96,3 +97,13 @@ class JobFailed(PortalError):
     def __init__(self, message: str, *, jobs: Sequence["Job"] = ()) -> None:
         super().__init__(message)
         self.jobs = list(jobs)
+
+
+class Stuck(PortalError):
+    """What was waited for stays queued behind `parent`, which did not finish."""
+
+    code = "stuck"
+
+    def __init__(self, message: str, *, parent: "Parent") -> None:
+        super().__init__(message)
+        self.parent = parent

@@ -7,8 +7,10 @@ import msgspec
 
 from .errors import Conflict, JobFailed, NotFound
 from .logs import LogChunk, LogReader, lines_of
+from .parents import Parent, raise_if_stuck
 from .polling import OnTrouble, Polling
 from .records import Handle, Run, Wait
+from .terms import Named, stop_waiting_body
 
 OPEN_STATES = ["waiting", "held", "running"]
 
@@ -22,6 +24,9 @@ class Job(Handle):
     pool: str
     gpus: int
     sweep: int | None
+    # A job that did not finish and is submitted again gives its place to the new try.
+    first_try: int | None
+    was_retried: bool
     submitted_at: datetime
     ended_at: datetime | None
     exit_code: int | None
@@ -43,6 +48,11 @@ class Job(Handle):
     def url(self) -> str:
         """Its page."""
         return f"{self._portal.url}/jobs/{self.id}/"
+
+    @property
+    def as_parent(self) -> str:
+        """How `after` names it."""
+        return str(self.id)
 
     @property
     def has_ended(self) -> bool:
@@ -67,12 +77,15 @@ class Job(Handle):
         """Block until it has ended, through preemptions and the portal's restarts.
 
         Raises JobFailed unless it finished or `check` is false, and TimedOut after `timeout` seconds.
+        Raises Stuck if it cannot start because a parent did not finish.
         """
         polling = Polling(f"Job {self.id}", timeout)
         while True:
             with polling.riding_out_trouble():
                 if self._look(polling).has_ended:
                     break
+                if ((self.raw["wait"] or {}).get("waits_for") or {}).get("kind") == "failed_parent":
+                    raise_if_stuck(self._portal, f"Job {self.id}", [self._route])
             polling.pause()
         if check and not self.succeeded:
             raise JobFailed(f"{self.summary} See {self.url}", jobs=[self])
@@ -119,6 +132,24 @@ class Job(Handle):
         """The first comes first."""
         return [Run.from_answer(run) for run in self._portal.each(f"{self._route}runs/")][::-1]
 
+    def parents(self) -> list[Parent]:
+        return msgspec.convert(self._portal.get(f"{self._route}parents/"), list[Parent])
+
+    def results(self) -> dict[str, float | None]:
+        """What it gave to `gpuportal.job.report`. None stands for NaN and infinity."""
+        return dict(self._portal.get(f"{self._route}results/"))
+
+    def latest_try(self) -> "Job":
+        """The job that has taken its place, or else itself."""
+        if not self.refresh().was_retried:
+            return self
+        tries = self._portal.get("jobs/", first_try=self.first_try or self.id, limit=1)["results"]
+        return Job.from_answer(tries[0], _portal=self._portal)
+
+    def stop_waiting(self, parent: Named | None = None) -> "Job":
+        """Go ahead without one parent, or without any."""
+        return self._act("stop-waiting", stop_waiting_body(parent))
+
     def cancel(self) -> "Job":
         """A queued job ends at once. A running one gets its notice and its grace."""
         return self._act("cancel")
@@ -130,7 +161,10 @@ class Job(Handle):
         return self._act("release")
 
     def resubmit(self) -> "Job":
-        """A new job like this ended one, with an empty checkpoint folder."""
+        """A new job like this ended one, with an empty checkpoint folder.
+
+        If this one did not finish, the new one takes its place: as a parent, and in its sweep or pipeline.
+        """
         return Job.from_answer(self._portal.post(f"{self._route}resubmit/"), _portal=self._portal)
 
     def _look(self, polling: Polling) -> "Job":

@@ -1,11 +1,12 @@
 """The way in: submitting jobs and sweeps, finding them again, and reading budgets."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from .connection import Connection, Json, logger
 from .jobs import OPEN_STATES, Job
+from .pipelines import Pipeline, StepOptions, body_of
 from .records import Budget, Quote
 from .sweeps import Sweep
 from .terms import Command, JobOptions, project_to_use, terms_of
@@ -40,6 +41,7 @@ class Portal(Connection):
         command: Command,
         values: Values,
         *,
+        max_running: int | None = None,
         idempotency_key: str | None = None,
         **options: "Unpack[JobOptions]",
     ) -> Sweep:
@@ -47,9 +49,16 @@ class Portal(Connection):
 
         `{"LR": [0.1, 0.2], "SEED": range(5)}` makes all ten combinations, and a list of dicts a job for each.
         """
-        terms = terms_of(self, command, options)
+        terms = terms_of(self, command, {**options, "max_running": max_running})
         terms["variations"] = variations_of(values, terms)
         return Sweep.from_answer(self._submit("sweeps/", terms, idempotency_key), _portal=self)
+
+    def pipeline(
+        self, steps: Mapping[str, StepOptions], *, name: str = "", idempotency_key: str | None = None
+    ) -> Pipeline:
+        """Queue named jobs and sweeps that wait for each other: all of them, or none."""
+        made = self._submit("pipelines/", body_of(self, steps, name), idempotency_key)
+        return Pipeline.from_answer(made, _portal=self)
 
     def quote(self, command: Command | None = None, **options: "Unpack[JobOptions]") -> Quote:
         """What `submit` would cost, and when the job would start. Nothing is submitted."""
@@ -63,6 +72,9 @@ class Portal(Connection):
 
     def get_sweep(self, id: int) -> Sweep:
         return Sweep.from_answer(self.get(f"sweeps/{id}/"), _portal=self)
+
+    def get_pipeline(self, id: int) -> Pipeline:
+        return Pipeline.from_answer(self.get(f"pipelines/{id}/"), _portal=self)
 
     def jobs(
         self,
@@ -94,7 +106,9 @@ class Portal(Connection):
     def _submit(self, route: str, terms: Json, idempotency_key: str | None) -> Json:
         made = self.post(route, terms, idempotency_key=idempotency_key)
         for warning in made["warnings"]:
-            self.warn(f"{warning} `gpuportal request` asks for more hours.")
+            self.warn(
+                f"{warning} `gpuportal request` asks for more hours." if " hours " in warning else warning
+            )
         return made
 
 

@@ -60,8 +60,8 @@ class Handle(Record, kw_only=True):
     def refresh(self) -> "Self":
         return self._renew(self._portal.get(self._route))
 
-    def _act(self, verb: str) -> "Self":
-        return self._renew(self._portal.post(f"{self._route}{verb}/"))
+    def _act(self, verb: str, body: Json | None = None) -> "Self":
+        return self._renew(self._portal.post(f"{self._route}{verb}/", body))
 
     def _renew(self, answer: Json) -> "Self":
         renewed = self.from_answer(self.raw | answer, _portal=self._portal)

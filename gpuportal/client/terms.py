@@ -3,10 +3,10 @@
 import os
 import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
 from fnmatch import fnmatchcase
-from typing import Any, TypedDict
+from typing import Any, Protocol, TypedDict
 
 from gpuportal.core.lib.durations import format_duration
 
@@ -28,6 +28,15 @@ NOT_CARRIED = (
 )
 # A notebook sets this, and matplotlib cannot be imported with it where Jupyter is not installed.
 NOTEBOOKS_PLOTS = ("MPLBACKEND", "module://matplotlib_inline.backend_inline")
+
+
+class _Submitted(Protocol):
+    @property
+    def as_parent(self) -> str: ...
+
+
+# A parent: a Job or a Sweep, a job's id, or text such as "sweep:3".
+Named = _Submitted | int | str
 
 
 class JobOptions(TypedDict, total=False):
@@ -52,6 +61,8 @@ class JobOptions(TypedDict, total=False):
     slice: Duration | None
     grace: Duration | None
     funded: bool | None
+    after: Named | Sequence[Named] | None
+    after_any: Named | Sequence[Named] | None
     priority: int | None
     retries: int | None
     notice_signal: str | None
@@ -63,6 +74,7 @@ class JobOptions(TypedDict, total=False):
 def terms_of(portal: Connection, command: Command | None, options: Mapping[str, Any]) -> Json:
     """The body for the API."""
     terms = {name: _for_json(value) for name, value in given(dict(options)).items()}
+    terms |= {name: _parents(terms[name]) for name in ("after", "after_any") if name in terms}
     if command is not None:
         terms["command"] = command if isinstance(command, str) else shlex.join(map(str, command))
     terms["project"] = project_to_use(portal, terms.get("project"))
@@ -78,6 +90,10 @@ def terms_of(portal: Connection, command: Command | None, options: Mapping[str, 
     for name in terms.get("secrets", ()):
         carried.pop(name, None)
     return terms | {"environment": carried | variables}
+
+
+def stop_waiting_body(parent: Named | None) -> Json:
+    return {} if parent is None else {"parent": _parents(parent)[0]}
 
 
 def carried_variables() -> dict[str, str]:
@@ -127,6 +143,11 @@ def pool_names(portal: Connection) -> list[str]:
 def _must_choose(option: str, choices: list[str]) -> MustChoose:
     listed = ", ".join(sorted(choices)) or "there is none yet"
     return MustChoose(f"Give {option}, one of: {listed}.", option=option)
+
+
+def _parents(named: object) -> list[str]:
+    parents = named if isinstance(named, Iterable) and not isinstance(named, str) else [named]
+    return [str(getattr(parent, "as_parent", parent)) for parent in parents]
 
 
 def _for_json(value: object) -> Any:

@@ -3,12 +3,13 @@
 import math
 import re
 import shlex
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import product
 
 from gpuportal.core.lib.credentials import credentials_in
-from gpuportal.limits import SWEEP_JOBS
+from gpuportal.limits import CALL_BYTES, SWEEP_JOBS, format_bytes
 
 from .connection import Json
 from .errors import Invalid
@@ -17,15 +18,23 @@ from .errors import Invalid
 Values = Mapping[str, Collection[object]] | Sequence[Mapping[str, object]]
 
 LONGEST_NAME = 100
+_PLACEHOLDER = re.compile(r"(?<!\$)\{(\w+)\}")
 
 
 def variations_of(values: Values, terms: Json) -> list[Json]:
     """One for each job. It gets its values as variables, and in place of {NAME} in its command."""
     words = _words_of(terms["command"])
-    return [
-        _variation({name: str(value) for name, value in each.items()}, terms, words)
-        for each in _combinations(values)
-    ]
+    uses, variations, size = Counter(_PLACEHOLDER.findall(terms["command"])), [], 0
+    for combination in _combinations(values):
+        texts = {name: str(value) for name, value in combination.items()}
+        is_filled = any(name in uses for name in texts)
+        # Counted before it is made, since a few short lists can ask for gigabytes.
+        size += sum(len(name) + (1 + uses[name]) * len(text) for name, text in texts.items())
+        if (size := size + is_filled * len(terms["command"])) > CALL_BYTES:
+            raise Invalid(f"A sweep's values and commands are at most {format_bytes(CALL_BYTES)} in all.")
+        variation = {"name": _name(texts, terms), "values": texts}
+        variations.append(variation | {"command": _command(texts, terms, words)} if is_filled else variation)
+    return variations
 
 
 def _combinations(values: Values) -> Iterable[Mapping[str, object]]:
@@ -57,13 +66,14 @@ def _words_of(command: str) -> list[str]:
     return []
 
 
-def _variation(values: dict[str, str], terms: Json, words: list[str]) -> Json:
-    def filled(text: str) -> str:
-        return re.sub(r"(?<!\$)\{(\w+)\}", lambda found: values.get(found[1], found[0]), text)
-
+def _name(values: dict[str, str], terms: Json) -> str:
     # Everyone sees a job's name.
     shown = (f"{name}={value}" for name, value in values.items() if not any(credentials_in({name: value})))
-    name = " ".join([terms.get("name", ""), *shown])
-    command = shlex.join(map(filled, words)) if words else filled(terms["command"])
-    variation = {"name": name.strip()[:LONGEST_NAME], "environment": values}
-    return variation if command == terms["command"] else variation | {"command": command}
+    return " ".join([terms.get("name", ""), *shown]).strip()[:LONGEST_NAME]
+
+
+def _command(values: dict[str, str], terms: Json, words: list[str]) -> str:
+    def filled(text: str) -> str:
+        return _PLACEHOLDER.sub(lambda found: values.get(found[1], found[0]), text)
+
+    return shlex.join(map(filled, words)) if words else filled(terms["command"])

@@ -11,6 +11,8 @@ from gpuportal.core.api.schema import KeptSchemaGenerator
 SCHEMAS = {
     client.Job: "SubmittedJob",
     client.Sweep: "SubmittedSweep",
+    client.Pipeline: "SubmittedPipeline",
+    client.Trial: "Trial",
     client.Run: "Run",
     client.Quote: "Quote",
     client.Budget: "Allocation",

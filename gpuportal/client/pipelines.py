@@ -1,0 +1,83 @@
+"""A pipeline: what is sent for its steps, and one that has been submitted."""
+
+import json
+from collections.abc import Callable, Mapping
+from functools import cache, partial
+from typing import Any
+
+import msgspec
+
+from gpuportal import limits
+
+from .batches import Batch
+from .connection import Connection, Json
+from .errors import Invalid, MustChoose
+from .parents import Parent, route_of
+from .terms import Command, JobOptions, pool_to_use, project_to_use, terms_of
+from .variations import Values, variations_of
+
+
+class StepOptions(JobOptions, total=False):
+    """Its `after` and `after_any` can name other steps. With `values`, it is a sweep."""
+
+    command: Command
+    values: Values
+    max_running: int | None
+
+
+class Step(msgspec.Struct):
+    name: str
+    # One of these two is None. A job is given by its latest try.
+    job: int | None
+    sweep: int | None
+    # As for a whole pipeline.
+    status: str
+    statuses: dict[str, int]
+    parents: list[Parent]
+
+
+class Pipeline(Batch, kw_only=True):
+    # Each after its parents.
+    steps: list[Step]
+
+    @property
+    def _stuck_routes(self) -> list[str]:
+        return [route_of(step.job, step.sweep) for step in self.steps if step.status == "stuck"]
+
+
+def body_of(portal: Connection, steps: Mapping[str, StepOptions], name: str) -> Json:
+    """For the API."""
+    project_for, pool_for = cache(partial(project_to_use, portal)), cache(partial(pool_to_use, portal))
+
+    def terms_for(step: Json) -> Json:
+        place = {"project": project_for(step.get("project")), "pool": pool_for(step.get("pool"))}
+        return terms_of(portal, step.pop("command", None), step | place)
+
+    return {"name": name, "steps": expanded(steps, terms_for)}
+
+
+def expanded(steps: Mapping[str, Mapping[str, Any]], terms_for: Callable[[Json], Json] = dict) -> Json:
+    """Each step's terms, with `variations` in place of `values`."""
+    if not 1 <= len(steps) <= limits.PIPELINE_STEPS:
+        raise Invalid(f"A pipeline has 1 to {limits.PIPELINE_STEPS} steps.")
+    bodies, size = {}, 0
+    for name, step in steps.items():
+        try:
+            bodies[name] = _step_body(dict(step), terms_for)
+        except MustChoose:
+            raise
+        except Invalid as error:
+            raise Invalid(f"The step {name[:60]}: {error}") from error
+        if (size := size + len(json.dumps(bodies[name], default=str))) > limits.CALL_BYTES:
+            raise Invalid(
+                f"A pipeline is at most {limits.format_bytes(limits.CALL_BYTES)}, with all its jobs."
+            )
+    return bodies
+
+
+def _step_body(step: Json, terms_for: Callable[[Json], Json]) -> Json:
+    values = step.pop("values", None)
+    if not (step.get("command") or (values is None and step.get("built_in"))):
+        raise Invalid("Give its command.")
+    terms = terms_for(step)
+    return terms if values is None else terms | {"variations": variations_of(values, terms)}
