@@ -20,6 +20,7 @@ from .commands import (
     login,
     logs,
     nodes,
+    pipelines,
     printing,
     run,
     secrets,
@@ -36,6 +37,7 @@ PARTS = [
     jobs,
     logs,
     control,
+    pipelines,
     job_files,
     secrets,
     budgets,
@@ -49,7 +51,7 @@ Begin with `gpuportal login URL`. Scripts can set GPUPORTAL_URL and GPUPORTAL_TO
 
 exit codes:
   0 done, 1 refused, 2 a wrong command line, 3 no answer from the portal, 4 not signed in.
-  A command that follows a job exits with the job's own code, or 125 if it ended badly without one."""
+  A command that follows or waits for a job exits with its code, or 125 if it ended badly without one."""
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from gpuportal.client import Conflict, Job, LogChunk, PortalError
+from gpuportal.client.connection import Json
 
 from .commands.jobs import describe_wait
 from .output import say, show_log
@@ -23,12 +24,16 @@ class Remarks:
 
     def on_waiting(self, job: Job) -> None:
         # The sentence has figures that change every second, so go by its cause.
-        if (wait := job.raw["wait"]) and (wait["reason"] or job.state == "held"):
+        if (wait := job.raw["wait"]) and (wait["reason"] or job.state == "held" or _is_blocked(wait)):
             self.make(describe_wait(job.raw), about=wait["reason"] and wait["reason"]["why"])
 
     def on_trouble(self, trouble: PortalError) -> None:
         is_the_portals = not isinstance(trouble, Conflict)
         self.make("The portal does not answer. Trying again." if is_the_portals else str(trouble))
+
+
+def _is_blocked(wait: Json) -> bool:
+    return bool(wait["waits_for"]) and wait["waits_for"]["kind"] in ("parent", "failed_parent", "sweep_limit")
 
 
 def print_log(chunks: Iterable[LogChunk]) -> None:

@@ -50,6 +50,22 @@ def resolve_jobs(options: Namespace) -> None:
         )
 
 
+def resolve_parents(written: list[str]) -> list[str]:
+    """Each job by the portal's number. What is no job's number, such as sweep:3, is left for the portal."""
+
+    def resolved(text: str) -> str:
+        try:
+            typed = job_number(text)
+        except ArgumentTypeError:
+            return text
+        job = _job_meant(typed, only_reads=False) if isinstance(typed, JobNumber) else typed
+        if isinstance(job, OutsideJobs):
+            raise Failure(f"{job}\nOnly a job that the portal runs can be waited for.")
+        return str(job)
+
+    return [resolved(text.strip()) for each in written for text in each.split(",")]
+
+
 def _job_meant(typed: JobNumber, only_reads: bool) -> int | OutsideJobs:
     portal, digits = connect(), typed.digits
     if typed.is_slurms:

@@ -19,6 +19,7 @@ def add_to(subparsers: Any) -> None:
     parser = add_command(subparsers, "cancel", cancel)
     add_job(parser, nargs="*")
     parser.add_argument("--sweep", type=number, metavar="N", help="every job of this sweep")
+    parser.add_argument("--pipeline", type=number, metavar="N", help="every job of this pipeline")
     add_job(add_command(subparsers, "hold", hold), nargs="+")
     add_job(add_command(subparsers, "release", release), nargs="+")
     parser = add_command(subparsers, "set-env", set_env)
@@ -33,8 +34,10 @@ def add_to(subparsers: Any) -> None:
 
 def cancel(options: Namespace) -> int:
     """End jobs for good. A running one gets its notice and its grace."""
-    if bool(options.job) == bool(options.sweep):
-        raise WrongCommandLine("Give either the numbers of jobs, or --sweep and a sweep's number.")
+    if sum(map(bool, (options.job, options.sweep, options.pipeline))) != 1:
+        raise WrongCommandLine("Give either the numbers of jobs, or --sweep N or --pipeline N.")
+    if options.pipeline:
+        return _act(options, "pipelines", [options.pipeline], "cancel", lambda _: "is cancelled")
     if options.sweep:
         return _act(options, "sweeps", [options.sweep], "cancel", lambda _: "is cancelled")
     return _act(

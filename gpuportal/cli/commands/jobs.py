@@ -35,6 +35,7 @@ def add_to(subparsers: Any) -> None:
     add_project(parser, "all of this project's")
     add_pool(parser, "only those in this pool")
     parser.add_argument("--sweep", type=number, metavar="N", help="all of this sweep's")
+    parser.add_argument("--pipeline", type=number, metavar="N", help="all of this pipeline's")
     parser.add_argument(
         "--limit", type=number, default=100, metavar="N", help="100 by default; 0 for no limit"
     )
@@ -46,15 +47,16 @@ def add_to(subparsers: Any) -> None:
 def jobs(options: Namespace) -> None:
     """List your jobs that wait or run, newest first."""
     portal, limit = connect(), options.limit or None
-    is_anyones = options.everyone or options.project or options.sweep
+    is_anyones = options.everyone or options.project or options.sweep or options.pipeline
     project = options.project and project_to_use(portal, options.project)
     rows = portal.each(
         "jobs/",
         owner=options.user or (None if is_anyones else portal.username),
-        state=None if options.all or options.sweep else OPEN_STATES,
+        state=None if options.all or options.sweep or options.pipeline else OPEN_STATES,
         project_path=project,
         pool=options.pool,
         sweep=options.sweep,
+        pipeline=options.pipeline,
         limit=min(limit + 1, LARGEST_PAGE) if limit else LARGEST_PAGE,
     )
     listed = list(islice(rows, limit))

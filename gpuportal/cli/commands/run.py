@@ -3,35 +3,43 @@
 import re
 from argparse import Namespace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from gpuportal.cli.connecting import connect
 from gpuportal.cli.errors import WrongCommandLine
 from gpuportal.cli.following import follow
 from gpuportal.cli.options import add_command
-from gpuportal.cli.output import print_json, say, show
+from gpuportal.cli.output import print_json, print_table, say, show
 from gpuportal.cli.submitting import job_terms
 from gpuportal.cli.submitting.job_file import read_job_file
+from gpuportal.cli.submitting.pipeline_file import PARENT_KEYS, steps_of
 from gpuportal.cli.submitting.sweeps import values_of
-from gpuportal.client import Portal
-from gpuportal.client.connection import Json
+from gpuportal.client import Pipeline, Portal, Sweep
+from gpuportal.client.connection import Json, given
+from gpuportal.client.pipelines import body_of
 from gpuportal.client.terms import pool_to_use, project_to_use
 from gpuportal.client.variations import variations_of
 from gpuportal.core.lib.amounts import format_gpu_hours, format_gpus, format_hours
+from gpuportal.core.lib.plurals import counted
 
 from .jobs import describe_outlook
+from .pipelines import show_steps
 
 EXAMPLES = """\
   gpuportal run --time-limit 6h -- python evaluate.py
   gpuportal run --project vision/depth --gpus 8 --slice 2h -- python train.py
   gpuportal run --file job.yaml --dry-run
-  gpuportal run --sweep LR=1e-3,3e-4 --sweep SEED=1..500 -- python train.py --lr {LR} --seed {SEED}"""
+  gpuportal run --sweep LR=1e-3,3e-4 --sweep SEED=1..500 -- python train.py --lr {LR} --seed {SEED}
+  gpuportal run --after 12 --after-any sweep:3 -- python evaluate.py"""
 
 
 def add_to(subparsers: Any) -> None:
     parser = add_command(subparsers, "run", run, example=EXAMPLES)
     parser.add_argument(
-        "--file", type=Path, metavar="YAML", help="read the job from a file; flags win over it"
+        "--file",
+        type=Path,
+        metavar="YAML",
+        help="read the job or the pipeline from a file; flags win over it",
     )
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument(
@@ -47,19 +55,26 @@ def add_to(subparsers: Any) -> None:
         metavar="NAME=VALUES",
         help="a job for each of a,b,c or of 1..9; repeat it for all combinations",
     )
+    parser.add_argument("--max-running", type=int, metavar="N", help="of a sweep's jobs at a time")
     job_terms.add_shared_flags(parser)
     job_terms.add_run_flags(parser)
 
 
 def run(options: Namespace) -> int:
-    """Submit a job, or a sweep of them.
+    """Submit a job, a sweep of them, or a pipeline from a file.
 
     It runs in the present directory with this shell's variables, so an active conda or venv just works.
     Without --slice it is uninterrupted: nothing preempts it before its time limit.
     """
     from_file = read_job_file(options.file) if options.file else {}
-    axes = from_file.pop("sweep", {}) | _axes(options.sweep)
     _refuse_file_as_command(options.command)
+    if "steps" in from_file:
+        _run_pipeline(options, from_file)
+        return 0
+    axes, limit = from_file.pop("sweep", {}) | _axes(options.sweep), from_file.pop("max_running", None)
+    limit = limit if options.max_running is None else options.max_running
+    if limit is not None and not axes:
+        raise WrongCommandLine("--max-running limits a sweep, so give --sweep too.")
     if options.follow and (axes or options.json):
         raise WrongCommandLine("--follow streams one job's log, so it cannot go with a sweep or --json.")
     portal = connect()
@@ -69,14 +84,12 @@ def run(options: Namespace) -> int:
 
     if options.dry_run:
         variations = variations_of(values_of(axes), terms) if axes else [{}]
-        _quote(portal, terms | variations[0], jobs=len(variations), as_json=options.json)
+        first = dict(variations[0])
+        first["environment"] = terms["environment"] | first.pop("values", {})
+        _quote(portal, terms | first, jobs=len(variations), as_json=options.json)
         return 0
     if axes:
-        sweep = portal.sweep(values=values_of(axes), **terms)
-        if options.json:
-            print_json(sweep.raw)
-        else:
-            show(f"Submitted sweep {sweep.id}, of {sweep.size:,} jobs: gpuportal jobs --sweep {sweep.id}")
+        _announce(portal.sweep(values=values_of(axes), max_running=limit, **terms), as_json=options.json)
         return 0
     job = portal.submit(**terms)
     if options.json:
@@ -84,6 +97,40 @@ def run(options: Namespace) -> int:
     else:
         (say if options.follow else show)(f"Submitted job {job.id}: {job.url}")
     return follow(job, run=1) if options.follow else 0
+
+
+def _run_pipeline(options: Namespace, from_file: Json) -> None:
+    if options.follow:
+        raise WrongCommandLine("--follow streams one job's log. For a pipeline, use `gpuportal wait`.")
+    if options.sweep or options.command:
+        raise WrongCommandLine("A pipeline's commands and sweeps are in its file, each under its step.")
+    portal, flags = connect(), job_terms.options_of(options, {}) | given({"max_running": options.max_running})
+    name, steps = (from_file | flags).get("name", ""), cast(Any, steps_of(from_file, flags))
+    if not options.dry_run:
+        _announce(portal.pipeline(steps, name=name), as_json=options.json)
+        return
+    checked = portal.post("pipelines/check/", body_of(portal, steps, name))
+    if options.json:
+        print_json(checked)
+        return
+    rows = [
+        [
+            *(step[key] for key in ("name", "jobs", "gpus", "pool")),
+            *(", ".join(step[key]) for key in PARENT_KEYS),
+        ]
+        for step in checked
+    ]
+    print_table(["STEP", "JOBS", "GPUS", "POOL", "AFTER", "AFTER-ANY"], rows, numbers=["JOBS", "GPUS"])
+    say("Nothing was submitted.")
+
+
+def _announce(batch: Sweep | Pipeline, *, as_json: bool) -> None:
+    if as_json:
+        print_json(batch.raw)
+        return
+    show(f"Submitted {type(batch).__name__.lower()} {batch.id}, of {counted(batch.size, 'job')}: {batch.url}")
+    if isinstance(batch, Pipeline):
+        show_steps(batch)
 
 
 def _axes(flags: list[str]) -> dict[str, str]:
@@ -118,6 +165,8 @@ def _quote(portal: Portal, terms: Json, *, jobs: int, as_json: bool) -> None:
     if other := quote["other_way"]:
         flag = "Without --slice" if other["uninterrupted"] else f"With --slice {other['protected_for']}"
         show(f"{flag}: {_terms_in_words(other)} {subject} would start {describe_outlook(other['outlook'])}.")
+    if terms.get("after") or terms.get("after_any"):
+        show("Those times are as if its parents had ended. It joins the line only once they have.")
     say("Nothing was submitted.")
 
 

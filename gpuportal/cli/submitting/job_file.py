@@ -1,4 +1,4 @@
-"""Reading a job from a YAML file."""
+"""Reading a job, or a pipeline's steps, from YAML."""
 
 import shlex
 from difflib import get_close_matches
@@ -13,9 +13,11 @@ from gpuportal.job_spec import Type
 from .job_terms import FIELDS
 
 MOST_BYTES = 2**20
+# With each alias written out.
+MOST_CHARACTERS = 2 * MOST_BYTES
 LISTS = [field.name for field in job_spec.FIELDS if field.type in (Type.NAMES, Type.SCRIPT)]
 NULLS = ("null", "Null", "NULL", "~")
-KEYS = (*FIELDS, "environment", "sweep")
+KEYS = (*FIELDS, "environment", "sweep", "max_running")
 
 
 class _Null(str):
@@ -23,28 +25,68 @@ class _Null(str):
 
 
 def read_job_file(path: Path) -> Json:
-    written = _load(path)
+    from gpuportal.core.lib.tables import InputError, decode
+
+    try:
+        with path.open("rb") as file:
+            content = file.read(MOST_BYTES + 1)
+        if len(content) > MOST_BYTES:
+            raise Failure(f"{path} is larger than {MOST_BYTES:,} bytes.")
+        return read_job_text(decode(content, str(path)), str(path))
+    except InputError as error:
+        raise Failure(str(error)) from error
+    except OSError as error:
+        raise Failure(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def read_job_text(text: str, source: str) -> Json:
+    """`source` names it in errors."""
+    written = _load(text, source)
+    _check_size(written, source)
+    return _terms(written, source, (*KEYS, "steps"))
+
+
+def _terms(written: object, path: str, keys: tuple[str, ...]) -> Json:
     if not isinstance(written, dict):
         raise Failure(f"{path} must hold lines such as `gpus: 8`.")
     terms: Json = {}
     for spelling, value in written.items():
         key = spelling.lower().replace("-", "_")
-        if key not in KEYS:
-            guess = "".join(f" Did you mean {each}?" for each in get_close_matches(key, KEYS, n=1))
+        if key not in keys:
+            guess = "".join(f" Did you mean {each}?" for each in get_close_matches(key[:100], keys, n=1))
             raise Failure(f"{path}: there is no key named {spelling[:100]}.{guess}")
         if key in terms:
             raise Failure(f"{path}: {key} is given twice.")
-        if value != "" and not isinstance(value, _Null):
+        if key == "steps":
+            terms[key] = _steps(value, path)
+        elif value != "" and not isinstance(value, _Null):
             terms[key] = _without_nulls(key, _checked(key, value, path), path)
     if isinstance(terms.get("command"), list):
         terms["command"] = shlex.join(terms["command"])
     return terms
 
 
-def _load(path: Path) -> object:
-    import yaml
+def _steps(written: object, path: str) -> Json:
+    if not isinstance(written, dict):
+        raise Failure(f"{path}: steps takes names, each with that job's keys below it.")
+    return {str(name): _terms(step, f"{path}, step {name[:60]}", KEYS) for name, step in written.items()}
 
-    from gpuportal.core.lib.tables import InputError, decode
+
+def _check_size(written: object, path: str) -> None:
+    unread, count = [written], 0
+    while unread:
+        value = unread.pop()
+        parts = (
+            [*value, *value.values()] if isinstance(value, dict) else value if isinstance(value, list) else []
+        )
+        count += len(value) if isinstance(value, str) else len(parts)
+        if count > MOST_CHARACTERS:
+            raise Failure(f"{path} is too large, with its aliases written out.")
+        unread += parts
+
+
+def _load(text: str, path: str) -> object:
+    import yaml
 
     class Loader(yaml.BaseLoader):
         """Every value stays text. Otherwise 1:30, 0.10 and no would each become something else."""
@@ -60,22 +102,14 @@ def _load(path: Path) -> object:
             return mapping
 
     try:
-        with path.open("rb") as file:
-            content = file.read(MOST_BYTES + 1)
-        if len(content) > MOST_BYTES:
-            raise Failure(f"{path} is larger than {MOST_BYTES:,} bytes.")
-        return yaml.load(decode(content, str(path)), Loader)
-    except InputError as error:
-        raise Failure(str(error)) from error
-    except OSError as error:
-        raise Failure(f"Cannot read {path}: {error.strerror}.") from error
+        return yaml.load(text, Loader)
     except RecursionError:
         raise Failure(f"{path} is nested too deeply.") from None
     except yaml.YAMLError as error:
         raise Failure(f"{path} is not valid YAML: {error}".replace('"<unicode string>", ', "")) from error
 
 
-def _checked(key: str, value: object, path: Path) -> object:
+def _checked(key: str, value: object, path: str) -> object:
     if key == "environment":
         is_right, wanted = isinstance(value, dict) and _is_texts(list(value.values())), "lines of NAME: value"
     elif key == "sweep":
@@ -91,7 +125,7 @@ def _checked(key: str, value: object, path: Path) -> object:
     return value
 
 
-def _without_nulls(key: str, value: object, path: Path) -> object:
+def _without_nulls(key: str, value: object, path: str) -> object:
     if isinstance(value, list) and key != "command":
         return [each for each in value if not isinstance(each, _Null)]
     if not isinstance(value, dict):

@@ -6,6 +6,7 @@ from typing import Any
 
 from gpuportal import job_spec
 from gpuportal.cli.errors import WrongCommandLine
+from gpuportal.cli.job_numbers import resolve_parents
 from gpuportal.cli.options import add_pool, add_project
 from gpuportal.client.connection import Json, given
 from gpuportal.client.terms import carried_variables
@@ -41,6 +42,7 @@ def add_run_flags(parser: ArgumentParser) -> None:
 def options_of(options: Namespace, from_file: Json) -> Json:
     """The arguments for `Portal.submit`. Flags win over the file."""
     flags: dict[str, Any] = {field: getattr(options, field, None) for field in FIELDS}
+    flags |= {field: resolve_parents(flags[field]) for field in ("after", "after_any") if flags[field]}
     terms = from_file | given(flags | {"command": command_line(options.command)})
     variables = from_file.get("environment", {}) | dict(assignment(each, "--env") for each in options.env)
     return terms | {"environment": variables, "clean_env": options.clean_env}
