@@ -15,6 +15,7 @@ from .views import (
     setup,
     sign_in,
     slurm_import,
+    submit_pipeline,
 )
 from .views.gpu_map import hardware
 from .views.gpu_map.pool import gpu_map
@@ -32,6 +33,7 @@ urlpatterns = [
     path("people/from-a-spreadsheet/", lab_file.people_sheet, name="people-sheet"),
     path("settings/lab-file/", lab_file.lab_file, name="lab-file"),
     path("settings/lab-file/lab.yaml", lab_file.download, name="download-lab-file"),
+    path("pipelines/new/", submit_pipeline.submit_pipeline, name="submit-pipeline"),
     path("sign-in/", sign_in.SignIn.as_view(), name="sign-in"),
     path("sign-in/demo/<slug:username>/", sign_in.demo_sign_in, name="demo-sign-in"),
     path("sign-in/oidc/", oidc.begin, name="oidc-begin"),

@@ -44,7 +44,6 @@ urlpatterns = [
     ),
     path("sweeps/<int:pk>/cancel/", sweeps.cancel, name="cancel-sweep"),
     path("pipelines/", pipelines.pipeline_list, name="pipelines"),
-    path("pipelines/new/", pipelines.pipeline_list, name="submit-pipeline"),
     path("pipelines/<int:pk>/", pipelines.pipeline_page, name="pipeline"),
     path("pipelines/<int:pk>/retry/", pipelines.retry, name="retry-pipeline"),
     path("pipelines/<int:pk>/retry-all/", pipelines.retry, {"cancelled": True}, name="retry-all-of-pipeline"),

@@ -81,9 +81,7 @@ class SubmittedPipelineSerializer(PipelineSerializer):
     warnings = serializers.SerializerMethodField(help_text="Such as that the budget will not last.")
 
     def get_warnings(self, summary: PipelineSummary) -> list[str]:
-        return list(
-            dict.fromkeys(each for step in summary.steps for each in submission_warnings(step.progress))
-        )
+        return pipeline_warnings(summary)
 
 
 class CheckedStepSerializer(serializers.Serializer):
@@ -97,6 +95,10 @@ class CheckedStepSerializer(serializers.Serializer):
 
 class PipelineFilter(django_filters.FilterSet):
     owner = UsernameFilter("owner__username")
+
+
+def pipeline_warnings(summary: PipelineSummary) -> list[str]:
+    return list(dict.fromkeys(each for step in summary.steps for each in submission_warnings(step.progress)))
 
 
 def pipeline_in(data: Any, user: User) -> dict[str, Any]:

@@ -25,7 +25,9 @@ from metrics.telemetry.exporters import set_exporter
 from metrics.what_if.replays import start_what_if
 from scheduling.models import Gpu, Node
 from scheduling.services import clusters, jobs, runs, secrets
+from scheduling.services.pipelines import submit_pipeline
 from scheduling.services.repairs import maintenance, nodes
+from scheduling.services.results import report_results
 from scheduling.services.saves import report_url
 from scheduling.services.sweeps import submit_sweep
 from tests.fake_cluster import node, outside_work
@@ -39,6 +41,8 @@ COMMAND = "s3cr3t-command"
 DIRECTORY = "/s3cr3t-dir"
 VARIABLE = "s3cr3t_name"
 VALUE = "s3cr3t-value"
+SWEPT = "s3cr3t-swept"
+RESULT = "s3cr3t-result"
 LOG = "s3cr3t-log"
 DRAFT = "s3cr3t-draft"
 NEWS = "s3cr3t-news"
@@ -142,6 +146,7 @@ class Scene:
         cluster.nodes["n3"] = node("n3", labels=frozenset([HOSTILE]))
         cluster.outside = [outside_work(HOSTILE, owner=HOSTILE, account=HOSTILE)]
         ended = lab.start(lab.alice, **PROGRAM)
+        study = self._pipeline()
         lab.start(lab.bob, project=self.hostile, name=HOSTILE)
         lab.sleep("10m")
         cluster.exit(ended, 1, error=HOSTILE)
@@ -154,7 +159,9 @@ class Scene:
         held = jobs.hold_job(actor=lab.alice, job=lab.submit(lab.alice, **PROGRAM))
         terms = {"project": lab.chat, "pool": lab.pool, "gpus": 1, "slice_s": 600} | PROGRAM
         secrets.store_secret(actor=lab.alice, name="HF_TOKEN", value=VALUE)
+        report_results(token=self.job.runs.get().save_token, numbers={RESULT: 1})
         return {
+            **study,
             "job": self.job,
             "save_key": report_url(self.job.runs.get()).split("/")[-2],
             "ended": ended,
@@ -163,6 +170,24 @@ class Scene:
             "waiting": lab.submit(lab.alice, **PROGRAM),
             "sweep": submit_sweep(actor=lab.alice, variations=[{}], **terms),
             "exemption": ask_for_exemption(actor=lab.alice, job=held, length_s=3600, reason=HOSTILE),
+        }
+
+    def _pipeline(self):
+        """A job of its sweep has failed, and its other steps are stuck behind that."""
+        lab = self.lab
+        job = {"project": lab.chat, "pool": lab.pool, "slice_s": 600} | PROGRAM
+        sweep = job | {"variations": [{"values": {"V": f"{SWEPT} {HOSTILE}"}}]}
+        steps = {"a": sweep, "b": job | {"after": ["a"]}, "c": sweep | {"after": ["a"]}}
+        pipeline = submit_pipeline(actor=lab.alice, name=HOSTILE, steps=steps)
+        first, child, last = pipeline.steps.order_by("id")
+        lab.dispatch()
+        report_results(token=first.sweep.jobs.get().runs.get().save_token, numbers={RESULT: 1})
+        lab.cluster.exit(first.sweep.jobs.get(), 1)
+        return {
+            "pipeline": pipeline,
+            "failed_sweep": first.sweep,
+            "child": child.job,
+            "stuck_sweep": last.sweep,
         }
 
     def _hardware(self):
