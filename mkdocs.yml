@@ -20,6 +20,8 @@ nav:
   - Researchers:
       - Hours and jobs: guides/researchers.md
       - The terminal: guides/terminal.md
+      - Sweeps: guides/sweeps.md
+      - Pipelines: guides/pipelines.md
       - Python: guides/python.md
       - Saving and resuming: guides/checkpoints.md
       - Variables and secrets: guides/secrets.md

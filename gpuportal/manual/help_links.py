@@ -12,6 +12,8 @@ _ROUTES_BY_PLACE = {
     "guides/researchers.md#what-a-job-leaves": "job-files delete-job-files",
     "guides/researchers.md#what-you-are-told": "notifications preferences",
     "guides/terminal.md": "profile terminal-login",
+    "guides/pipelines.md": "pipelines pipeline submit-pipeline",
+    "guides/sweeps.md": "sweeps sweep limit-sweep",
     "guides/secrets.md": "secrets job-variables",
     "guides/managers.md#deciding-a-request": "requests request",
     "guides/managers.md#running-the-tree": "account add-account grant move-account rename-account",
