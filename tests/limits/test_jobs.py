@@ -72,4 +72,4 @@ def test_its_jobs_keep_off_the_nodes_that_it_excludes_and_so_do_their_copies(lab
     assert {launch.ranks[0].node for launch in lab.cluster.launches.values()} == {"n2"}
     jobs.cancel_job(actor=lab.bob, job=made.jobs.get(state="waiting"))
     again = jobs.resubmit_job(actor=lab.bob, job=Job.objects.get(state="cancelled"))
-    assert (again.excluded_nodes, again.environment) == (["n1"], {"SEED": "8"})
+    assert (again.all_excluded_nodes, again.environment) == (["n1"], {"SEED": "8"})
