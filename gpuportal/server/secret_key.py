@@ -57,8 +57,10 @@ def encrypt_all_anew() -> tuple[int, int]:
 def _encrypt_anew(model: type[models.Model], column: str) -> tuple[int, int]:
     rows = model._default_manager.exclude(**{column: ""}).order_by("pk")
     done = unreadable = last = 0
-    while batch := list(rows.filter(pk__gt=last).values_list("pk", column)[:ROWS_AT_ONCE]):
-        for pk, ciphertext in batch:
+    while batch := list(rows.filter(pk__gt=last).values_list("pk", flat=True)[:ROWS_AT_ONCE]):
+        for pk in batch:
+            # One at a time, since a snapshot of code has megabytes.
+            ciphertext = rows.filter(pk=pk).values_list(column, flat=True).first() or ""
             try:
                 renewed = encrypt(decrypt(ciphertext, empty=None))
             except Unreadable:
@@ -66,7 +68,7 @@ def _encrypt_anew(model: type[models.Model], column: str) -> tuple[int, int]:
             else:
                 # Only if it is still the same: the portal is running, and may have erased it.
                 done += rows.filter(pk=pk, **{column: ciphertext}).update(**{column: renewed})
-        last = batch[-1][0]
+        last = batch[-1]
     return done, unreadable
 
 
