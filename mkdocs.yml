@@ -23,6 +23,7 @@ nav:
       - Sweeps: guides/sweeps.md
       - Pipelines: guides/pipelines.md
       - Python: guides/python.md
+      - Knowing what ran: guides/code.md
       - Saving and resuming: guides/checkpoints.md
       - Variables and secrets: guides/secrets.md
   - Managers:

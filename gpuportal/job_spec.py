@@ -260,6 +260,14 @@ FIELDS = [
         is_planned=True,
     ),
     Field(
+        "record_code",
+        Type.SWITCH,
+        "Record its code",
+        "Each run notes its commit, and says if the code has changed.",
+        default=True,
+        flags=[Flag("--no-record-code", sets=False, help="keep no commit, uncommitted changes or checksums")],
+    ),
+    Field(
         "cpus_per_gpu",
         Type.WHOLE_NUMBER,
         "CPUs per GPU",

@@ -46,6 +46,16 @@ RESULT_NAME_CHARACTERS = 40
 LOG_BYTES = 64 * MIB
 KUBERNETES_LOG_BYTES = 16 * MIB
 
+# A job's code. All that describes one version must fit in one call.
+CODE_FILES = 10_000
+CODE_FILE_BYTES = 2 * MIB  # a larger file is data
+CODE_BYTES = 64 * MIB
+FILES_WITHOUT_GIT = 20_000
+FILES_NAMED = 20
+DIFF_BYTES = 512 * KIB
+SNAPSHOT_BYTES = 4 * MIB  # compressed
+STORED_CODE_BYTES = 256 * MIB  # for one person
+
 # Imports
 SHEET_BYTES = 2 * MIB
 SHEET_ROWS = 10_000

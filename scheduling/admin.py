@@ -30,6 +30,29 @@ class RunAdmin(ReadOnlyAdmin):
     exclude = ["save_token", "engine_error", "awaited"]
 
 
+@admin.register(models.CodeVersion)
+class CodeVersionAdmin(ReadOnlyAdmin):
+    list_display = ["__str__", "owner", "commit", "is_snapshot", "stored_bytes", "sent_at"]
+    list_filter = ["is_snapshot"]
+    search_fields = ["owner__username", "commit"]
+    exclude = unlisted = ["token", "digest"]
+
+
+@admin.register(models.CodeContents)
+class CodeContentsAdmin(ReadOnlyAdmin):
+    list_display = ["__str__"]
+    list_filter = ["version__is_snapshot"]
+    search_fields = ["version__owner__username"]
+    exclude = unlisted = ["encrypted_checksums", "encrypted_diff", "encrypted_snapshot"]
+
+
+@admin.register(models.CodeCheck)
+class CodeCheckAdmin(ReadOnlyAdmin):
+    list_display = ["job", "run_key", "basis", "changed", "commit"]
+    list_filter = ["changed", "basis"]
+    search_fields = ["run_key", "commit"]
+
+
 @admin.register(models.Holding)
 class HoldingAdmin(ReadOnlyAdmin):
     list_display = ["run", "gpu", "released"]

@@ -7,6 +7,7 @@ from budgets.models import Pool
 from gpuportal.celery import app
 from gpuportal.core.background import for_each
 
+from .code_versions.retention import remove_old_code
 from .dispatcher import dispatch
 from .forecasts import estimates
 from .jobs import running_out
@@ -74,6 +75,7 @@ def tidy_files() -> None:
 def apply_retention() -> None:
     expiry.erase_old_variables()
     expiry.warn_of_deletions()
+    remove_old_code()
 
 
 @app.task(name="scheduling.keep_accounts_in_step")

@@ -15,6 +15,7 @@ from .views import (
     submit,
     sweeps,
 )
+from .views.code_versions import job_diff
 
 urlpatterns = [
     path("jobs/", queue.queue, name="queue"),
@@ -23,6 +24,7 @@ urlpatterns = [
     path("jobs/new/quote/", submit.job_quote, name="job-quote"),
     path("jobs/<int:pk>/", job.job_page, name="job"),
     path("jobs/<int:pk>/runs/<int:number>/log/", job.run_log, name="run-log"),
+    path("jobs/<int:pk>/diff/", job_diff, name="job-diff"),
     path("jobs/<int:pk>/change/", control.change, name="change-job"),
     path("jobs/<int:pk>/variables/", control.variables, name="job-variables"),
     path("jobs/<int:pk>/hold/", control.hold, name="hold-job"),

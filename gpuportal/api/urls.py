@@ -15,6 +15,7 @@ from metrics.telemetry import api as telemetry
 from scheduling.api import (
     associations,
     clusters,
+    code_versions,
     faults,
     hardware,
     job_files,
@@ -74,6 +75,11 @@ urlpatterns = [
     path("saved/<str:key>/", saves.saved, name="saved"),
     path("results/<str:key>/", results.results, name="results"),
     path("parents/<str:key>/", results.parents, name="parents"),
+    path("saved/<str:key>/code/", code_versions.report, name="code-report"),
+    path("code/<str:key>/checksums/", code_versions.checksums, name="code-checksums"),
+    path("code/<str:key>/snapshot/", code_versions.snapshot, name="code-snapshot"),
+    path("code-versions/", code_versions.CodeVersionsView.as_view(), name="code-versions"),
+    path("jobs/<int:id>/diff/", code_versions.DiffView.as_view(), name="job-diff"),
     path("clusters/<slug:name>/readiness/", ReadinessView.as_view(), name="cluster-readiness"),
     path("nodes/<int:id>/readings/", telemetry.node_readings, name="node-readings"),
     path(

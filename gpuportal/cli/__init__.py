@@ -13,6 +13,7 @@ from gpuportal.client import PortalError
 from . import shell
 from .commands import (
     budgets,
+    code,
     collect,
     control,
     job_files,
@@ -36,6 +37,7 @@ PARTS = [
     shell,
     jobs,
     logs,
+    code,
     control,
     pipelines,
     job_files,

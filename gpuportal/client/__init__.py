@@ -28,12 +28,13 @@ from .logs import LogChunk
 from .parents import Parent
 from .pipelines import Pipeline, Step, StepOptions
 from .portal import Portal
-from .records import Budget, Outlook, Quote, Run, Wait
+from .records import Budget, Code, Outlook, Quote, Run, RunCode, Wait
 from .sweeps import Sweep, Trial
 from .terms import JobOptions
 
 __all__ = [
     "Budget",
+    "Code",
     "Conflict",
     "Forbidden",
     "Invalid",
@@ -50,6 +51,7 @@ __all__ = [
     "PortalError",
     "Quote",
     "Run",
+    "RunCode",
     "ServerFault",
     "Step",
     "StepOptions",

@@ -81,6 +81,10 @@ class Connection:
     def username(self) -> str:
         return self.get("people/me/")["username"]
 
+    def warn(self, warning: str) -> None:
+        """Of something that the caller should know, and that stops nothing."""
+        logger.warning("%s", warning)
+
     def get(self, route: str, **query: object) -> Any:
         return self._call("GET", route, params=given(query))
 

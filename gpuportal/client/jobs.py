@@ -9,7 +9,7 @@ from .errors import Conflict, JobFailed, NotFound
 from .logs import LogChunk, LogReader, lines_of
 from .parents import Parent, raise_if_stuck
 from .polling import OnTrouble, Polling
-from .records import Handle, Run, Wait
+from .records import Code, Handle, Run, Wait
 from .terms import Named, stop_waiting_body
 
 OPEN_STATES = ["waiting", "held", "running"]
@@ -34,6 +34,8 @@ class Job(Handle):
     note: str
     run_count: int
     waiting: Wait | None = msgspec.field(name="wait")
+    # Whether any of its runs found that the code had changed.
+    code_changed: bool = False
     # From its submission, such as that the budget will not last.
     warnings: list[str] = []
 
@@ -131,6 +133,15 @@ class Job(Handle):
     def runs(self) -> list[Run]:
         """The first comes first."""
         return [Run.from_answer(run) for run in self._portal.each(f"{self._route}runs/")][::-1]
+
+    def code(self) -> Code | None:
+        """None if its submission recorded none."""
+        version = self._portal.get(f"{self._route}program/").get("code_version")
+        return Code.from_answer(version) if version else None
+
+    def diff(self) -> str:
+        """What was not committed at its submission, as a patch. It is for its owner alone."""
+        return self._portal.get(f"{self._route}diff/")["diff"]
 
     def parents(self) -> list[Parent]:
         return msgspec.convert(self._portal.get(f"{self._route}parents/"), list[Parent])

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from .connection import Connection, Json, logger
+from .connection import Connection, Json
 from .jobs import OPEN_STATES, Job
 from .pipelines import Pipeline, StepOptions, body_of
 from .records import Budget, Quote
@@ -31,6 +31,7 @@ class Portal(Connection):
         """Queue a job: a line for sh, or a list of words.
 
         It runs in the present directory with this process's variables, unless it has an `image`.
+        With `snapshot=True`, it runs the code as it is now, whatever is edited before it starts.
         The same call with the same `idempotency_key` gives the same job, for 7 days.
         """
         terms = terms_of(self, command, options)
@@ -62,7 +63,8 @@ class Portal(Connection):
 
     def quote(self, command: Command | None = None, **options: "Unpack[JobOptions]") -> Quote:
         """What `submit` would cost, and when the job would start. Nothing is submitted."""
-        terms, deadline = terms_of(self, command, options), time.monotonic() + ESTIMATE_PATIENCE_S
+        terms = terms_of(self, command, options, is_draft=True)
+        deadline = time.monotonic() + ESTIMATE_PATIENCE_S
         while not _is_worked_out(quote := self.post("jobs/quote/", terms)) and time.monotonic() < deadline:
             time.sleep(0.3)
         return Quote.from_answer(quote)
@@ -98,10 +100,6 @@ class Portal(Connection):
         """Those of your accounts that have not ended."""
         rows = self.each("allocations/", member=None if everyone else self.username, ended=False, pool=pool)
         return [Budget.from_answer(row) for row in rows]
-
-    def warn(self, warning: str) -> None:
-        """Of something that the caller should know, and that stops nothing."""
-        logger.warning("%s", warning)
 
     def _submit(self, route: str, terms: Json, idempotency_key: str | None) -> Json:
         made = self.post(route, terms, idempotency_key=idempotency_key)

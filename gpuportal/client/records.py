@@ -88,6 +88,31 @@ class Wait(msgspec.Struct):
     outlook: Outlook | None
 
 
+class Code(Record):
+    """What a job was submitted with."""
+
+    id: int
+    sentence: str
+    # Empty outside git, and before a repository's first commit.
+    commit: str
+    branch: str
+    # Those that differ from the commit: the first few, and how many.
+    edited_files: list[str]
+    edited_count: int
+    diff_is_cut: bool
+    is_snapshot: bool
+
+
+class RunCode(msgspec.Struct):
+    """What a run found as it began."""
+
+    sentence: str
+    # None if that is not known.
+    changed: bool | None
+    commit: str
+    files: list[str]
+
+
 class Run(Record):
     """One stretch of a job on GPUs."""
 
@@ -105,6 +130,8 @@ class Run(Record):
     refunded_gpu_seconds: int
     why_started: str
     why_stopped: str
+    # None if nothing is known of it, or you may not read the job's command.
+    code: RunCode | None = None
 
 
 class Quote(Record):

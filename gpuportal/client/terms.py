@@ -10,6 +10,7 @@ from typing import Any, Protocol, TypedDict
 
 from gpuportal.core.lib.durations import format_duration
 
+from .code.recording import read_code, record_code
 from .connection import Connection, Json, given
 from .errors import Invalid, MustChoose
 
@@ -67,12 +68,34 @@ class JobOptions(TypedDict, total=False):
     retries: int | None
     notice_signal: str | None
     resumable: bool | None
+    record_code: bool | None
+    # One that an earlier job had, from `job.code().id`, in place of the code that is here now.
+    code_version: int | None
     # The client's own: carry none of this process's variables.
     clean_env: bool
+    # The client's own: run every run from a frozen copy of the code.
+    snapshot: bool | None
 
 
-def terms_of(portal: Connection, command: Command | None, options: Mapping[str, Any]) -> Json:
-    """The body for the API."""
+def terms_of(
+    portal: Connection, command: Command | None, options: Mapping[str, Any], *, is_draft: bool = False
+) -> Json:
+    """The body for the API. The code is sent ahead of it, or for a draft only checked."""
+    terms = _with_defaults(portal, command, options)
+    snapshot, records = terms.pop("snapshot", False), terms.get("record_code", True)
+    if terms.get("built_in") or "code_version" in terms or not records:
+        if snapshot:
+            raise Invalid(
+                "A snapshot cannot go with a built-in job, an earlier code version, or recording no code."
+            )
+    elif not is_draft:
+        terms |= given({"code_version": record_code(portal, terms, snapshot=snapshot)})
+    elif snapshot:
+        read_code(terms, snapshot=True, warn=portal.warn)
+    return terms
+
+
+def _with_defaults(portal: Connection, command: Command | None, options: Mapping[str, Any]) -> Json:
     terms = {name: _for_json(value) for name, value in given(dict(options)).items()}
     terms |= {name: _parents(terms[name]) for name in ("after", "after_any") if name in terms}
     if command is not None:

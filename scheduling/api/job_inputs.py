@@ -12,7 +12,7 @@ from gpuportal.core.api.authentication import ApiRequest
 from gpuportal.core.api.inputs import DictField, DurationField, IdField, Input, ListField, parsed
 from gpuportal.core.models import User
 from gpuportal.job_spec import Type
-from scheduling.models import Cluster, Node
+from scheduling.models import Cluster, CodeVersion, Node
 
 
 def _api_field(field: job_spec.Field) -> serializers.Field:
@@ -65,6 +65,7 @@ class JobInput(_FromSpec):
 
     job_fields = job_spec.FIELDS
     project = AccountField(required=False, help_text="By default, your default project or your only one.")
+    code_version = IdField(CodeVersion.objects.all(), required=False, help_text="From `code-versions/`.")
     pool = PoolField(related=["settings"])
 
 

@@ -16,6 +16,8 @@ from scheduling.jobs.waiting_for import WaitKind
 from scheduling.models import Job, JobEvent
 from scheduling.selectors.engine_ids import engine_id_of
 
+from .code_versions import CodeVersionSerializer, RunCodeSerializer
+
 
 class OutlookSerializer(serializers.Serializer):
     starts_at = serializers.DateTimeField(
@@ -73,6 +75,9 @@ class JobSerializer(_JobFields):
     note = serializers.SerializerMethodField(help_text="With the engine's words, if you may see its command.")
     wait = serializers.SerializerMethodField()
     is_starting = serializers.SerializerMethodField(help_text="It has GPUs, and is not yet seen to run.")
+    code_changed = serializers.SerializerMethodField(
+        help_text="One of its runs found that the code had changed."
+    )
     engine_id = serializers.SerializerMethodField(
         help_text="Its number in Slurm: `submission_id`, or else that of the run that waits or runs there."
     )
@@ -84,7 +89,7 @@ class JobSerializer(_JobFields):
             *("first_try", "was_retried"),
             *("sweep", "submission_id", "engine_id", "terms_note"),
             *(field.name for field in FIELDS if not field.is_private),
-            *("uninterrupted", "protected_for"),
+            *("uninterrupted", "protected_for", "code_changed"),
             *("submitted_at", "ready_at", "ended_at", "exit_code", "note", "run_count", "wait"),
         ]
         extra_kwargs = {
@@ -95,6 +100,9 @@ class JobSerializer(_JobFields):
 
     def get_is_starting(self, job: Job) -> bool:
         return job.pk in self.context["starting"]
+
+    def get_code_changed(self, job: Job) -> bool:
+        return job.pk in self.context.get("changed_code", ())
 
     def get_engine_id(self, job: Job) -> str:
         return engine_id_of(job, self.context["engine_runs"].get(job.pk, ""))
@@ -136,12 +144,14 @@ class ProgramSerializer(_JobFields):
         child=serializers.CharField(), help_text="The values are never shown again."
     )
     secrets = serializers.ListField(child=serializers.CharField(), help_text="The names that it asks for.")
+    code_version = CodeVersionSerializer(allow_null=True)
 
     class Meta:
         model = Job
         fields = [
             *(field.name for field in FIELDS if field.is_private and field.type is not Type.VARIABLES),
             "environment_names",
+            "code_version",
         ]
 
 
@@ -177,6 +187,7 @@ class RunSerializer(serializers.Serializer):
         source="run.at_risk", help_text="Since then, or its start."
     )
     thrown_away = DurationField(source="run.thrown_away_s", help_text="The work that a preemption undid.")
+    code = serializers.SerializerMethodField(help_text="What it found. Null unless you may see its command.")
     why_started = serializers.CharField()
     awaited = serializers.SerializerMethodField(help_text="While it is starting, in its engine's words.")
     why_stopped = serializers.SerializerMethodField()
@@ -189,6 +200,10 @@ class RunSerializer(serializers.Serializer):
 
     def get_why_stopped(self, summary: RunSummary) -> str:
         return summary.why_stopped_in_full if self.context["may_read"] else summary.why_stopped
+
+    @extend_schema_field(RunCodeSerializer(allow_null=True))
+    def get_code(self, summary: RunSummary) -> Any:
+        return RunCodeSerializer(summary.code).data if summary.code and self.context["may_read"] else None
 
     def get_nodes(self, summary: RunSummary) -> dict[str, int]:
         return {node.name: gpus for node, gpus in summary.nodes}

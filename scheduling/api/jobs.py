@@ -14,6 +14,7 @@ from gpuportal.core.api.idempotency import NOT_KEPT
 from gpuportal.core.api.inputs import parsed
 from gpuportal.core.changes import check_valid
 from gpuportal.core.errors import Conflict
+from scheduling.code_versions.runs import ids_with_changed_code
 from scheduling.dependencies.progress import parents_of
 from scheduling.explanations.run_history import summarise_runs
 from scheduling.explanations.waiting import unplanned_wait, waits_of
@@ -42,6 +43,7 @@ def _context(request: ApiRequest, listed: Sequence[Job]) -> dict[str, Any]:
     running = [job for job in listed if job.state == Job.State.RUNNING]
     return {
         "waits": waits_of(listed),
+        "changed_code": ids_with_changed_code(listed),
         "readable": ids_of_readable(request.user, with_errors),
         "starting": set(Run.objects.starting().filter(job__in=running).values_list("job", flat=True)),
         "engine_runs": dict(Run.objects.live().filter(job__in=running).values_list("job", "engine_run")),

@@ -7,6 +7,10 @@ the signal, and must: in `train && publish`, a trainer that saves and exits 0 ha
 import re
 import shlex
 
+# A command may begin with this. It has ended before the command's own program starts, and heeds the notice.
+PROLOGUE_VARIABLE = "GPUPORTAL_PROLOGUE"
+PROLOGUE_CALL = f'eval "${PROLOGUE_VARIABLE}"; '
+
 # Words, quotes and redirections, but no operator, comment, here-document or command substitution.
 _SIMPLE = r"""(?:[^;&|()<'"\\`#\n]|<(?!<)|(?<=[<>])&|\\.|'[^']*'|"(?:[^"\\`$]|\\.|\$(?!\())*")+"""
 _LINE = re.compile(rf"(?:(?:cd|export) {_SIMPLE}(?:&&|;|\n)\s*)*(?!\s)(?P<last>{_SIMPLE})", re.DOTALL)
@@ -18,7 +22,7 @@ _IN_THE_SHELL = {".", "builtin", "command", "eval", "exec", "source", "time"}
 
 def is_one_program(command: str) -> bool:
     """False when in doubt."""
-    line = _LINE.fullmatch(command.strip())
+    line = _LINE.fullmatch(command.removeprefix(PROLOGUE_CALL).strip())
     if not line:
         return False
     first = next((word for word in shlex.split(line["last"]) if not _ASSIGNMENT.match(word)), "")

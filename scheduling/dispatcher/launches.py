@@ -6,6 +6,7 @@ from dataclasses import replace
 from gpuportal.core.encryption import Unreadable
 from gpuportal.job_spec import Signal
 from scheduling.backends.protocol import Launch, LaunchRefused, Leeway, Rank
+from scheduling.code_versions.prologue import with_prologue
 from scheduling.jobs.built_in import BUILT_IN
 from scheduling.jobs.variables import variables_to_start_with
 from scheduling.models import Node, Offer, Run
@@ -50,7 +51,7 @@ def _launch(run: Run, ranks: Sequence[Rank]) -> Launch:
         variables = variables_to_start_with(job)
     except Unreadable:
         raise LaunchRefused("A variable or a secret of its has just gone missing.") from None
-    return Launch(
+    launch = Launch(
         run.ref,
         run_number=run.number,
         command=BUILT_IN[job.built_in].command if job.built_in else job.command,
@@ -64,3 +65,4 @@ def _launch(run: Run, ranks: Sequence[Rank]) -> Launch:
         notice_signal="" if job.notice_signal == Signal.NONE else job.notice_signal,
         account=job.project.engine_account,
     )
+    return with_prologue(launch, job)

@@ -7,6 +7,7 @@ from datetime import timedelta
 
 from budgets.models import FundedInterval
 from gpuportal.core import clock
+from scheduling.code_versions.runs import RunCode, code_of_runs
 from scheduling.connections import backend_of
 from scheduling.jobs.ending.exit_codes import exit_meaning
 from scheduling.jobs.timeline import STOPS
@@ -26,6 +27,7 @@ class RunSummary:
     why_stopped: str
     # The job that it yielded to.
     yielded_to: int | None
+    code: RunCode | None
 
     @property
     def why_stopped_in_full(self) -> str:
@@ -63,6 +65,7 @@ def summarise_runs(runs: Sequence[Run]) -> list[RunSummary]:
     for interval in FundedInterval.objects.filter(run_id__in=[run.pk for run in runs]):
         charged[interval.run_id] += interval.cost_until(interval.ends_at or clock.now())
         refunded[interval.run_id] += interval.refunded
+    code = code_of_runs(runs)
 
     return [
         RunSummary(
@@ -73,6 +76,7 @@ def summarise_runs(runs: Sequence[Run]) -> list[RunSummary]:
             why_started=explainer.start(starts[run]) if run in starts else _unplanned(run),
             why_stopped=_why_stopped(run, explainer.preemption(stops[run]) if run in stops else ""),
             yielded_to=stops[run].other_job if run in stops else None,
+            code=code.get(run.pk),
         )
         for run in runs
     ]

@@ -14,6 +14,7 @@ from scheduling.jobs import built_in
 from scheduling.models import Cluster
 
 from .job_fields import form_fields
+from .snapshots import SnapshotField, latest_snapshots
 
 FUNDING = [(True, "Funded"), (False, "Spare")]
 UNINTERRUPTED, SLICED = "uninterrupted", "sliced"
@@ -95,7 +96,7 @@ class JobForm(DraftForm):
         super().__init__(*args, user=user, **kwargs)
         if offered := built_in.on_offer():
             self._offer("built_in", forms.ChoiceField, {key: job.label for key, job in offered.items()})
-            for name in ("command", "working_directory", "environment", "secrets"):
+            for name in ("command", "working_directory", "environment", "secrets", "record_code"):
                 del self.fields[name]
         else:
             stored = {name: name for name in user.secrets.order_by("name").values_list("name", flat=True)}
@@ -103,6 +104,16 @@ class JobForm(DraftForm):
             self._offer("secrets", forms.MultipleChoiceField, stored, widget=ticks, required=False)
             self.fields["command"].required = True
             del self.fields["built_in"]
+            if snapshots := latest_snapshots(user):
+                self.fields["code_version"] = SnapshotField(snapshots)
+
+    def options(self) -> dict[str, Any]:
+        options = super().options()
+        if (version := options.get("code_version")) and not (
+            options["working_directory"] or options.get("image")
+        ):
+            options["working_directory"] = version.working_directory  # where its data is
+        return options
 
     def _offer(self, name: str, kind: type[forms.ChoiceField], choices: dict[str, str], **more: Any) -> None:
         self.fields[name] = kind(

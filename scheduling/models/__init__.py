@@ -1,4 +1,5 @@
 from .associations import AssociationWriter
+from .code_versions import CodeCheck, CodeContents, CodeVersion
 from .dependencies import Dependency, Recheck
 from .dispatching import Dispatcher, Estimate, Forecast, Heartbeat, Plan, Reservation
 from .events import JobEvent
@@ -19,6 +20,9 @@ from .settings import PoolSettings
 __all__ = [
     "AssociationWriter",
     "Cluster",
+    "CodeCheck",
+    "CodeContents",
+    "CodeVersion",
     "Demand",
     "Dependency",
     "Dispatcher",

@@ -106,6 +106,10 @@ class Job(HasVariables):
     command = columns.text("command")
     built_in = columns.text("built_in")
     working_directory = columns.text("working_directory")
+    record_code = columns.switch("record_code")
+    code_version = models.ForeignKey(
+        "CodeVersion", models.PROTECT, null=True, blank=True, related_name="jobs"
+    )
     # Its own variables come on top of its sweep's, unless its owner has since replaced them all.
     has_sweeps_variables = models.BooleanField(default=False)
     # The names of its owner's secrets that it asks for.

@@ -34,6 +34,7 @@ from scheduling.models import Job, JobEvent, OutsideRun, Reservation, Run
 from scheduling.models.keys import new_key
 from scheduling.permissions import require_control
 
+from .code_versions import check_code_version
 from .job_checks import (
     check_cluster,
     check_environment,
@@ -44,7 +45,7 @@ from .job_checks import (
 )
 
 # What a submitter may say about a job, beyond its project and pool.
-OPTIONS = [field.attribute for field in FIELDS]
+OPTIONS = [*(field.attribute for field in FIELDS), "code_version"]
 CHANGEABLE = [field.attribute for field in FIELDS if field.is_changeable]
 JOBS_AT_ONCE = 500
 # All in which two jobs of a sweep can differ, and what ties them to it.
@@ -80,6 +81,7 @@ def draft_job(*, actor: User, project: Account, pool: Pool, **options: Any) -> J
     check_parents(job)
     check_cluster(job)
     check_times(job, pool.settings)
+    check_code_version(job)
     check_fit_in_pool(job)
     return job
 
@@ -169,6 +171,8 @@ def _options_to_repeat(actor: User, job: Job) -> dict[str, Any]:
     options |= {"cluster": job.asked_cluster, "excluded_nodes": job.all_excluded_nodes}
     if job.resumable and not job.says_resumable:
         del options["resumable"]
+    if job.code_version and not job.code_version.is_snapshot:
+        del options["code_version"]  # it runs what is there now, which is often the reason to submit again
     return options
 
 

@@ -24,7 +24,7 @@ from scheduling.jobs.timeline import timeline_of
 from scheduling.live.edition import edition
 from scheduling.live.regions import live
 from scheduling.live.stamps import LONGEST_DRIFT_S
-from scheduling.models import Estimate, Job, JobEvent, Run
+from scheduling.models import CodeCheck, Estimate, Job, JobEvent, Run
 from scheduling.permissions import may_control, may_read, who_may_read
 from scheduling.pipelines.summary import step_of
 from scheduling.retention.summary import summary_of
@@ -58,14 +58,22 @@ def _shown_of_job(pk: int) -> object:
     lately = newest_first.filter(pk__gt=Subquery(newest_first[:1]) - AUDIT_EVENTS_READ)
     others = lately.exclude(Q(subject_type=Job._meta.label_lower) & ~Q(subject_id=pk))
     last_change = Subquery(others[:1])
-    run = Run.objects.live().filter(job=pk).values_list(last_event, last_change, *CHANGED_WITHOUT_EVENT)
+    last_check = Subquery(CodeCheck.objects.filter(job=pk).order_by("-id").values("id")[:1])
+    run = (
+        Run.objects.live()
+        .filter(job=pk)
+        .values_list(last_event, last_change, last_check, *CHANGED_WITHOUT_EVENT)
+    )
     return list(run) or (edition(), Estimate.objects.aggregate(Max("answered_at")))
 
 
 @live(about=_shown_of_job, drift_s=LONGEST_DRIFT_S)
 def job_page(request: PageRequest, pk: int) -> HttpResponse:
     job = get_object_or_404(
-        Job.objects.select_related("owner", "project", "pool__settings", "cluster", "offer", "sweep"), pk=pk
+        Job.objects.select_related(
+            "owner", "project", "pool__settings", "cluster", "offer", "sweep", "code_version"
+        ),
+        pk=pk,
     )
     runs = page_of(request, job.runs.order_by("-number"))
     live_run, last_run = job.runs.live().first(), job.runs.select_related("cluster").order_by("number").last()

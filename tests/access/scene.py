@@ -24,7 +24,7 @@ from metrics.pyramid.weekly import subscribe
 from metrics.telemetry.exporters import set_exporter
 from metrics.what_if.replays import start_what_if
 from scheduling.models import Gpu, Node
-from scheduling.services import clusters, jobs, runs, secrets
+from scheduling.services import clusters, code_versions, jobs, runs, secrets
 from scheduling.services.pipelines import submit_pipeline
 from scheduling.services.repairs import maintenance, nodes
 from scheduling.services.results import report_results
@@ -44,6 +44,8 @@ VALUE = "s3cr3t-value"
 SWEPT = "s3cr3t-swept"
 RESULT = "s3cr3t-result"
 LOG = "s3cr3t-log"
+BRANCH = "s3cr3t-branch"
+DIFF = "s3cr3t-diff"
 DRAFT = "s3cr3t-draft"
 NEWS = "s3cr3t-news"
 POD_TEMPLATE = "s3cr3t-template"
@@ -56,6 +58,15 @@ PROGRAM = {
     "command": f"{COMMAND} {HOSTILE}",
     "working_directory": f"{DIRECTORY}/{HOSTILE}",
     "environment": {VARIABLE: VALUE},
+}
+CODE = {
+    "commit": "a" * 40,
+    "branch": f"{BRANCH} {HOSTILE}",
+    "folder": PROGRAM["working_directory"],
+    "edited_files": [f"{BRANCH} {HOSTILE}"],
+    "diff": DIFF,
+    "files": {"train.py": "0" * 64},
+    "snapshot": "H4sI",
 }
 WINDOW = {"starts_at": datetime(2027, 4, 1, tzinfo=UTC), "ends_at": datetime(2027, 4, 2, tzinfo=UTC)}
 
@@ -146,6 +157,8 @@ class Scene:
         cluster.nodes["n3"] = node("n3", labels=frozenset([HOSTILE]))
         cluster.outside = [outside_work(HOSTILE, owner=HOSTILE, account=HOSTILE)]
         ended = lab.start(lab.alice, **PROGRAM)
+        report = f"commit {'a' * 40}\nunread  {BRANCH}{HOSTILE[:30]}"
+        code_versions.note_code(token=ended.runs.get().save_token, report=report)
         study = self._pipeline()
         lab.start(lab.bob, project=self.hostile, name=HOSTILE)
         lab.sleep("10m")
@@ -154,7 +167,8 @@ class Scene:
         runs.drill(actor=lab.alice, job=unclear)
         lab.dispatch()
         cluster.exit(unclear, saved=False, felt_signal=True)
-        self.job = lab.start(lab.alice, 4, gpus_per_node=2, **PROGRAM)
+        code = code_versions.store_code_version(actor=lab.alice, **CODE)
+        self.job = lab.start(lab.alice, 4, gpus_per_node=2, code_version=code, **PROGRAM)
         lab.wait("10m")
         held = jobs.hold_job(actor=lab.alice, job=lab.submit(lab.alice, **PROGRAM))
         terms = {"project": lab.chat, "pool": lab.pool, "gpus": 1, "slice_s": 600} | PROGRAM
@@ -164,6 +178,7 @@ class Scene:
             **study,
             "job": self.job,
             "save_key": report_url(self.job.runs.get()).split("/")[-2],
+            "code_key": code.token,
             "ended": ended,
             "held": held,
             "unclear": unclear,

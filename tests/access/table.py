@@ -28,8 +28,9 @@ PUBLIC = {"public"}
 
 # Who may ever be sent each secret of the scene, on any route.
 SECRETS = {
-    **dict.fromkeys([scene.COMMAND, scene.DIRECTORY, scene.VARIABLE, scene.LOG], READERS),
+    **dict.fromkeys([scene.COMMAND, scene.DIRECTORY, scene.VARIABLE, scene.LOG, scene.BRANCH], READERS),
     **dict.fromkeys([scene.SWEPT, scene.RESULT], READERS),
+    scene.DIFF: OWNER,
     **dict.fromkeys([scene.POD_TEMPLATE, scene.EXPORTER, scene.WEBHOOK], ADMINISTRATORS),
     # Administrators can read these two in the admin.
     **dict.fromkeys([scene.DRAFT, scene.NEWS], OWNER | ADMINISTRATORS),
@@ -198,6 +199,7 @@ PAGES = [
     *do("stop-sweep-waiting stuck_sweep", CONTROLLERS),
     *do("resubmit-job ended", OWNER),
     *form("job-variables waiting", OWNER, environment="A=1"),
+    *see("job-diff job", OWNER),
     *see("job-files"),
     *see("delete-job-files", OWNER, job="$ended"),
     *do("delete-job-files", OWNER, job="$ended"),
@@ -266,6 +268,10 @@ API = [
     *ask("results wrong", NOBODY),
     *see("parents save_key", PUBLIC),
     *see("parents wrong", NOBODY),
+    *see_each("code-checksums code_key, code-snapshot code_key", PUBLIC),
+    *see_each("code-checksums save_key, code-snapshot wrong", NOBODY),
+    Row("post", "code-report save_key", PUBLIC, "checksums", changes=True),
+    *ask("code-report code_key", NOBODY),
     *do("samples", {"collect token"}, cluster="h100", node="n1", samples=[SAMPLE]),
     # A person's own
     *see_each("user-me, token-list, token-current, notification-list, preferences, subscription-list"),
@@ -335,6 +341,8 @@ API = [
     *see_each("job-events job, job-events ended, sweep-detail sweep, flag-list, exemption-list"),
     *see_each("job-program job, job-log job", READERS),
     *see("job-alternatives waiting", CONTROLLERS),
+    *see("job-diff job", OWNER),
+    *do("code-versions", MEMBERS | {"sam"}, commit="b" * 40),
     *ask("job-quote", MEMBERS, **DRAFT),
     *do("job-list", MEMBERS, **DRAFT, **scene.PROGRAM),
     *do("sweep-list", MEMBERS, **DRAFT, **scene.PROGRAM, variations=[{}]),

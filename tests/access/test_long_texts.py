@@ -11,7 +11,7 @@ TEXTS = {"name", "username", "email", "group", "new_project", "purpose", "reason
 def test_no_route_stores_a_text_past_the_limit(scene):
     people, tried = {"": browsers(scene), "api:": programs(scene)}, set()
     for prefix, rows in [("", PAGES), ("api:", API)]:
-        for row in (row for row in rows if row.changes):
+        for row in (row for row in rows if row.changes and isinstance(row.body, dict)):
             for field in TEXTS & row.body.keys():
                 url = scene.url(prefix + row.name, row.arguments)
                 body = scene.filled(row.body) | {field: "x" * (TEXT_CHARACTERS + 1)}

@@ -50,9 +50,11 @@ def read_only_program(person):
 def visit(client, method, url, body=None, **options):
     """It is undone, so that all visitors meet the same state."""
     cookies = deepcopy(client.cookies)
+    if isinstance(body, str):
+        options["content_type"] = "text/plain"
     with transaction.atomic(), _lasting_writes() as writes:
         response = getattr(client, method)(url, body, **options)
-        text = response.getvalue().decode()
+        text = response.getvalue().decode(errors="replace")
         transaction.set_rollback(True)
     client.cookies = cookies
     return Visit(response, text, changed=bool(writes))

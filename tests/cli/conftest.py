@@ -55,6 +55,7 @@ def wire(monkeypatch, tmp_path):
     )
     monkeypatch.setattr("gpuportal.client.connection.PAUSES_BETWEEN_TRIES_S", (0, 0))
     monkeypatch.setattr("gpuportal.cli.commands.jobs.ALTERNATIVES_PATIENCE_S", 0)
+    monkeypatch.chdir(tmp_path)  # or each submission would record this repository
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
     for name in ("GPUPORTAL_URL", "GPUPORTAL_TOKEN"):
         monkeypatch.delenv(name, raising=False)

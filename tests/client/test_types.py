@@ -14,6 +14,7 @@ SCHEMAS = {
     client.Pipeline: "SubmittedPipeline",
     client.Trial: "Trial",
     client.Run: "Run",
+    client.Code: "CodeVersion",
     client.Quote: "Quote",
     client.Budget: "Allocation",
 }
@@ -63,7 +64,7 @@ def test_the_options_are_what_the_api_takes(schemas):
     taken = schemas["JobInputRequest"]["properties"]
     options = get_type_hints(client.JobOptions)
 
-    assert options.keys() - {"clean_env"} == taken.keys() - {"command"}
+    assert options.keys() - {"clean_env", "snapshot"} == taken.keys() - {"command"}
     for name in options.keys() & taken.keys():
         kind = resolved(taken[name], schemas).get("type")
         if plain := {"string": str, "integer": int, "number": float, "boolean": bool}.get(kind):

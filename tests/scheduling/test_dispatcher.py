@@ -22,7 +22,8 @@ from tests.lab import charged, last_run, news, state
 
 def test_a_job_is_launched_as_submitted_on_gpus_of_its_own(lab):
     lab.fund_halves()
-    first = lab.start(lab.bob, gpus=10, command="python a.py", working_directory="/x", environment={"A": "1"})
+    program = {"command": "python a.py", "working_directory": "/x", "environment": {"A": "1"}}
+    first = lab.start(lab.bob, gpus=10, record_code=False, **program)
     second = lab.start(lab.alice, gpus=6)
 
     launch, other = (lab.cluster.launches[last_run(job).key] for job in (first, second))

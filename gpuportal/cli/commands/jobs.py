@@ -16,7 +16,7 @@ from gpuportal.cli.options import (
 )
 from gpuportal.cli.output import moment, print_json, print_table, roughly, say, seconds_until, show
 from gpuportal.cli.outside_jobs import OutsideJobs
-from gpuportal.client import Portal, PortalError
+from gpuportal.client import Forbidden, Portal, PortalError
 from gpuportal.client.connection import LARGEST_PAGE, Json
 from gpuportal.client.jobs import OPEN_STATES
 from gpuportal.client.terms import project_to_use
@@ -70,7 +70,9 @@ def jobs(options: Namespace) -> None:
         if any(job["engine_id"] for job in listed):
             header.insert(1, "SLURM")
             fields.insert(1, "engine_id")
-        table = [[*(job[field] for field in fields), _state(job), _status(job)] for job in listed]
+        table = [
+            [*(job[field] for field in fields), _state(job), _status(job) + _code_mark(job)] for job in listed
+        ]
         print_table(header, table, numbers=["JOB", "GPUS"])
     else:
         say("There are none." if options.all else "None waits or runs. --all lists those that have ended.")
@@ -100,10 +102,13 @@ def _explain_job(options: Namespace) -> None:
     portal, route = connect(), f"jobs/{options.job}/"
     job, runs = portal.get(route), portal.get(f"{route}runs/", limit=5)["results"]
     alternatives = _alternatives(portal, route) if job["state"] == "waiting" else []
+    code = _code(portal, route)
     if options.json:
-        print_json({"job": job, "runs": runs, "alternatives": alternatives})
+        print_json({"job": job, "code": code, "runs": runs, "alternatives": alternatives})
         return
     _introduce(job, portal.username)
+    if code:
+        show(code["sentence"])
     if wait := job["wait"]:
         show(describe_wait(job))
         if wait["place"]:
@@ -167,6 +172,17 @@ def _status(job: Json) -> str:
     return f"at {moment(job['ended_at'])}{exit_code}"
 
 
+def _code_mark(job: Json) -> str:
+    return ", with changed code" if job.get("code_changed") else ""
+
+
+def _code(portal: Portal, route: str) -> Json | None:
+    try:
+        return portal.get(f"{route}program/").get("code_version")
+    except Forbidden:
+        return None
+
+
 def _alternatives(portal: Portal, route: str) -> list[Json]:
     """None for someone else's job, or one that has just started."""
     deadline = time.monotonic() + ALTERNATIVES_PATIENCE_S
@@ -190,6 +206,8 @@ def _show_run(run: Json) -> None:
     )
     show(f"\nRun {run['number']} on {', '.join(run['nodes'])}: {phase}, {cost}.")
     show(f"  Started at {moment(run['started_at'])}. {run['why_started']}")
+    if code := run.get("code"):
+        show(f"  {code['sentence']}")
     if run["ended_at"]:
         show(f"  Ended at {moment(run['ended_at'])}. {run['why_stopped']}".rstrip())
         return

@@ -88,6 +88,7 @@ def _terms(options: Namespace, portal: Portal, doorway: "Doorway") -> Json:
         "environment": terminal | terms["environment"] | doorway.variables,
         "notice_signal": "none",
         "resumable": False,
+        "record_code": False,  # it is there to be edited
     }
 
 

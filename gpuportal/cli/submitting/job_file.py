@@ -17,6 +17,7 @@ MOST_BYTES = 2**20
 MOST_CHARACTERS = 2 * MOST_BYTES
 LISTS = [field.name for field in job_spec.FIELDS if field.type in (Type.NAMES, Type.SCRIPT)]
 NULLS = ("null", "Null", "NULL", "~")
+SWITCHES = dict.fromkeys(["true", "yes", "on", "1"], True) | dict.fromkeys(["false", "no", "off", "0"], False)
 KEYS = (*FIELDS, "environment", "sweep", "max_running")
 
 
@@ -115,6 +116,9 @@ def _checked(key: str, value: object, path: str) -> object:
     elif key == "sweep":
         is_right = isinstance(value, dict) and all(isinstance(v, str) or _is_texts(v) for v in value.values())
         wanted = "lines of NAME: [values]"
+    elif key in ("snapshot", "record_code"):  # the client acts on these, and the portal reads all others
+        value = SWITCHES.get(str(value).lower())
+        is_right, wanted = value is not None, "true or false"
     elif key in LISTS:
         is_right, wanted = _is_texts(value) or isinstance(value, str), "text, or a list of texts"
         value = [value] if isinstance(value, str) and key != "command" else value

@@ -14,8 +14,13 @@ from gpuportal.job_spec import Type
 
 from .job_flags import add_flags
 
-# A file's keys are the API's fields, and so is each flag's `dest`.
-FIELDS = ("project", "pool", *(field.name for field in job_spec.FIELDS if field.type is not Type.VARIABLES))
+# A file's keys are the client's options, and so is each flag's `dest`.
+FIELDS = (
+    "project",
+    "pool",
+    "snapshot",
+    *(field.name for field in job_spec.FIELDS if field.type is not Type.VARIABLES),
+)
 
 
 def add_shared_flags(parser: ArgumentParser) -> None:
@@ -37,6 +42,12 @@ def add_variable_flags(parser: ArgumentParser) -> None:
 
 def add_run_flags(parser: ArgumentParser) -> None:
     add_flags(parser, [field for field in job_spec.FIELDS if not field.is_for_shells])
+    parser.add_argument(
+        "--snapshot",
+        action="store_const",
+        const=True,
+        help="run the code as it is now, whatever is edited later",
+    )
 
 
 def options_of(options: Namespace, from_file: Json) -> Json:

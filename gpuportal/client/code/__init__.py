@@ -1,0 +1,1 @@
+"""Recording the code that a job is submitted with. It runs as the submitter: the portal never runs git."""
