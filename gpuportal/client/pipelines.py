@@ -13,8 +13,13 @@ from .batches import Batch
 from .connection import Connection, Json
 from .errors import Invalid, MustChoose
 from .parents import Parent, route_of
-from .terms import Command, JobOptions, pool_to_use, project_to_use, terms_of
+from .terms import Command, JobOptions, add_code, pool_to_use, project_to_use, terms_before_code
 from .variations import Values, variations_of
+
+OWN_COPIES = (
+    "Each job runs in its own copy of the snapshot, and later steps do not see a file or folder that it "
+    "makes there. Pass results on in $GPUPORTAL_CHECKPOINT_DIR, or in an existing folder that holds no code."
+)
 
 
 class StepOptions(JobOptions, total=False):
@@ -45,15 +50,22 @@ class Pipeline(Batch, kw_only=True):
         return [route_of(step.job, step.sweep) for step in self.steps if step.status == "stuck"]
 
 
-def body_of(portal: Connection, steps: Mapping[str, StepOptions], name: str) -> Json:
-    """For the API."""
+def body_of(
+    portal: Connection, steps: Mapping[str, StepOptions], name: str, *, is_draft: bool = False
+) -> Json:
+    """For the API. The code is sent ahead of it, or for a draft only checked."""
     project_for, pool_for = cache(partial(project_to_use, portal)), cache(partial(pool_to_use, portal))
 
     def terms_for(step: Json) -> Json:
         place = {"project": project_for(step.get("project")), "pool": pool_for(step.get("pool"))}
-        return terms_of(portal, step.pop("command", None), step | place)
+        return terms_before_code(portal, step.pop("command", None), step | place)
 
-    return {"name": name, "steps": expanded(steps, terms_for)}
+    bodies = expanded(steps, terms_for)
+    has_snapshot = any(body.get("snapshot") for body in bodies.values())
+    add_code(portal, bodies.values(), is_draft=is_draft)
+    if has_snapshot and len(bodies) > 1:
+        portal.warn(OWN_COPIES)
+    return {"name": name, "steps": bodies}
 
 
 def expanded(steps: Mapping[str, Mapping[str, Any]], terms_for: Callable[[Json], Json] = dict) -> Json:

@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
 from fnmatch import fnmatchcase
@@ -81,18 +82,42 @@ def terms_of(
     portal: Connection, command: Command | None, options: Mapping[str, Any], *, is_draft: bool = False
 ) -> Json:
     """The body for the API. The code is sent ahead of it, or for a draft only checked."""
-    terms = _with_defaults(portal, command, options)
-    snapshot, records = terms.pop("snapshot", False), terms.get("record_code", True)
-    if terms.get("built_in") or "code_version" in terms or not records:
-        if snapshot:
-            raise Invalid(
-                "A snapshot cannot go with a built-in job, an earlier code version, or recording no code."
-            )
-    elif not is_draft:
-        terms |= given({"code_version": record_code(portal, terms, snapshot=snapshot)})
-    elif snapshot:
-        read_code(terms, snapshot=True, warn=portal.warn)
+    terms = terms_before_code(portal, command, options)
+    add_code(portal, [terms], is_draft=is_draft)
     return terms
+
+
+def terms_before_code(portal: Connection, command: Command | None, options: Mapping[str, Any]) -> Json:
+    """`add_code` makes a body for the API of these."""
+    terms = _with_defaults(portal, command, options)
+    if terms.get("snapshot") and not _needs_code(terms):
+        raise Invalid(
+            "A snapshot cannot go with a built-in job, an earlier code version, or recording no code."
+        )
+    return terms
+
+
+def add_code(portal: Connection, jobs: Iterable[Json], *, is_draft: bool) -> None:
+    """Put a `code_version` in place of each one's `snapshot`. A directory is read and sent once for all."""
+    sharing = defaultdict(list)
+    for terms in jobs:
+        snapshot = bool(terms.pop("snapshot", False))
+        if _needs_code(terms):
+            sharing[terms.get("working_directory"), snapshot].append(terms)
+    for (directory, snapshot), group in sharing.items():
+        # What any of the commands names is code.
+        commands = "\n".join(terms.get("command", "") for terms in group)
+        as_one = {"working_directory": directory, "command": commands}
+        if not is_draft:
+            version = given({"code_version": record_code(portal, as_one, snapshot=snapshot)})
+            for terms in group:
+                terms.update(version)
+        elif snapshot:
+            read_code(as_one, snapshot=True, warn=portal.warn)
+
+
+def _needs_code(terms: Json) -> bool:
+    return terms.get("record_code", True) and not terms.get("built_in") and "code_version" not in terms
 
 
 def _with_defaults(portal: Connection, command: Command | None, options: Mapping[str, Any]) -> Json:

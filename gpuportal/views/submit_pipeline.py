@@ -11,6 +11,7 @@ from gpuportal import limits
 from gpuportal.cli.submitting.job_file import read_job_text
 from gpuportal.cli.submitting.pipeline_file import steps_of
 from gpuportal.client import Invalid
+from gpuportal.client.connection import Json
 from gpuportal.client.pipelines import expanded
 from gpuportal.core.errors import Refused
 from gpuportal.core.models import User
@@ -69,5 +70,11 @@ def _submit(actor: User, text: str) -> Pipeline:
         raise Refused("It has no “steps”. Each is a name, with that job's fields below it.")
     if len(pools := Pool.objects.values_list("name", flat=True)[:2]) == 1:
         terms.setdefault("pool", pools[0])
-    body = {"name": terms.get("name", ""), "steps": expanded(steps_of(terms))}
+    body = {"name": terms.get("name", ""), "steps": expanded(steps_of(terms), _without_snapshot)}
     return pipelines.submit_pipeline(actor=actor, **pipeline_in(body, actor))
+
+
+def _without_snapshot(step: Json) -> Json:
+    if step.pop("snapshot", False):
+        raise Invalid("A browser cannot see your files to take a snapshot. Use “gpuportal run --file”.")
+    return step

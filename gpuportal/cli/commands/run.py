@@ -109,7 +109,7 @@ def _run_pipeline(options: Namespace, from_file: Json) -> None:
     if not options.dry_run:
         _announce(portal.pipeline(steps, name=name), as_json=options.json)
         return
-    checked = portal.post("pipelines/check/", body_of(portal, steps, name))
+    checked = portal.post("pipelines/check/", body_of(portal, steps, name, is_draft=True))
     if options.json:
         print_json(checked)
         return

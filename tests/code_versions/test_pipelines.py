@@ -1,0 +1,85 @@
+"""The code of a pipeline's steps, and of the jobs that are run again."""
+
+import re
+from pathlib import Path
+
+from gpuportal.client.pipelines import OWN_COPIES
+from scheduling.models import CodeVersion, Job
+
+STEPS = """\
+steps:
+  prepare: {command: sh scratch/prepare.sh}
+  train: {after: prepare, sweep: {N: 1..2}, command: cat model.py}
+"""
+UPLOAD = "POST code-versions/"
+
+
+def end(lab, job, code=0):
+    lab.cluster.exit(Job.objects.get(pk=job.id), code)
+    lab.dispatch()
+
+
+def test_the_steps_share_one_record_of_their_code(lab, project, gpuportal, wire):
+    project.write({"study.yaml": STEPS + "  bare: {command: x, record_code: no}", "scratch/prepare.sh": ""})
+
+    assert OWN_COPIES not in gpuportal(lab.alice, "run", "--file", "study.yaml").err
+
+    version = CodeVersion.objects.get()
+    assert (version.commit, version.is_snapshot, wire.calls.count(UPLOAD)) == (project.head, False, 1)
+    assert [job.name for job in Job.objects.exclude(code_version=version)] == ["bare"]
+    assert version.jobs.count() == 3
+    assert (
+        "The step bare: A snapshot" in gpuportal(lab.alice, "run", "--file", "study.yaml", "--snapshot").err
+    )
+
+
+def test_one_snapshot_has_what_any_step_names(lab, project, portal, node, gpuportal, wire):
+    project.write({"study.yaml": STEPS, "scratch/prepare.sh": "echo old"})
+    assert gpuportal(lab.alice, "run", "--file", "study.yaml", "--snapshot", "--dry-run").code == 0
+    assert UPLOAD not in wire.calls
+
+    made = gpuportal(lab.alice, "run", "--file", "study.yaml", "--snapshot", "--json")
+    project.write({"scratch/prepare.sh": "echo new", "model.py": "edited"})
+
+    assert (wire.calls.count(UPLOAD), OWN_COPIES in made.err) == (1, True)
+    prepare, train, _ = portal.get_pipeline(made.json["id"]).jobs()
+    assert node.run(prepare)[1].endswith("\nold\n")
+    end(lab, prepare)
+    assert node.run(train)[1].endswith("\nNAME = 'first'\n")
+
+
+def test_a_step_in_another_directory_has_that_ones_code(project, portal):
+    project.write({"other/run.sh": ""})
+    steps = {"a": {"command": "x"}, "b": {"command": "x", "working_directory": "other"}}
+
+    portal.pipeline(steps)
+
+    assert {job.name: job.code_version.subfolder for job in Job.objects.all()} == {"a": "", "b": "other"}
+
+
+def test_the_manuals_frozen_pipeline_passes_its_results_on(lab, project, portal, node, gpuportal):
+    manual = (Path(__file__).parents[2] / "docs/guides/pipelines.md").read_text()
+    study = re.search(r"```yaml\n(snapshot: true.*?)```", manual, re.DOTALL)[1].replace("python ", "sh ")
+    scripts = {"prepare.py": 'echo rows >"$2/set"', "train.py": 'cp "$2/set" "$4/model"'}
+    project.write(scripts | {"evaluate.py": 'cat "$1/model"', "study.yaml": study})
+    (project.folder / "models").mkdir()
+    made = gpuportal(lab.alice, "run", "--file", "study.yaml", "--json")
+    first, *_ = steps = portal.get_pipeline(made.json["id"]).jobs()
+    (checkpoints := node.folder_of(first) / "checkpoints").mkdir(parents=True)
+    node.variables["GPUPORTAL_PARENTS_OF_PREPARE"] = str(checkpoints)  # the lab's cluster has no real folders
+
+    for job in steps:
+        exit_code, log = node.run(job)
+        end(lab, job, exit_code)
+
+    assert log.endswith("\nrows\n")
+
+
+def test_the_page_says_that_it_cannot_take_a_snapshot(lab, browse):
+    def submit(text):
+        return browse(lab.alice).post("/pipelines/new/", {"yaml": text + STEPS})
+
+    assert "A browser cannot see your files" in submit("snapshot: true\n").text
+    assert not Job.objects.exists()
+    submit("snapshot: false\n")
+    assert Job.objects.count() == 3
