@@ -20,6 +20,8 @@ class Trial(Record):
     values: dict[str, str]
     # What it gave to `gpuportal.job.report`. None stands for NaN and infinity.
     results: dict[str, float | None]
+    # Whether any run of its latest try found that the code had changed.
+    code_changed: bool
     tries: int
     # Over all of its tries.
     ran_seconds: int

@@ -43,7 +43,7 @@ def _context(request: ApiRequest, listed: Sequence[Job]) -> dict[str, Any]:
     running = [job for job in listed if job.state == Job.State.RUNNING]
     return {
         "waits": waits_of(listed),
-        "changed_code": ids_with_changed_code(listed),
+        "changed_code": ids_with_changed_code([job for job in listed if job.run_count]),
         "readable": ids_of_readable(request.user, with_errors),
         "starting": set(Run.objects.starting().filter(job__in=running).values_list("job", flat=True)),
         "engine_runs": dict(Run.objects.live().filter(job__in=running).values_list("job", "engine_run")),

@@ -54,6 +54,9 @@ class TrialSerializer(serializers.Serializer):
     status = shared.status_field()
     exit_code = serializers.IntegerField(allow_null=True)
     tries = serializers.IntegerField()
+    code_changed = serializers.BooleanField(
+        help_text="A run of its latest try found that the code had changed."
+    )
     ran_seconds = serializers.IntegerField(source="ran_s", help_text="Over all of its tries.")
     charged_gpu_seconds = serializers.IntegerField(source="charged", help_text="Over all of its tries.")
     results = serializers.DictField(child=serializers.FloatField(allow_null=True))

@@ -1,6 +1,6 @@
 """What is known of the code that runs ran."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from scheduling.models import CodeCheck, Job, Run
@@ -33,6 +33,6 @@ def code_of_runs(runs: Sequence[Run]) -> dict[int, RunCode]:
     return code
 
 
-def ids_with_changed_code(jobs: Sequence[Job]) -> set[int]:
-    have_run = [job.pk for job in jobs if job.run_count]
-    return set(CodeCheck.objects.filter(job__in=have_run, changed=True).values_list("job", flat=True))
+def ids_with_changed_code(jobs: Iterable[Job]) -> set[int]:
+    """A queryset is not read, but becomes a subquery."""
+    return set(CodeCheck.objects.filter(job__in=jobs, changed=True).values_list("job", flat=True))

@@ -8,6 +8,7 @@ from functools import cached_property
 from budgets.models import FundedInterval
 from gpuportal import limits
 from gpuportal.core import clock
+from scheduling.code_versions.runs import ids_with_changed_code
 from scheduling.dependencies.progress import Tally, status_of
 from scheduling.models import Job, Run, Sweep
 
@@ -26,6 +27,7 @@ class Trial:
     status: str
     exit_code: int | None
     tries: int
+    code_changed: bool
     ran_s: int
     charged: int
     values: Mapping[str, str]
@@ -89,6 +91,10 @@ class SweepResults:
     def charged(self) -> int:
         return sum(trial.charged for trial in self.trials)
 
+    @property
+    def with_changed_code(self) -> int:
+        return sum(trial.code_changed for trial in self.trials)
+
     @cached_property
     def value_names(self) -> list[str]:
         return _most_common((trial.values for trial in self.trials), limits.SWEEP_VALUES)
@@ -143,6 +149,7 @@ def results_of_sweep(sweep: Sweep, *, with_private: bool) -> SweepResults:
         charged[first_try or job_id] += charges[run_id]
 
     results = results_of(jobs if with_private else jobs.none())
+    changed = ids_with_changed_code(jobs)
     trials: dict[int, Trial] = {}
     for pk, first_try, name, state, wait_kind, exit_code, values in jobs.order_by("id").values_list(*fields):
         first = first_try or pk
@@ -152,6 +159,7 @@ def results_of_sweep(sweep: Sweep, *, with_private: bool) -> SweepResults:
             status_of(state, wait_kind),
             exit_code=None if state in Job.OPEN else exit_code,
             tries=trials[first].tries + 1 if first in trials else 1,
+            code_changed=pk in changed,
             ran_s=ran_s[first],
             charged=charged[first],
             values=dict(values) if with_private else {},

@@ -18,6 +18,7 @@ from gpuportal.core.web.pages import (
     render_form,
     render_live,
 )
+from scheduling.code_versions.runs import ids_with_changed_code
 from scheduling.dependencies.progress import parents_of, progress_of
 from scheduling.dependencies.refs import Ref
 from scheduling.forms.sweeps import LimitForm
@@ -45,7 +46,8 @@ def _shown_of_sweep(pk: int) -> object:
     own = [
         (each.in_order, getattr(each.subject, "max_running", None)) for each in progress_of([ref]).values()
     ]
-    return own, [(parent.is_met, parent.progress.in_order) for parent in parents_of([ref])[ref]]
+    changed = len(ids_with_changed_code(Job.objects.filter(sweep=pk)))
+    return own, changed, [(parent.is_met, parent.progress.in_order) for parent in parents_of([ref])[ref]]
 
 
 @live(about=_shown_of_sweep)
@@ -73,7 +75,7 @@ def export_results(request: PageRequest, pk: int) -> HttpResponseBase:
     sweep = get_object_or_404(Sweep, pk=pk)
     results = results_of_sweep(sweep, with_private=may_read(request.user, sweep.jobs.earliest("id")))
     header = ["job", "name", *results.value_names, "status", "exit_code", "tries", "ran_s", "gpu_seconds"]
-    return csv_response(f"sweep-{pk}", [*header, *results.result_names], _rows(results))
+    return csv_response(f"sweep-{pk}", [*header, "code_changed", *results.result_names], _rows(results))
 
 
 def limit(request: PageRequest, pk: int) -> HttpResponse:
@@ -114,7 +116,7 @@ def _rows(results: SweepResults) -> list[list[Any]]:
     return [
         [
             *(trial.id, trial.name, *(trial.values.get(name, "") for name in results.value_names)),
-            *(trial.status, trial.exit_code, trial.tries, trial.ran_s, trial.charged),
+            *(trial.status, trial.exit_code, trial.tries, trial.ran_s, trial.charged, trial.code_changed),
             *(
                 "NaN" if (value := trial.results.get(name, "")) is None else value
                 for name in results.result_names

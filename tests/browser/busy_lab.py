@@ -14,6 +14,7 @@ from metrics.pyramid.totals import roll_up
 from metrics.what_if.replays import simulate, start_what_if
 from scheduling.models import Gpu, Job, Node
 from scheduling.services import jobs
+from scheduling.services.code_versions import note_code
 from scheduling.services.pipelines import submit_pipeline
 from scheduling.services.repairs import nodes
 from scheduling.services.repairs.maintenance import plan_maintenance
@@ -69,6 +70,7 @@ def _run_pipeline(lab):
         lab.sleep("10m")
         for each in running:
             report_results(token=each.runs.get().save_token, numbers={"loss": 1 / each.pk, "accuracy": 0.9})
+            note_code(token=each.runs.get().save_token, report=f"commit {str(each.pk % 2) * 40}")
             lab.cluster.exit(each, int(dict(each.sweep_values) == values[0]["values"]))
         lab.dispatch()
     sweeps = pipeline.steps.exclude(sweep=None).values_list("sweep", flat=True)

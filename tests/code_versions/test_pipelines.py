@@ -6,6 +6,8 @@ from pathlib import Path
 from gpuportal.client.pipelines import OWN_COPIES
 from scheduling.models import CodeVersion, Job
 
+from .test_runs import TRAIN
+
 STEPS = """\
 steps:
   prepare: {command: sh scratch/prepare.sh}
@@ -83,3 +85,19 @@ def test_the_page_says_that_it_cannot_take_a_snapshot(lab, browse):
     assert not Job.objects.exists()
     submit("snapshot: false\n")
     assert Job.objects.count() == 3
+
+
+def test_a_sweep_marks_the_half_that_ran_other_code(lab, project, portal, node, gpuportal, browse):
+    sweep = portal.sweep(TRAIN, {"N": range(2)})
+    before, after = sweep.jobs()
+    node.run(before)
+    assert "changed code" not in browse(lab.alice).get(f"/sweeps/{sweep.id}/").text
+    project.edit("second")
+    node.run(after)
+
+    page = browse(lab.alice).get(f"/sweeps/{sweep.id}/").text
+    assert "1 of its 2 jobs ran changed code" in page
+    assert ["changed code" in row for row in page.split('<th scope="row">')[1:]] == [False, True]
+    assert [trial.code_changed for trial in sweep.results()] == [False, True]
+    rows = gpuportal(lab.alice, "sweep", sweep.id).out.splitlines()[-2:]
+    assert ["with changed code" in row for row in rows] == [False, True]

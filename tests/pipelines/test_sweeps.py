@@ -153,7 +153,13 @@ def test_results_are_given_for_each_job_and_summed_up_by_value(lab, client, api,
     answer = api(lab.bob).get(f"/api/v1/sweeps/{sweep.pk}/results/").json()
     assert answer["jobs"][4] == {
         **{"id": members[4].pk, "name": "", "values": {"LR": "0.2", "SEED": "2"}, "status": "failed"},
-        **{"exit_code": 7, "tries": 1, "ran_seconds": 600, "charged_gpu_seconds": 1200},
+        **{
+            "exit_code": 7,
+            "tries": 1,
+            "code_changed": False,
+            "ran_seconds": 600,
+            "charged_gpu_seconds": 1200,
+        },
         "results": {"loss": 0.1},
     }
     assert answer["jobs"][0]["results"] == {"loss": 1, "steps": 100}
@@ -168,7 +174,7 @@ def test_results_are_given_for_each_job_and_summed_up_by_value(lab, client, api,
     assert "By LR" in page
     assert "hidden-value" not in page
     table = b"".join(browse(lab.bob).get(f"/sweeps/{sweep.pk}/results.csv").streaming_content).decode()
-    assert table.splitlines()[3] == f"{members[2].pk},,0.1,3,finished,0,1,600,1200,NaN,"
+    assert table.splitlines()[3] == f"{members[2].pk},,0.1,3,finished,0,1,600,1200,False,NaN,"
 
     outsiders = api(lab.alice).get(f"/api/v1/sweeps/{sweep.pk}/results/").json()
     assert [outsiders["by_value"], *(outsiders["jobs"][0][name] for name in ("values", "results"))] == [

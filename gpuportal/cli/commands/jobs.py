@@ -71,7 +71,7 @@ def jobs(options: Namespace) -> None:
             header.insert(1, "SLURM")
             fields.insert(1, "engine_id")
         table = [
-            [*(job[field] for field in fields), _state(job), _status(job) + _code_mark(job)] for job in listed
+            [*(job[field] for field in fields), _state(job), _status(job) + code_mark(job)] for job in listed
         ]
         print_table(header, table, numbers=["JOB", "GPUS"])
     else:
@@ -172,7 +172,7 @@ def _status(job: Json) -> str:
     return f"at {moment(job['ended_at'])}{exit_code}"
 
 
-def _code_mark(job: Json) -> str:
+def code_mark(job: Json) -> str:
     return ", with changed code" if job.get("code_changed") else ""
 
 

@@ -19,6 +19,7 @@ from gpuportal.core.lib.durations import parse_duration
 from gpuportal.core.lib.plurals import counted
 
 from .control import for_each
+from .jobs import code_mark
 
 TIMED_OUT = 124  # as timeout(1) has it
 MOST_LISTED = 50
@@ -241,13 +242,17 @@ def _show_results(results: Json) -> None:
     values = list(dict.fromkeys(name for job in jobs[:MOST_LISTED] for name in job["values"]))
     rows = [
         [
-            *(job["id"], *map(job["values"].get, values), job["status"], job["exit_code"]),
+            *(job["id"], *map(job["values"].get, values), job["status"] + code_mark(job), job["exit_code"]),
             *(_figure(job["results"], each) for each in reported),
         ]
         for job in jobs[:MOST_LISTED]
     ]
     show("")
     print_table(["JOB", *values, "STATUS", "EXIT", *reported], rows, numbers=["JOB", "EXIT", *reported])
+    if changed := sum(job["code_changed"] for job in jobs):
+        say(
+            f"{changed:,} of its {counted(len(jobs), 'job')} ran changed code. `gpuportal why JOB` says what."
+        )
     if len(jobs) > MOST_LISTED:
         say(f"These are the first {MOST_LISTED} of {len(jobs):,}. --json has all, and so has its page.")
 
