@@ -82,7 +82,7 @@ class Batch(Handle, kw_only=True):
 
     def retry(self, *, cancelled: bool = False) -> list[int]:
         """Submit its failed jobs again, and if asked its cancelled ones. Returns the new jobs' ids."""
-        ids = self._portal.post(f"{self._route}retry/", {"cancelled": cancelled})["jobs"]
+        ids = self._portal.post_jobs(f"{self._route}retry/", {"cancelled": cancelled})["jobs"]
         self.refresh()
         return list(ids)
 

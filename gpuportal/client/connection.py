@@ -81,6 +81,15 @@ class Connection:
     def username(self) -> str:
         return self.get("people/me/")["username"]
 
+    def post_jobs(self, route: str, body: Json | None = None, idempotency_key: str | None = None) -> Json:
+        """A call that makes jobs. Its answer's warnings are passed on."""
+        made = self.post(route, body, idempotency_key=idempotency_key)
+        for warning in made["warnings"]:
+            self.warn(
+                f"{warning} `gpuportal request` asks for more hours." if " hours " in warning else warning
+            )
+        return made
+
     def warn(self, warning: str) -> None:
         """Of something that the caller should know, and that stops nothing."""
         logger.warning("%s", warning)

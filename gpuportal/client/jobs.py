@@ -176,7 +176,7 @@ class Job(Handle):
 
         If this one did not finish, the new one takes its place: as a parent, and in its sweep or pipeline.
         """
-        return Job.from_answer(self._portal.post(f"{self._route}resubmit/"), _portal=self._portal)
+        return Job.from_answer(self._portal.post_jobs(f"{self._route}resubmit/"), _portal=self._portal)
 
     def _look(self, polling: Polling) -> "Job":
         before = self.state, self.run_count

@@ -35,7 +35,7 @@ class Portal(Connection):
         The same call with the same `idempotency_key` gives the same job, for 7 days.
         """
         terms = terms_of(self, command, options)
-        return Job.from_answer(self._submit("jobs/", terms, idempotency_key), _portal=self)
+        return Job.from_answer(self.post_jobs("jobs/", terms, idempotency_key), _portal=self)
 
     def sweep(
         self,
@@ -52,13 +52,13 @@ class Portal(Connection):
         """
         terms = terms_of(self, command, {**options, "max_running": max_running})
         terms["variations"] = variations_of(values, terms)
-        return Sweep.from_answer(self._submit("sweeps/", terms, idempotency_key), _portal=self)
+        return Sweep.from_answer(self.post_jobs("sweeps/", terms, idempotency_key), _portal=self)
 
     def pipeline(
         self, steps: Mapping[str, StepOptions], *, name: str = "", idempotency_key: str | None = None
     ) -> Pipeline:
         """Queue named jobs and sweeps that wait for each other: all of them, or none."""
-        made = self._submit("pipelines/", body_of(self, steps, name), idempotency_key)
+        made = self.post_jobs("pipelines/", body_of(self, steps, name), idempotency_key)
         return Pipeline.from_answer(made, _portal=self)
 
     def quote(self, command: Command | None = None, **options: "Unpack[JobOptions]") -> Quote:
@@ -100,14 +100,6 @@ class Portal(Connection):
         """Those of your accounts that have not ended."""
         rows = self.each("allocations/", member=None if everyone else self.username, ended=False, pool=pool)
         return [Budget.from_answer(row) for row in rows]
-
-    def _submit(self, route: str, terms: Json, idempotency_key: str | None) -> Json:
-        made = self.post(route, terms, idempotency_key=idempotency_key)
-        for warning in made["warnings"]:
-            self.warn(
-                f"{warning} `gpuportal request` asks for more hours." if " hours " in warning else warning
-            )
-        return made
 
 
 def _is_worked_out(quote: Json) -> bool:

@@ -60,7 +60,8 @@ class CodeVersionSerializer(serializers.ModelSerializer):
         ]
 
     def get_sentence(self, version: CodeVersion) -> str:
-        return describe_version(version)
+        job = self.root.instance
+        return describe_version(version, is_sweeps=isinstance(job, Job) and job.has_sweeps_code)
 
 
 class RunCodeSerializer(serializers.Serializer):

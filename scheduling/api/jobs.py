@@ -15,6 +15,7 @@ from gpuportal.core.api.inputs import parsed
 from gpuportal.core.changes import check_valid
 from gpuportal.core.errors import Conflict
 from scheduling.code_versions.runs import ids_with_changed_code
+from scheduling.code_versions.wording import snapshot_warnings
 from scheduling.dependencies.progress import parents_of
 from scheduling.explanations.run_history import summarise_runs
 from scheduling.explanations.waiting import unplanned_wait, waits_of
@@ -146,7 +147,10 @@ class JobViewSet(viewsets.GenericViewSet):
     @action(detail=True, methods=["post"])
     def resubmit(self, request: ApiRequest, pk: str) -> Response:
         """If it did not finish, the new job takes its place: as a parent, and in its sweep or pipeline."""
-        return _submitted(jobs.resubmit_job(actor=request.user, job=self.get_object()))
+        job = jobs.resubmit_job(actor=request.user, job=self.get_object())
+        response = _submitted(job)
+        response.data["warnings"] += snapshot_warnings([job])
+        return response
 
     @extend_schema(responses=ParentSerializer(many=True))
     @action(detail=True, pagination_class=None, filterset_class=None)

@@ -24,7 +24,7 @@ def check_from(report: str, job: Job) -> CodeCheck:
     files = {path: word for word, _, path in (line.partition("  ") for line in lines) if path}
     version = job.code_version
     if first == "checksums" and version:
-        basis = Basis.SNAPSHOT if version.is_snapshot else Basis.SUBMISSION
+        basis = Basis.SNAPSHOT if version.is_snapshot else _submission_of(job)
         return CodeCheck(
             job=job, basis=basis, changed=bool(files), files=first_few(files), file_count=len(files)
         )
@@ -42,9 +42,13 @@ def first_few(paths: Iterable[str]) -> list[str]:
     return [" ".join(plain(path[:LONGEST_NAME]).split()) for path in list(paths)[: limits.FILES_NAMED]]
 
 
+def _submission_of(job: Job) -> str:
+    return Basis.SWEEP if job.has_sweeps_code else Basis.SUBMISSION
+
+
 def _by_commit(check: CodeCheck, job: Job) -> tuple[str, bool | None]:
     if (version := job.code_version) and version.commit and not version.edited_count:
-        return Basis.SUBMISSION, not check.commit.startswith(version.commit) or check.file_count > 0
+        return _submission_of(job), not check.commit.startswith(version.commit) or check.file_count > 0
     # Edits that were submitted may have been committed since, so another commit proves nothing about them.
     earlier = CodeCheck.objects.filter(job__sweep=job.sweep_id) if job.sweep_id else job.code_checks.all()
     if first := earlier.exclude(commit="").order_by("id").first():

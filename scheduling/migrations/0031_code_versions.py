@@ -36,6 +36,7 @@ class Migration(migrations.Migration):
                     models.CharField(
                         choices=[
                             ("submission", "Submission"),
+                            ("sweep", "Sweep"),
                             ("snapshot", "Snapshot"),
                             ("first_run", "First Run"),
                             ("nothing", "Nothing"),

@@ -73,6 +73,7 @@ class CodeCheck(models.Model):
         """What it was compared with."""
 
         SUBMISSION = "submission"
+        SWEEP = "sweep"  # its submission, for a job that was run again
         SNAPSHOT = "snapshot"
         FIRST_RUN = "first_run"  # of its job or its sweep, where the submission recorded nothing
         NOTHING = "nothing"

@@ -233,6 +233,13 @@ class Job(HasVariables):
         return self.first_try_id or self.pk
 
     @property
+    def has_sweeps_code(self) -> bool:
+        """Its code version is from before its own submission, and only what its runs are compared with."""
+        return bool(
+            self.first_try_id and self.sweep_id and self.code_version and not self.code_version.is_snapshot
+        )
+
+    @property
     def ref(self) -> Ref:
         """What it is as a child or as a step: its whole sweep, or else its first try."""
         return Ref.of(self.first_try_or_own_id, self.sweep_id)

@@ -117,7 +117,8 @@ def note_code(*, token: str, report: str) -> CodeCheck:
     with transaction.atomic():
         CodeCheck.objects.bulk_create([check], ignore_conflicts=True)
         check = CodeCheck.objects.get(run_key=run_key)
-        if check.changed:
+        # A job is often run again for the sake of a change.
+        if check.changed and check.basis != CodeCheck.Basis.SWEEP:
             text = f"{job} started with other code. {describe_check(check)}"
             if check.basis != CodeCheck.Basis.SNAPSHOT:
                 text += " `gpuportal run --snapshot` prevents that."

@@ -181,6 +181,9 @@ def _next_try(last: Job, draft: Job) -> Job:
     job.key, job.first_try_id = new_key(), last.first_try_or_own_id
     for name in _FROM_THE_LAST_TRY:
         setattr(job, name, getattr(last, name))
+    if last.sweep_id:
+        # Its results stand beside the other jobs', so its code is compared with theirs.
+        job.code_version_id = last.code_version_id
     return job
 
 

@@ -3,8 +3,11 @@
 import re
 from pathlib import Path
 
+from django.urls import reverse
+
 from gpuportal.client.pipelines import OWN_COPIES
 from scheduling.models import CodeVersion, Job
+from tests.lab import news
 
 from .test_runs import TRAIN
 
@@ -13,6 +16,7 @@ steps:
   prepare: {command: sh scratch/prepare.sh}
   train: {after: prepare, sweep: {N: 1..2}, command: cat model.py}
 """
+SAME_SNAPSHOT = "will run the same snapshot as before"
 UPLOAD = "POST code-versions/"
 
 
@@ -101,3 +105,48 @@ def test_a_sweep_marks_the_half_that_ran_other_code(lab, project, portal, node, 
     assert [trial.code_changed for trial in sweep.results()] == [False, True]
     rows = gpuportal(lab.alice, "sweep", sweep.id).out.splitlines()[-2:]
     assert ["with changed code" in row for row in rows] == [False, True]
+
+
+def test_a_sweeps_next_try_runs_the_fix_and_is_marked(lab, project, portal, node, gpuportal, browse):
+    sweep = portal.sweep(TRAIN, {"N": range(2)})
+    for exit_code, job in enumerate(sweep.jobs()):
+        node.run(job)
+        end(lab, job, exit_code)
+    project.edit("mended")
+
+    assert gpuportal(lab.alice, "retry", "--sweep", sweep.id).err == ""
+
+    again, changed = sweep.jobs()[1], "The code had changed since its sweep was submitted: model.py."
+    assert node.run(again) == (0, f"GPU Portal: {changed}\nmended rows\n")
+    assert [trial.code_changed for trial in sweep.results()] == [False, True]
+    assert again.code().sentence.startswith("Its sweep was submitted with commit")
+    page = browse(lab.alice).get(f"/jobs/{again.id}/").text
+    assert (changed in page, "Its sweep's code" in page) == (True, True)
+    assert not any("other code" in text for text in news(lab.alice))
+
+
+def test_a_steps_next_try_runs_the_fix_and_names_its_commit(lab, project, portal, node, gpuportal):
+    pipeline = portal.pipeline({"a": {"command": TRAIN}, "b": {"command": TRAIN, "snapshot": True}})
+    pipeline.cancel()
+    project.edit("mended")
+    project.commit()
+
+    said = gpuportal(lab.alice, "retry", "--pipeline", pipeline.id, "--cancelled").err
+
+    plain, frozen = pipeline.jobs()
+    assert f"1 of them {SAME_SNAPSHOT}" in said
+    assert node.run(plain) == (0, "mended rows\n")
+    assert (plain.code(), plain.runs()[0].code.commit) == (None, project.head)
+    assert node.run(frozen)[1].endswith("\nfirst rows\n")
+
+
+def test_each_way_to_run_a_snapshot_again_says_so(lab, project, portal, gpuportal, browse):
+    def click(route):
+        return browse(lab.alice).post(route, follow=True).text
+
+    job = portal.submit(TRAIN, snapshot=True).cancel()
+    assert f"It {SAME_SNAPSHOT}" in gpuportal(lab.alice, "retry", job.id).err
+    assert f"It {SAME_SNAPSHOT}" in click(reverse("resubmit-job", args=[job.latest_try().cancel().id]))
+    sweep = portal.sweep(TRAIN, {"N": range(2)}, snapshot=True).cancel()
+    assert f"They {SAME_SNAPSHOT}" in click(reverse("retry-all-of-sweep", args=[sweep.id]))
+    assert {job.code().is_snapshot for job in sweep.jobs()} == {True}

@@ -67,6 +67,7 @@ def retry(options: Namespace) -> int:
     """Submit again what did not finish. What waits for it goes on once it does.
 
     For a sweep or a pipeline, that is its failed jobs. Each starts with an empty checkpoint folder.
+    It runs the code as it is now, unless it had a snapshot.
     """
     portal = connect()
     if not (batch := _batch_in(options, portal)):
