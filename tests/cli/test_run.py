@@ -1,4 +1,6 @@
 import shlex
+import time
+from unittest.mock import Mock
 
 import pytest
 
@@ -66,7 +68,9 @@ def test_an_answer_that_is_lost_submits_nothing_twice(lab, gpuportal, wire):
 def test_a_call_that_is_still_going_on_is_awaited(lab, gpuportal, wire, monkeypatch):
     wire.answers_to_lose = 1
     statuses = iter([None, None, None, None, 201])
-    monkeypatch.setattr("time.sleep", lambda _: KeyedCall.objects.update(status=next(statuses)))
+    # Only the client's pauses: waiting for git sleeps too.
+    clock = Mock(wraps=time, sleep=lambda _: KeyedCall.objects.update(status=next(statuses)))
+    monkeypatch.setattr("gpuportal.client.connection.time", clock)
 
     assert gpuportal(lab.alice, "run", "--json", "true").json["id"] == Job.objects.get().pk
 
