@@ -121,10 +121,7 @@ def _explain_job(options: Namespace) -> None:
     if job["run_count"] > len(runs):
         show(f"These are the last {len(runs)} of its {job['run_count']:,} runs.")
     for run in reversed(runs):
-        if not (job["is_starting"] and run["ended_at"] is None):
-            _show_run(run)
-        elif run["awaited"]:
-            show(run["awaited"])
+        (_show_start if job["is_starting"] and run["ended_at"] is None else _show_run)(run)
 
 
 def _introduce(job: Json, username: str) -> None:
@@ -194,6 +191,11 @@ def _alternatives(portal: Portal, route: str) -> list[Json]:
             time.sleep(0.3)
     except PortalError:
         return []
+
+
+def _show_start(run: Json) -> None:
+    if run["awaited"]:
+        show(run["awaited"])
 
 
 def _show_run(run: Json) -> None:

@@ -95,7 +95,7 @@ def end_job(job: Job, state: Job.State, at: datetime, *, note: str = "", run: Ru
 
 
 def avoid_nodes(job: Job, names: Collection[str]) -> None:
-    """Keep the job's next runs off these nodes, unless it would then fit on no open node. The caller saves it."""
+    """Keep the job's next runs off these nodes, if it fits on the other open ones. The caller saves it."""
     hardware = Hardware(job.pool)
     planned = hardware.job(job)
     excluded = planned.excluded_nodes.union(*(hardware.ids_by_name[name] for name in names))
