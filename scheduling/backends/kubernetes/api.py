@@ -92,7 +92,9 @@ class Api:
         self, path: str, parse: Callable[[Json], T], labels: str, fields: str = ""
     ) -> tuple[list[T], str]:
         """The list, and the version from which a watch carries it on."""
-        params = {"limit": str(PAGE_SIZE), "labelSelector": labels, "fieldSelector": fields}
+        params = {"limit": str(PAGE_SIZE), "labelSelector": labels}
+        if fields:
+            params["fieldSelector"] = fields
         try:
             return self._pages(path, parse, params)
         except Rejected as error:
