@@ -115,7 +115,9 @@ def add_open_jobs(lab):
     sweeps.submit_sweep(actor=lab.sam, variations=variations, **terms)
     lab.wait("2m", every="1m")
     estimates.forecast_queue(lab.pool)
-    estimates.estimate(held)
+    # The release deletes an estimate two minutes after it was asked for, and it may run for longer here.
+    with time_machine.travel(clock.now() + timedelta(hours=1), tick=False):
+        estimates.estimate(held)
 
     starts_at = clock.now() + timedelta(days=10)
     window = {"starts_at": starts_at, "ends_at": starts_at + timedelta(hours=4)}
