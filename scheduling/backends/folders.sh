@@ -13,10 +13,14 @@ measure() {
     [ -z "$(ls -A)" ] || timeout "$longest_s" du -skx .
 }
 
-# Debian's BusyBox has no -delete, and `rm -r` would enter what is mounted here.
+# Only -delete reaches paths of any length, but Debian's BusyBox lacks it. `rm -r` would enter what is mounted here.
 empty() {
-    timeout "$longest_s" find . -xdev ! -type d -exec rm -f {} + &&
-        timeout "$longest_s" find . -xdev -mindepth 1 -depth -type d -exec rmdir {} +
+    if find . -maxdepth 0 -name nothing -delete 2>/dev/null; then
+        timeout "$longest_s" find . -xdev -mindepth 1 -delete
+    else
+        timeout "$longest_s" find . -xdev ! -type d -exec rm -f {} + &&
+            timeout "$longest_s" find . -xdev -mindepth 1 -depth -type d -exec rmdir {} +
+    fi
 }
 
 delete() {

@@ -4,12 +4,23 @@ import pytest
 
 from budgets.models import Request
 from budgets.services import requests
+from scheduling.backends.protocol import RunReport, RunState
 from scheduling.models import Node
 from tests.lab import last_run, state
+from tests.scheduling.test_dispatcher import dispatch_and_die_before_acting
 
 
 def words(line):
     return " ".join(line.split())
+
+
+def test_why_says_what_a_start_waits_for(lab, gpuportal):
+    job = lab.submit(lab.bob)
+    dispatch_and_die_before_acting(lab)
+    lab.cluster.reports[last_run(job).key] = RunReport(RunState.STARTING, error='Pulling image "large:1"')
+    lab.dispatch()
+
+    assert 'Pulling image "large:1"' in gpuportal(lab.bob, "why", job.pk).out
 
 
 def test_jobs_lists_your_own_and_why_explains(lab, gpuportal):

@@ -29,7 +29,7 @@ class ControlPlane:
             pytest.fail(f"{TOOLS} has no {missing[0]}. Run tests/kubernetes/install-tools.", pytrace=False)
         self.folder = folder
         self.certificate, self.key = folder / "tls.crt", folder / "tls.key"
-        port, etcd_port, peer_port = free_ports(3)
+        port, etcd_port, peer_port, self.pod_network_port = free_ports(4)
         self.url = f"https://127.0.0.1:{port}"
         self._port = port
         self.etcd, self._peer = f"http://127.0.0.1:{etcd_port}", f"http://127.0.0.1:{peer_port}"
@@ -94,6 +94,8 @@ class ControlPlane:
             f"--kubelet-client-certificate={self.certificate}",
             f"--kubelet-client-key={self.key}",
             "--kubelet-preferred-address-types=InternalIP",
+            # It refuses to reach a Pod on loopback. What it asks of any other address goes to this port.
+            HTTP_PROXY=f"http://127.0.0.1:{self.pod_network_port}",
         )
         wait_for(self._is_ready, START_TIMEOUT_S)
 
@@ -150,12 +152,12 @@ class ControlPlane:
             trust_env=False,
         )
 
-    def _spawn(self, name, *arguments):
-        # With no variables, so that none can point it at another cluster, and never outliving the tests.
+    def _spawn(self, name, *arguments, **variables):
+        # Without our variables, which could point it at another cluster, and never outliving the tests.
         command = ["setpriv", "--pdeathsig=KILL", TOOLS / name, *arguments]
         with (self.folder / f"{name}.log").open("a") as log:
             self.processes[name] = subprocess.Popen(
-                command, env={}, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+                command, env=variables, stdin=subprocess.DEVNULL, stdout=log, stderr=log
             )
 
     def _is_ready(self):

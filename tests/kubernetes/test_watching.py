@@ -3,13 +3,14 @@
 import json
 import math
 import threading
+from datetime import timedelta
 from pathlib import Path
 
 import httpx2
 import pytest
 
 from scheduling.backends.kubernetes.api import ALL_PODS, NODES, Api, Rejected
-from scheduling.backends.kubernetes.reading import mirrors, observing
+from scheduling.backends.kubernetes.reading import mirrors, observing, pulls
 from scheduling.backends.protocol import BackendError, Rank, RunState, Severity
 from tests.backends.harness import STAY
 from tests.kubernetes.kubelet import PODS
@@ -95,6 +96,27 @@ def test_changes_are_seen_without_a_list(kubernetes, sandbox, asked):
     wait_for(lambda: len(kubernetes.look().nodes) == 1)
 
     assert set(asked) == {"/readyz"}
+
+
+def test_a_slow_pull_lists_events_once_and_is_awaited_while_they_cannot_be_read(
+    kubernetes, sandbox, hooks, asked, monkeypatch
+):
+    def lose_events(request):
+        if request.url.path.endswith("/events"):
+            raise httpx2.ReadTimeout("Silence.")
+
+    monkeypatch.setattr(pulls, "WORTH_ASKING_AFTER", timedelta(0))
+    sandbox.kubelet.pulls_slowly.add("gpu-1")
+    kubernetes.start("true")
+    wait_for(lambda: "Pulling image" in kubernetes.report().error)
+    assert "Pulling image" in kubernetes.report().error
+    assert sum(path.endswith("/events") for path in asked) == 1
+
+    hooks["request"].append(lose_events)
+    mirrors._mirrors.clear()
+
+    report = kubernetes.report()
+    assert (report.is_progressing, "events cannot be read" in report.error) == (True, True)
 
 
 def test_a_check_and_a_first_look_start_no_watch(kubernetes):

@@ -1,9 +1,6 @@
-"""dcgm-exporter, played by a server on loopback. The lines are written after its format, not recorded."""
+"""Reading dcgm-exporter."""
 
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
-from urllib.parse import unquote
 
 import pytest
 
@@ -17,33 +14,13 @@ from scheduling.backends.kubernetes.exporters import SELECTORS
 from scheduling.models import Node
 from scheduling.services.repairs.nodes import resume_node
 from tests.lab import last_run
-
-
-def lines(host="n1", gpu=0, labels="", stamp="", **figures):
-    own = f'gpu="{gpu}",UUID="GPU-{host}-{gpu}",modelName="NVIDIA H100, \\"80GB\\"",Hostname="{host}"{labels}'
-    return "".join(
-        f"# TYPE DCGM_FI_DEV_{name} gauge\nDCGM_FI_DEV_{name}{{{own}}} {value}{stamp}\n"
-        for name, value in figures.items()
-    )
+from tests.telemetry.exporter_stand_in import lines, serving
 
 
 @pytest.fixture
 def exporter():
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            page = server.pages.get(unquote(self.path), 404)
-            self.send_response(page if isinstance(page, int) else 200)
-            self.end_headers()
-            self.wfile.write(b"" if isinstance(page, int) else page.encode())
-
-        def log_message(self, *arguments):
-            pass
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.url, server.pages = f"http://127.0.0.1:{server.server_port}", {}
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+    with serving() as server:
         yield server
-        server.shutdown()
 
 
 def test_every_figure_is_read():

@@ -7,7 +7,7 @@ govern:
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}
   - {apiGroups: [""], resources: [services], verbs: [create, get, list, patch, delete]}
   - {apiGroups: [""], resources: [secrets], verbs: [create]}
-  - {apiGroups: [""], resources: [events], verbs: [list]}
+  - {apiGroups: [""], resources: [events], verbs: [list, watch]}
 heartbeats:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get]}
 telemetry:

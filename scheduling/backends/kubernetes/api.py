@@ -102,7 +102,9 @@ class Api:
                 raise
         return self._pages(path, parse, params)
 
-    def watch(self, path: str, labels: str, version: str, *, seconds: int) -> Iterator[tuple[str, Json]]:
+    def watch(
+        self, path: str, labels: str, version: str, *, seconds: int, fields: str = ""
+    ) -> Iterator[tuple[str, Json]]:
         """Each change after `version`, as its type and its object, until the server ends the watch."""
         # It outlives the call that began it, so it has a budget of its own.
         api = copy.copy(self)
@@ -110,6 +112,7 @@ class Api:
         params = {
             "watch": "true",
             "labelSelector": labels,
+            "fieldSelector": fields,
             "resourceVersion": version,
             "timeoutSeconds": str(seconds),
             # These keep the version from expiring while only other objects change.

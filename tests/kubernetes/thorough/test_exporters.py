@@ -1,43 +1,32 @@
-"""pods://, on a real API server.
-
-The server refuses to proxy to a loopback address, and these tests give it no other. So they end at that
-refusal, which comes after it has checked the portal's rights and found the Pod. tests/telemetry/test_dcgm.py
-has the exporter's answer.
-"""
-
-import socket
+"""pods://, on a real API server."""
 
 import pytest
 
-from metrics.models import Feed
+from metrics.models import Feed, NodeSample
+from metrics.models.samples import unpack
 from metrics.telemetry.exporters import scrape, set_exporter
 from tests.kubernetes.control_plane import DEPLOY
 from tests.kubernetes.thorough.release import Release
 from tests.lab import Lab
+from tests.telemetry.exporter_stand_in import lines, serving
 
 pytestmark = pytest.mark.kubernetes
 
 OF_THE_CHART, OF_THE_OPERATOR = {"app.kubernetes.io/name": "dcgm-exporter"}, {"app": "nvidia-dcgm-exporter"}
-
-
-@pytest.fixture
-def port():
-    """One that this test holds."""
-    with socket.socket() as held:
-        held.bind(("127.0.0.1", 0))
-        yield held.getsockname()[1]
+# Set aside for examples. The API server hands it to its proxy, which is the stand-in.
+POD_IP = "192.0.2.5"
 
 
 @pytest.mark.parametrize("labels", [OF_THE_CHART, OF_THE_OPERATOR], ids=["chart", "operator"])
-def test_each_step_of_the_set_up_is_named_until_the_server_tries_the_pod(db, sandbox, port, labels):
+def test_each_step_of_the_set_up_is_named_until_the_exporter_is_read(db, sandbox, labels):
     def add_pod(name, node, phase, labels):
-        container = {"name": "it", "image": "it", "ports": [{"name": "metrics", "containerPort": port}]}
+        container = {"name": "it", "image": "it", "ports": [{"name": "metrics", "containerPort": 9401}]}
         pod = {
             "metadata": {"name": name, "labels": labels},
             "spec": {"nodeName": node, "containers": [container]},
         }
         sandbox.call("POST", f"{place.path}/pods", pod)
-        status = {"phase": phase, "podIP": "127.0.0.1", "podIPs": [{"ip": "127.0.0.1"}]}
+        status = {"phase": phase, "podIP": POD_IP, "podIPs": [{"ip": POD_IP}]}
         sandbox.call("PATCH", f"{place.path}/pods/{name}/status", {"status": status})
 
     def error():
@@ -61,4 +50,11 @@ def test_each_step_of_the_set_up_is_named_until_the_server_tries_the_pod(db, san
     assert "Apply deploy/kubernetes/telemetry.yaml there" in error()
 
     place.kubectl("apply", "-f", DEPLOY / "telemetry.yaml")
-    assert error() == f"Kubernetes did not reach the exporter dcgm:{port}: address not allowed"
+    assert error().startswith("Kubernetes did not reach the exporter dcgm:9401")
+
+    with serving(sandbox.plane.pod_network_port) as exporter:
+        # The server passes on the Host that it was asked for.
+        address = sandbox.plane.url.replace("https:", "http:")
+        exporter.pages[f"{address}/metrics"] = lines("dcgm", GPU_UTIL_RATIO=0.5)
+        assert error().startswith("1 of 2 nodes were not read. gpu-2: no exporter")
+    assert unpack(NodeSample.objects.get(node__name="gpu-1").packed)[0].utilization == 50

@@ -22,24 +22,28 @@ UNUSED_S = 60.0
 _mirrors: dict[Hashable, "Mirror[Any]"] = {}
 
 
-def mirrored(api: Api, path: str, parse: Callable[[Json], T], *, labels: str = "") -> list[T]:
+def mirrored(
+    api: Api, path: str, parse: Callable[[Json], T], *, labels: str = "", fields: str = ""
+) -> list[T]:
     """As `Api.collect`, but it may be up to TRUSTED_S behind."""
     # A changed kubeconfig and a forked process each have a connection of their own.
-    key = (api.http, path, parse, labels)
+    key = (api.http, path, parse, labels, fields)
     mirror = _mirrors.get(key)
     if mirror is None or not mirror.is_trusted:
-        mirror = _mirrors[key] = Mirror(api, path, parse, labels)
+        mirror = _mirrors[key] = Mirror(api, path, parse, labels, fields)
         threading.Thread(target=_keep, args=(key, mirror), name=f"watch {path}", daemon=True).start()
     return mirror.read()
 
 
 class Mirror(Generic[T]):
-    def __init__(self, api: Api, path: str, parse: Callable[[Json], T], labels: str) -> None:
-        self._api, self._path, self._parse, self._labels = api, path, parse, labels
+    def __init__(self, api: Api, path: str, parse: Callable[[Json], T], labels: str, fields: str) -> None:
+        self._api, self._path, self._parse, self._labels, self._fields = api, path, parse, labels, fields
         self._lock = threading.Lock()
         # It has every change that was made before then.
         self._complete_at = time.monotonic()
-        items, self._version = api.versioned_list(path, lambda item: (_name_of(item), parse(item)), labels)
+        items, self._version = api.versioned_list(
+            path, lambda item: (_name_of(item), parse(item)), labels, fields
+        )
         self._items = dict(items)
         self._read_at = time.monotonic()
 
@@ -59,7 +63,8 @@ class Mirror(Generic[T]):
 
     def follow_one_watch(self) -> None:
         began = time.monotonic()
-        for change, item in self._api.watch(self._path, self._labels, self._version, seconds=WATCH_S):
+        watch = self._api.watch(self._path, self._labels, self._version, seconds=WATCH_S, fields=self._fields)
+        for change, item in watch:
             with self._lock:
                 if change == "DELETED":
                     self._items.pop(_name_of(item), None)

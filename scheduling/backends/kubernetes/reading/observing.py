@@ -54,7 +54,7 @@ def observe(options: Options, runs: Collection[RunRef], since: datetime | None) 
         # With no selector, since a node that has only lost its label still runs its Pods.
         nodes_now = {node.name: node for node in api.collect(NODES, Node.parse)}
 
-    reports, pulls = {}, pulls_under_way(api, own.values(), datetime.now(UTC))
+    reports, pulls = {}, pulls_under_way(partial(read, api.path("events")), own.values(), datetime.now(UTC))
     for run in runs:
         gang = [own.get(names.pod_name(run.key, rank)) for rank in range(run.ranks)]
         # Newer Nodes than Pods could make a run seem lost that had ended before its node went.
