@@ -1,3 +1,4 @@
+import gc
 import signal
 import time
 from dataclasses import replace
@@ -39,7 +40,7 @@ ON_REQUEST = (
 
 def pytest_addoption(parser):
     parser.addoption("--faults", type=int, help="with -m faults: this many random ones, not one of each kind")
-    parser.addoption("--short", action="store_true", help="with -m faults: each on one of the two databases")
+    parser.addoption("--short", action="store_true", help="with -m faults: only a few kinds")
     parser.addoption("--record", action="store_true", help="with -m vm: rewrite tests/kubernetes/recorded")
     parser.addoption("--seed", type=int, default=0, help="for the faults, and the jobs that compete")
 
@@ -48,6 +49,10 @@ def pytest_configure():
     locking.LONGEST_SILENCE = timedelta(hours=1)  # a whole test is one transaction
     # A shell's background job ignores Ctrl-C, and would pass that on to the commands that tests interrupt.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection walks through every module and test
 
 
 def pytest_collection_modifyitems(config, items):

@@ -23,6 +23,7 @@ import psycopg
 
 from scheduling.backends.local import LocalBackend
 from scheduling.backends.protocol import Notice, RunRef, RunState
+from tests.empty_database import put_empty_database
 from tests.waiting import wait_for
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -40,7 +41,15 @@ class PortalProcess:
     """`manage.py up`. Leaving the block stops it, kills its jobs and removes all that it stored."""
 
     def __init__(
-        self, *, demo=False, environment=None, python=sys.executable, data_dir=None, source=ROOT, started=True
+        self,
+        *,
+        demo=False,
+        environment=None,
+        python=sys.executable,
+        data_dir=None,
+        source=ROOT,
+        started=True,
+        migrates=False,
     ):
         # The checkout that it runs from, which may be changed between starts.
         self.source = source
@@ -49,6 +58,8 @@ class PortalProcess:
         self.process = None
         self._python = python
         self._started = started
+        # Whether it makes its tables itself, as at a lab's first start.
+        self._migrates = migrates or demo or data_dir or source != ROOT
         self._given_data_dir = data_dir
         self._extra_environment = environment or {}
 
@@ -65,6 +76,8 @@ class PortalProcess:
             if server_url and not self.demo:
                 self.environment["DATABASE_URL"] = cleanup.enter_context(scratch_database(server_url))
             self.environment |= self._extra_environment
+            if not (self._migrates or self.environment.get("DATABASE_URL")):
+                put_empty_database(data_dir)
 
             cleanup.callback(kill_runs, self.data_dir / "local")
             cleanup.callback(self._print_output)

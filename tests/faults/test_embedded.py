@@ -16,7 +16,7 @@ ENGINE = LocalEngine
 def choose_faults(chance, *, count, short, embedded):
     chosen = faults.at_random(chance, count) if count else faults.each_kind()
     if short:
-        return chosen[1::2] if embedded else chosen[::2]
+        return chosen[1::4] if embedded else chosen[2::4]
     return chosen
 
 

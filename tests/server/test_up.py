@@ -39,7 +39,7 @@ def python_for(user):
 
 
 def test_it_runs_alone_on_its_folder_restarts_dead_parts_and_leaves_none_behind():
-    with PortalProcess() as portal:
+    with PortalProcess(migrates=True) as portal:
         assert portal.part("forecast").nice() > portal.part("dispatch").nice()
 
         assert f"{portal.url}/welcome/" in portal.manage("welcome")
@@ -74,7 +74,7 @@ def test_in_isolated_mode_only_the_dispatch_worker_is_root():
     environment |= {"GPUPORTAL_JOB_MODE": "isolated", "GPUPORTAL_SERVICE_USER": "bin"}
     environment["REDIS_URL"] = ""  # so that both Unix users have to share the broker's folder
 
-    with PortalProcess(python=python, environment=environment) as portal:
+    with PortalProcess(python=python, environment=environment, migrates=True) as portal:
         users = {name: portal.part(name).username() for name in PARTS}
 
         assert users == {"web": "bin", "dispatch": "root", "forecast": "bin", "beat": "bin"}

@@ -1,4 +1,4 @@
-"""Answers as Slurm 22.05's commands do. tests/slurm/test_accounts.py runs the same paths on the real ones."""
+"""Answers as Slurm 22.05's commands do. tests/slurm/thorough/test_accounts.py runs the real ones."""
 
 import os
 
