@@ -67,24 +67,25 @@ gpuportal_rank=$(($(grep -nxF "$SLURMD_NODENAME" nodes | cut -d: -f1) - 1))
 # Its script is gone if a controller that crashed has forgotten starting it.
 [ -e "rank-$gpuportal_rank.sh" ] || [ -e "result-$gpuportal_rank" ] ||
     echo "error=Slurm started it a second time, as after a crash." >"result-$gpuportal_rank"
-[ -p "pipe-$gpuportal_rank" ] || mkfifo "pipe-$gpuportal_rank" || {
-    echo "error=The storage of the jobs' folder cannot hold a named pipe." >"result-$gpuportal_rank"
+# Not in this folder, since some shared storage has no named pipes.
+gpuportal_pipe=$(mktemp -u /tmp/gpuportal-XXXXXXXXXX)
+mkfifo -m 600 "$gpuportal_pipe" || {
+    echo "error=Nothing can be made in /tmp on $SLURMD_NODENAME." >"result-$gpuportal_rank"
     : >>"log-$gpuportal_rank"
     exit 126
 }
-{ trap '' TERM; cat >>"log-$gpuportal_rank" || cat >/dev/null; } <"pipe-$gpuportal_rank" &
+{ trap '' TERM; rm "$gpuportal_pipe"; cat >>"log-$gpuportal_rank" || cat >/dev/null; } <"$gpuportal_pipe" &
 gpuportal_logger=$!
 # Once a rank has failed, srun sends SIGTERM to every process of the others. That is no shutdown.
 {
     trap '[ ! -e failed ] || echo shut_down=no >"halted-$gpuportal_rank"; exit' TERM
     while kill -0 $$; do sleep 1 & wait; done
 } >/dev/null 2>&1 &
-sh "rank-$gpuportal_rank.sh" >"pipe-$gpuportal_rank" 2>&1
+sh "rank-$gpuportal_rank.sh" >"$gpuportal_pipe" 2>&1
 exit_code=$?
 kill -9 $! 2>/dev/null
 [ $exit_code = 0 ] || touch failed
 for _ in $(seq 100); do kill -0 $gpuportal_logger 2>/dev/null && sleep 0.02; done
-rm "pipe-$gpuportal_rank"
 exit $exit_code
 """
 

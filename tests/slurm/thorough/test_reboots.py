@@ -83,7 +83,7 @@ def start_one_of_each(lab, slurm, traps=(SAVES, DIES)):
         for kind in ("portal", "wrapped", "plain"):
             began = slurm.work / f"began-{kind}-{number}"
             script = (
-                f"[ ! -e {began} ] || exit 0; {trap}; touch {began}; for _ in $(seq 300); do sleep 1; done"
+                f"[ ! -e {began} ] || exit 0; {trap}; touch {began}; for _ in $(seq 900); do sleep 1; done"
             )
             if kind == "portal":
                 jobs[began] = lab.submit(lab.alice, command=script)
