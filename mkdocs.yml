@@ -15,6 +15,7 @@ nav:
       - About this manual: index.md
       - Try the demo: tutorial/demo.md
       - Your first real job: tutorial/first-job.md
+      - A whole experiment: tutorial/experiment.md
       - A charge and a standing: tutorial/worked-examples.md
       - Glossary: glossary.md
   - Researchers:
@@ -22,6 +23,7 @@ nav:
       - The terminal: guides/terminal.md
       - Sweeps: guides/sweeps.md
       - Pipelines: guides/pipelines.md
+      - Jobs without GPUs: guides/cpu-jobs.md
       - Python: guides/python.md
       - Knowing what ran: guides/code.md
       - Saving and resuming: guides/checkpoints.md

@@ -40,8 +40,9 @@ def test_it_has_its_yaml_key_its_flag_and_its_place_in_the_form(lab, field):
 @pytest.mark.parametrize("field", PLAIN, ids=lambda field: field.name)
 def test_the_api_stores_it_and_gives_it_back(lab, api, field):
     client, (sent, stored) = api(lab.bob), example(field)
+    size = {"gpus": 0} if field.name in ("cpus", "memory_gb") else {}
 
-    job = client.post("/api/v1/jobs/", NEEDED | {field.name: sent}).json()
+    job = client.post("/api/v1/jobs/", NEEDED | size | {field.name: sent}).json()
     program = client.get(f"/api/v1/jobs/{job['id']}/program/").json()
 
     assert getattr(Job.objects.get(), field.attribute) == stored

@@ -54,6 +54,8 @@ class JobOptions(TypedDict, total=False):
     environment: Mapping[str, object] | None
     secrets: Sequence[str] | None
     gpus: int | None
+    cpus: int | None
+    memory_gb: float | None
     gpus_per_node: int | None
     cpus_per_gpu: int | None
     memory_gb_per_gpu: float | None

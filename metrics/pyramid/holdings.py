@@ -51,7 +51,7 @@ class Held:
 
 
 def runs_during(pool: Pool, period: Period) -> QuerySet[Run]:
-    return Run.objects.filter(_overlapping(period), cluster__pool=pool)
+    return Run.objects.with_gpus().filter(_overlapping(period), cluster__pool=pool)
 
 
 def outside_runs_during(pool: Pool, period: Period) -> QuerySet[OutsideRun]:

@@ -94,7 +94,7 @@ def count_waits(sums: Sums, pool: Pool, day: Period) -> None:
 
 def count_preemptions(sums: Sums, pool: Pool, day: Period) -> None:
     """A preemption counts on the day its run ended, and the wait after it on that of the next start."""
-    preempted = Run.objects.filter(
+    preempted = Run.objects.with_gpus().filter(
         cluster__pool=pool, stop=Run.Stop.PREEMPTION, outcome=Run.Outcome.PREEMPTED
     )
     ended = preempted.filter(ended_at__gte=day.starts_at, ended_at__lt=day.ends_at)

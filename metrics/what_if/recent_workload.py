@@ -36,7 +36,9 @@ def recent_workload(pool: Pool, since: datetime, until: datetime, weights: Mappi
 
     length_s = seconds_between(since, until)
     recent = Job.objects.filter(Q(ended_at=None) | Q(ended_at__gt=since), pool=pool, submitted_at__lt=until)
-    recent = recent.exclude(state=Job.State.HELD).filter(Job.not_blocked(), gpus__lte=nodes * node_size)
+    recent = recent.exclude(state=Job.State.HELD).filter(
+        Job.not_blocked(), gpus__range=(1, nodes * node_size)
+    )
     settings = pool.settings.for_planner()
     jobs = []
     for job in recent.select_related("project").defer(*UNPLANNED_FIELDS).order_by("id"):

@@ -164,6 +164,8 @@ class RunSerializer(serializers.Serializer):
     quick = serializers.BooleanField(source="run.quick")
     uninterrupted = serializers.BooleanField(source="run.is_uninterrupted")
     nodes = serializers.SerializerMethodField(help_text="GPUs by node, rank 0 first.")
+    cpus = serializers.IntegerField(source="run.cpus", help_text="What a run without GPUs was given.")
+    memory_mb = serializers.IntegerField(source="run.memory_mb", help_text="Likewise.")
     virtual = serializers.BooleanField(source="run.cluster.is_virtual")
     cluster = serializers.CharField(source="run.cluster.name")
     engine_run = serializers.CharField(source="run.engine_run", help_text="What its engine calls it.")
@@ -217,6 +219,8 @@ class ChoiceSerializer(serializers.Serializer):
 
 class QuoteSerializer(ChoiceSerializer):
     gpus = serializers.IntegerField(source="draft.gpus")
+    cpus = serializers.IntegerField(source="draft.cpus", help_text="For a job with 0 GPUs.")
+    time_limit = DurationField(source="draft.time_limit_s", allow_null=True)
     funded = serializers.BooleanField(source="draft.funded")
     slice_gpu_seconds = serializers.IntegerField(source="protected_cost", help_text="For `protected_for`.")
     set_aside_gpu_seconds = serializers.IntegerField(

@@ -51,8 +51,9 @@ class RunRef:
 @dataclass(frozen=True)
 class Rank:
     node: str
+    # Empty for a CPU job, which must then see no GPU.
     gpu_uuids: Sequence[str]
-    # For all of its GPUs on this node together.
+    # For all of the rank together.
     cpus: int = 0
     memory_mb: int = 0
     address: str = ""
@@ -138,6 +139,8 @@ class NodeReport:
     outside_memory_mb: int = 0
     # When the engine has it reserved for others: the start and end of each window, in Unix seconds.
     reserved: Sequence[tuple[int, int]] = ()
+    # The engine gives out CPUs in multiples of this.
+    threads_per_core: int = 1
 
 
 class RunState(StrEnum):

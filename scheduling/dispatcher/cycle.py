@@ -18,6 +18,7 @@ from scheduling.monitoring.alerts import tell_of_emptied_nodes
 
 from .acting import act
 from .clock_steps import ClockReading, allow_for_step
+from .cpu_jobs import dispatch_cpu_jobs
 from .deciding import decide
 from .error_isolation import isolating_errors
 from .fail_open import renew_switches
@@ -80,6 +81,7 @@ def _cycle(pool_id: int, lease: Lease) -> bool:
             decisions = decide(pool, now)
             if decisions:
                 record(pool, decisions, now)
+                decisions = dispatch_cpu_jobs(pool, cluster_reports, decisions, now)
         note_answers(cluster_reports)
         if changes:
             raise_version(pool_id)

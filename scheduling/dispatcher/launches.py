@@ -7,26 +7,24 @@ from gpuportal.core.encryption import Unreadable
 from gpuportal.job_spec import Signal
 from scheduling.backends.protocol import Launch, LaunchRefused, Leeway, Rank
 from scheduling.code_versions.prologue import with_prologue
+from scheduling.cpu_jobs.amounts import Amount
 from scheduling.jobs.built_in import BUILT_IN
 from scheduling.jobs.variables import variables_to_start_with
 from scheduling.models import Node, Offer, Run
 from scheduling.permissions import why_no_commands
-from scheduling.planner import needs_per_gpu
-from scheduling.selectors.snapshots import planned_job, planned_node
 from scheduling.services.results import variables_for
 from scheduling.services.saves import report_url
 
 
 def launch_of(run: Run) -> Launch:
-    job = run.job
     uuids = list(run.holdings.order_by("gpu__index").values_list("gpu__node", "gpu__uuid"))
-    nodes = Node.objects.select_related("cluster").in_bulk(run.node_ids)
+    nodes = Node.objects.in_bulk(run.node_ids)
     ranks = []
     for node_id, gpus in run.placement:
         node = nodes[node_id]
-        cpus, memory_mb = needs_per_gpu(planned_job(job, job.pool.settings.for_planner()), planned_node(node))
+        amount = Amount(run.cpus_per_gpu, run.memory_mb_per_gpu) * gpus if gpus else run.cpu_amount
         on_node = [uuid for uuid_node_id, uuid in uuids if uuid_node_id == node_id]
-        ranks.append(Rank(node.name, on_node, cpus * gpus, memory_mb * gpus, node.address))
+        ranks.append(Rank(node.name, on_node, amount.cpus, amount.memory_mb, node.address))
     return _launch(run, ranks)
 
 
@@ -60,8 +58,8 @@ def _launch(run: Run, ranks: Sequence[Rank]) -> Launch:
         ranks=ranks,
         image=job.image,
         built_in=bool(job.built_in),
-        asked_for_cpus=bool(job.cpus_per_gpu),
-        asked_for_memory=bool(job.memory_gb_per_gpu),
+        asked_for_cpus=bool(job.cpus_per_gpu or job.cpus),
+        asked_for_memory=bool(job.memory_gb_per_gpu or job.memory_gb),
         notice_signal="" if job.notice_signal == Signal.NONE else job.notice_signal,
         account=job.project.engine_account,
     )

@@ -121,6 +121,7 @@ def store_nodes(cluster: Cluster, reports: Sequence[NodeReport]) -> list[Gpu]:
         reported = {
             "cpus": report.cpus,
             "memory_mb": report.memory_mb,
+            "threads_per_core": report.threads_per_core,
             "outside_cpus": report.outside_cpus,
             "outside_memory_mb": report.outside_memory_mb,
             "reserved": [list(window) for window in report.reserved],

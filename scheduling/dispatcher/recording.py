@@ -11,15 +11,15 @@ from django.db.models import Exists, OuterRef
 from budgets.accounting.funds import load_funds
 from budgets.models import Pool
 from gpuportal.core.clock import from_seconds
+from scheduling.cpu_jobs.reading import has_cpu_jobs, part_on
 from scheduling.explanations.stored_reasons import stored_figures, stored_reason
 from scheduling.jobs.change_protection import protect_until
 from scheduling.jobs.lifecycle import change_state, give_notice
 from scheduling.jobs.variables import review_variables
 from scheduling.models import Gpu, Holding, Job, Plan, Replacement, Reservation, Run
 from scheduling.models.keys import new_run_key
-from scheduling.planner import needs_per_gpu
 from scheduling.planner.decisions import Decisions, Preemption, Start
-from scheduling.selectors.snapshots import planned_job, planned_node, stored_placement
+from scheduling.selectors.snapshots import stored_placement
 
 from .error_isolation import back_off, isolating_errors
 from .promises import store_reservations
@@ -45,6 +45,7 @@ def _record_starts(pool: Pool, starts: Sequence[Start], now: datetime) -> None:
     free_gpus = _free_gpus({node_id for start in starts for node_id in start.placement})
     funds_by_project = load_funds(pool, now)
     Replacement.objects.filter(job__in=jobs).delete()
+    leaves_cpus = has_cpu_jobs(pool)
 
     for start in starts:
         job = jobs[start.job]
@@ -52,7 +53,9 @@ def _record_starts(pool: Pool, starts: Sequence[Start], now: datetime) -> None:
             if review_variables([job]):
                 continue
             gpus = [free_gpus[node].pop(0) for node, count in start.placement.items() for _ in range(count)]
-            run = _create_run(job, start, gpus, now, promised_at=promises.get(job.pk))
+            run = _create_run(
+                job, start, gpus, now, promised_at=promises.get(job.pk), leaves_cpus=leaves_cpus
+            )
             if run.funded:
                 covered_until = now + timedelta(seconds=job.protection.covered_s)
                 start_charging(funds_by_project[job.project_id], run, slice_ends_at=covered_until)
@@ -62,12 +65,23 @@ def _record_starts(pool: Pool, starts: Sequence[Start], now: datetime) -> None:
 
 
 def _create_run(
-    job: Job, start: Start, gpus: Sequence[Gpu], now: datetime, *, promised_at: datetime | None
+    job: Job,
+    start: Start,
+    gpus: Sequence[Gpu],
+    now: datetime,
+    *,
+    promised_at: datetime | None,
+    leaves_cpus: bool,
 ) -> Run:
     job.run_count, job.not_before = job.run_count + 1, None
     job.save(update_fields=["run_count", "not_before"])
-    planned, protection = planned_job(job, job.pool.settings.for_planner()), job.protection
-    needs = [needs_per_gpu(planned, planned_node(node)) for node in {gpu.node for gpu in gpus}]
+    protection = job.protection
+    # An sbatch job has what it asked Slurm for, and names neither only if it takes its nodes whole.
+    parts = [
+        part_on(node, job.pool.settings, is_wanted=leaves_cpus, is_whole=bool(job.submission_id))
+        for node in {gpu.node for gpu in gpus}
+    ]
+    each = job.amount_per_gpu(parts)
     run = Run.objects.create(
         job=job,
         number=job.run_count,
@@ -75,8 +89,8 @@ def _create_run(
         cluster_id=gpus[0].node.cluster_id,
         unix_account=job.owner.unix_account,
         placement=stored_placement(start.placement),
-        cpus_per_gpu=min(cpus for cpus, _ in needs),
-        memory_mb_per_gpu=min(memory_mb for _, memory_mb in needs),
+        cpus_per_gpu=each.cpus,
+        memory_mb_per_gpu=each.memory_mb,
         started_at=now,
         slice_ends_at=now + timedelta(seconds=protection.seconds if start.funded else 0),
         protection_s=protection.seconds if protection.is_uninterrupted and job.funded else None,

@@ -164,7 +164,7 @@ def _turns(
     """What each job must wait for. None leaves it to the engine's limits and the planner."""
     pool, limit_of = cluster.pool, {each.id: each.time_limit_s for each in intake.submissions}
     probed = set(cluster.offers.filter(is_probe=True).values_list("job", flat=True))
-    runs = Run.objects.live().filter(cluster__pool=pool).values_list("job__project")
+    runs = Run.objects.live().with_gpus().filter(cluster__pool=pool).values_list("job__project")
     held = Counter(dict(runs.annotate(Sum("job__gpus")).order_by()))
     outside = _held_outside(cluster)
     share_of, funds_of = shares(pool, now, pool.settings.standing_window_s), load_funds(pool, now)
@@ -248,7 +248,11 @@ def _is_within(share: Share, held: int, gpus: int) -> bool:
 
 def _waiting(cluster: Cluster) -> QuerySet[Job]:
     return Job.objects.filter(
-        Q(cluster=cluster) | Q(cluster=None), Job.not_blocked(), pool=cluster.pool, state=Job.State.WAITING
+        Q(cluster=cluster) | Q(cluster=None),
+        Job.not_blocked(),
+        pool=cluster.pool,
+        state=Job.State.WAITING,
+        gpus__gt=0,
     )
 
 

@@ -88,6 +88,8 @@ def _why_stopped(run: Run, preemption: str) -> str:
 
 
 def _unplanned(run: Run) -> str:
+    if run.cpus:
+        return f"Its turn came, and {run.cpu_amount} were free."
     return "Its engine started it without the portal." if run.engine_run else ""
 
 
@@ -97,19 +99,18 @@ def foreseen_ends(run: Run) -> list[str]:
     ends = [
         f"{node} is being drained, so it gets its notice when its {protection} ends."
         for node in run.nodes()
-        if node.is_draining
+        if node.is_draining and job.gpus
     ]
     ends += [
         f"GPUs on its nodes are promised to job #{kept.job_id} by {clock.format_moment(kept.promised_at)}, "
         f"so it may have to yield after its {protection}."
         for kept in Reservation.objects.filter(job__pool=job.pool_id)
-        if node_ids & {node_id for node_id, _ in kept.placement}
+        if job.gpus and node_ids & {node_id for node_id, _ in kept.placement}
     ]
     if window := Maintenance.objects.not_over().filter(nodes__in=node_ids).first():
         starts_at = clock.format_moment(window.starts_at)
-        ends.append(
-            f"Its nodes have maintenance from {starts_at}. Past its {protection}, it must leave by then."
-        )
+        subject = f"Past its {protection}, it" if job.gpus else "It"
+        ends.append(f"Its nodes have maintenance from {starts_at}. {subject} must leave by then.")
     if job.time_limit_s:
         limit_at = run.started_at + timedelta(seconds=job.time_limit_s - job.ran_s)
         ends.append(f"It reaches its time limit at {clock.format_moment(limit_at)}.")

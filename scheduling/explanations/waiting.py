@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from gpuportal.core import clock
 from gpuportal.core.clock import format_moment, from_seconds
 from gpuportal.core.lib.start_range import describe_range
+from scheduling.cpu_jobs.planning import WhyWait
 from scheduling.jobs.waiting_for import WaitKind, WaitsFor
 from scheduling.models import Forecast, Job, Plan, Reservation
 from scheduling.planner.decisions import Reason, Why
@@ -51,6 +52,7 @@ UNPLANNED_WAITS = {
     WaitKind.FAILED_PARENT: "It is stuck: {subject}. It goes on if that is submitted again and finishes.",
     WaitKind.SWEEP_LIMIT: "Its sweep runs {subject} at a time.",
     WaitKind.BACKOFF: "It backs off until {until}. {note}",
+    WaitKind.CPUS: "It waits because {subject}.",
     WaitKind.DISPATCHER: "The dispatcher is about to look at it.",
 }
 # These waits end when somebody acts, so any date would be made up.
@@ -73,7 +75,7 @@ class Outlook:
     # The latest that slices, protections and time limits allow. None if nothing bounds the wait.
     latest_at: datetime | None = None
     # What it waits for, if that has no date.
-    obstacle: Why | None = None
+    obstacle: Why | WhyWait | None = None
 
     @property
     def is_immediate(self) -> bool:
@@ -81,6 +83,8 @@ class Outlook:
 
     @property
     def no_date_because(self) -> str:
+        if isinstance(self.obstacle, WhyWait):
+            return self.obstacle.value.partition(". ")[0]
         return NO_DATE_BECAUSE[self.obstacle] if self.obstacle else ""
 
     @property
@@ -118,9 +122,11 @@ def waits_of(jobs: Sequence[Job]) -> dict[int, Wait]:
     waiting = {job.pk: job for job in queued.values() if job.state == Job.State.WAITING}
     pool_ids = {job.pool_id for job in waiting.values()}
 
+    plans = Plan.objects.filter(pool__in=pool_ids).defer("figures")
+    without_room = {pk: WhyWait[why] for plan in plans for why, ids in plan.cpu_waits.items() for pk in ids}
     planned = {
         job_id: (place, loaded_reason(plan.reasons[reason_index]))
-        for plan in Plan.objects.filter(pool__in=pool_ids).defer("figures")
+        for plan in plans
         for place, (job_id, reason_index) in enumerate(plan.queue, start=1)
         if job_id in waiting
     }
@@ -128,7 +134,7 @@ def waits_of(jobs: Sequence[Job]) -> dict[int, Wait]:
     promises = dict(Reservation.objects.filter(job__in=planned).values_list("job", "promised_at"))
     forecasts = Forecast.objects.in_bulk(pool_ids)
 
-    waits = {job.pk: unplanned_wait(job) for job in queued.values()}
+    waits = {job.pk: unplanned_wait(job, without_room.get(job.pk)) for job in queued.values()}
     for job_id, (place, reason) in planned.items():
         job, promised_at = queued[job_id], promises.get(job_id)
         if has_no_date(reason):
@@ -139,9 +145,11 @@ def waits_of(jobs: Sequence[Job]) -> dict[int, Wait]:
     return waits
 
 
-def unplanned_wait(job: Job) -> Wait:
+def unplanned_wait(job: Job, no_room: WhyWait | None = None) -> Wait:
     """The wait of a job that is not in the last plan, such as one that is held or was just submitted."""
     cause = _cause_of_unplanned_wait(job)
+    if no_room and cause.kind == WaitKind.DISPATCHER:
+        cause = WaitsFor(WaitKind.CPUS, no_room.value)
     until = format_moment(cause.until) if cause.until else "later"
     sentence = UNPLANNED_WAITS[cause.kind].format(subject=cause.subject, until=until, note=job.note)
     return Wait(job, sentence.strip(), waits_for=cause)

@@ -57,7 +57,7 @@ def estimate(job: Job) -> Outlook | None:
 
 
 def alternatives(job: Job) -> list[Alternative]:
-    if job.waits_for:
+    if job.waits_for or not job.gpus:
         return []  # no other size or slice would end that wait
     hardware = Hardware(job.pool)
     return [

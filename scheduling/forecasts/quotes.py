@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from budgets.accounting.funds import load_funds
 from gpuportal.core import clock
 from gpuportal.core.errors import Refused
+from scheduling.cpu_jobs.terms import why_it_would_wait
 from scheduling.explanations.waiting import Outlook
 from scheduling.jobs.protection import limit_left_s
 from scheduling.jobs.running_out import budget_warning
@@ -46,7 +47,7 @@ class Quote:
 
     @property
     def is_covered(self) -> bool:
-        return self.draft.set_aside <= self.free_balance
+        return not self.draft.gpus or self.draft.set_aside <= self.free_balance
 
     @property
     def left_afterwards(self) -> int:
@@ -60,6 +61,11 @@ class Quote:
 
 def quote(draft: Job, *, slice_to_compare_s: int | None = None) -> Quote:
     project_funds = load_funds(draft.pool, clock.now(), project=draft.project)[draft.project_id]
+    if not draft.gpus:
+        now = clock.now()
+        why = why_it_would_wait(draft, now)
+        soonest = Outlook(None, now, obstacle=why) if why else Outlook(now, now, now)
+        return Quote(draft, project_funds.free_balance, soonest, budget_warning(draft), other_way=None)
     outlook, other = estimate(draft), _the_other_way(draft, slice_to_compare_s)
     other_way = Choice(other, estimate(other)) if other else None
     return Quote(draft, project_funds.free_balance, outlook, budget_warning(draft, project_funds), other_way)

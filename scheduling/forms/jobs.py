@@ -25,7 +25,7 @@ INTERRUPTION = [
 # The page places these itself. Any other field is under "More options".
 IN_SIGHT = {
     *("project", "pool", "name", "built_in", "image", "command", "working_directory", "environment"),
-    *("secrets", "gpus", "time_limit_s", "funded", "interruption", "slice_s"),
+    *("secrets", "gpus", "cpus", "memory_gb", "time_limit_s", "funded", "interruption", "slice_s"),
 }
 
 
@@ -83,6 +83,9 @@ class DraftForm(forms.Form):
         options = {name: value for name, value in self.cleaned_data.items() if value is not None}
         if options.pop("interruption") == UNINTERRUPTED:
             options.pop("slice_s", None)
+        if options["gpus"]:  # they are out of sight
+            options.pop("cpus", None)
+            options.pop("memory_gb", None)
         # The box is ticked from the start, so it says nothing about the script.
         if not options.pop("saves_elsewhere") and options["resumable"]:
             del options["resumable"]
@@ -128,11 +131,13 @@ class JobForm(DraftForm):
 
 
 class ChangeJobForm(forms.Form):
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
+    def __init__(self, *args: Any, has_gpus: bool, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.fields = form_fields(field for field in FIELDS if field.is_changeable) | {
             "funded": funding_field()
         }
+        if not has_gpus:
+            del self.fields["funded"], self.fields["slice_s"]
         # Here an empty box means "none", which a number cannot be.
         for field in self.fields.values():
             field.required |= isinstance(field, forms.IntegerField)

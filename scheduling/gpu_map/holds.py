@@ -63,7 +63,8 @@ class Hold:
 
 
 def runs_at(moment: Moment) -> QuerySet[Run]:
-    return Run.objects.live() if moment.is_now else Run.objects.filter(_covers(moment.at))
+    runs = Run.objects.with_gpus()
+    return runs.live() if moment.is_now else runs.filter(_covers(moment.at))
 
 
 def outside_runs_at(moment: Moment) -> QuerySet[OutsideRun]:

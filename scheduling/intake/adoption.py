@@ -12,13 +12,14 @@ from gpuportal.core.models import Notification, User
 from gpuportal.core.services.notifications import tell
 from gpuportal.job_spec import Signal
 from scheduling.backends.submissions import Submission
+from scheduling.cpu_jobs.amounts import MB_PER_GB
 from scheduling.intake.attribution import Directory
 from scheduling.intake.submission_terms import terms_of
 from scheduling.jobs.lifecycle import change_state
 from scheduling.jobs.running_out import warn_at_submission
 from scheduling.jobs.waiting_for import WaitKind
 from scheduling.models import Cluster, Job
-from scheduling.selectors.snapshots import MB_PER_GB, Hardware
+from scheduling.selectors.snapshots import Hardware
 from scheduling.services.job_checks import check_fit, check_times, count_queued
 
 LONGEST_LIMIT_S = 2**31 - 1

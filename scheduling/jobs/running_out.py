@@ -10,6 +10,7 @@ from gpuportal.core import clock
 from gpuportal.core.lib.durations import format_duration
 from gpuportal.core.models import Notification
 from gpuportal.core.services.notifications import tell
+from scheduling.cpu_jobs.terms import borrowing_warning
 from scheduling.models import Job, JobEvent, Run
 
 from .funded_pools import wrong_pool_warning
@@ -21,8 +22,11 @@ THEN = "It then runs as spare, and can be preempted."
 
 
 def budget_warning(job: Job, project_funds: ProjectFunds | None = None, *, copies: int = 1) -> str:
-    """A warning if the budget will not last for this new job, or for `copies` of it. Otherwise ""."""
-    if warning := wrong_pool_warning(job):
+    """A warning if the budget will not last for this new job, or for `copies` of it. Otherwise "".
+
+    A CPU job needs no budget, and is warned instead if it can be preempted for its size.
+    """
+    if warning := wrong_pool_warning(job) if job.gpus else borrowing_warning(job):
         return warning
     protection = job.protection
     if not (job.funded and protection.is_uninterrupted):

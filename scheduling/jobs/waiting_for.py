@@ -37,6 +37,8 @@ class WaitKind(StrEnum):
     RELEASE = "release"
     BACKOFF = "backoff"  # until
     DISPATCHER = "dispatcher"
+    # It is a CPU job, and has no room. Subject: why, in words.
+    CPUS = "cpus"
 
 
 # intake/engine_limits.py sets and lifts these.

@@ -46,6 +46,8 @@ class Plan(models.Model):
     queue = models.JSONField(default=list, blank=True)
     reasons = models.JSONField(default=list, blank=True)
     figures = models.JSONField(default=list, blank=True)
+    # The ids of the waiting CPU jobs, by the name of their `WhyWait`.
+    cpu_waits = models.JSONField(default=dict, blank=True)
     # Stands for who waits, in what order and why. Live pages are drawn again when it changes.
     digest = models.CharField(max_length=64, blank=True)
 

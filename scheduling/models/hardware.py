@@ -107,6 +107,8 @@ class Node(models.Model):
     name = models.CharField(max_length=253, db_index=True)
     cpus = models.PositiveIntegerField(default=0)
     memory_mb = models.PositiveIntegerField(default=0)
+    # Its engine gives out CPUs in multiples of this.
+    threads_per_core = models.PositiveSmallIntegerField(default=1)
     # What outside work holds for now, besides those.
     outside_cpus = models.PositiveIntegerField(default=0)
     outside_memory_mb = models.PositiveIntegerField(default=0)

@@ -1,6 +1,7 @@
 """What researchers submit."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Collection, Mapping
 from dataclasses import astuple
 from datetime import datetime
 
@@ -12,7 +13,9 @@ from django.urls import reverse
 from budgets.models import Account, Pool
 from gpuportal.core import clock
 from gpuportal.core.encryption import CiphertextField, decrypt, encrypt
+from gpuportal.core.lib.amounts import format_gpus
 from gpuportal.core.models import User
+from scheduling.cpu_jobs.amounts import MB_PER_GB, Amount
 from scheduling.dependencies.refs import Ref
 from scheduling.jobs.protection import Protection, protection_of
 from scheduling.jobs.waiting_for import BLOCKED_KINDS, WaitKind, WaitsFor
@@ -121,6 +124,9 @@ class Job(HasVariables):
     gpus_per_node = columns.whole_number("gpus_per_node")
     cpus_per_gpu = columns.whole_number("cpus_per_gpu")
     memory_gb_per_gpu = columns.number("memory_gb_per_gpu")
+    # For a CPU job, which has 0 GPUs: see scheduling/cpu_jobs/.
+    cpus = columns.whole_number("cpus")
+    memory_gb = columns.number("memory_gb")
     labels = models.JSONField(default=list, blank=True)
     excluded_nodes = models.JSONField(default=list, blank=True)
 
@@ -205,6 +211,11 @@ class Job(HasVariables):
     @staticmethod
     def could_start(now: datetime) -> Q:
         """The jobs that the planner is shown: they wait for nothing but GPUs."""
+        return Job.is_ready(now) & Q(gpus__gt=0)
+
+    @staticmethod
+    def is_ready(now: datetime) -> Q:
+        """With GPUs or without, they wait for nothing but room."""
         is_due = Q(not_before=None) | Q(not_before__lte=now)
         return Q(is_due, state=Job.State.WAITING, wait_kind="", offer=None)
 
@@ -301,6 +312,22 @@ class Job(HasVariables):
     def protection(self) -> Protection:
         """Of its next run."""
         return protection_of(self, self.pool.settings.for_planner())
+
+    @property
+    def cpu_amount(self) -> Amount:
+        """What a CPU job asks for."""
+        return Amount(self.cpus, math.ceil(self.memory_gb * MB_PER_GB))
+
+    def amount_per_gpu(self, parts: Collection[Amount]) -> Amount:
+        """What it names, or else the least of its nodes' parts for each GPU."""
+        return Amount(
+            self.cpus_per_gpu or min(part.cpus for part in parts),
+            round(self.memory_gb_per_gpu * MB_PER_GB) or min(part.memory_mb for part in parts),
+        )
+
+    @property
+    def size_in_words(self) -> str:
+        return format_gpus(self.gpus) if self.gpus else str(self.cpu_amount)
 
     @property
     def set_aside(self) -> int:

@@ -5,6 +5,7 @@ from django.db.models import Q
 
 from gpuportal.core import clock
 from scheduling.backends.protocol import RunRef
+from scheduling.cpu_jobs.amounts import Amount
 from scheduling.jobs.protection import limit_left_s
 
 from .hardware import Cluster, Gpu, Node
@@ -15,6 +16,13 @@ from .keys import new_token
 class RunQuerySet(models.QuerySet["Run"]):
     def live(self) -> "RunQuerySet":
         return self.filter(ended_at=None)
+
+    def with_gpus(self) -> "RunQuerySet":
+        return self.filter(cpus=0)
+
+    def without_gpus(self) -> "RunQuerySet":
+        """They have no `Holding`, so only their `placement` ties them to a node."""
+        return self.filter(cpus__gt=0)
 
     def starting(self) -> "RunQuerySet":
         """They have been given GPUs, and their cluster has not yet said that they run."""
@@ -83,6 +91,9 @@ class Run(models.Model):
     # What it was given for each GPU, which stays its own when outside work shrinks the node's proportion.
     cpus_per_gpu = models.PositiveIntegerField(default=0)
     memory_mb_per_gpu = models.PositiveIntegerField(default=0)
+    # What a run without GPUs was given. Any other has 0.
+    cpus = models.PositiveIntegerField(default=0)
+    memory_mb = models.PositiveIntegerField(default=0)
     # As the backend reported them: see its RunReport.
     engine_run = models.CharField(max_length=100, blank=True, db_index=True)
     log_path = models.TextField(blank=True)
@@ -172,6 +183,10 @@ class Run(models.Model):
         return len(self.placement) > 1
 
     @property
+    def cpu_amount(self) -> Amount:
+        return Amount(self.cpus, self.memory_mb)
+
+    @property
     def length_s(self) -> int:
         return clock.seconds_between(self.started_at, self.ended_at or clock.now())
 
@@ -216,7 +231,7 @@ class Run(models.Model):
         if self.kill_at:
             return "stopping"
         if not self.funded:
-            return "spare"
+            return "running" if self.cpus else "spare"
         return "in_slice" if clock.now() < self.slice_ends_at else "past_slice"
 
 

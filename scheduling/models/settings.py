@@ -8,6 +8,7 @@ from django.db import models
 
 from budgets.models import Pool
 from gpuportal.core.lib.durations import DAY, HOUR
+from scheduling.cpu_jobs.amounts import USUAL_KEPT_PERCENT
 from scheduling.planner.snapshot import Settings
 
 _DEFAULTS = Settings()
@@ -85,6 +86,13 @@ class PoolSettings(models.Model):
         default=_DEFAULTS.quick_reserve_percent,
         validators=_PERCENT,
         help_text="Rounded down to whole GPUs, so a small pool keeps none.",
+    )
+
+    kept_for_cpu_jobs_percent = models.FloatField(
+        "percent of each node kept for jobs without GPUs",
+        default=USUAL_KEPT_PERCENT,
+        validators=[MinValueValidator(0), MaxValueValidator(50)],
+        help_text="Of its CPUs and memory. A GPU job that names its own can still have all of them.",
     )
 
     handover_s = models.PositiveIntegerField(

@@ -35,6 +35,8 @@ def tell_of_emptied_nodes(pool: Pool) -> None:
         drained_at=None
     )
     for node in draining.exclude(Q(is_held) | Q(is_taken)):
+        if any(node.pk in run.node_ids for run in node.cluster.runs.live().without_gpus().only("placement")):
+            continue
         node.emptied_at = clock.now()
         node.save(update_fields=["emptied_at"])
         audit.record("node.empty", node, actor=None)

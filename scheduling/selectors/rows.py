@@ -21,7 +21,7 @@ M = TypeVar("M", bound=Model)
 NODE_FIELDS = (
     *("pk", "name", "cluster_id", "cpus", "memory_mb", "outside_cpus", "outside_memory_mb", "reserved"),
     *("labels", "switch", "address", "reachable", "closed_because", "installed_gpus", "usable_gpus"),
-    *("gpus_digest", "drained_at", "drain_reason", "faults"),
+    *("gpus_digest", "drained_at", "drain_reason", "faults", "threads_per_core"),
     *("cluster__backend", "cluster__governed_since", "cluster__handed_back", "cluster__error"),
 )
 

@@ -15,6 +15,7 @@ from budgets.selectors.shares import shares
 from gpuportal import job_spec
 from gpuportal.core import clock
 from gpuportal.core.clock import to_seconds
+from scheduling.cpu_jobs.amounts import MB_PER_GB
 from scheduling.jobs.protection import limit_left_s, protection_of
 from scheduling.models import (
     Job,
@@ -49,7 +50,6 @@ PLANNED_RUN_FIELDS = (
     *("placement", "started_at", "slice_ends_at", "funded", "quick", "kill_at", "displaced"),
     *("parked_since", "cpus_per_gpu", "memory_mb_per_gpu", "protection_s", "saved", "saved_at", "launched"),
 )
-MB_PER_GB = 1024
 # How long a job keeps off a node that failed it. Not for ever: that node may become the only one in service.
 AVOIDANCE = timedelta(minutes=10)
 
@@ -73,7 +73,7 @@ class Hardware:
     @cached_property
     def nodes(self) -> list[planner.Node]:
         windows = _maintenance_by_node(self._pool)
-        return [planned_node(node, windows[node.pk]) for node in self._stored]
+        return [planned_node(node, windows[node.pk]) for node in self.stored]
 
     @cached_property
     def in_service(self) -> int:
@@ -94,12 +94,12 @@ class Hardware:
     @cached_property
     def ids_by_name(self) -> dict[str, list[int]]:
         ids = defaultdict(list)
-        for node in self._stored:
+        for node in self.stored:
             ids[node.name].append(node.pk)
         return ids
 
     @cached_property
-    def _stored(self) -> list[Node]:
+    def stored(self) -> list[Node]:
         nodes = node_rows(self._pool.pk, most=self._most_nodes)
         return [node for node in nodes if node.cluster_id in self._clusters]
 
@@ -116,7 +116,7 @@ class Hardware:
                 cpus=node.cpus + stored.outside_cpus,
                 memory_mb=node.memory_mb + stored.outside_memory_mb,
             )
-            for node, stored in zip(map(planned_node, self._stored), self._stored, strict=True)
+            for node, stored in zip(map(planned_node, self.stored), self.stored, strict=True)
         ]
 
     def running_job(self, run: Run) -> planner.Job:
@@ -130,16 +130,16 @@ class Hardware:
         return replace(job, cpus_per_gpu=run.cpus_per_gpu, memory_mb_per_gpu=run.memory_mb_per_gpu)
 
     def job(self, job: Job) -> planner.Job:
-        return planned_job(job, self.settings, self._excluded_nodes(job))
+        return planned_job(job, self.settings, self.excluded_nodes(job))
 
     def job_of_row(self, row: Any) -> planner.Job:
         """As `job`, but kept on the row, and so not made again in the next cycle."""
-        terms, last = (self.settings, self._excluded_nodes(row)), getattr(row, "last_planned", None)
+        terms, last = (self.settings, self.excluded_nodes(row)), getattr(row, "last_planned", None)
         if last is None or last[0] != terms:
             last = row.last_planned = terms, planned_job(row, *terms)
         return last[1]
 
-    def _excluded_nodes(self, job: Job) -> frozenset[int]:
+    def excluded_nodes(self, job: Job) -> frozenset[int]:
         is_avoiding = job.requeued_at is not None and clock.now() < job.requeued_at + AVOIDANCE
         excluded = self._off_limits_to(job)
         if names := [*job.excluded_nodes, *(job.avoided_nodes if is_avoiding else [])]:
@@ -160,7 +160,7 @@ class Hardware:
         if kind not in self._off_limits:
             alike = Job(cluster_id=job.cluster_id, image=job.image, built_in=job.built_in)
             others = {cluster.pk for cluster in self._clusters.values() if not alike.can_run_on(cluster)}
-            nodes = self._stored if others else []
+            nodes = self.stored if others else []
             elsewhere = frozenset(node.pk for node in nodes if node.cluster_id in others)
             self._off_limits[kind] = elsewhere.union(*(self.ids_by_name.get(name, ()) for name in names))
         return self._off_limits[kind]
@@ -202,7 +202,7 @@ def take_snapshot(pool: Pool, now: datetime, *, newest_job: int | None = None) -
         settings=settings,
         accounts=_accounts(pool, now, settings.standing_window_s, hardware.in_service),
         nodes=hardware.nodes,
-        runs=[_run(run, hardware.running_job(run), to_seconds(now)) for run in runs],
+        runs=[_run(run, hardware.running_job(run), to_seconds(now)) for run in runs if run.job.gpus],
         waiting=[hardware.job_of_row(row) for row in waiting_rows],
         reservations=[planned_reservation(reservation) for reservation in reservations],
         replacements=[

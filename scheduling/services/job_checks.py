@@ -11,6 +11,7 @@ from gpuportal.core.errors import Refused, require
 from gpuportal.core.lib.amounts import format_gpus
 from gpuportal.core.lib.durations import format_duration
 from gpuportal.core.models import User
+from scheduling.cpu_jobs.terms import check_size
 from scheduling.jobs import built_in
 from scheduling.models import Job, PoolSettings
 from scheduling.permissions import why_no_commands
@@ -159,7 +160,7 @@ def check_fit_in_pool(job: Job) -> None:
         return
     # A few nodes first, so that most jobs need not read the whole pool.
     try:
-        check_fit(job, Hardware(job.pool, most_nodes=job.gpus))
+        check_fit(job, Hardware(job.pool, most_nodes=job.gpus or None))
     except Refused:
         check_fit(job, Hardware(job.pool))
     cache.set(key, True, FIT_KEPT_S)
@@ -181,6 +182,9 @@ def check_fit(job: Job, hardware: Hardware) -> None:
             f"No node in {job.pool} has all of the labels {', '.join(job.labels)[:200]}.", field="labels"
         )
 
+    if not job.gpus:
+        check_size(job)
+        return
     largest = largest_job(nodes, hardware.job(job))
     if largest == 0:
         raise Refused(f"No node in {job.pool} has what this job needs for even one GPU.", field="gpus")

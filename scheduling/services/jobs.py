@@ -21,6 +21,7 @@ from gpuportal.core.lib.durations import format_duration
 from gpuportal.core.models import Notification, User
 from gpuportal.core.services.notifications import notify
 from gpuportal.job_spec import FIELDS, Type
+from scheduling.cpu_jobs.terms import settle_terms
 from scheduling.dependencies.declaring import check_parents, lock_pools, pools_of_parents, store_dependencies
 from scheduling.dependencies.progress import latest_tries
 from scheduling.dependencies.rechecks import recheck_children_of
@@ -77,6 +78,7 @@ def draft_job(*, actor: User, project: Account, pool: Pool, **options: Any) -> J
             raise Refused("Give a number.", field=field.name)
     # Check the fields first, since later checks calculate with them. The foreign keys were just read.
     check_fields(job, but=["owner", "project", "pool", "cluster", "asked_cluster"])
+    settle_terms(job)
     check_environment(options.get("environment", {}), owner=actor, secrets=job.secrets)
     check_parents(job)
     check_cluster(job)
@@ -193,8 +195,11 @@ def change_job(*, actor: User, job: Job, **changes: Any) -> Job:
     job = locked_job(actor, job)
     if not job.is_queued:
         raise Conflict(f"{job} is {job.state}. Only a job in the queue can be changed.")
+    if not job.gpus and (changes.get("funded") or changes.get("slice_s")):
+        raise Refused("A job without GPUs is free of charge, and has no slice.")
     protected_s = job.protection.seconds
     if differences := assign(job, changes, allowed=CHANGEABLE):
+        settle_terms(job)
         if "slice_s" in differences:
             job.lost_run_s = 0  # the owner's choice of slice overrides the automatic uninterrupted retry
         if "time_limit_s" in differences and job.time_limit_s and job.time_limit_s <= job.ran_s:

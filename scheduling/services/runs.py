@@ -32,7 +32,7 @@ def extend_slice(*, actor: User, job: Job, by_s: int) -> Run:
     run = live_run_of(locked_job(actor, job))
     job, pool, now = run.job, run.job.pool, clock.now()
     if not run.funded:
-        raise Conflict("A spare run has no slice to extend.")
+        raise Conflict(f"A {'spare run' if job.gpus else 'job without GPUs'} has no slice to extend.")
     if by_s <= 0:
         raise Refused("Say how much longer.", field="by_s")
     until = max(run.slice_ends_at, now) + timedelta(seconds=by_s)

@@ -51,7 +51,8 @@ def resubmit(request: PageRequest, pk: int) -> HttpResponse:
 def change(request: PageRequest, pk: int) -> HttpResponse:
     job = get_object_or_404(Job, pk=pk)
     require_control(request.user, job)
-    form = ChangeJobForm(posted(request), initial={name: getattr(job, name) for name in jobs.CHANGEABLE})
+    initial = {name: getattr(job, name) for name in jobs.CHANGEABLE}
+    form = ChangeJobForm(posted(request), initial=initial, has_gpus=job.gpus > 0)
     if form.is_valid():
         with refusal_on(form):
             jobs.change_job(actor=request.user, job=job, **form.cleaned_data)

@@ -1,6 +1,7 @@
 """What every backend must do. tests/slurm and tests/kubernetes run these too, with their own `cluster`."""
 
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from shlex import quote
 
 import pytest
@@ -55,6 +56,20 @@ def test_each_rank_has_what_torchrun_needs(cluster):
     assert (first[:4], second[:4]) == (["0", "2", "2", "4"], ["1", "2", "2", "4"])
     assert first[4:] == second[4:]
     assert len(first) == 6
+
+
+def test_a_run_without_gpus_sees_none_and_is_known_by_its_key_after_a_restore(cluster):
+    rank = replace(cluster.ranks()[0], gpu_uuids=[], cpus=2, memory_mb=200)
+    command = f'echo "[${{CUDA_VISIBLE_DEVICES-all}}]" $NVIDIA_VISIBLE_DEVICES $OMP_NUM_THREADS ready; {STAY}'
+    theirs = {"CUDA_VISIBLE_DEVICES": "0", "NVIDIA_VISIBLE_DEVICES": "all"}
+
+    cluster.start_until_ready(command, ranks=[rank], environment=theirs)
+    unknown = [each.gpus for each in cluster.backend.observe([]).outside if each.run_key == cluster.ref().key]
+    cluster.stop(grace_s=0)
+    cluster.wait_for_end()
+
+    assert cluster.log().startswith("[] void 2 ready\n")
+    assert unknown == [0]
 
 
 def test_a_users_text_stays_text(cluster):

@@ -49,6 +49,13 @@ def test_a_job_is_allowed_its_gpus_by_their_minors_and_counts_them_from_0(server
     assert ("char-194 " in calls, "char-195 " in calls, "CPUWeight t 60 " in calls) == (True, False, True)
 
 
+def test_a_job_without_gpus_is_allowed_none(server, tmp_path):
+    assert server.output_of('echo "[$CUDA_VISIBLE_DEVICES]"', ranks=on(server, cpus=2)) == "[]\n"
+
+    calls = (tmp_path / "calls").read_text()
+    assert ("/dev/nvidia1" in calls, "char-195 " in calls, "CPUWeight t 20 " in calls) == (False, False, True)
+
+
 def test_another_gpus_split_by_mig_does_not_cost_a_job_its_indices(server, driver):
     driver.gpus[0].is_mig = 1
 

@@ -3,6 +3,7 @@
 import json
 import os
 import pwd
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -33,6 +34,31 @@ def test_each_rank_runs_on_its_node_with_its_share_and_no_token(kubernetes, sand
         assert spec["containers"][0]["resources"] == {"limits": share, "requests": share}
         assert spec["containers"][0]["image"] == "registry.test/trainer:1"
         assert not any("projected" in volume for volume in spec["volumes"])
+
+
+def test_a_run_without_gpus_holds_only_its_own_size_and_a_gpu_run_starts_when_it_has_left(
+    kubernetes, sandbox
+):
+    sidecar = {"name": "logs", "image": "logs", "restartPolicy": "Always"}
+    sidecar["resources"] = {"requests": {"cpu": "250m", "memory": "24Mi"}}
+    template = yaml.safe_load(kubernetes.backend.pod_template)
+    template["spec"]["initContainers"] = [sidecar]
+    kubernetes.reconfigure(pod_template=yaml.safe_dump(template))
+    [whole] = kubernetes.ranks(gpus=4)
+    borrowing = replace(whole, gpu_uuids=[], cpus=8, memory_mb=1024)
+
+    kubernetes.start_until_ready(f"echo ready; {STAY}", ranks=[borrowing])
+    [pod] = sandbox.pods()
+    kubernetes.start("true", "run-2", ranks=[whole], job_key="job-2")
+    wait_for(lambda: "Insufficient cpu" in kubernetes.report("run-2").error)
+    kubernetes.stop(grace_s=0)
+    kubernetes.wait_for_end()
+
+    assert kubernetes.wait_for_end("run-2").exit_code == 0
+    assert pod["spec"]["containers"][0]["resources"] == {
+        "limits": {"cpu": "8", "memory": "1Gi"},
+        "requests": {"cpu": "7750m", "memory": "1000Mi"},
+    }
 
 
 def test_a_job_runs_as_its_owner_in_its_own_folder(kubernetes, sandbox):

@@ -16,7 +16,7 @@ from tests.lab import HOUR, last_run, news, state
 @pytest.mark.parametrize(
     ("options", "field", "message"),
     [
-        ({"gpus": 0}, "gpus", "greater than or equal to 1"),
+        ({"gpus": -1}, "gpus", "greater than or equal to 0"),
         ({"gpus": 17}, "gpus", "largest such job that fits in h100 has 16 GPUs"),  # case 6
         ({"gpus": 9, "excluded_nodes": ["n1"]}, "gpus", "has 8 GPUs"),
         ({"cpus_per_gpu": 65}, "gpus", "even one GPU"),

@@ -196,6 +196,15 @@ def test_what_waits_in_line_follows_changes_to_the_job_its_secrets_and_the_nodes
     assert [each.leeway.excluded_nodes for each in slurm.line] == [["n1"]]
 
 
+def test_jobs_without_gpus_give_back_what_they_borrowed_once_slurms_own_jobs_wait(lab, slurm):
+    job = lab.start(lab.sam, 0, cpus=32)
+
+    slurm.has_queue()
+    lab.wait("10s")
+
+    assert (state(job), last_run(job).outcome, slurm.line) == ("waiting", "preempted", [])
+
+
 def test_it_asks_for_a_nodes_proportion_though_slurms_jobs_fill_the_nodes(lab, cluster, slurm):
     for name in cluster.nodes:
         cluster.change_gpus(name, range(8), outside_holder="job 9")

@@ -155,6 +155,10 @@ def test_no_skipped_cycle_would_have_changed_anything(lab, seed):
         submit()
     for _ in range(10):
         chance.choice(happenings)()
+        if chance.random() < 0.4:
+            lab.submit(
+                lab.sam, 0, cpus=chance.choice([1, 40]), grace_s=7, time_limit_s=chance.choice([19, 64])
+            )
         lab.wait("24s", every="3s")
 
     assert lab.skipped_cycles.count > 10

@@ -21,6 +21,7 @@ from gpuportal.client.connection import LARGEST_PAGE, Json
 from gpuportal.client.jobs import OPEN_STATES
 from gpuportal.client.terms import project_to_use
 from gpuportal.core.lib.amounts import format_gpu_hours, format_gpus, format_hours
+from gpuportal.core.lib.plurals import counted
 from gpuportal.core.lib.start_range import describe_range
 
 ALTERNATIVES_PATIENCE_S = 5
@@ -126,11 +127,15 @@ def _explain_job(options: Namespace) -> None:
 
 def _introduce(job: Json, username: str) -> None:
     name = f" ({job['name']})" if job["name"] else ""
-    show(f"Job {job['id']}{name}, {format_gpus(job['gpus'])} for {job['project_path']}: {_state(job)}.")
+    show(f"Job {job['id']}{name}, {size_of(job)} for {job['project_path']}: {_state(job)}.")
     if job["engine_id"]:
         show(f"{job['id']} is its number in the portal. In Slurm it is job {job['engine_id']}.")
     if job["owner"] != username:
         show(f"It is {job['owner']}'s.")
+
+
+def size_of(job: Json) -> str:
+    return format_gpus(job["gpus"]) if job["gpus"] else counted(job["cpus"], "CPU")
 
 
 def describe_wait(job: Json) -> str:
@@ -219,4 +224,5 @@ def _show_run(run: Json) -> None:
         show(f"  Its {word} ends in {roughly(seconds_until(run['slice_ends_at']))}.")
     unreported = "Its checkpoint folder has changed" if run["folder_changed"] else "It has reported no save"
     saved = f"Last saved at {moment(run['saved_at'])}" if run["saved_at"] else unreported
-    show(f"  {saved}, so {format_hours(run['at_risk_gpu_seconds'])} GPU-hours are at risk.")
+    at_risk = "" if run["cpus"] else f", so {format_hours(run['at_risk_gpu_seconds'])} GPU-hours are at risk"
+    show(f"  {saved}{at_risk}.")

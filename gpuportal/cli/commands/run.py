@@ -19,15 +19,16 @@ from gpuportal.client.connection import Json, given
 from gpuportal.client.pipelines import body_of
 from gpuportal.client.terms import pool_to_use, project_to_use
 from gpuportal.client.variations import variations_of
-from gpuportal.core.lib.amounts import format_gpu_hours, format_gpus, format_hours
+from gpuportal.core.lib.amounts import format_gpu_hours, format_hours
 from gpuportal.core.lib.plurals import counted
 
-from .jobs import describe_outlook
+from .jobs import describe_outlook, size_of
 from .pipelines import show_steps
 
 EXAMPLES = """\
   gpuportal run --time-limit 6h -- python evaluate.py
   gpuportal run --project vision/depth --gpus 8 --slice 2h -- python train.py
+  gpuportal run --gpus 0 --cpus 8 --memory-gb 32 -- python prepare.py
   gpuportal run --file job.yaml --dry-run
   gpuportal run --sweep LR=1e-3,3e-4 --sweep SEED=1..500 -- python train.py --lr {LR} --seed {SEED}
   gpuportal run --after 12 --after-any sweep:3 -- python evaluate.py"""
@@ -153,14 +154,14 @@ def _quote(portal: Portal, terms: Json, *, jobs: int, as_json: bool) -> None:
     if as_json:
         print_json(quote | {"jobs": jobs})
         return
-    show(f"{format_gpus(quote['gpus'])} of {terms['pool']} for {terms['project']}.")
+    show(f"{size_of(quote)} of {terms['pool']} for {terms['project']}.")
     subject = "The first" if jobs > 1 else "It"
     if quote["funded"]:
         _show_cost(quote, jobs=jobs)
         terms_in_words = f"{_terms_in_words(quote)} " if quote["covered"] else ""
         show(f"{terms_in_words}{subject} should start {describe_outlook(quote['outlook'])}.")
     else:
-        show("As spare it is free, and yields at any time.")
+        show("As spare it is free, and yields at any time." if quote["gpus"] else _terms_without_gpus(quote))
         show(f"{subject} should start {describe_outlook(quote['outlook'])}.")
     if other := quote["other_way"]:
         flag = "Without --slice" if other["uninterrupted"] else f"With --slice {other['protected_for']}"
@@ -168,6 +169,10 @@ def _quote(portal: Portal, terms: Json, *, jobs: int, as_json: bool) -> None:
     if terms.get("after") or terms.get("after_any"):
         show("Those times are as if its parents had ended. It joins the line only once they have.")
     say("Nothing was submitted.")
+
+
+def _terms_without_gpus(quote: Json) -> str:
+    return f"Without GPUs it is free, and runs for at most {quote['time_limit']}. {quote['warning']}".strip()
 
 
 def _terms_in_words(way: Json) -> str:

@@ -32,7 +32,10 @@ def node_page(request: PageRequest, pk: int) -> HttpResponse:
     )
     history = AuditEvent.objects.filter(of_itself | of_its_windows).select_related("actor")
     events = page_of(request, history.order_by("-id"))
+    cpu_runs = node.cluster.runs.live().without_gpus().select_related("job__owner", "job__project", "cluster")
+    cpu_runs = cpu_runs.defer(*(f"job__{field}" for field in UNPLANNED_FIELDS)).order_by("id")
     context = {
+        "cpu_runs": [run for run in cpu_runs if node.pk in run.node_ids],
         "page": events,
         "events": [(event, EVENTS.get(event.action, event.action)) for event in events],
         "windows": Maintenance.objects.not_over().filter(nodes=node),

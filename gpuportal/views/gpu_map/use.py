@@ -7,8 +7,8 @@ from itertools import groupby
 from gpuportal.core import clock
 from gpuportal.core.lib.durations import HOUR
 from metrics.telemetry.readings import Reading, latest_readings, utilization_series
+from scheduling.cpu_jobs.amounts import MB_PER_GB
 from scheduling.gpu_map.moments import Moment
-from scheduling.selectors.snapshots import MB_PER_GB
 
 SPARKLINE_S = HOUR
 

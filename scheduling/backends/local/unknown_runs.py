@@ -36,4 +36,4 @@ def unknown_runs(
                 is_ours = run.path.parent == runs_dir and process.uid() == os.geteuid()
                 if is_ours and run.path.name not in found and run.outcome() is None:
                     found.add(run.path.name)
-                    yield UnknownRun(run.path.name, uuids.split(","), process)
+                    yield UnknownRun(run.path.name, uuids.replace(",", " ").split(), process)

@@ -152,6 +152,14 @@ def _time_limit(launch: Launch, commands: Commands, partition: str) -> str:
 
 def _hardware_options(launch: Launch) -> list[str]:
     counts = [len(each.gpu_uuids) for each in launch.ranks]
+    if not any(counts):
+        [only] = launch.ranks
+        return [
+            "--nodes=1",
+            *_node_options(launch),
+            f"--cpus-per-task={only.cpus}",
+            f"--mem={only.memory_mb}M",
+        ]
     cpus = min(each.cpus // len(each.gpu_uuids) for each in launch.ranks)
     if not launch.asked_for_cpus:
         cpus -= cpus % 2  # Slurm rounds up to whole cores of two threads, and the last GPU could get none
@@ -181,7 +189,8 @@ def _rank_script(launch: Launch, number: int, files: RunFiles) -> str:
         launch = replace(launch, environment={"PET_NPROC_PER_NODE": "gpu", **launch.environment})
     first = launch.ranks[0]
     environment = rank_environment(launch, number, master_address=first.address or first.node)
-    environment.pop("CUDA_VISIBLE_DEVICES", None)  # Slurm's to set
+    if first.gpu_uuids:
+        environment.pop("CUDA_VISIBLE_DEVICES", None)  # Slurm's to set
     for name, value in environment.items():
         if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) or "\0" in value:
             raise LaunchRefused(f"{name!r} cannot be set as an environment variable.")

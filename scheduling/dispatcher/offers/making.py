@@ -5,11 +5,10 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from datetime import datetime
 
+from scheduling.cpu_jobs.amounts import Amount, part_per_gpu
 from scheduling.models import Job, Offer, Secret
 from scheduling.models.keys import new_run_key
-from scheduling.planner import needs_per_gpu
 from scheduling.planner.snapshot import Node
-from scheduling.selectors.snapshots import planned_job
 
 _TERMS = [
     *("gpus", "gpus_per_node", "labels"),
@@ -26,8 +25,12 @@ def make_offer(
     is_probe: bool = False,
     excluded_nodes: Sequence[str] = (),
 ) -> None:
-    planned = planned_job(job, job.pool.settings.for_planner())
-    needs = [needs_per_gpu(planned, node) for node, _ in gpus_by_node]
+    kept_percent = job.pool.settings.kept_for_cpu_jobs_percent
+    parts = [
+        part_per_gpu(Amount(node.cpus, node.memory_mb), node.gpus, kept_percent=kept_percent)
+        for node, _ in gpus_by_node
+    ]
+    each = job.amount_per_gpu(parts)
     Offer.objects.create(
         job=job,
         cluster_id=gpus_by_node[0][0].cluster,
@@ -37,8 +40,8 @@ def make_offer(
         key=new_run_key(job.key),
         unix_account=job.owner.unix_account,
         placement=[[node.id, gpus] for node, gpus in gpus_by_node],
-        cpus_per_gpu=min(cpus for cpus, _ in needs),
-        memory_mb_per_gpu=min(memory_mb for _, memory_mb in needs),
+        cpus_per_gpu=each.cpus,
+        memory_mb_per_gpu=each.memory_mb,
         excluded_nodes=list(excluded_nodes),
     )
 

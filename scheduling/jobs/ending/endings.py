@@ -11,6 +11,7 @@ from gpuportal.core.lib.durations import format_duration
 from gpuportal.core.models import Notification
 from gpuportal.core.services.notifications import notify
 from scheduling.backends.protocol import RunReport
+from scheduling.cpu_jobs.reading import CpuPool
 from scheduling.jobs.lifecycle import change_state
 from scheduling.jobs.protection import protection_of
 from scheduling.jobs.replacements import keep_healthy_nodes
@@ -55,8 +56,8 @@ def end_run(run: Run, report: RunReport, ended_at: datetime, settings: PoolSetti
     if run.outcome == Outcome.FAILED_TO_START:
         charging.refund(run.pk, since=run.started_at, note="The run failed to start.")
     else:
-        # A funded job that has to start again needs its whole time limit again.
-        undone_s = run.thrown_away_s if run.job.funded else 0
+        # A job that has to start again needs its whole time limit again, unless it chose to be spare.
+        undone_s = run.thrown_away_s if run.job.funded or run.cpus else 0
         again_s = max(_refund_lost_slice(run, ended_at), undone_s)
         run.job.ran_s += run.length_s - (
             0 if run.outcome in (Outcome.FINISHED, Outcome.CANCELLED) else again_s
@@ -99,8 +100,14 @@ def avoid_nodes(job: Job, names: Collection[str]) -> None:
     hardware = Hardware(job.pool)
     planned = hardware.job(job)
     excluded = planned.excluded_nodes.union(*(hardware.ids_by_name[name] for name in names))
-    in_service = [node for node in hardware.nodes if not node.draining]
-    if largest_job(in_service, dataclasses.replace(planned, excluded_nodes=excluded)) >= job.gpus:
+    if job.gpus:
+        in_service = [node for node in hardware.nodes if not node.draining]
+        fits = largest_job(in_service, dataclasses.replace(planned, excluded_nodes=excluded)) >= job.gpus
+    else:
+        pool = CpuPool(job.pool)
+        needs = dataclasses.replace(pool.needs_of(job), excluded_nodes=excluded)
+        fits = any(host.is_open and host.suits(needs) for host in pool.empty_hosts())
+    if fits:
         job.avoided_nodes = sorted({*job.avoided_nodes, *names})
 
 

@@ -49,6 +49,8 @@ def after_preemption(run: Run, settings: PoolSettings) -> tuple[Job.State, str]:
     lost = f"It was preempted after {format_duration(run.length_s, most_units=2)}, and no save was seen"
     if run.parked_since:
         state, note = Job.State.HELD, "It was preempted while its GPUs were idle, and would only park again."
+    elif not job.gpus:
+        state, note = Job.State.WAITING, f"{lost}. {run.error} It starts again.".replace("  ", " ")
     elif not job.funded:
         state, note = Job.State.WAITING, f"{lost}. It starts again, and as a spare job it has no protection."
     elif job.lost_run_s and run.stop == Run.Stop.PREEMPTION:

@@ -44,7 +44,7 @@ def outside_reports(options: Options, pods: Iterable[Pod], since: datetime | Non
             name=f"pod {pod.name}",
             owner=pod.namespace,
             account=pod.namespace,
-            gpus=gpus,
+            gpus=pod.requests[options.gpu_resource] // 1000,
             nodes=[pod.node],
             started_at=pod.bound_at,
             ended_at=pod.finished_at if pod.ended else None,
@@ -53,9 +53,14 @@ def outside_reports(options: Options, pods: Iterable[Pod], since: datetime | Non
             else "",
         )
         for pod in pods
-        if (gpus := pod.requests[options.gpu_resource] // 1000)
-        and (pod.holds_resources or _ended_since(pod, since))
+        if pod.requests[options.gpu_resource] or _is_own_cpu_run(options, pod)
+        if (pod.holds_resources or _ended_since(pod, since))
     ]
+
+
+def _is_own_cpu_run(options: Options, pod: Pod) -> bool:
+    """After a restore its job must not be started again. The Pods that tidy up have no such annotation."""
+    return pod.labels.get(names.INSTALL) == options.install_id and pod.annotations.get(names.GPUS) == ""
 
 
 def _ended_since(pod: Pod, since: datetime | None) -> bool:

@@ -1,6 +1,7 @@
 """The Secret and the Pods of a run. A user's text only ever becomes a value."""
 
 import base64
+import math
 import re
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,7 +10,8 @@ from scheduling.backends.environment import rank_environment
 from scheduling.backends.kubernetes import names
 from scheduling.backends.kubernetes.api import Json
 from scheduling.backends.kubernetes.options import Options
-from scheduling.backends.protocol import Launch, LaunchRefused
+from scheduling.backends.kubernetes.reading.resources import MEBIBYTE
+from scheduling.backends.protocol import Launch, LaunchRefused, Rank
 from scheduling.backends.rank import SCRIPT, command_arguments
 
 from .template import Template
@@ -122,12 +124,19 @@ class Manifests:
 
     def _resources(self, rank: int) -> Json:
         place, given = self.launch.ranks[rank], self.template.container.get("resources", {})
-        amounts = {self.options.gpu_resource: str(len(place.gpu_uuids))}
+        amounts = {self.options.gpu_resource: str(len(place.gpu_uuids))} if place.gpu_uuids else {}
         if place.cpus:
             amounts["cpu"] = str(place.cpus)
         if place.memory_mb:
             amounts["memory"] = f"{place.memory_mb}Mi"
-        return given | {kind: given.get(kind, {}) | amounts for kind in ("limits", "requests")}
+        wanted = {"limits": amounts, "requests": amounts if place.gpu_uuids else self._less_sidecars(place)}
+        return given | {kind: given.get(kind, {}) | wanted[kind] for kind in wanted}
+
+    def _less_sidecars(self, place: Rank) -> dict[str, str]:
+        """Nodes are reported less one Pod's sidecars for each GPU, so a Pod without any must hold its own."""
+        sidecars = self.template.sidecar_requests
+        memory_mb = place.memory_mb - math.ceil(sidecars["memory"] / 1000 / MEBIBYTE)
+        return {"cpu": f"{max(0, 1000 * place.cpus - sidecars['cpu'])}m", "memory": f"{max(0, memory_mb)}Mi"}
 
     def _variables(self, rank: int) -> list[Json]:
         """The account's, then the template's, then the run's. Of two with one name, the later is kept."""

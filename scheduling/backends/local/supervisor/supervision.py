@@ -23,7 +23,7 @@ SENT_TO_ALL = (signal.SIGTERM, signal.SIGHUP)
 INTERRUPTED = "It was stopped from outside the portal, as when the machine restarts."
 OUT_OF_MEMORY = (
     "It ran out of memory (RAM, not the GPU's) at its limit of {:g} GiB. "
-    "Submit it again with more memory per GPU (--memory-gb-per-gpu), or make it use less."
+    "Submit it again with more memory ({}), or make it use less."
 )
 MACHINE_OUT_OF_MEMORY = "The machine ran out of memory, although the run was within its own limit."
 
@@ -105,7 +105,10 @@ class Supervision:
         for rank, cgroup in zip(self._order.ranks, self._gang.cgroups, strict=False):
             # The kernel counts a kill whatever its cause, and "oom" only at this cgroup's own limit.
             if cgroup.has_had("oom_kill") and cgroup.has_had("oom"):
-                error = OUT_OF_MEMORY.format(round(rank.memory_mb / 1024, 2))
+                error = OUT_OF_MEMORY.format(
+                    round(rank.memory_mb / 1024, 2),
+                    "--memory-gb-per-gpu" if rank.gpu_uuids else "--memory-gb",
+                )
                 return replace(exited, exit_code=128 + signal.SIGKILL, error=error, failed_node=rank.node)
             if cgroup.has_had("oom_kill"):
                 return replace(lost, error=MACHINE_OUT_OF_MEMORY)

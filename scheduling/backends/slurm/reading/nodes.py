@@ -91,6 +91,7 @@ def _report(node: Mapping[str, Any], switches: Mapping[str, str]) -> NodeReport:
         closed_because=closed
         and f"Slurm has it as {closed}" + (f": {node['reason']}" if node["reason"] else ""),
         address=node["address"],
+        threads_per_core=node.get("threads") or 1,
     )
 
 

@@ -256,10 +256,10 @@ class Look:
         gpus = sum(len(record.gpu_indices.get(name, ())) for name in nodes) or in_all * len(nodes) // len(
             record.nodes
         )
-        if not gpus:
-            return None
         # Only the portal can write a mark, so this is a job that it submitted, and no one's own to adopt.
         run_key = record.mark.run_key if record.name == job_name(record.mark.run_key) else ""
+        if not (gpus or (run_key and record.partition == self._partition)):
+            return None
         is_governed = record.partition == self._partition and nodes == record.nodes and not run_key
         return OutsideReport(
             record.run_name,
