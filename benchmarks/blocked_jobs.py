@@ -65,7 +65,7 @@ def run(cluster: FakeCluster) -> None:
     measure("with all of them in line", lab.full_cycle, repeats=3)
 
 
-def main() -> None:
+def main(run: Callable[[FakeCluster], None]) -> None:
     original_name = connection.settings_dict["NAME"]
     connection.creation.create_test_db(verbosity=0)
     cluster = FakeCluster()
@@ -77,4 +77,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    main(run)
