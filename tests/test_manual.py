@@ -16,6 +16,7 @@ FOLDERS = "benchmarks|budgets|deploy|docs|examples|gpuportal|metrics|scheduling|
 BASES = {
     "planner.md": ["scheduling/planner", "tests/planner"],
     "architecture.md": ["scheduling/dispatcher"],
+    "experiment.md": ["examples/study"],
 }
 READERS_OWN_FILES = {"export.py", "publish.py", "hello.py"}
 
@@ -46,6 +47,13 @@ def test_files_and_folders_that_are_named_exist(page):
     paths += set(re.findall(r"`([\w/]+\.py)`", text)) - READERS_OWN_FILES
     bases = [ROOT, *(ROOT / base for base in BASES.get(page.name, []))]
     assert [path for path in paths if not any((base / path).exists() for base in bases)] == []
+
+
+def test_the_tutorial_shows_the_examples_files_as_they_are():
+    shown = re.findall(
+        r"```(?:python|yaml)\n(.*?)```", (ROOT / "docs/tutorial/experiment.md").read_text(), re.DOTALL
+    )
+    assert sorted(shown) == sorted(file.read_text() for file in (ROOT / "examples/study").glob("*.*"))
 
 
 def test_the_contents_and_the_first_page_list_every_page():

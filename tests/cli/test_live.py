@@ -8,7 +8,6 @@ import pytest
 
 from tests.cli.terminal import Screen, Terminal
 from tests.live_lab import LiveLab
-from tests.pipelines.story import run_study
 from tests.portal_process import PortalProcess
 from tests.waiting import wait_for
 
@@ -110,7 +109,3 @@ def test_a_shell_whose_terminal_is_gone_gives_its_gpus_back(live, terminal):
     with Screen(terminal, "shell", "--", "trap '' HUP; echo stubborn-$?; sleep 1000") as screen:
         screen.expect("stubborn-0")
     wait_for(lambda: live.runs(newest_job(live))[0]["ended_at"])
-
-
-def test_a_pipeline_goes_on_after_a_retry_and_evaluates_only_what_finished(live, terminal):
-    run_study(live, terminal)
