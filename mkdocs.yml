@@ -24,6 +24,7 @@ nav:
       - Sweeps: guides/sweeps.md
       - Pipelines: guides/pipelines.md
       - Jobs without GPUs: guides/cpu-jobs.md
+      - Several pools: guides/several-pools.md
       - Python: guides/python.md
       - Knowing what ran: guides/code.md
       - Saving and resuming: guides/checkpoints.md

@@ -83,6 +83,7 @@ def add_history(lab: Lab, count: int, chance: random.Random) -> None:
     Demand.objects.bulk_create(
         Demand(
             job=run.job,
+            pool_id=run.job.pool_id,
             lineage=run.job.project.lineage,
             gpus=run.job.gpus,
             starts_at=run.started_at,

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from datetime import timedelta
 
 from django.db import connection, transaction
+from django.db.models import Q
 
 from gpuportal.core.database import watching_for_changes
 
@@ -41,6 +42,14 @@ def lock_pool_at_same_version(pool_id: int) -> Pool:
     _let_go_if_silent()
     # no_key lets others go on inserting rows that refer to the pool, such as new jobs.
     return Pool.objects.select_for_update(no_key=True).get(pk=pool_id)
+
+
+def lock_pools_at_same_version(which: Q) -> dict[int, Pool]:
+    """By id. They are taken in the order of `lock_tree`, so that no two holders wait for each other."""
+    _let_go_if_silent()
+    return {
+        pool.pk: pool for pool in Pool.objects.select_for_update(no_key=True).filter(which).order_by("pk")
+    }
 
 
 def lock_tree() -> None:

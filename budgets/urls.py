@@ -1,6 +1,6 @@
 from django.urls import path
 
-from .views import accounts, asking, changes, engine_accounts, groups, rollover
+from .views import accounts, asking, changes, default_pool, engine_accounts, groups, rollover
 
 urlpatterns = [
     path("requests/new/", asking.ask, name="ask"),
@@ -18,6 +18,7 @@ urlpatterns = [
     path("accounts/<int:pk>/rollover/", rollover.rollover, name="rollover"),
     path("accounts/<int:pk>/move/", accounts.move, name="move-account"),
     path("accounts/<int:pk>/slurm-account/", engine_accounts.slurm_account, name="slurm-account"),
+    path("accounts/<int:pk>/default-pool/", default_pool.choose, name="default-pool"),
     path("accounts/<int:pk>/rename/", accounts.rename, name="rename-account"),
     path("accounts/<int:pk>/make-default/", accounts.make_default, name="make-default"),
     path("accounts/<int:pk>/archive/", accounts.archive, name="archive-account"),

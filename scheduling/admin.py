@@ -64,7 +64,7 @@ class HoldingAdmin(ReadOnlyAdmin):
 @admin.register(models.Demand)
 class DemandAdmin(ReadOnlyAdmin):
     list_display = ["job", "gpus", "starts_at", "ends_at"]
-    list_filter = ["job__pool"]
+    list_filter = ["pool"]
     search_fields = ["job__name", "job__owner__username"]
 
 
@@ -213,6 +213,13 @@ class RecheckAdmin(ReadOnlyAdmin):
     list_display = ["ref", "pool"]
     list_filter = ["pool"]
     search_fields = ["ref"]
+
+
+@admin.register(models.PoolList)
+class PoolListAdmin(ReadOnlyAdmin):
+    list_display = ["ids"]
+    list_filter = ["ids"]
+    search_fields = ["ids"]
 
 
 @admin.register(models.Result)

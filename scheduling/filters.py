@@ -4,16 +4,18 @@ import re
 from datetime import UTC, date, datetime, time
 
 import django_filters
-from django.db.models import Q, QuerySet
+from django.db.models import CharField, Q, QuerySet, Subquery, Value
+from django.db.models.functions import Concat
 from django.utils import timezone
 from drf_spectacular.utils import extend_schema_field
 
-from budgets.models import Account
+from budgets.models import Account, Pool
 from gpuportal.core.models import User
 from gpuportal.core.web.filters import UsernameFilter
 from gpuportal.core.web.forms import DayField
 
 from .models import Cluster, Gpu, Job, Maintenance, Node, OutsideRun, Pipeline
+from .models.jobs import HAS_POOL_LIST
 from .pipelines.summary import in_pipeline
 from .selectors.engine_ids import known_to_engine_as
 
@@ -32,7 +34,7 @@ class DayFilter(django_filters.DateFilter):
 
 
 class JobFilter(django_filters.FilterSet):
-    pool = django_filters.CharFilter("pool__name")
+    pool = django_filters.CharFilter(method="filter_pool", help_text="A queued job is in each of its pools.")
     cluster = django_filters.CharFilter("cluster__name")
     owner = UsernameFilter("owner__username")
     project_path = django_filters.CharFilter(method="filter_project_path")
@@ -50,6 +52,14 @@ class JobFilter(django_filters.FilterSet):
     class Meta:
         model = Job
         fields = ["id", "project", "sweep", "submission_id", "first_try", "was_retried"]
+
+    def filter_pool(self, jobs: QuerySet[Job], _name: str, name: str) -> QuerySet[Job]:
+        if self.data.get("order") == "ended":
+            return jobs.filter(pool__name=name)  # by which an index gives that order
+        pool_id = Subquery(Pool.objects.filter(name=name).order_by().values("pk"))
+        listed = Concat(Value("/"), pool_id, Value("/"), output_field=CharField())
+        is_guest = Q(HAS_POOL_LIST, state__in=Job.QUEUED, pool_list__ids__contains=listed)
+        return jobs.filter(Q(pool=pool_id) | is_guest)
 
     def filter_project_path(self, jobs: QuerySet[Job], _name: str, path: str) -> QuerySet[Job]:
         return jobs.filter(project=Account.at_path(path))

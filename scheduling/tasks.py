@@ -15,6 +15,7 @@ from .models import Job
 from .monitoring import health, stalls, watchdog
 from .retention import expiry, tidying
 from .services import associations, reconciliation
+from .several_pools.locks import pools_of
 
 
 @app.task(name="scheduling.dispatch_all")
@@ -36,7 +37,7 @@ def dispatch_pool(pool_id: int) -> None:
 @app.task(name="scheduling.forecast_all")
 def forecast_all() -> None:
     estimates.forget_old_estimates()
-    with_a_queue = Job.objects.filter(Job.not_blocked(), state=Job.State.WAITING).values("pool")
+    with_a_queue = pools_of(Job.objects.filter(Job.not_blocked(), state=Job.State.WAITING))
     for_each(Pool.objects.filter(pk__in=with_a_queue), estimates.forecast_queue)
 
 

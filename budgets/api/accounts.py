@@ -7,11 +7,11 @@ from rest_framework.response import Response
 
 from budgets.filters import AccountFilter
 from budgets.models import Account, Membership
-from budgets.services import accounts, engine_accounts
+from budgets.services import accounts, default_pool, engine_accounts
 from gpuportal.core.api.authentication import ApiRequest
 from gpuportal.core.api.inputs import Input, parsed
 
-from .fields import AccountField, PersonField
+from .fields import AccountField, PersonField, PoolField
 
 
 class MembershipSerializer(serializers.ModelSerializer):
@@ -25,6 +25,7 @@ class MembershipSerializer(serializers.ModelSerializer):
 class AccountSerializer(serializers.ModelSerializer):
     members = MembershipSerializer(source="memberships", many=True)
     former_paths = serializers.ListField(child=serializers.CharField(), help_text="These still name it.")
+    default_pool = serializers.CharField(source="default_pool.name", allow_null=True, help_text="As chosen.")
 
     class Meta:
         model = Account
@@ -38,6 +39,7 @@ class AccountSerializer(serializers.ModelSerializer):
             "members",
             "former_paths",
             "engine_account",
+            "default_pool",
         ]
 
 
@@ -63,6 +65,10 @@ class EngineAccountInput(Input):
     engine_account = serializers.CharField()
 
 
+class DefaultPoolInput(Input):
+    pool = PoolField(allow_null=True)
+
+
 class LeaverInput(Input):
     user = PersonField()
 
@@ -72,7 +78,7 @@ class MemberInput(LeaverInput):
 
 
 class AccountViewSet(viewsets.ReadOnlyModelViewSet):
-    queryset = Account.objects.prefetch_related("memberships__user")
+    queryset = Account.objects.select_related("default_pool").prefetch_related("memberships__user")
     serializer_class = AccountSerializer
     filterset_class = AccountFilter
 
@@ -107,6 +113,15 @@ class AccountViewSet(viewsets.ReadOnlyModelViewSet):
         """Choose what Slurm calls it. Nothing is renamed in Slurm."""
         engine_accounts.set_engine_account(
             actor=request.user, account=self.get_object(), **parsed(EngineAccountInput, request.data)
+        )
+        return self.retrieve(request)
+
+    @extend_schema(request=DefaultPoolInput)
+    @action(detail=True, methods=["post"], url_path="set-default-pool")
+    def set_default_pool(self, request: ApiRequest, pk: str) -> Response:
+        """Choose the pool of a project's jobs that name none."""
+        default_pool.set_default_pool(
+            actor=request.user, project=self.get_object(), **parsed(DefaultPoolInput, request.data)
         )
         return self.retrieve(request)
 

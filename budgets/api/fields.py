@@ -1,6 +1,5 @@
 """How API calls name accounts, pools, people and amounts."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from drf_spectacular.utils import extend_schema_field
@@ -8,7 +7,9 @@ from rest_framework import serializers
 
 from budgets.accounting.periods import Period
 from budgets.models import Account, Allocation, Pool
-from gpuportal.core.api.inputs import IdField, Input
+from budgets.selectors.default_pool import pools_named
+from gpuportal.core.api.inputs import IdField, Input, ListField
+from gpuportal.core.errors import Refused
 from gpuportal.core.models import User
 from gpuportal.core.services.usernames import stored_spelling
 
@@ -37,8 +38,29 @@ class _NamedField(serializers.SlugRelatedField):
 class PoolField(_NamedField):
     default_error_messages = {"does_not_exist": "There is no pool named {value}."}
 
-    def __init__(self, *, related: Sequence[str] = (), **options: Any) -> None:
-        super().__init__(slug_field="name", queryset=Pool.objects.select_related(*related), **options)
+    def __init__(self, **options: Any) -> None:
+        super().__init__(slug_field="name", queryset=Pool.objects.all(), **options)
+
+
+@extend_schema_field(
+    {"oneOf": [{"type": "string"}, {"type": "array", "items": {"type": "string"}}], "example": "h100,a100"}
+)
+class PoolsField(serializers.Field):
+    """One pool's name or several, as a list or with commas between them."""
+
+    def to_internal_value(self, data: Any) -> list[Pool]:
+        text = serializers.CharField()
+        texts = (
+            ListField(child=text).run_validation(data)
+            if isinstance(data, list)
+            else [text.run_validation(data)]
+        )
+        try:
+            if pools := pools_named(texts):
+                return pools
+        except Refused as refusal:
+            raise serializers.ValidationError(str(refusal)) from refusal
+        raise serializers.ValidationError("Name a pool, or leave this out for the project's default.")
 
 
 class PersonField(_NamedField):

@@ -6,7 +6,7 @@ from django import forms
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
-from budgets.models import Account, Membership
+from budgets.models import Account, Membership, Pool
 from gpuportal.core.models import User
 from gpuportal.core.services.usernames import stored_spelling
 
@@ -65,6 +65,15 @@ class MoveForm(ChangeForm):
         super().__init__(*args, **kwargs)
         elsewhere = groups().exclude(pk=account.parent_id).exclude(lineage__startswith=account.lineage)
         self.fields["parent"].queryset = elsewhere  # type: ignore[attr-defined]
+
+
+class DefaultPoolForm(forms.Form):
+    pool = forms.ModelChoiceField(
+        Pool.objects.all(),
+        required=False,
+        empty_label="None chosen",
+        help_text="For its jobs that name no pool. If none is chosen, the only one in which it has hours.",
+    )
 
 
 class PersonInput(forms.TextInput):

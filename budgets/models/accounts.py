@@ -46,6 +46,8 @@ class Account(models.Model):
     parent = models.ForeignKey("self", models.PROTECT, null=True, blank=True, related_name="children")
     is_project = models.BooleanField(default=False)
     archived_at = models.DateTimeField(null=True, blank=True)
+    # For a project's jobs that name no pool: see selectors/default_pool.py.
+    default_pool = models.ForeignKey(Pool, models.SET_NULL, null=True, blank=True, related_name="+")
     # Both follow from `parent`, and services/accounts.py keeps them so. Names below the root: "vision/depth".
     path = models.TextField(blank=True, editable=False)
     # Ids from the root down to this account: "/1/4/9/".

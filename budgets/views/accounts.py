@@ -1,16 +1,19 @@
 """An account's page, and changing the tree."""
 
 from functools import partial
+from typing import Any
 
 from django.contrib import messages
+from django.db.models import Exists
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
 from budgets import permissions
 from budgets.forms.accounts import AccountForm, MemberForm, MoveForm, RenameForm
-from budgets.models import Account, Outcome
+from budgets.models import Account, Outcome, Pool
 from budgets.selectors.balances import balances
+from budgets.selectors.default_pool import default_pool
 from budgets.selectors.request_context import OUTCOMES_SHOWN
 from budgets.services import accounts
 from gpuportal.core import clock
@@ -22,7 +25,8 @@ from .previewing import change_page
 
 
 def account_page(request: PageRequest, pk: int) -> HttpResponse:
-    account = get_object_or_404(Account.objects.select_related("parent"), pk=pk)
+    found = Account.objects.select_related("parent").annotate(has_second_pool=Exists(Pool.objects.all()[1:]))
+    account: Any = get_object_or_404(found, pk=pk)  # with the annotation
     form = MemberForm(posted(request), account=account)
     if form.is_valid():
         with refusal_on(form):
@@ -40,6 +44,8 @@ def account_page(request: PageRequest, pk: int) -> HttpResponse:
             account.allocations.filter(ends_at__gt=clock.now()).order_by("pool", "starts_at")
         ),
         "form": form,
+        "has_choice_of_pools": (has_choice := account.is_project and account.has_second_pool),
+        "default_pool": default_pool(account) if has_choice else None,
         "is_member": permissions.is_member(request.user, account),
         "may_make_default": _may_make_default(request.user, account),
         "may_organise": permissions.may_organise(request.user, account),

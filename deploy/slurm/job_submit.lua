@@ -18,9 +18,18 @@ local function governed_among(partitions)
     end
 end
 
--- `gpuportal-slurm hand-back` leaves a reservation as its mark, since those outlive a restart.
-local function is_gated(partition)
-    return partition ~= nil and slurm.reservations["gpuportal-handed-back-" .. partition] == nil
+-- The first of these that is governed and not handed back. `gpuportal-slurm hand-back` leaves a reservation
+-- as its mark, since those outlive a restart.
+local function gated_among(partitions)
+    for name in string.gmatch(partitions or "", "[^,]+") do
+        if GOVERNED[name] and slurm.reservations["gpuportal-handed-back-" .. name] == nil then return name end
+    end
+end
+
+local function ungoverned_among(partitions)
+    for name in string.gmatch(partitions, "[^,]+") do
+        if not GOVERNED[name] then return name end
+    end
 end
 
 -- While it governs only some accounts, the portal keeps a reservation named gpuportal-only:PARTITION:A:B.
@@ -111,6 +120,8 @@ local function notes_on(job, is_wrapped)
         .. (is_exclusive(job) and " exclusive" or "")
         .. (gpus_by_tasks(job) and string.format(" gpus=%d", gpus_by_tasks(job)) or "")
         .. (string.find(" " .. string.lower(job.comment or "") .. " ", "[%s,;]spare[%s,;]") and " spare" or "")
+        -- Slurm sorts the list by PriorityTier, and the portal narrows it to one for each run.
+        .. (string.find(job.partition or "", "^[%w_.-]+,[%w_.,-]+$") and " partitions=" .. job.partition or "")
         .. (job.account == nil and " default-account" or "")
 end
 
@@ -155,7 +166,7 @@ function slurm_job_submit(job, partitions, uid)
         local wrapping = read_wrapper() and "jobs_dir=" .. JOBS_DIR or "no wrapper"
         -- The two files are installed by hand, so the wrapper may be of an older version.
         if string.find(read_wrapper() or "", "has_slipped_past") then wrapping = wrapping .. "; gates restarts" end
-        local holds = is_gated(partition) and not is_left_to_slurm(asked, job.account or job.default_account)
+        local holds = gated_among(asked) and not is_left_to_slurm(asked, job.account or job.default_account)
         return refuse("gpuportal-check: governs %s;%s %s; by account;%s", partition,
             PORTAL_UIDS[uid] and " trusted;" or "", wrapping, holds and " would hold;" or "")
     end
@@ -167,9 +178,11 @@ function slurm_job_submit(job, partitions, uid)
     end
 
     job.admin_comment = notes_on(job, wrap(job))
-    if not is_gated(partition) then return slurm.SUCCESS end
-    if asked ~= partition then
-        return refuse("GPU Portal governs the partition %s, so a job cannot list it with others.", partition)
+    partition = gated_among(asked)
+    if partition == nil then return slurm.SUCCESS end
+    if ungoverned_among(asked) then
+        return refuse("GPU Portal governs the partition %s and not %s, so a job cannot list both.",
+            partition, ungoverned_among(asked))
     end
     if job.het_job_offset ~= slurm.NO_VAL then
         return refuse("GPU Portal governs the partition %s, and cannot plan heterogeneous jobs.", partition)
@@ -192,8 +205,8 @@ function slurm_job_modify(change, job, partitions, uid)
     if is_slurms and not string.find(job.admin_comment or "", "^gpuportal") then return slurm.SUCCESS end
     local is_ours = string.find(job.admin_comment or "", "^gpuportal") or wants_gpus(change)
         or (job.admin_comment or ""):find("^left%-to%-slurm") or (change.account and is_left_to_slurm(where, job.account))
-    local moves_in = change.partition ~= job.partition and is_gated(governed_among(change.partition))
-    local gated = moves_in or (is_ours and is_gated(governed_among(job.partition)))
+    local moves_in = change.partition ~= job.partition and gated_among(change.partition)
+    local gated = moves_in or (is_ours and gated_among(job.partition))
     if gated and not PORTAL_UIDS[uid] then return slurm.ESLURM_ACCESS_DENIED end
     return slurm.SUCCESS
 end

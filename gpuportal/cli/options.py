@@ -63,7 +63,7 @@ def add_project(parser: Any, help: str = "by default, your only or your default 
     add_completed(parser, own_projects, "-p", "--project", help=help)
 
 
-def add_pool(parser: Any, help: str = "needed if there are several") -> None:
+def add_pool(parser: Any, help: str = "by default, the project's") -> None:
     add_completed(parser, pool_names, "--pool", help=help)
 
 

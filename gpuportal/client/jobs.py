@@ -21,7 +21,9 @@ class Job(Handle):
     state: str
     owner: str
     project_path: str
+    # Where it runs or last ran, and all that it names.
     pool: str
+    pools: list[str]
     gpus: int
     sweep: int | None
     # A job that did not finish and is submitted again gives its place to the new try.

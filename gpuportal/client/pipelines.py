@@ -13,7 +13,7 @@ from .batches import Batch
 from .connection import Connection, Json
 from .errors import Invalid, MustChoose
 from .parents import Parent, route_of
-from .terms import Command, JobOptions, add_code, pool_to_use, project_to_use, terms_before_code
+from .terms import Command, JobOptions, add_code, project_to_use, terms_before_code
 from .variations import Values, variations_of
 
 OWN_COPIES = (
@@ -54,10 +54,10 @@ def body_of(
     portal: Connection, steps: Mapping[str, StepOptions], name: str, *, is_draft: bool = False
 ) -> Json:
     """For the API. The code is sent ahead of it, or for a draft only checked."""
-    project_for, pool_for = cache(partial(project_to_use, portal)), cache(partial(pool_to_use, portal))
+    project_for = cache(partial(project_to_use, portal))
 
     def terms_for(step: Json) -> Json:
-        place = {"project": project_for(step.get("project")), "pool": pool_for(step.get("pool"))}
+        place = {"project": project_for(step.get("project"))}
         return terms_before_code(portal, step.pop("command", None), step | place)
 
     bodies = expanded(steps, terms_for)

@@ -79,13 +79,21 @@ class Outlook(msgspec.Struct):
     no_date_because: str
 
 
-class Wait(msgspec.Struct):
-    """Why a job is in the queue."""
+class PoolWait(msgspec.Struct):
+    """Why a job is in one pool's queue."""
 
     sentence: str
     place: int | None
     promised_at: datetime | None
     outlook: Outlook | None
+    # None unless it waits for GPUs in several.
+    pool: str | None
+
+
+class Wait(PoolWait):
+    """Why a job is in the queue. With several pools, it is about the one that should start it first."""
+
+    by_pool: list[PoolWait]
 
 
 class Code(Record):
@@ -119,6 +127,7 @@ class Run(Record):
     number: int
     phase: str
     funded: bool
+    pool: str
     cluster: str
     # How many GPUs on each, rank 0 first.
     nodes: dict[str, int]
@@ -132,6 +141,15 @@ class Run(Record):
     why_stopped: str
     # None if nothing is known of it, or you may not read the job's command.
     code: RunCode | None = None
+
+
+class PoolQuote(msgspec.Struct):
+    """A quote's part for one of several pools."""
+
+    pool: str
+    free_gpu_seconds: int
+    covered: bool
+    outlook: Outlook | None
 
 
 class Quote(Record):
@@ -148,6 +166,9 @@ class Quote(Record):
     covered: bool
     warning: str
     outlook: Outlook | None
+    # Of several, the one that would start it first. The fields above are for that one.
+    pool: str
+    by_pool: list[PoolQuote]
 
 
 class Budget(Record):

@@ -46,7 +46,8 @@ class JobOptions(TypedDict, total=False):
 
     name: str | None
     project: str | None
-    pool: str | None
+    # With several, it starts in whichever can first, preferring the earlier.
+    pool: str | Sequence[str] | None
     cluster: str | None
     built_in: str | None
     image: str | None
@@ -128,7 +129,8 @@ def _with_defaults(portal: Connection, command: Command | None, options: Mapping
     if command is not None:
         terms["command"] = command if isinstance(command, str) else shlex.join(map(str, command))
     terms["project"] = project_to_use(portal, terms.get("project"))
-    terms["pool"] = pool_to_use(portal, terms.get("pool"))
+    if not terms.get("pool"):
+        terms.pop("pool", None)  # the portal knows the project's default
     is_clean = terms.pop("clean_env", False)
     variables = {name: str(value) for name, value in given(dict(terms.get("environment", {}))).items()}
     if terms.get("image") or terms.get("built_in"):
@@ -173,12 +175,16 @@ def project_to_use(portal: Connection, name: str | None) -> str:
     raise Invalid(f"You are in no project. Ask a manager to add you, or propose one at {portal.url}")
 
 
-def pool_to_use(portal: Connection, name: str | None) -> str:
+def pool_to_use(portal: Connection, name: str | None, project: str | None = None) -> str:
+    """For what needs one pool's name before it asks."""
     if name:
         return name
-    if len(pools := pool_names(portal)) != 1:
-        raise _must_choose("pool", pools)
-    return pools[0]
+    if len(pools := pool_names(portal)) == 1:
+        return pools[0]
+    for account in portal.each("accounts/", path=project_to_use(portal, project)):
+        if account["default_pool"]:
+            return str(account["default_pool"])
+    raise _must_choose("pool", pools)
 
 
 def own_projects(portal: Connection) -> list[str]:

@@ -15,11 +15,11 @@ def save_valid(instance: models.Model, *, only: Collection[str] = ()) -> None:
     instance.save()
 
 
-def check_valid(instance: models.Model, *, only: Collection[str] = ()) -> None:
+def check_valid(instance: models.Model, *, only: Collection[str] = (), but: Collection[str] = ()) -> None:
     """With `only`, the other fields are taken as they are."""
     unchecked = [field.name for field in instance._meta.fields if only and field.name not in only]
     with _as_refusal():
-        instance.full_clean(exclude=unchecked)
+        instance.full_clean(exclude=[*unchecked, *but])
 
 
 def check_fields(instance: models.Model, *, but: Collection[str]) -> None:

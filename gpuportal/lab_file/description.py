@@ -39,6 +39,7 @@ class Account:
     was: str | None = None
     # What Slurm calls it.
     engine_account: str | None = None
+    default_pool: str | None = None
     place: str = field(default="", compare=False)
 
 

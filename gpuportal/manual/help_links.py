@@ -26,6 +26,7 @@ _ROUTES_BY_PLACE = {
     "guides/on-call.md#maintenance": "plan-maintenance",
     "guides/on-call.md#replacing-a-node": "replace-node",
     "guides/slurm-moving-in.md": "import-slurm",
+    "guides/several-pools.md#a-default-pool": "default-pool",
     "guides/slurm-moving-in.md#keeping-the-two-in-step": "slurm-accounts slurm-account",
     "guides/telemetry.md": "cluster-telemetry machine-tokens",
     "guides/telemetry.md#flags": "flags",

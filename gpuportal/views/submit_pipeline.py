@@ -6,7 +6,6 @@ from django.core.exceptions import PermissionDenied
 from django.http import HttpResponse
 from django.shortcuts import redirect
 
-from budgets.models import Pool
 from gpuportal import limits
 from gpuportal.cli.submitting.job_file import read_job_text
 from gpuportal.cli.submitting.pipeline_file import steps_of
@@ -68,8 +67,6 @@ def _submit(actor: User, text: str) -> Pipeline:
     terms = read_job_text(text, "The pipeline")
     if "steps" not in terms:
         raise Refused("It has no “steps”. Each is a name, with that job's fields below it.")
-    if len(pools := Pool.objects.values_list("name", flat=True)[:2]) == 1:
-        terms.setdefault("pool", pools[0])
     body = {"name": terms.get("name", ""), "steps": expanded(steps_of(terms), _without_snapshot)}
     return pipelines.submit_pipeline(actor=actor, **pipeline_in(body, actor))
 

@@ -5,7 +5,6 @@ from datetime import timedelta
 from django.db import transaction
 
 from budgets import permissions
-from budgets.locking import lock_pool
 from gpuportal.core import audit, clock
 from gpuportal.core.changes import save_valid
 from gpuportal.core.errors import Conflict, Refused, require
@@ -14,6 +13,7 @@ from gpuportal.core.models import Notification, User
 from gpuportal.core.services.notifications import tell
 from metrics.models import Exemption, Flag
 from scheduling.models import Job
+from scheduling.several_pools.locks import lock_pools_of
 
 from .flagging import clear
 
@@ -39,7 +39,7 @@ def may_decide(user: User, job: Job) -> bool:
 @transaction.atomic
 def ask_for_exemption(*, actor: User, job: Job, length_s: int, reason: str) -> Exemption:
     require(may_ask(actor, job), f"Only its owner can ask for an exemption for {job}.")
-    lock_pool(job.pool_id)
+    lock_pools_of(job)
     job = Job.objects.get(pk=job.pk)
     if not job.is_open:
         raise Conflict(f"{job} has ended.")
@@ -65,7 +65,7 @@ def decide_exemption(*, actor: User, exemption: Exemption, granted: bool) -> Exe
         may_decide(actor, job),
         f"Only a manager of {job.project}, or on-call, can decide, and not for their own job.",
     )
-    lock_pool(job.pool_id)
+    lock_pools_of(job)
     if not Exemption.objects.waiting().filter(pk=exemption.pk).exists():
         raise Conflict("This has already been decided, or its job has ended.")
 

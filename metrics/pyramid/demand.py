@@ -21,7 +21,7 @@ class Ask(NamedTuple):
 
 
 def asks_during(pool: Pool, window: Window) -> list[Ask]:
-    demands = Demand.objects.during(window.period.starts_at, window.period.ends_at).filter(job__pool=pool)
+    demands = Demand.objects.during(window.period.starts_at, window.period.ends_at).filter(pool=pool)
     rows = demands.values_list("job", "lineage", "starts_at", "ends_at", "gpus")
     return [Ask(job_id, lineage, window.cut(*stretch)) for job_id, lineage, *stretch in rows]
 

@@ -129,7 +129,7 @@ def _first_day(pool: Pool) -> date:
     now = clock.now()
     firsts = [
         NodeState.objects.filter(node__cluster__pool=pool).aggregate(at=Min("starts_at")),
-        Demand.objects.filter(job__pool=pool).aggregate(at=Min("starts_at")),
+        Demand.objects.filter(pool=pool).aggregate(at=Min("starts_at")),
         Run.objects.filter(cluster__pool=pool).aggregate(at=Min("started_at")),
         OutsideRun.objects.filter(cluster__pool=pool).aggregate(at=Min("started_at")),
     ]

@@ -71,9 +71,13 @@ class Preemptions:
 
 def count_waits(sums: Sums, pool: Pool, day: Period) -> None:
     """A wait counts on the day of its start. Time on hold, or waiting for another job, is no part of it."""
-    demands = Demand.objects.annotate(started_at=F("job__runs__started_at"), number=F("job__runs__number"))
+    demands = Demand.objects.annotate(
+        started_at=F("job__runs__started_at"),
+        number=F("job__runs__number"),
+        started_in=F("job__runs__cluster__pool"),
+    )
     before_first_start = demands.filter(
-        job__pool=pool,
+        started_in=pool.pk,
         number=1,
         started_at__gte=day.starts_at,
         started_at__lt=day.ends_at,
@@ -94,10 +98,8 @@ def count_waits(sums: Sums, pool: Pool, day: Period) -> None:
 
 def count_preemptions(sums: Sums, pool: Pool, day: Period) -> None:
     """A preemption counts on the day its run ended, and the wait after it on that of the next start."""
-    preempted = Run.objects.with_gpus().filter(
-        cluster__pool=pool, stop=Run.Stop.PREEMPTION, outcome=Run.Outcome.PREEMPTED
-    )
-    ended = preempted.filter(ended_at__gte=day.starts_at, ended_at__lt=day.ends_at)
+    preempted = Run.objects.with_gpus().filter(stop=Run.Stop.PREEMPTION, outcome=Run.Outcome.PREEMPTED)
+    ended = preempted.filter(cluster__pool=pool, ended_at__gte=day.starts_at, ended_at__lt=day.ends_at)
     for project_id, gpus, resumable, saved, started_at, noticed_at, ended_at in ended.values_list(
         "job__project", "job__gpus", "job__resumable", "saved", "started_at", "noticed_at", "ended_at"
     ):
@@ -108,7 +110,7 @@ def count_preemptions(sums: Sums, pool: Pool, day: Period) -> None:
         if saved is False or not resumable:
             counts["lost"] += gpus * seconds_between(started_at, noticed_at)
 
-    before = preempted.filter(job=OuterRef("job"), number=OuterRef("number") - 1)
+    before = preempted.filter(job=OuterRef("job"), number=OuterRef("number") - 1)  # in any pool
     again = Run.objects.filter(
         cluster__pool=pool, number__gt=1, started_at__gte=day.starts_at, started_at__lt=day.ends_at
     )
@@ -132,7 +134,7 @@ def waits_by_size(
     end = min(period.ends_at, clock.now())
     has_started = Exists(Run.objects.filter(job=OuterRef("job"), started_at__lt=period.ends_at))
     unserved = Demand.objects.filter(
-        Q(ends_at=None) | Q(ends_at__gt=end), ~has_started, starts_at__lt=period.ends_at, job__pool=pool
+        Q(ends_at=None) | Q(ends_at__gt=end), ~has_started, starts_at__lt=period.ends_at, pool=pool
     )
     if account:
         unserved = unserved.filter(job__project__lineage__startswith=account.lineage)

@@ -106,7 +106,7 @@ def _set_jobs(gauges: _Gauges, pool: Pool) -> None:
     counts = dict(pool.jobs.filter(state__in=Job.OPEN).values_list("state").annotate(Count("id")))
     for state in Job.OPEN:
         gauges.set("jobs", pool, counts.get(state, 0), state.value)
-    waiting = Demand.objects.open().filter(job__pool=pool, job__state=Job.State.WAITING)
+    waiting = Demand.objects.open().filter(pool=pool, job__state=Job.State.WAITING)
     since = Greatest("starts_at", Coalesce("job__requeued_at", "starts_at"))
     if oldest := waiting.aggregate(at=Min(since))["at"]:
         gauges.set("oldest_funded_wait_timestamp_seconds", pool, to_seconds(oldest))

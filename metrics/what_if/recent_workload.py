@@ -35,7 +35,9 @@ def recent_workload(pool: Pool, since: datetime, until: datetime, weights: Mappi
         ran_s[job_id] += max(0, seconds_between(max(started_at, since), min(kept_until or until, until)))
 
     length_s = seconds_between(since, until)
-    recent = Job.objects.filter(Q(ended_at=None) | Q(ended_at__gt=since), pool=pool, submitted_at__lt=until)
+    # A job that has since gone on in another of its pools counts for as long as it ran here.
+    is_here = Q(pool=pool) | Q(pk__in=runs.filter(job__pool_list__isnull=False).values("job"))
+    recent = Job.objects.filter(Q(ended_at=None) | Q(ended_at__gt=since), is_here, submitted_at__lt=until)
     recent = recent.exclude(state=Job.State.HELD).filter(
         Job.not_blocked(), gpus__range=(1, nodes * node_size)
     )
@@ -46,7 +48,7 @@ def recent_workload(pool: Pool, since: datetime, until: datetime, weights: Mappi
         # Its protection is only what is left of its limit, which would make a long job look quick.
         slice_s = (protection.is_uninterrupted and limit_s) or protection.seconds
         # Nobody knows how long a job that has not ended will take, so it outlasts the replay if it may.
-        has_ended = job.ended_at and job.ended_at <= until
+        has_ended = (job.ended_at and job.ended_at <= until) or job.pool_id != pool.pk
         jobs.append(
             WorkloadJob(
                 name=str(job.pk),

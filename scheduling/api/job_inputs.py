@@ -5,7 +5,7 @@ from typing import Any
 
 from rest_framework import serializers
 
-from budgets.api.fields import AccountField, PoolField
+from budgets.api.fields import AccountField, PoolsField
 from budgets.selectors.default_project import require_default_project
 from gpuportal import job_spec, limits
 from gpuportal.core.api.authentication import ApiRequest
@@ -66,7 +66,11 @@ class JobInput(_FromSpec):
     job_fields = job_spec.FIELDS
     project = AccountField(required=False, help_text="By default, your default project or your only one.")
     code_version = IdField(CodeVersion.objects.all(), required=False, help_text="From `code-versions/`.")
-    pool = PoolField(related=["settings"])
+    pool = PoolsField(
+        required=False,
+        help_text="With several, it starts in whichever can first, preferring the earlier. "
+        "By default, the project's default pool.",
+    )
 
 
 def variations_field(*, required: bool) -> serializers.Field:

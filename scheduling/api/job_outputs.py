@@ -38,7 +38,8 @@ class WaitsForSerializer(serializers.Serializer):
     until = serializers.DateTimeField(allow_null=True)
 
 
-class WaitSerializer(serializers.Serializer):
+class PoolWaitSerializer(serializers.Serializer):
+    pool = serializers.CharField(source="pool.name", allow_null=True, help_text="Null unless it has several.")
     sentence = serializers.CharField()
     waits_for = WaitsForSerializer(allow_null=True, help_text="What keeps it out of the planner's line.")
     place = serializers.IntegerField(allow_null=True)
@@ -48,6 +49,12 @@ class WaitSerializer(serializers.Serializer):
 
     def get_reason(self, wait: Wait) -> dict[str, Any] | None:
         return stored_reason(wait.reason) if wait.reason else None
+
+
+class WaitSerializer(PoolWaitSerializer):
+    by_pool = PoolWaitSerializer(
+        many=True, help_text="While it waits for GPUs in several pools. The other fields are of the soonest."
+    )
 
 
 class AlternativeSerializer(serializers.Serializer):
@@ -66,7 +73,8 @@ class JobSerializer(_JobFields):
     """What everyone may see of a job. Its context needs `waits`, `readable`, `starting` and `engine_runs`."""
 
     owner = serializers.CharField(source="owner.username")
-    pool = serializers.CharField(source="pool.name")
+    pool = serializers.CharField(source="pool.name", help_text="Of several, where it last ran or was placed.")
+    pools = serializers.ListField(child=serializers.CharField(), help_text="All that it names, in order.")
     cluster = serializers.CharField(source="cluster.name", allow_null=True)
     project_path = serializers.CharField(source="project.path")
     uninterrupted = serializers.BooleanField(source="protection.is_uninterrupted", help_text="Its next run.")
@@ -85,7 +93,7 @@ class JobSerializer(_JobFields):
     class Meta:
         model = Job
         fields = [
-            *("id", "state", "is_starting", "owner", "project", "project_path", "pool"),
+            *("id", "state", "is_starting", "owner", "project", "project_path", "pool", "pools"),
             *("first_try", "was_retried"),
             *("sweep", "submission_id", "engine_id", "terms_note"),
             *(field.name for field in FIELDS if not field.is_private),
@@ -167,6 +175,7 @@ class RunSerializer(serializers.Serializer):
     cpus = serializers.IntegerField(source="run.cpus", help_text="What a run without GPUs was given.")
     memory_mb = serializers.IntegerField(source="run.memory_mb", help_text="Likewise.")
     virtual = serializers.BooleanField(source="run.cluster.is_virtual")
+    pool = serializers.CharField(source="run.cluster.pool.name", help_text="Where it is charged.")
     cluster = serializers.CharField(source="run.cluster.name")
     engine_run = serializers.CharField(source="run.engine_run", help_text="What its engine calls it.")
     attach_command = serializers.CharField(help_text="For a shell inside a live run, as its owner.")
@@ -217,7 +226,8 @@ class ChoiceSerializer(serializers.Serializer):
     outlook = OutlookSerializer(allow_null=True, help_text="Null until it is worked out: ask again shortly.")
 
 
-class QuoteSerializer(ChoiceSerializer):
+class PoolQuoteSerializer(ChoiceSerializer):
+    pool = serializers.CharField(source="draft.pool.name")
     gpus = serializers.IntegerField(source="draft.gpus")
     cpus = serializers.IntegerField(source="draft.cpus", help_text="For a job with 0 GPUs.")
     time_limit = DurationField(source="draft.time_limit_s", allow_null=True)
@@ -230,6 +240,12 @@ class QuoteSerializer(ChoiceSerializer):
     covered = serializers.BooleanField(source="is_covered", help_text="If false, it would run as spare.")
     warning = serializers.CharField(help_text="If the budget will not last for an uninterrupted job.")
     other_way = ChoiceSerializer(allow_null=True, help_text="Sliced if it is uninterrupted, and the reverse.")
+
+
+class QuoteSerializer(PoolQuoteSerializer):
+    by_pool = PoolQuoteSerializer(
+        many=True, help_text="With several pools. The other fields are of the soonest."
+    )
 
 
 class LogSerializer(serializers.Serializer):

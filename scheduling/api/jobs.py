@@ -31,6 +31,7 @@ from scheduling.services import jobs, runs
 from scheduling.services.dependencies import stop_waiting
 from scheduling.services.job_checks import check_program
 from scheduling.services.repairs import faults
+from scheduling.several_pools.places import attach_pools
 
 from . import job_inputs as inputs
 from . import job_outputs as outputs
@@ -42,6 +43,7 @@ from .results import NUMBERS
 def _context(request: ApiRequest, listed: Sequence[Job]) -> dict[str, Any]:
     with_errors = [job for job in listed if job.engine_error]
     running = [job for job in listed if job.state == Job.State.RUNNING]
+    attach_pools(listed)
     return {
         "waits": waits_of(listed),
         "changed_code": ids_with_changed_code([job for job in listed if job.run_count]),
@@ -103,7 +105,7 @@ class JobViewSet(viewsets.GenericViewSet):
         draft = jobs.draft_job(actor=request.user, **inputs.terms_in(request))
         if draft.command or draft.built_in:
             check_program(draft)
-        check_valid(draft)
+        check_valid(draft, but=["pool_list"])
         return Response(outputs.QuoteSerializer(quote(draft)).data, headers=NOT_KEPT)
 
     @extend_schema(request=inputs.JobChangeInput)
@@ -212,13 +214,15 @@ class JobViewSet(viewsets.GenericViewSet):
         require_control(request.user, job)
         if job.state != Job.State.WAITING:
             raise Conflict(f"{job} is not waiting.")
+        if job.pool_list_id:
+            job = job.as_in(waits_of([job])[job.pk].pool or job.pool)
         return Response(outputs.AlternativeSerializer(estimates.alternatives(job), many=True).data)
 
     @extend_schema(responses=outputs.RunSerializer(many=True))
     @action(detail=True, filterset_class=None)
     def runs(self, request: ApiRequest, pk: str) -> Response:
         job = self.get_object()
-        page = self.paginate_queryset(job.runs.select_related("cluster", "job")) or []
+        page = self.paginate_queryset(job.runs.select_related("cluster__pool", "job")) or []
         context = {"may_read": may_read(request.user, job)}
         return self.get_paginated_response(
             outputs.RunSerializer(summarise_runs(page), many=True, context=context).data

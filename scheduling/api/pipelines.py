@@ -89,6 +89,7 @@ class CheckedStepSerializer(serializers.Serializer):
     jobs = serializers.IntegerField(source="size")
     gpus = serializers.IntegerField(source="first.gpus", help_text="For each job.")
     pool = serializers.CharField(source="first.pool.name")
+    pools = serializers.ListField(child=serializers.CharField(), source="first.pools")
     after = serializers.ListField(child=serializers.CharField(), source="parents.after")
     after_any = serializers.ListField(child=serializers.CharField(), source="parents.after_any")
 

@@ -90,6 +90,8 @@ class BackendKind:
     has_sacct: bool = False
     # Where GPU samples name a Pod and not a GPU that the portal knows: that name for a run, less its rank.
     pod_of_run: Callable[[Options, str], str] | None = None
+    # Two of its clusters for which this is equal have the same folder for a job. None if no two have.
+    place_of_saves: Callable[[Options], object] | None = None
     # For an engine that holds people's own submissions until the portal releases them. These are commands,
     # with {option} for the cluster's options.
     submit_command: str = ""

@@ -92,6 +92,8 @@ class Launch:
     account: str = ""
     # Only for a backend that reports an `EngineSide`. The ranks' nodes are then mere examples.
     leeway: Leeway | None = None
+    # It was submitted to several of the engine's queues, and is to run in this cluster's.
+    has_other_queues: bool = False
 
 
 @dataclass(frozen=True)

@@ -59,6 +59,8 @@ class Submission:
     reservation: str = ""
     # If its name says that the portal itself submitted it, for a run: that run's key.
     run_key: str = ""
+    # Only if it names several of the engine's queues: all of them, the preferred first.
+    queues: tuple[str, ...] = ()
 
     @property
     def stamp(self) -> Stamp:

@@ -6,6 +6,7 @@ from budgets.locking import lock_pool
 from gpuportal import limits
 from gpuportal.core.errors import Refused
 from scheduling.models import Dependency, Job, JobFiles, Sweep
+from scheduling.several_pools.locks import pools_of
 
 from .progress import latest_tries, parents_of
 from .refs import Ref, job_ids, names_in, sweep_ids
@@ -37,7 +38,7 @@ def pools_of_parents(jobs: Iterable[Job]) -> set[int]:
     if not (refs := {Ref.parse(name) for job in jobs for name in (*job.after, *job.after_any)}):
         return set()
     parents = Job.objects.filter(pk__in=job_ids(refs)) | Job.objects.filter(sweep__in=sweep_ids(refs))
-    return set(parents.values_list("pool", flat=True).distinct())
+    return pools_of(parents)
 
 
 def lock_pools(pool_ids: Iterable[int]) -> None:

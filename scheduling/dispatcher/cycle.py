@@ -1,20 +1,26 @@
 """One cycle of the dispatcher. It can be killed at any line, and the next cycle carries on."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime
 
 from django.db import transaction
 
-from budgets.locking import lock_pool_at_same_version
 from budgets.models import Pool, merge_version_steps, raise_version, version_of
 from gpuportal.core import clock
+from gpuportal.core.background import wake_dispatcher
 from gpuportal.core.database import watching_for_changes
 from scheduling.backends.submissions import Submission
-from scheduling.intake.engine_limits import apply_limits
+from scheduling.intake.engine_limits import apply_limits, store_kept_back
 from scheduling.intake.forgetting import allow_for_forgetting
+from scheduling.intake.queues import Queues
 from scheduling.intake.syncing import take_in
+from scheduling.jobs.waiting_for import WaitsFor
 from scheduling.models import Dispatcher, Plan
 from scheduling.monitoring.alerts import tell_of_emptied_nodes
+from scheduling.several_pools.contest import awaits_another_pool
+from scheduling.several_pools.locks import lock_for_cycle
+from scheduling.several_pools.moving import take_jobs_won
+from scheduling.several_pools.submissions import own_part
 
 from .acting import act
 from .clock_steps import ClockReading, allow_for_step
@@ -62,7 +68,8 @@ def _cycle(pool_id: int, lease: Lease) -> bool:
         return False
 
     with transaction.atomic():
-        pool = lock_pool_at_same_version(pool_id)
+        locked = lock_for_cycle(pool_id, also=_pools_of_submissions(cluster_reports))
+        pool, shares_jobs = locked[pool_id], len(locked) > 1
         # If this worker stalled, another may have taken over the lease.
         if not lease.renew():
             return False
@@ -74,17 +81,23 @@ def _cycle(pool_id: int, lease: Lease) -> bool:
             cluster_reports = store_inventory(pool, cluster_reports)
             now = settle_runs(pool, cluster_reports, reading.now)
             follow_offers(pool, cluster_reports, now)
-            refusals = {each.cluster: _take_stock(each, cluster_reports, now) for each in cluster_reports}
-            _apply_engine_limits(cluster_reports, now)
+            refusals = {
+                each.cluster: _take_stock(each, cluster_reports, now, locked) for each in cluster_reports
+            }
+            kept_back = _apply_engine_limits(cluster_reports, now)
+            if shares_jobs:
+                store_kept_back(pool, kept_back)
             tell_of_emptied_nodes(pool)
             record_history(pool, cluster_reports, now)
-            decisions = decide(pool, now)
+            decisions = decide(pool, now, locked)
+            if decisions and shares_jobs:
+                take_jobs_won(pool, decisions, now)
             if decisions:
                 record(pool, decisions, now)
                 decisions = dispatch_cpu_jobs(pool, cluster_reports, decisions, now)
         note_answers(cluster_reports)
         if changes:
-            raise_version(pool_id)
+            _note_change(pool_id, locked)
         merge_version_steps(pool_id)
 
     needed_no_orders = [
@@ -95,29 +108,51 @@ def _cycle(pool_id: int, lease: Lease) -> bool:
     renew_switches(cluster_reports)
     if decisions is None or (decisions.wake_at is not None and decisions.wake_at <= clock.to_seconds(now)):
         return True
+    if shares_jobs and awaits_another_pool(decisions, now):
+        return False
     # `now` is ahead of a clock that is slow after a reboot.
     if not changes and all(needed_no_orders) and now == reading.now:
         rest(pool, digest, decisions, now)
     return False
 
 
+def _pools_of_submissions(cluster_reports: Sequence[ClusterReport]) -> set[int]:
+    """Two pools that can both see a new submission must not both take it in."""
+    answered = [(each.cluster, each.observation) for each in cluster_reports if each.observation]
+    return {pool_id for cluster, seen in answered for pool_id in Queues(cluster).pool_ids_in(seen)}
+
+
+def _note_change(pool_id: int, locked: Collection[int]) -> None:
+    """The other pools may have gained or lost a job that they share with this one."""
+    raise_version(*locked)
+    for other in set(locked) - {pool_id}:
+        wake_dispatcher(other)
+
+
 def _take_stock(
-    cluster_report: ClusterReport, cluster_reports: Sequence[ClusterReport], now: datetime
+    cluster_report: ClusterReport,
+    cluster_reports: Sequence[ClusterReport],
+    now: datetime,
+    locked: Collection[int],
 ) -> dict[Submission, str]:
     """Store the cluster's outside work and adopt its submissions. Return the refusals to show there."""
     cluster, observation = cluster_report.cluster, cluster_report.observation
     if observation:
         with isolating_errors(cluster, "take stock of"):
+            observation, unsettled = own_part(cluster, observation, locked, now)
             intake = allow_for_forgetting(cluster, observation, now)
             record_outside_work(cluster_report, observation.outside, now)
             if intake and cluster.is_governed:
                 preferred = preferred_to(cluster, cluster_reports)
-                return take_in(cluster, portals_part(cluster, intake, observation.nodes, preferred, now), now)
+                submissions = portals_part(cluster, intake, observation.nodes, preferred, now)
+                return take_in(cluster, submissions, now, unsettled=unsettled)
     return {}
 
 
-def _apply_engine_limits(cluster_reports: Sequence[ClusterReport], now: datetime) -> None:
+def _apply_engine_limits(cluster_reports: Sequence[ClusterReport], now: datetime) -> dict[int, WaitsFor]:
+    kept_back: dict[int, WaitsFor] = {}
     for each in cluster_reports:
         if each.observation and each.observation.intake:
             with isolating_errors(each.cluster, "apply the limits of"):
-                apply_limits(each.cluster, each.observation, now)
+                kept_back |= apply_limits(each.cluster, each.observation, now)
+    return kept_back

@@ -4,7 +4,7 @@ Jobs are validated when they are submitted. This is for a bug in the planner, wh
 """
 
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from datetime import datetime
 
@@ -15,25 +15,26 @@ from scheduling.planner import plan
 from scheduling.planner.decisions import Decisions
 from scheduling.planner.snapshot import Run, Snapshot
 from scheduling.selectors.snapshots import take_snapshot
+from scheduling.several_pools.contest import contest
 
 from .error_isolation import DATABASE_IS_AWAY, back_off, report_error
 from .offers.probes import probe_first
 
 
-def decide(pool: Pool, now: datetime) -> Decisions | None:
+def decide(pool: Pool, now: datetime, locked: Collection[int]) -> Decisions | None:
     """Plan the pool. Return None if a waiting job broke the planner: the next cycle plans without it."""
     try:
-        snapshot = take_snapshot(pool, now)
-        decisions = plan(snapshot)
+        snapshot = take_snapshot(pool, now, locked=locked)
+        decisions = contest(plan(snapshot), pool, snapshot, locked, now)
         if doubted := probe_first(pool, snapshot, decisions, now):
             snapshot = replace(snapshot, waiting=[job for job in snapshot.waiting if job.id not in doubted])
-            decisions = plan(snapshot)
+            decisions = contest(plan(snapshot), pool, snapshot, locked, now)
     except DATABASE_IS_AWAY:
         raise
     except Exception as error:
         job = _waiting_job_at_fault(pool, now)
         if job is None:
-            return _plan_around_runs_at_fault(take_snapshot(pool, now))
+            return _plan_around_runs_at_fault(take_snapshot(pool, now, locked=locked))
         report_error(job, "plan", error)
         back_off(job, now)
         return None
@@ -41,7 +42,8 @@ def decide(pool: Pool, now: datetime) -> Decisions | None:
 
 
 def _waiting_job_at_fault(pool: Pool, now: datetime) -> Job | None:
-    jobs = list(Job.objects.filter(Job.not_blocked(), pool=pool, state=Job.State.WAITING).order_by("id"))
+    waiting = Job.objects.filter(Job.not_blocked(), Job.naming(pool.pk), state=Job.State.WAITING)
+    jobs = list(waiting.order_by("id"))
     ids = [0, *(job.pk for job in jobs)]
     place = _first_at_fault(len(jobs), lambda count: take_snapshot(pool, now, newest_job=ids[count]))
     return None if place is None else jobs[place]

@@ -62,5 +62,6 @@ def _launch(run: Run, ranks: Sequence[Rank]) -> Launch:
         asked_for_memory=bool(job.memory_gb_per_gpu or job.memory_gb),
         notice_signal="" if job.notice_signal == Signal.NONE else job.notice_signal,
         account=job.project.engine_account,
+        has_other_queues=bool(job.terms_by_pool),
     )
     return with_prologue(launch, job)

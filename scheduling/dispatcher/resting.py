@@ -77,7 +77,7 @@ def _due_times(pool: Pool, decisions: Decisions, now: datetime) -> Iterator[date
     for window in Maintenance.objects.not_over().filter(pool=pool).values_list("starts_at", "ends_at"):
         yield from window
 
-    waiting = Job.objects.filter(Job.not_blocked(), pool=pool, state=Job.State.WAITING)
+    waiting = Job.objects.filter(Job.not_blocked(), Job.naming(pool.pk), state=Job.State.WAITING)
     times = waiting.exclude(not_before=None, requeued_at=None, offer=None)
     for not_before, requeued_at, offered_at in times.values_list(
         "not_before", "requeued_at", "offer__made_at"

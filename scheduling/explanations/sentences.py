@@ -54,6 +54,8 @@ WAITS = {
     "such as {job} until {slice_end}.",
     Why.NO_CLAIM: "It is next for GPUs that come free, "
     "but neither its share nor a clear lead in standing lets it preempt {job}{no_claim}.",
+    Why.SOONER_ELSEWHERE: "Another of its pools can start it sooner. It starts here if GPUs come free first.",
+    Why.FUNDED_ELSEWHERE: "Its project has too few free hours here, so it waits for a pool that can fund it.",
     Why.NO_SPARE_GPUS: "It can only run as spare, and no GPUs are left over for it.",
     Why.PROTECTION_CAP: "It is uninterrupted, and {capped} With a slice, or a time limit no longer than a "
     "slice, it would not wait for this.",

@@ -1,9 +1,10 @@
 """Why each queued job waits and when it should start, from what the dispatcher last stored."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
+from budgets.models import Pool
 from gpuportal.core import clock
 from gpuportal.core.clock import format_moment, from_seconds
 from gpuportal.core.lib.start_range import describe_range
@@ -11,6 +12,7 @@ from scheduling.cpu_jobs.planning import WhyWait
 from scheduling.jobs.waiting_for import WaitKind, WaitsFor
 from scheduling.models import Forecast, Job, Plan, Reservation
 from scheduling.planner.decisions import Reason, Why
+from scheduling.several_pools.places import Places, attach_pools
 
 from .sentences import Explainer
 from .stored_reasons import loaded_reason
@@ -51,6 +53,9 @@ UNPLANNED_WAITS = {
     WaitKind.PARENT: "It waits for {subject}.",
     WaitKind.FAILED_PARENT: "It is stuck: {subject}. It goes on if that is submitted again and finishes.",
     WaitKind.SWEEP_LIMIT: "Its sweep runs {subject} at a time.",
+    WaitKind.OTHER_POOL: "GPUs are being freed for it in {subject}, so it starts there.",
+    WaitKind.SAVES_ELSEWHERE: "It has run on {subject}, and could not reach its checkpoint folder from here.",
+    WaitKind.UNFIT: "It cannot run here. {subject}",
     WaitKind.BACKOFF: "It backs off until {until}. {note}",
     WaitKind.CPUS: "It waits because {subject}.",
     WaitKind.DISPATCHER: "The dispatcher is about to look at it.",
@@ -61,6 +66,7 @@ NO_DATE_BECAUSE = {
     Why.HANDED_BACK: "its partition is handed back to Slurm",
     Why.UNREACHABLE: "its cluster cannot be reached",
     Why.OUTSIDE_WORK: "outside work with no known end is in its way",
+    Why.FUNDED_ELSEWHERE: "only another of its pools can fund it",
     Why.NO_NODES: "too few of the GPUs that suit it are in service",
 }
 
@@ -114,40 +120,66 @@ class Wait:
     outlook: Outlook | None = None
     # For a job that is not in the planner's last plan: what it waits for, in place of `reason`.
     waits_for: WaitsFor | None = None
+    # Only for a job that waits for GPUs in several pools: the one that this is about, and its wait in each.
+    pool: Pool | None = None
+    by_pool: Sequence["Wait"] = ()
+
+    def in_pool(self, pool: Pool) -> "Wait":
+        return next((each for each in self.by_pool if each.pool == pool), self)
 
 
 def waits_of(jobs: Sequence[Job]) -> dict[int, Wait]:
     """The wait of each of these jobs that is queued, by job id, in a fixed number of queries."""
     queued = {job.pk: job for job in jobs if job.is_queued}
     waiting = {job.pk: job for job in queued.values() if job.state == Job.State.WAITING}
-    pool_ids = {job.pool_id for job in waiting.values()}
+    pool_ids = {pool_id for job in waiting.values() for pool_id in job.pool_ids}
+    attach_pools(queued.values())
 
-    plans = Plan.objects.filter(pool__in=pool_ids).defer("figures")
+    plans = Plan.objects.filter(pool__in=pool_ids).defer("figures", "kept_back")
     without_room = {pk: WhyWait[why] for plan in plans for why, ids in plan.cpu_waits.items() for pk in ids}
     planned = {
-        job_id: (place, loaded_reason(plan.reasons[reason_index]))
+        (job_id, plan.pk): (place, loaded_reason(plan.reasons[reason_index]))
         for plan in plans
         for place, (job_id, reason_index) in enumerate(plan.queue, start=1)
         if job_id in waiting
     }
     explainer = Explainer(reason for _, reason in planned.values())
-    promises = dict(Reservation.objects.filter(job__in=planned).values_list("job", "promised_at"))
-    forecasts = Forecast.objects.in_bulk(pool_ids)
+    reservations = Reservation.objects.filter(job__in={job_id for job_id, _ in planned})
+    promises = dict(reservations.values_list("job", "promised_at"))
+    forecasts, places = Forecast.objects.in_bulk(pool_ids), Places(clock.now())
 
-    waits = {job.pk: unplanned_wait(job, without_room.get(job.pk)) for job in queued.values()}
-    for job_id, (place, reason) in planned.items():
-        job, promised_at = queued[job_id], promises.get(job_id)
+    def wait_in(job: Job, pool_id: int) -> Wait:
+        obstacle = places.obstacle(job, pool_id) if job.pool_list_id else None
+        if obstacle or (job.pk, pool_id) not in planned:
+            return unplanned_wait(job, without_room.get(job.pk), obstacle)
+        place, reason = planned[job.pk, pool_id]
+        promised_at = promises.get(job.pk) if pool_id == job.pool_id else None
         if has_no_date(reason):
             outlook: Outlook | None = Outlook(None, clock.now(), obstacle=reason.why)
         else:
-            outlook = _outlook(job, forecasts.get(job.pool_id), promised_at)
-        waits[job_id] = Wait(job, explainer.wait(reason, job), place, reason, promised_at, outlook)
-    return waits
+            outlook = _outlook(job, forecasts.get(pool_id), promised_at)
+        return Wait(job, explainer.wait(reason, job), place, reason, promised_at, outlook)
+
+    def wait_of(job: Job) -> Wait:
+        if not job.pool_list_id:
+            return wait_in(job, job.pool_id)
+        if _cause_of_unplanned_wait(job).kind != WaitKind.DISPATCHER:
+            return unplanned_wait(job)
+        by_pool = [replace(wait_in(job, pool.pk), pool=pool) for pool in job.pools]
+        return replace(min(by_pool, key=_soonest_first), by_pool=by_pool)
+
+    return {job.pk: wait_of(job) for job in queued.values()}
 
 
-def unplanned_wait(job: Job, no_room: WhyWait | None = None) -> Wait:
+def _soonest_first(wait: Wait) -> tuple[float, bool, bool]:
+    at = (wait.outlook and wait.outlook.starts_at) or wait.promised_at
+    is_passed_over = wait.reason is not None and has_no_date(wait.reason)
+    return at.timestamp() if at else float("inf"), wait.place is None, is_passed_over
+
+
+def unplanned_wait(job: Job, no_room: WhyWait | None = None, obstacle: WaitsFor | None = None) -> Wait:
     """The wait of a job that is not in the last plan, such as one that is held or was just submitted."""
-    cause = _cause_of_unplanned_wait(job)
+    cause = obstacle or _cause_of_unplanned_wait(job)
     if no_room and cause.kind == WaitKind.DISPATCHER:
         cause = WaitsFor(WaitKind.CPUS, no_room.value)
     until = format_moment(cause.until) if cause.until else "later"

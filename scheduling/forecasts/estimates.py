@@ -76,7 +76,11 @@ def answer(estimate_id: int) -> None:
     job = _loaded_job(question.question, snapshot.now)
     if any(run.job.id == job.id for run in snapshot.runs):
         return
-    if job not in snapshot.waiting:
+    if known := next((each for each in snapshot.waiting if each.id == job.id), None):
+        job = dataclasses.replace(
+            job, promised_elsewhere=known.promised_elsewhere, funded_elsewhere=known.funded_elsewhere
+        )
+    if job != known:
         snapshot = dataclasses.replace(
             snapshot,
             waiting=[*(other for other in snapshot.waiting if other.id != job.id), job],
@@ -125,7 +129,7 @@ def _is_current(pool: Pool, version: int, now: datetime) -> bool:
     if not (made_at := last.values_list("made_at", flat=True).first()):
         return False
     # A job whose back-off ends joins the queue with no change to the pool.
-    joined = Job.objects.filter(Job.could_start(now), pool=pool, not_before__gt=made_at)
+    joined = Job.objects.filter(Job.could_start(now), Job.naming(pool.pk), not_before__gt=made_at)
     return not joined.exists()
 
 

@@ -1,7 +1,8 @@
 """What a job would cost, and when it would start, before it is submitted."""
 
+from collections.abc import Sequence
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from budgets.accounting.funds import load_funds
 from gpuportal.core import clock
@@ -9,8 +10,9 @@ from gpuportal.core.errors import Refused
 from scheduling.cpu_jobs.terms import why_it_would_wait
 from scheduling.explanations.waiting import Outlook
 from scheduling.jobs.protection import limit_left_s
-from scheduling.jobs.running_out import budget_warning
+from scheduling.jobs.running_out import budget_warning, warning_in_pool
 from scheduling.models import Job
+from scheduling.planner.decisions import Why
 from scheduling.services.job_checks import check_times
 
 from .estimates import estimate
@@ -34,6 +36,8 @@ class Quote:
     warning: str
     # The draft with a slice if it is uninterrupted, and the reverse. None if spare, or if that is refused.
     other_way: Choice | None
+    # For a draft with several pools, the quote in each. The rest is then of the one that would start it.
+    by_pool: Sequence["Quote"] = ()
 
     @property
     def both_ways(self) -> list[Choice]:
@@ -60,6 +64,23 @@ class Quote:
 
 
 def quote(draft: Job, *, slice_to_compare_s: int | None = None) -> Quote:
+    if not draft.pool_list_id:
+        return _quote_in_pool(draft, slice_to_compare_s)
+    quotes = [_quote_in_pool(draft.as_in(pool), slice_to_compare_s) for pool in draft.pools]
+    if draft.funded and any(each.is_covered for each in quotes):
+        unused = Outlook(None, clock.now(), obstacle=Why.FUNDED_ELSEWHERE)
+        quotes = [each if each.is_covered else replace(each, outlook=unused, warning="") for each in quotes]
+    return replace(min(quotes, key=_soonest_first), by_pool=quotes, warning=budget_warning(draft))
+
+
+def _soonest_first(each: Quote) -> tuple[float, bool]:
+    # Two pools' answers that both say "at once" may be seconds apart.
+    at = each.outlook and each.outlook.starts_at
+    has_no_date = bool(each.outlook and each.outlook.obstacle)
+    return max(at, clock.now()).timestamp() if at else float("inf"), has_no_date
+
+
+def _quote_in_pool(draft: Job, slice_to_compare_s: int | None) -> Quote:
     project_funds = load_funds(draft.pool, clock.now(), project=draft.project)[draft.project_id]
     if not draft.gpus:
         now = clock.now()
@@ -68,7 +89,7 @@ def quote(draft: Job, *, slice_to_compare_s: int | None = None) -> Quote:
         return Quote(draft, project_funds.free_balance, soonest, budget_warning(draft), other_way=None)
     outlook, other = estimate(draft), _the_other_way(draft, slice_to_compare_s)
     other_way = Choice(other, estimate(other)) if other else None
-    return Quote(draft, project_funds.free_balance, outlook, budget_warning(draft, project_funds), other_way)
+    return Quote(draft, project_funds.free_balance, outlook, warning_in_pool(draft, project_funds), other_way)
 
 
 def _the_other_way(draft: Job, slice_s: int | None) -> Job | None:

@@ -7,6 +7,7 @@ from django import forms
 from budgets import permissions
 from budgets.forms.fields import choose_if_only_one
 from budgets.models import Account, Pool
+from gpuportal import limits
 from gpuportal.core.models import User
 from gpuportal.core.web.forms import DurationField
 from gpuportal.job_spec import BY_NAME, FIELDS
@@ -24,7 +25,8 @@ INTERRUPTION = [
 ]
 # The page places these itself. Any other field is under "More options".
 IN_SIGHT = {
-    *("project", "pool", "name", "built_in", "image", "command", "working_directory", "environment"),
+    *("project", "pool", "pool_2", "name"),
+    *("built_in", "image", "command", "working_directory", "environment"),
     *("secrets", "gpus", "cpus", "memory_gb", "time_limit_s", "funded", "interruption", "slice_s"),
 }
 
@@ -37,6 +39,17 @@ def funding_field() -> forms.Field:
         initial=BY_NAME["funded"].default,
         widget=forms.RadioSelect,
         help_text=BY_NAME["funded"].help,
+    )
+
+
+def _other_pool_field(place: int) -> forms.Field:
+    is_second = place == 2
+    return forms.ModelChoiceField(
+        Pool.objects.all(),
+        label="Or else in" if is_second else f"Pool, choice {place}",
+        help_text="It starts in whichever pool can first, and is charged there." if is_second else "",
+        empty_label="No other pool",
+        required=False,
     )
 
 
@@ -70,6 +83,9 @@ class DraftForm(forms.Form):
             del self.fields["image"]
         if len(governed) == len({cluster.pool_id for cluster in governed}):
             del self.fields["cluster"]
+        count = min(len({cluster.pool_id for cluster in governed}), limits.POOLS_OF_A_JOB)
+        self._other_pools = {f"pool_{place}": _other_pool_field(place) for place in range(2, count + 1)}
+        self.fields |= self._other_pools
 
     def clean(self) -> None:
         interruption = self.cleaned_data.get("interruption")
@@ -81,6 +97,8 @@ class DraftForm(forms.Form):
     def options(self) -> dict[str, Any]:
         """What was filled in. The rest is left to the service's defaults."""
         options = {name: value for name, value in self.cleaned_data.items() if value is not None}
+        others = [options.pop(name) for name in self._other_pools if name in options]
+        options["pool"] = list(dict.fromkeys([options["pool"], *others]))
         if options.pop("interruption") == UNINTERRUPTED:
             options.pop("slice_s", None)
         if options["gpus"]:  # they are out of sight

@@ -8,7 +8,7 @@ from functools import cached_property, reduce
 from operator import or_
 from typing import Any
 
-from django.db.models import BooleanField, Case, Q, QuerySet, Sum, When
+from django.db.models import BooleanField, Case, OuterRef, Q, QuerySet, Subquery, Sum, When
 from django.db.models.functions import Length
 
 from budgets.models import Account
@@ -67,7 +67,8 @@ class Search:
         number = JOB_NUMBER.fullmatch(self.text)
         by_number = Q(pk=int(number[1])) | Q(submission_id=number[1]) if number else NOTHING
         self.jobs = self._matches(Job.objects.all(), "name", also=by_number)
-        self._running_jobs = self.jobs.filter(pk__in=runs_at(moment).values("job"))
+        ran_in = Subquery(runs_at(moment).filter(job=OuterRef("pk")).values("cluster__pool__name")[:1])
+        self._running_jobs = self.jobs.filter(pk__in=runs_at(moment).values("job")).annotate(ran_in=ran_in)
 
     @cached_property
     def hits(self) -> list[Hit]:
@@ -141,13 +142,13 @@ class Search:
 
     def _job_hits(self) -> Iterable[Hit]:
         """Those that were running come before those that wait or have ended."""
-        running = _best(self._running_jobs.select_related("owner", "project", "pool"), "-pk")
+        running = _best(self._running_jobs.select_related("owner", "project"), "-pk")
         others = self.jobs.exclude(pk__in=[job.pk for job in running]).select_related("owner", "project")
         for job in [*running, *(_best(others, "-pk") if len(running) < HITS_PER_KIND else [])][
             :HITS_PER_KIND
         ]:
             detail = f"{job.owner} · {job.project} · now {job.get_state_display().lower()}"
-            gpus = {job.pool.name: job.gpus} if job in running else {}
+            gpus = {job.ran_in: job.gpus} if job in running else {}
             yield Hit(
                 "job", job.pk, str(job), detail, job.get_absolute_url(), f"#{job.pk}", job.is_exact, gpus
             )

@@ -7,22 +7,27 @@ from typing import Any
 
 from django.db.models import Q, QuerySet
 
+from budgets.models import Pool
 from gpuportal.core.models import Notification
 from gpuportal.core.services.notifications import tell
 from scheduling.backends.engine_limits import GPUS, Claim, Limit, Limits, Room
 from scheduling.backends.protocol import NodeReport, Observation
 from scheduling.backends.submissions import Intake, Submission
 from scheduling.jobs.waiting_for import LIMIT_KINDS, WaitKind, WaitsFor
-from scheduling.models import Cluster, Job, Run
+from scheduling.models import Cluster, Job, Plan, Run
 
 _FIELDS = (
     *("pk", "state", "owner_id", "gpus", "funded", "priority", "submission_id", "engine_limit_s"),
     *("owner__unix_account", "project__engine_account", "reservation__pk", "wait_subject"),
+    "pool_list",
 )
 
 
-def apply_limits(cluster: Cluster, observation: Observation, now: datetime) -> None:
-    """Call this between taking in the cluster's submissions and planning."""
+def apply_limits(cluster: Cluster, observation: Observation, now: datetime) -> dict[int, WaitsFor]:
+    """Call this between taking in the cluster's submissions and planning.
+
+    Return the waits of the jobs with several pools. Those hold in this pool alone: see `store_kept_back`.
+    """
     intake = observation.intake
     jobs = Job.objects.filter(Q(cluster=cluster) | Q(cluster=None), pool=cluster.pool_id)
     kept_back = jobs.filter(wait_kind__in=LIMIT_KINDS, state=Job.State.WAITING)
@@ -30,16 +35,22 @@ def apply_limits(cluster: Cluster, observation: Observation, now: datetime) -> N
         job_id: WaitsFor(WaitKind(kind), subject)
         for job_id, kind, subject in kept_back.values_list("pk", "wait_kind", "wait_subject")
     }
-    after = {}
+    after, only_here = {}, {}
     if intake and intake.limits and cluster.is_governed:
+        jobs = Job.objects.filter(Job.not_blocked(), Job.naming(cluster.pool_id), state__in=Job.OPEN)
         if cluster.pool.clusters.exclude(governed_since=None).count() > 1:
             jobs = jobs.filter(cluster=cluster)  # the others may yet run elsewhere
+        else:
+            jobs = jobs.filter(Q(cluster=cluster) | Q(cluster=None) | Q(pool_list__isnull=False))
         is_next = Job.could_start(now) | Q(state=Job.State.WAITING, wait_kind__in=LIMIT_KINDS)
-        rows = jobs.filter(is_next | Q(pk__in=Run.objects.starting().values("job")))
+        rows = jobs.filter(
+            is_next | Q(pk__in=Run.objects.starting().filter(cluster__pool=cluster.pool_id).values("job"))
+        )
         submissions = {each.id: each for each in intake.submissions}
         installed = sum(len(node.gpus) for node in observation.nodes)
         in_turn = _in_turn(rows.values_list(*_FIELDS, named=True))
         after = dict(_without_room(in_turn, submissions, intake.limits, installed))
+        only_here = {row.pk: after.pop(row.pk) for row in in_turn if row.pool_list and row.pk in after}
 
     changed = defaultdict(list)
     for job_id in before.keys() | after.keys():
@@ -50,6 +61,15 @@ def apply_limits(cluster: Cluster, observation: Observation, now: datetime) -> N
         Job.objects.filter(pk__in=ids).update(wait_kind=kind, wait_subject=subject)
         if kind == WaitKind.OVER_LIMIT:
             _tell_owners(Job.objects.filter(pk__in=ids).select_related("owner").order_by("-pk"))
+    return only_here
+
+
+def store_kept_back(pool: Pool, waits: Mapping[int, WaitsFor]) -> None:
+    by_cause = defaultdict(list)
+    for job_id, cause in waits.items():
+        by_cause[cause].append(job_id)
+    groups = [[cause.kind, cause.subject, ids] for cause, ids in by_cause.items()]
+    Plan.objects.filter(pool=pool).update(kept_back=groups)
 
 
 def _tell_owners(jobs: Iterable[Job]) -> None:

@@ -17,6 +17,7 @@ from scheduling.jobs.ending.endings import end_run
 from scheduling.jobs.lifecycle import change_state, give_notice
 from scheduling.models import Cluster, Job, Run
 from scheduling.models.keys import new_run_key
+from scheduling.several_pools.moving import move_to
 
 
 def adopt_runs(cluster: Cluster, reports: Sequence[OutsideReport], now: datetime) -> list[OutsideReport]:
@@ -35,13 +36,15 @@ def _job_of(report: OutsideReport, cluster: Cluster, adopter: Adopter, now: date
     submission, since = report.submission, cluster.governed_since
     if not (submission and since and report.started_at and report.started_at >= since):
         return None
-    if job := cluster.jobs.filter(submission_id=submission.id, in_engine=True).first():
+    jobs = Job.objects.filter(cluster__in=adopter.queues.clusters_of(submission), in_engine=True)
+    if job := jobs.filter(submission_id=submission.id).first():
         # One that has finished is still there only if the engine forgot that: see forgetting.py.
         if job.state in (Job.State.RUNNING, Job.State.FINISHED) or not submission.stamp.fits(
             job.submission_stamp
         ):
             return None
         job.submission_stamp = str(submission.stamp)
+        move_to(job, cluster.pool, cluster.pk, now)
         return job
     try:
         return adopter.adopt(submission, now, has_started=True)

@@ -1,6 +1,6 @@
 """Keeping the portal's queue in step with the jobs that people submit to an engine directly."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime
 
 from gpuportal.core.changes import assign
@@ -19,8 +19,13 @@ from scheduling.selectors.snapshots import UNPLANNED_FIELDS
 SPOOLED_SCRIPT = "slurm_script"
 
 
-def take_in(cluster: Cluster, submissions: Sequence[Submission], now: datetime) -> dict[Submission, str]:
-    """Sync jobs with the engine's queue. Return each refusal text that changed ("" clears one)."""
+def take_in(
+    cluster: Cluster, submissions: Sequence[Submission], now: datetime, *, unsettled: Collection[str] = ()
+) -> dict[Submission, str]:
+    """Sync jobs with the engine's queue. Return each refusal text that changed ("" clears one).
+
+    The jobs with the `unsettled` ids do not count as cancelled, though the queue lacks them.
+    """
     jobs = {job.submission_id: job for job in cluster.jobs.filter(in_engine=True).defer(*UNPLANNED_FIELDS)}
     arrivals = []
     for submission in submissions:
@@ -29,7 +34,7 @@ def take_in(cluster: Cluster, submissions: Sequence[Submission], now: datetime) 
         elif not submission.is_running:
             arrivals.append(submission)
     if jobs:
-        _part_with(cluster, list(jobs.values()), submissions, now)
+        _part_with(cluster, list(jobs.values()), submissions, now, unsettled)
 
     # The engine starts even a refused job while it schedules alone.
     refusals = {each: "" for each in submissions if each.is_running and each.refusal}
@@ -39,6 +44,8 @@ def take_in(cluster: Cluster, submissions: Sequence[Submission], now: datetime) 
         try:
             adopter.adopt(submission, now)
         except Refused as refusal:
+            if adopter.queues.clusters_of(submission)[0] != cluster:
+                continue  # the first of its clusters says why
             reason = str(refusal)
         if reason != submission.refusal:
             refusals[submission] = reason
@@ -65,7 +72,11 @@ def _set_waits_for(job: Job, cause: WaitsFor | None) -> None:
 
 
 def _part_with(
-    cluster: Cluster, jobs: Sequence[Job], submissions: Sequence[Submission], now: datetime
+    cluster: Cluster,
+    jobs: Sequence[Job],
+    submissions: Sequence[Submission],
+    now: datetime,
+    unsettled: Collection[str],
 ) -> None:
     """Update jobs that have left the engine's queue: resubmitted, about to be requeued, or cancelled."""
     just_ended = {run.job_id: run for run in cluster.runs.filter(needs_clean_up=True)}
@@ -79,7 +90,7 @@ def _part_with(
         elif run:
             # It exited on its notice. The dispatcher is about to put it back.
             _set_waits_for(job, WaitsFor(WaitKind.REQUEUE))
-        elif job.state != Job.State.RUNNING:
+        elif job.state != Job.State.RUNNING and job.submission_id not in unsettled:
             job.in_engine = False
             job.save(update_fields=["in_engine"])
             if job.is_queued:

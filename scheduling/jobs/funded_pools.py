@@ -21,9 +21,17 @@ def other_funded_pools(project: Account, *, besides: Pool) -> list[tuple[Pool, i
     return sorted(balances, key=lambda each: -each[1])
 
 
+def pools_that_fund(job: Job) -> list[Pool]:
+    """Those of its pools in which it could start funded now."""
+    usable = [pool for pool in job.pools if not job.refusal_in(pool.pk)]
+    return [pool for pool in usable if job.as_in(pool).set_aside <= free_balance(job.project, pool)]
+
+
 def wrong_pool_warning(job: Job) -> str:
     """A warning if the job would run as spare here but could be funded in another pool. Otherwise ""."""
     if not job.funded or not (others := other_funded_pools(job.project, besides=job.pool)):
+        return ""
+    if job.pool_list_id and pools_that_fund(job):
         return ""
     pool, free = others[0]
     if not free_balance(job.project, job.pool) < job.set_aside <= free:

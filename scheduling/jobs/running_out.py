@@ -13,7 +13,7 @@ from gpuportal.core.services.notifications import tell
 from scheduling.cpu_jobs.terms import borrowing_warning
 from scheduling.models import Job, JobEvent, Run
 
-from .funded_pools import wrong_pool_warning
+from .funded_pools import pools_that_fund, wrong_pool_warning
 from .lifecycle import record_event
 
 # A warning comes this long ahead, nearest first. The earlier one leaves time for a manager to decide.
@@ -21,11 +21,22 @@ WARNINGS_AHEAD = (timedelta(hours=2), timedelta(days=1))
 THEN = "It then runs as spare, and can be preempted."
 
 
-def budget_warning(job: Job, project_funds: ProjectFunds | None = None, *, copies: int = 1) -> str:
-    """A warning if the budget will not last for this new job, or for `copies` of it. Otherwise "".
+def budget_warning(job: Job, *, copies: int = 1) -> str:
+    """A warning if the budget will not last for this new job, or for `copies` of it. Otherwise ""."""
+    if not (job.pool_list_id and job.funded and (funding := pools_that_fund(job))):
+        return warning_in_pool(job, copies=copies)
+    if lacking := [pool.name for pool in job.pools if pool not in funding and not job.refusal_in(pool.pk)]:
+        return (
+            f"{job.project} has too few free hours in {' and '.join(lacking)}, "
+            f"so it waits for {' or '.join(pool.name for pool in funding)}."
+        )
+    # It may take any of them, and the copies may spread over all.
+    warnings = [warning_in_pool(job.as_in(pool), copies=-(-copies // len(funding))) for pool in funding]
+    return next((f"In {pool}: {each}" for pool, each in zip(funding, warnings, strict=True) if each), "")
 
-    A CPU job needs no budget, and is warned instead if it can be preempted for its size.
-    """
+
+def warning_in_pool(job: Job, project_funds: ProjectFunds | None = None, *, copies: int = 1) -> str:
+    """A CPU job needs no budget, and is warned instead if it can be preempted for its size."""
     if warning := wrong_pool_warning(job) if job.gpus else borrowing_warning(job):
         return warning
     protection = job.protection

@@ -58,7 +58,7 @@ def review_variables(jobs: Iterable[Job]) -> int:
         if job.is_queued and job.wait_kind in ("", *OWN_KINDS) and job.waits_for != lack:
             job.waits_for = lack
             changed[lack].append(job.pk)
-            pool_ids.add(job.pool_id)
+            pool_ids.update(job.pool_ids)
             _tell_owner(job)
     for lack, ids in changed.items():
         kind, subject = (lack.kind, lack.subject) if lack else ("", "")

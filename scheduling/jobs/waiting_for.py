@@ -33,6 +33,11 @@ class WaitKind(StrEnum):
     FAILED_PARENT = "failed_parent"  # subject: which did not finish, in words
     SWEEP_LIMIT = "sweep_limit"  # subject: how many jobs of its sweep may run at a time
 
+    # Why one of a job's several pools does not plan it: see several_pools/places.py.
+    OTHER_POOL = "other_pool"  # subject: the pool in which runs are yielding to it
+    SAVES_ELSEWHERE = "saves_elsewhere"  # subject: the cluster on which it has run
+    UNFIT = "unfit"  # subject: why, as a sentence
+
     # These follow from the job's own state.
     RELEASE = "release"
     BACKOFF = "backoff"  # until

@@ -11,6 +11,7 @@ from .jobs import Job, Sweep
 from .offers import Offer
 from .outside import OutsideJob, OutsideRun
 from .pipelines import Pipeline, Step
+from .pool_lists import PoolList
 from .repairs import Maintenance, Pause, Replacement, Trouble
 from .results import Result
 from .runs import Holding, Run
@@ -44,6 +45,7 @@ __all__ = [
     "Pause",
     "Pipeline",
     "Plan",
+    "PoolList",
     "PoolSettings",
     "Recheck",
     "Replacement",

@@ -50,6 +50,8 @@ class Plan(models.Model):
     cpu_waits = models.JSONField(default=dict, blank=True)
     # Stands for who waits, in what order and why. Live pages are drawn again when it changes.
     digest = models.CharField(max_length=64, blank=True)
+    # [[wait kind, subject, [job id, ...]], ...]: jobs with several pools that an engine's limit keeps out.
+    kept_back = models.JSONField(default=list, blank=True)
 
     def __str__(self) -> str:
         return f"Plan for {self.pool}"

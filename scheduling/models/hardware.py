@@ -85,6 +85,12 @@ class Cluster(models.Model):
     def is_virtual(self) -> bool:
         return bool(self.options.get("virtual_nodes"))
 
+    def shares_saves_with(self, other: "Cluster") -> bool:
+        """Whether a job finds here the checkpoint folder that it had there."""
+        if self.kind is not other.kind or not (place := self.kind.place_of_saves):
+            return self.pk == other.pk
+        return place(self.options) == place(other.options)
+
 
 # It answers, and neither on-call nor its engine has drained it.
 IS_UP = models.Q(reachable=True, drained_at=None, closed_because="")

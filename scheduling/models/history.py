@@ -6,6 +6,8 @@ from typing import Any, Self
 from django.db import models
 from django.db.models import Q
 
+from budgets.models import Pool
+
 from .hardware import Node
 from .jobs import Job
 
@@ -55,6 +57,8 @@ class Demand(models.Model):
     """A stretch of time over which a job asked for funded GPUs: it ran, or was ready to."""
 
     job = models.ForeignKey(Job, models.PROTECT, related_name="demands")
+    # A job with several pools asks in one at a time.
+    pool = models.ForeignKey(Pool, models.PROTECT, related_name="+")
     # Where its project stood in the tree, as for a funded interval.
     lineage = models.CharField(max_length=400)
     gpus = models.PositiveIntegerField()

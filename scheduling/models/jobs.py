@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Collection, Mapping
+from copy import copy
 from dataclasses import astuple
 from datetime import datetime
+from functools import cached_property
 
 from django.db import models
 from django.db.models import Exists, OuterRef, Q
@@ -24,6 +26,9 @@ from scheduling.planner.ordering.balance import set_aside
 from . import job_columns as columns
 from .hardware import Cluster
 from .keys import new_key
+from .pool_lists import PoolList, pool_ids_of
+
+HAS_POOL_LIST = Q(pool_list__isnull=False)
 
 
 class HasVariables(models.Model):
@@ -92,7 +97,12 @@ class Job(HasVariables):
     name = columns.text("name")
     owner = models.ForeignKey(User, models.PROTECT, related_name="jobs")
     project = models.ForeignKey(Account, models.PROTECT, related_name="jobs")
+    # With several pools: the one that last ran it or kept GPUs for it, or at first the preferred one.
     pool = models.ForeignKey(Pool, models.PROTECT, related_name="jobs")
+    # Only for a job that may run in any of several pools: see scheduling/several_pools/.
+    pool_list = models.ForeignKey(
+        PoolList, models.PROTECT, null=True, blank=True, related_name="jobs", db_index=False
+    )
     asked_cluster = models.ForeignKey(Cluster, models.PROTECT, null=True, blank=True, related_name="+")
     # The one that it must run on: as asked, or because it has run there and its checkpoints are there.
     cluster = models.ForeignKey(Cluster, models.PROTECT, null=True, blank=True, related_name="jobs")
@@ -187,6 +197,8 @@ class Job(HasVariables):
     engine_limit_s = models.PositiveIntegerField(null=True, blank=True)
     # How its slice and grace came from what it asked the engine for.
     terms_note = models.TextField(blank=True)
+    # If it named several of the engine's queues: by pool id, its fields there, and any "refusal".
+    terms_by_pool = models.JSONField(default=dict, blank=True)
 
     class Meta:
         indexes = [
@@ -195,6 +207,8 @@ class Job(HasVariables):
             models.Index(fields=["owner", "state"]),
             models.Index(fields=["pool", "ended_at", "id"]),
             models.Index(fields=["owner", "ended_at", "id"]),
+            models.Index(fields=["pool_list", "state"], condition=HAS_POOL_LIST, name="jobs_of_pool_list"),
+            models.Index(fields=["state", "wait_kind"], condition=HAS_POOL_LIST, name="jobs_with_pool_list"),
         ]
         constraints = [
             models.UniqueConstraint(
@@ -230,6 +244,11 @@ class Job(HasVariables):
         return Exists(Job.objects.filter(pk=OuterRef("job"), pool=pool))
 
     @staticmethod
+    def naming(pool_id: int) -> Q:
+        """The pool's own jobs, and those that have it among several."""
+        return Q(pool=pool_id) | Q(HAS_POOL_LIST, pool_list__ids__contains=f"/{pool_id}/")
+
+    @staticmethod
     def by_place() -> Coalesce:
         """`queued_at`, for a query."""
         return Coalesce("ready_at", "submitted_at")
@@ -238,6 +257,37 @@ class Job(HasVariables):
     def queued_at(self) -> datetime:
         """Its place in the queue, which it keeps for life. It earns none while it is blocked."""
         return self.ready_at or self.submitted_at
+
+    @property
+    def pool_ids(self) -> list[int]:
+        """The preferred first."""
+        return pool_ids_of(self.pool_id, self.pool_list_id)
+
+    @cached_property
+    def pools(self) -> list[Pool]:
+        if not self.pool_list_id:
+            return [self.pool]
+        found = Pool.objects.select_related("settings").in_bulk(self.pool_ids)
+        return [found[pool_id] for pool_id in self.pool_ids if pool_id in found]
+
+    def refusal_in(self, pool_id: int) -> str:
+        """Why a job that named several of an engine's queues cannot run in this one's pool."""
+        terms = self.terms_by_pool.get(str(pool_id), {})
+        # Its past runs are charged by its one number of GPUs.
+        if self.run_count and terms.get("gpus", self.gpus) != self.gpus:
+            return f"It has run on {self.gpus} GPUs, and would take {terms['gpus']} here."
+        return terms.get("refusal", "")
+
+    def terms_in(self, pool_id: int) -> dict[str, object]:
+        """The fields that it takes on in one of its pools."""
+        return {} if self.refusal_in(pool_id) else self.terms_by_pool.get(str(pool_id), {})
+
+    def as_in(self, pool: Pool) -> "Job":
+        """A copy, as it would be in one of its pools. It is not for saving."""
+        there = copy(self)
+        for name, value in {"pool": pool, **self.terms_in(pool.pk)}.items():
+            setattr(there, name, value)
+        return there
 
     @property
     def first_try_or_own_id(self) -> int:
@@ -338,7 +388,11 @@ class Job(HasVariables):
         if self.built_in and not cluster.kind.is_on_portal_host:
             return False
         return (
-            cluster.is_governed
-            and self.cluster_id in (None, cluster.pk)
-            and bool(self.image) == cluster.kind.runs_images
+            cluster.is_governed and bool(self.image) == cluster.kind.runs_images and self._may_go_to(cluster)
         )
+
+    def _may_go_to(self, cluster: Cluster) -> bool:
+        if self.cluster_id in (None, cluster.pk):
+            return True
+        follows_its_saves = self.pool_list_id and not self.terms_by_pool
+        return bool(follows_its_saves and self.cluster and cluster.shares_saves_with(self.cluster))

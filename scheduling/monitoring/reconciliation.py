@@ -63,7 +63,7 @@ def _charges_against_runs(pool: Pool) -> Iterator[str]:
     is_open = Q(ends_at=None)
     faults = {
         "to another project or pool than its own": ~Exists(
-            run.filter(job__project=OuterRef("allocation__account"), job__pool=pool)
+            run.filter(job__project=OuterRef("allocation__account"), cluster__pool=pool)
         ),
         "for other GPUs than it held": Exists(run.exclude(job__gpus=OuterRef("gpus"))),
         "for time before it started": Exists(run.filter(started_at__gt=OuterRef("starts_at"))),
@@ -82,7 +82,7 @@ def _unpaid_slices(pool: Pool) -> Iterator[str]:
     """A run that starts funded pays for its slice, whatever then happens to its budget."""
     intervals = FundedInterval.objects.filter(run_id=OuterRef("pk"))
     with_a_slice = intervals.filter(starts_at=OuterRef("started_at"), slice_ends_at__gt=F("starts_at"))
-    runs = Run.objects.filter(job__pool=pool)
+    runs = Run.objects.filter(cluster__pool=pool)
     for run in runs.filter(~Exists(intervals), funded=True).iterator():
         yield f"{run} is funded, and no allocation pays for it."
     # An uninterrupted run sets aside only the first part of its protection.

@@ -46,6 +46,8 @@ class Why(StrEnum):
     BEHIND_IN_PROJECT = "behind_in_project"  # other_job, own_use, other_use
     SLICES_RUNNING = "slices_running"  # it has a claim, but slices run: other_job, slice_ends_at
     NO_CLAIM = "no_claim"  # it has no claim on the GPUs' holders: other_job, own, other
+    SOONER_ELSEWHERE = "sooner_elsewhere"  # another of its pools starts it before room could be made here
+    FUNDED_ELSEWHERE = "funded_elsewhere"  # it would be spare here, and another of its pools can fund it
     NO_SPARE_GPUS = "no_spare_gpus"  # it is spare, and nothing is free for it
     # It is uninterrupted, and its project holds all the GPUs that it may that way: own, gpus (those held so)
     PROTECTION_CAP = "protection_cap"

@@ -16,7 +16,7 @@ from .preemption import own_share
 from .preemption.needless_victims import spare_needless_victims
 from .reservations import maintenance, promises, replacing
 from .snapshot import Job, Placement, Reservation, Snapshot
-from .waits import NO_NODES, NO_SPARE_GPUS, PAUSED, Waits
+from .waits import FUNDED_ELSEWHERE, NO_NODES, NO_SPARE_GPUS, PAUSED, Waits
 
 # Standings drift in a way that one snapshot cannot foresee, so waiting jobs are looked at this often.
 RECHECK_S = 600
@@ -115,7 +115,10 @@ def _serve_funded_jobs(state: PoolState, turns: Turns, jobs: Sequence[Job], expl
             if not promise.earmarked:
                 turns.take_turn(job)
         elif not is_funded(job, project):
-            spare_jobs.append(job)
+            if not job.funded_elsewhere:
+                spare_jobs.append(job)
+            elif explain:
+                reasons[job.id] = FUNDED_ELSEWHERE
             continue
         elif state.is_capped(job):
             if explain:

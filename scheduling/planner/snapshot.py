@@ -134,6 +134,10 @@ class Job:
     marked_quick: bool = False
     # Its engine has set nodes aside for it, and those are closed only to others.
     in_reservation: bool = False
+    # These are for a job with several pools. Another has it start by then, so only sooner room is made here.
+    promised_elsewhere: int | None = None
+    # Another could fund it, so it does not run as spare here for lack of hours.
+    funded_elsewhere: bool = False
 
     @property
     def waiting_since(self) -> int:

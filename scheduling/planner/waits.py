@@ -14,6 +14,8 @@ from .snapshot import AccountId, Job, JobId, UserId
 NO_NODES = Reason(Why.NO_NODES)
 NO_SPARE_GPUS = Reason(Why.NO_SPARE_GPUS)
 PAUSED = Reason(Why.PAUSED)
+SOONER_ELSEWHERE = Reason(Why.SOONER_ELSEWHERE)
+FUNDED_ELSEWHERE = Reason(Why.FUNDED_ELSEWHERE)
 
 
 class Waits:
@@ -35,6 +37,8 @@ class Waits:
             return window
         elif not self._state.shapes.of(job):
             return NO_NODES
+        elif job.promised_elsewhere is not None:
+            return SOONER_ELSEWHERE
         elif job.id in self._patient:
             reason = Reason(Why.PATIENCE, at=self._patient[job.id])
         elif first := self._first_of_project.get(job.project):

@@ -1,7 +1,7 @@
 """Reads a pool from the database into the planner's `Snapshot`, in a fixed number of queries."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import fields, replace
 from datetime import datetime, timedelta
 from functools import cached_property
@@ -30,6 +30,7 @@ from scheduling.models import (
 )
 from scheduling.planner import needs_per_gpu
 from scheduling.planner import snapshot as planner
+from scheduling.several_pools.places import Places
 
 from .rows import live_run_rows, node_rows, read_rows
 
@@ -43,6 +44,7 @@ PLANNED_FIELDS = (
     *_ASKED,
     *("project_id", "owner_id", "cluster_id", "sweep_id", "built_in", "submitted_at", "requeued_at"),
     *("avoided_nodes", "engine_limit_s", "ran_s", "has_saved", "lost_run_s", "in_reservation", "ready_at"),
+    *("pool_id", "pool_list_id", "terms_by_pool", "run_count"),
 )
 # The planner gets these as they are. `planned_job` works out the others.
 _COPIED = {*_ASKED} & {field.name for field in fields(planner.Job)} - {"slice_s", "labels", "excluded_nodes"}
@@ -132,11 +134,11 @@ class Hardware:
     def job(self, job: Job) -> planner.Job:
         return planned_job(job, self.settings, self.excluded_nodes(job))
 
-    def job_of_row(self, row: Any) -> planner.Job:
+    def job_of_row(self, row: Any, **more: Any) -> planner.Job:
         """As `job`, but kept on the row, and so not made again in the next cycle."""
-        terms, last = (self.settings, self.excluded_nodes(row)), getattr(row, "last_planned", None)
+        terms, last = (self.settings, self.excluded_nodes(row), more), getattr(row, "last_planned", None)
         if last is None or last[0] != terms:
-            last = row.last_planned = terms, planned_job(row, *terms)
+            last = row.last_planned = terms, planned_job(row, *terms[:2], **more)
         return last[1]
 
     def excluded_nodes(self, job: Job) -> frozenset[int]:
@@ -148,7 +150,7 @@ class Hardware:
 
     @cached_property
     def _excluded_by_sweep(self) -> dict[int, list[str]]:
-        open_jobs = Job.objects.filter(Job.not_blocked(), pool=self._pool, state__in=Job.OPEN)
+        open_jobs = Job.objects.filter(Job.not_blocked(), Job.naming(self._pool.pk), state__in=Job.OPEN)
         return dict(
             Sweep.objects.filter(pk__in=open_jobs.values("sweep")).values_list("id", "excluded_nodes")
         )
@@ -156,9 +158,12 @@ class Hardware:
     def _off_limits_to(self, job: Job) -> frozenset[int]:
         """The nodes of other clusters, and those that its sweep excludes. Like jobs share one set."""
         names = self._excluded_by_sweep.get(job.sweep_id, []) if job.sweep_id else []
-        kind = job.cluster_id, bool(job.image), bool(job.built_in), job.sweep_id if names else None
+        pool_list = None if job.terms_by_pool else job.pool_list_id
+        kind = job.cluster_id, pool_list, bool(job.image), bool(job.built_in), job.sweep_id if names else None
         if kind not in self._off_limits:
-            alike = Job(cluster_id=job.cluster_id, image=job.image, built_in=job.built_in)
+            alike = Job(
+                cluster_id=job.cluster_id, pool_list_id=pool_list, image=job.image, built_in=job.built_in
+            )
             others = {cluster.pk for cluster in self._clusters.values() if not alike.can_run_on(cluster)}
             nodes = self.stored if others else []
             elsewhere = frozenset(node.pk for node in nodes if node.cluster_id in others)
@@ -167,7 +172,7 @@ class Hardware:
 
 
 def planned_job(
-    job: Job, settings: planner.Settings, excluded_nodes: frozenset[int] = frozenset()
+    job: Job, settings: planner.Settings, excluded_nodes: frozenset[int] = frozenset(), **more: Any
 ) -> planner.Job:
     protection = protection_of(job, settings)
     return planner.Job(
@@ -185,14 +190,18 @@ def planned_job(
         limit_s=limit_left_s(job),
         in_reservation=job.in_reservation,
         **{name: getattr(job, name) for name in _COPIED},
+        **more,
     )
 
 
-def take_snapshot(pool: Pool, now: datetime, *, newest_job: int | None = None) -> planner.Snapshot:
+def take_snapshot(
+    pool: Pool, now: datetime, *, newest_job: int | None = None, locked: Collection[int] | None = None
+) -> planner.Snapshot:
+    """With `locked`, it leaves out the waiting jobs that have any other pool than those."""
     hardware = Hardware(pool)
     settings = hardware.settings = PoolSettings.objects.get(pool=pool).for_planner()
     runs = live_run_rows(pool.pk, PLANNED_RUN_FIELDS, of_job=("pk", *PLANNED_FIELDS))
-    waiting = Job.objects.filter(Job.could_start(now), pool=pool)
+    waiting = Job.objects.filter(Job.could_start(now), Job.naming(pool.pk))
     if newest_job is not None:
         waiting = waiting.filter(pk__lte=newest_job)
     waiting_rows = read_rows(waiting.order_by("id"), ("pk", *PLANNED_FIELDS), series=pool.pk)
@@ -203,7 +212,10 @@ def take_snapshot(pool: Pool, now: datetime, *, newest_job: int | None = None) -
         accounts=_accounts(pool, now, settings.standing_window_s, hardware.in_service),
         nodes=hardware.nodes,
         runs=[_run(run, hardware.running_job(run), to_seconds(now)) for run in runs if run.job.gpus],
-        waiting=[hardware.job_of_row(row) for row in waiting_rows],
+        waiting=[
+            hardware.job_of_row(row, **told)
+            for row, told in Places(now).to_plan(pool.pk, waiting_rows, locked)
+        ],
         reservations=[planned_reservation(reservation) for reservation in reservations],
         replacements=[
             planner.Replacement(each.job_id, frozenset(each.healthy_nodes), to_seconds(each.until))

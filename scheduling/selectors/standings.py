@@ -50,7 +50,7 @@ def standings(pool: Pool) -> list[Standing]:
     for lineage, gpus in spare_runs.values_list("job__project__lineage").annotate(Sum("job__gpus")):
         for row in from_the_top(lineage):
             row.spare += gpus
-    waiting = Job.objects.filter(Job.not_blocked(), pool=pool, state=Job.State.WAITING)
+    waiting = Job.objects.filter(Job.not_blocked(), Job.naming(pool.pk), state=Job.State.WAITING)
     for lineage, jobs in waiting.values_list("project__lineage").annotate(Count("id")):
         for row in from_the_top(lineage):
             row.waiting_jobs += jobs

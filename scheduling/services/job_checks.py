@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from django.core.cache import cache
 
@@ -13,7 +13,7 @@ from gpuportal.core.lib.durations import format_duration
 from gpuportal.core.models import User
 from scheduling.cpu_jobs.terms import check_size
 from scheduling.jobs import built_in
-from scheduling.models import Job, PoolSettings
+from scheduling.models import Cluster, Job, Node, PoolSettings
 from scheduling.permissions import why_no_commands
 from scheduling.planner import largest_job
 from scheduling.selectors.snapshots import Hardware
@@ -39,8 +39,9 @@ def check_queue_length(owner: User, *, adding: int) -> None:
 def check_program(job: Job) -> None:
     """Check the job's command, and that its owner may run commands."""
     if not job.built_in:
-        refusal = why_no_commands(job.owner, filter(job.can_run_on, job.pool.clusters.all()))
-        require(not refusal, refusal)
+        for pool in job.pools:
+            refusal = why_no_commands(job.owner, filter(job.can_run_on, pool.clusters.all()))
+            require(not refusal, refusal)
     check_command(job)
 
 
@@ -119,6 +120,35 @@ def _sizes_of_secrets(owner: User, names: Collection[str]) -> dict[str, int]:
     return {name: len(name) + 1 + stored[name].size_bytes for name in names}
 
 
+def check_pools_go_together(job: Job) -> None:
+    """What only a job with several pools must satisfy."""
+    if not job.pool_list_id:
+        return
+    if job.cluster:
+        raise Refused(
+            "A cluster is in one pool. Name the cluster or several pools, not both.", field="cluster"
+        )
+    governed = {pool: [each for each in pool.clusters.all() if each.is_governed] for pool in job.pools}
+    only = {frozenset(each.kind.runs_images for each in its): pool for pool, its in governed.items()}
+    with_images, without = only.get(frozenset([True])), only.get(frozenset([False]))
+    if with_images and without:
+        raise Refused(
+            f"{with_images} runs only containers and {without} runs none, so no job can run in both.",
+            field="pool",
+        )
+    check_governed_in_full(cluster for clusters in governed.values() for cluster in clusters)
+
+
+def check_governed_in_full(clusters: Iterable[Cluster]) -> None:
+    """Elsewhere a job waits in the engine's own line, from which no other pool could take it."""
+    if shared := next((cluster for cluster in clusters if cluster.governed_accounts), None):
+        raise Refused(
+            f"The portal governs only some accounts in {shared}, so "
+            f"{shared.pool} cannot be one of several pools.",
+            field="pool",
+        )
+
+
 def check_cluster(job: Job) -> None:
     """Refuse the job unless some cluster of its pool can take it."""
     clusters = [cluster for cluster in job.pool.clusters.all() if job.cluster_id in (None, cluster.pk)]
@@ -154,7 +184,7 @@ def check_times(job: Job, settings: PoolSettings) -> None:
 
 def check_fit_in_pool(job: Job) -> None:
     """Check that the job fits, unless one of the same shape has since the pool's nodes were last stored."""
-    shape = [job.pool_id, job.pool.settled_at, *(getattr(job, name) for name in _SHAPE)]
+    shape = [job.pool_id, job.pool_list_id, job.pool.settled_at, *(getattr(job, name) for name in _SHAPE)]
     key = f"fits-{hashlib.sha256(repr(shape).encode()).hexdigest()}"
     if cache.get(key):
         return
@@ -166,6 +196,11 @@ def check_fit_in_pool(job: Job) -> None:
     cache.set(key, True, FIT_KEPT_S)
 
 
+def _is_in_another_pool(job: Job, node_name: str) -> bool:
+    nodes = Node.objects.filter(cluster__pool__in=job.pool_ids, name=node_name)
+    return bool(job.pool_list_id) and nodes.exists()
+
+
 def check_fit(job: Job, hardware: Hardware) -> None:
     """Refuse now what could never start."""
     nodes = hardware.at_full_size()
@@ -175,7 +210,7 @@ def check_fit(job: Job, hardware: Hardware) -> None:
     if job.gpus_per_node and job.gpus % job.gpus_per_node:
         raise Refused(f"{job.gpus} GPUs are not a multiple of {job.gpus_per_node}.", field="gpus_per_node")
     for name in job.excluded_nodes:
-        if name not in hardware.ids_by_name:
+        if name not in hardware.ids_by_name and not _is_in_another_pool(job, name):
             raise Refused(f"{job.pool} has no node named {name[:60]}.", field="excluded_nodes")
     if not any(node.labels.issuperset(job.labels) for node in nodes) and job.labels:
         raise Refused(

@@ -9,8 +9,8 @@ from django.db import transaction
 from django.db.models import prefetch_related_objects
 
 from budgets import permissions
-from budgets.locking import lock_pool
 from budgets.models import Account, Pool, raise_version
+from budgets.selectors.default_pool import require_default_pool
 from gpuportal.core import audit
 from gpuportal.core.background import wake_dispatcher
 from gpuportal.core.changes import assign, check_fields, save_valid
@@ -31,15 +31,17 @@ from scheduling.jobs.ending import lost_work
 from scheduling.jobs.leavers import why_owner_is_gone
 from scheduling.jobs.lifecycle import change_state, give_notice, record_event
 from scheduling.jobs.variables import review_variables
-from scheduling.models import Job, JobEvent, OutsideRun, Reservation, Run
+from scheduling.models import Job, JobEvent, OutsideRun, PoolList, Reservation, Run
 from scheduling.models.keys import new_key
 from scheduling.permissions import require_control
+from scheduling.several_pools.locks import lock_pools_of
 
 from .code_versions import check_code_version
 from .job_checks import (
     check_cluster,
     check_environment,
     check_fit_in_pool,
+    check_pools_go_together,
     check_program,
     check_queue_length,
     check_times,
@@ -49,6 +51,8 @@ from .job_checks import (
 OPTIONS = [*(field.attribute for field in FIELDS), "code_version"]
 CHANGEABLE = [field.attribute for field in FIELDS if field.is_changeable]
 JOBS_AT_ONCE = 500
+# One pool, several with the preferred first, or none for the project's default.
+Pools = Pool | Sequence[Pool]
 # All in which two jobs of a sweep can differ, and what ties them to it.
 _FROM_THE_LAST_TRY = [
     *CHANGEABLE,
@@ -58,18 +62,23 @@ _FROM_THE_LAST_TRY = [
 ]
 
 
-def draft_job(*, actor: User, project: Account, pool: Pool, **options: Any) -> Job:
-    """An unsaved job that the pool could run, for asking what it would cost and when it would start."""
+def draft_job(*, actor: User, project: Account, pool: Pools = (), **options: Any) -> Job:
+    """An unsaved job that each pool could run, for asking what it would cost and when it would start."""
     require(permissions.is_member(actor, project), f"Only people in {project} can submit jobs to it.")
     if not project.is_project:
         raise Refused(f"{project} is not a project. Jobs belong to projects.", field="project")
     if project.archived_at:
         raise Refused(f"{project} is archived.", field="project")
 
-    job = Job(owner=actor, project=project, pool=pool, says_resumable=options.get("resumable") is True)
+    pools = _with_clusters([pool] if isinstance(pool, Pool) else pool or [require_default_pool(project)])
+    if options.get("gpus") == 0:
+        del pools[1:]  # it has no type of GPU to choose, and may be a step of a pipeline that names several
+    job = Job(owner=actor, project=project, pool=pools[0], says_resumable=options.get("resumable") is True)
+    if len(pools) > 1:
+        job.pool_list_id, job.pools = PoolList.key_of(each.pk for each in pools), pools
     assign(job, options, allowed=OPTIONS)
     if job.grace_s is None:
-        job.grace_s = pool.settings.usual_grace_s
+        job.grace_s = min(job.pool.settings.usual_grace_s, *(each.settings.max_grace_s for each in pools))
     job.asked_cluster = job.cluster
     for field in FIELDS:
         if field.type is Type.NAMES:
@@ -77,22 +86,28 @@ def draft_job(*, actor: User, project: Account, pool: Pool, **options: Any) -> J
         elif field.type is Type.NUMBER and math.isnan(getattr(job, field.name)):
             raise Refused("Give a number.", field=field.name)
     # Check the fields first, since later checks calculate with them. The foreign keys were just read.
-    check_fields(job, but=["owner", "project", "pool", "cluster", "asked_cluster"])
+    check_fields(job, but=["owner", "project", "pool", "pool_list", "cluster", "asked_cluster"])
     settle_terms(job)
     check_environment(options.get("environment", {}), owner=actor, secrets=job.secrets)
     check_parents(job)
-    check_cluster(job)
-    check_times(job, pool.settings)
     check_code_version(job)
-    check_fit_in_pool(job)
+    check_pools_go_together(job)
+    for there in map(job.as_in, pools):
+        check_cluster(there)
+        check_times(there, there.pool.settings)
+        check_fit_in_pool(there)
     return job
 
 
+def _with_clusters(pools: Sequence[Pool]) -> list[Pool]:
+    copies = [copy(pool) for pool in dict.fromkeys(pools)]  # so that nothing is cached on the caller's
+    prefetch_related_objects(copies, "clusters")
+    return copies
+
+
 @transaction.atomic
-def submit_job(*, actor: User, project: Account, pool: Pool, **options: Any) -> Job:
+def submit_job(*, actor: User, project: Account, pool: Pools = (), **options: Any) -> Job:
     """Queue a job: see OPTIONS."""
-    pool = copy(pool)  # so that the prefetch below is not cached on the caller's object
-    prefetch_related_objects([pool], "clusters")
     job = draft_job(actor=actor, project=project, pool=pool, **options)
     check_program(job)
     lock_to_submit(actor, pools_of_parents([job]), adding=1)
@@ -109,14 +124,21 @@ def lock_to_submit(actor: User, pool_ids: Collection[int], *, adding: int) -> No
 
 def store_job(job: Job) -> None:
     """Store a draft that has passed its checks. Call `lock_to_submit` first."""
+    PoolList.store(job.pool_list_id)
     job.save()
     if job.after or job.after_any:
         store_dependencies(job)
         review([job.ref])
         job.refresh_from_db(fields=Job.WAIT_FIELDS)
     audit.record("job.submit", job, actor=job.owner, gpus=job.gpus, slice_s=job.slice_s, funded=job.funded)
-    raise_version(job.pool_id)
-    wake_dispatcher(job.pool_id)
+    announce(job)
+
+
+def announce(job: Job) -> None:
+    """Tell its pools of a job that has just been stored."""
+    raise_version(*job.pool_ids)
+    for pool_id in job.pool_ids:
+        wake_dispatcher(pool_id)
 
 
 @transaction.atomic
@@ -126,11 +148,11 @@ def resubmit_job(*, actor: User, job: Job) -> Job:
     If the old one did not finish, the new one is its next try. Otherwise it is a job of its own.
     """
     options = _options_to_repeat(actor, job)
-    lock_pools([job.pool_id, *pools_of_parents([job])])
+    lock_pools([*job.pool_ids, *pools_of_parents([job])])
     latest = latest_tries([Ref(job.first_try_or_own_id)]).get()
     if latest.state in Job.UNSUCCESSFUL:
         return retry_jobs(actor, [latest])[0]
-    return submit_job(actor=actor, project=job.project, pool=job.pool, **options)
+    return submit_job(actor=actor, project=job.project, pool=_pools_to_repeat(job), **options)
 
 
 def retry_jobs(actor: User, jobs: Sequence[Job]) -> list[Job]:
@@ -141,7 +163,9 @@ def retry_jobs(actor: User, jobs: Sequence[Job]) -> list[Job]:
     for job in jobs:
         if job.ref not in drafts or job.are_variables_erased:
             options = _options_to_repeat(actor, job)
-            drafts[job.ref] = draft_job(actor=actor, project=job.project, pool=job.pool, **options)
+            drafts[job.ref] = draft_job(
+                actor=actor, project=job.project, pool=_pools_to_repeat(job), **options
+            )
             check_program(drafts[job.ref])
     tries = Job.objects.bulk_create(
         [_next_try(job, drafts[job.ref]) for job in jobs], batch_size=JOBS_AT_ONCE
@@ -153,8 +177,16 @@ def retry_jobs(actor: User, jobs: Sequence[Job]) -> list[Job]:
         job.refresh_from_db(fields=Job.WAIT_FIELDS)
         terms = {"gpus": job.gpus, "slice_s": job.slice_s, "funded": job.funded}
         audit.record("job.submit", job, actor=actor, **terms, first_try=job.first_try_id)
-        wake_dispatcher(job.pool_id)
+        for pool_id in job.pool_ids:
+            wake_dispatcher(pool_id)
     return tries
+
+
+def _pools_to_repeat(job: Job) -> list[Pool]:
+    """Without those that the portal no longer governs. A next try keeps them in its list, unused."""
+    if not job.pool_list_id:
+        return [job.pool]
+    return [pool for pool in job.pools if any(each.is_governed for each in pool.clusters.all())] or job.pools
 
 
 def _options_to_repeat(actor: User, job: Job) -> dict[str, Any]:
@@ -180,7 +212,9 @@ def _options_to_repeat(actor: User, job: Job) -> dict[str, Any]:
 
 def _next_try(last: Job, draft: Job) -> Job:
     job = copy(draft)
-    job.key, job.first_try_id = new_key(), last.first_try_or_own_id
+    job.key, job.first_try_id, job.pool_list_id = new_key(), last.first_try_or_own_id, last.pool_list_id
+    if last.pool_list_id:
+        job.pools = last.pools if len(draft.pools) < len(last.pool_ids) else draft.pools
     for name in _FROM_THE_LAST_TRY:
         setattr(job, name, getattr(last, name))
     if last.sweep_id:
@@ -204,7 +238,7 @@ def change_job(*, actor: User, job: Job, **changes: Any) -> Job:
             job.lost_run_s = 0  # the owner's choice of slice overrides the automatic uninterrupted retry
         if "time_limit_s" in differences and job.time_limit_s and job.time_limit_s <= job.ran_s:
             raise Refused(f"It has already run for {format_duration(job.ran_s)}.", field="time_limit_s")
-        check_times(job, job.pool.settings)
+        _change_in_each_pool(job, differences)
         if job.protection.seconds > protected_s:
             _give_up_reservation(job)
         save_valid(job, only=CHANGEABLE)
@@ -289,7 +323,7 @@ def cancel_job(*, actor: User, job: Job) -> Job:
 def locked_job(actor: User, job: Job) -> Job:
     """Check the actor, keep the dispatcher out until the transaction ends, and reread the job."""
     require_control(actor, job)
-    wake_dispatcher(lock_pool(job.pool_id).pk)
+    lock_pools_of(job)
     return Job.objects.get(pk=job.pk)
 
 
@@ -297,6 +331,14 @@ def tell_owner(job: Job, actor: User, what: str) -> None:
     notify(
         {job.owner} - {actor}, Notification.Kind.JOB_CHANGED, f"{actor} {what}.", link=job.get_absolute_url()
     )
+
+
+def _change_in_each_pool(job: Job, changed: Collection[str]) -> None:
+    for terms in job.terms_by_pool.values():
+        terms.update({name: getattr(job, name) for name in changed if name in terms})
+    for pool in job.pools:
+        if not job.refusal_in(pool.pk):
+            check_times(job.as_in(pool), pool.settings)
 
 
 def _give_up_reservation(job: Job) -> None:

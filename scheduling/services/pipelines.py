@@ -21,6 +21,7 @@ from scheduling.dependencies.refs import Ref
 from scheduling.models import Job, Pipeline, Step, Sweep
 from scheduling.permissions import may_control
 from scheduling.pipelines.order import OrderedStep, in_order
+from scheduling.several_pools.locks import pools_of
 
 from .job_checks import check_program, check_queue_length
 from .jobs import draft_job, lock_to_submit, retry_jobs, store_job
@@ -142,7 +143,7 @@ def _store_step(draft: DraftStep, stored: Mapping[str, Ref]) -> Ref:
 
 def _locked_steps(pipeline: Pipeline) -> list[Ref]:
     refs = [step.ref for step in Step.objects.filter(pipeline=pipeline)]
-    pool_ids = set(latest_tries(refs).values_list("pool", flat=True).distinct())
+    pool_ids = pools_of(latest_tries(refs))
     lock_pools(pool_ids)
     for pool_id in pool_ids:
         wake_dispatcher(pool_id)

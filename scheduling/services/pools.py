@@ -48,9 +48,13 @@ def change_pool(*, actor: User, pool: Pool, gpus: int | None = None, **settings:
 def _shorten_slices(actor: User, pool: Pool, *, was_s: int) -> None:
     """Lower open jobs' slices to the new longest, or they would turn uninterrupted. Runs keep theirs."""
     longest_s = pool.settings.max_slice_s
-    for job in pool.jobs.filter(state__in=Job.OPEN, slice_s__gt=longest_s, slice_s__lte=was_s):
+    for job in Job.objects.filter(
+        Job.naming(pool.pk), state__in=Job.OPEN, slice_s__gt=longest_s, slice_s__lte=was_s
+    ):
         job.slice_s = longest_s
-        job.save(update_fields=["slice_s"])
+        for terms in job.terms_by_pool.values():
+            terms.update({"slice_s": longest_s} if "slice_s" in terms else {})
+        job.save(update_fields=["slice_s", "terms_by_pool"])
         audit.record("job.change", job, actor=actor, slice_s=longest_s)
         note = f"The pool's longest slice was lowered, so it now asks for {format_duration(longest_s)}."
         record_event(job, JobEvent.Kind.CHANGED, note, actor=actor)

@@ -18,6 +18,7 @@ from scheduling.jobs.lifecycle import end_grace, give_notice
 from scheduling.models import Job, Run
 from scheduling.planner import refusal_to_extend
 from scheduling.selectors.snapshots import take_snapshot
+from scheduling.several_pools.locks import lock_pools_of
 
 from .jobs import locked_job, tell_owner
 from .repairs.nodes import checked_reason
@@ -90,7 +91,7 @@ def emergency_stop(*, actor: User, job: Job, reason: str, at_once: bool = False)
     A run that has had a notice keeps the rest of its grace, unless it is killed `at_once`.
     """
     require(actor.is_operator, "Only on-call can stop a run in an emergency.")
-    wake_dispatcher(lock_pool(job.pool_id).pk)
+    lock_pools_of(job)
     run, reason, now = _live_run(job), checked_reason(reason), clock.now()
     cuts_grace = bool(at_once and run.kill_at and run.kill_at > now)
     if Run.Stop.EMERGENCY in run.stops and not cuts_grace:

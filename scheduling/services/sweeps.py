@@ -7,11 +7,9 @@ from typing import Any
 from django.db import transaction
 from django.db.models import QuerySet
 
-from budgets.locking import lock_pool
-from budgets.models import Account, Pool, raise_version
+from budgets.models import Account
 from gpuportal import limits
 from gpuportal.core import audit
-from gpuportal.core.background import wake_dispatcher
 from gpuportal.core.changes import assign, check_fields
 from gpuportal.core.errors import Conflict, Refused, require
 from gpuportal.core.lib.credentials import credentials_in
@@ -22,8 +20,9 @@ from scheduling.dependencies.progress import latest_tries
 from scheduling.dependencies.refs import Ref
 from scheduling.dependencies.review import review
 from scheduling.jobs.lifecycle import change_state, give_notice
-from scheduling.models import Job, Run, Sweep
+from scheduling.models import Job, PoolList, Run, Sweep
 from scheduling.models.keys import new_key
+from scheduling.several_pools.locks import lock_pools_of
 
 from .job_checks import (
     CheckedEnvironment,
@@ -31,7 +30,7 @@ from .job_checks import (
     check_environment,
     check_program,
 )
-from .jobs import JOBS_AT_ONCE, draft_job, lock_to_submit, locked_job, retry_jobs, tell_owner
+from .jobs import JOBS_AT_ONCE, Pools, announce, draft_job, lock_to_submit, locked_job, retry_jobs, tell_owner
 
 VARYING = [field.attribute for field in FIELDS if field.varies]
 _NOT_VARYING = {field.name for field in Job._meta.fields} - set(VARYING)
@@ -51,8 +50,8 @@ def draft_sweep(
     *,
     actor: User,
     project: Account,
-    pool: Pool,
     variations: Sequence[Mapping[str, Any]],
+    pool: Pools = (),
     max_running: int | None = None,
     **options: Any,
 ) -> tuple[Sweep, list[Job]]:
@@ -80,6 +79,7 @@ def draft_sweep(
 def store_sweep(sweep: Sweep, jobs: Sequence[Job]) -> None:
     """Store a draft. Call `lock_to_submit` first."""
     sweep.save()
+    PoolList.store(jobs[0].pool_list_id)
     for job in jobs:
         job.sweep = sweep
     for start in range(0, len(jobs), JOBS_AT_ONCE):
@@ -90,8 +90,7 @@ def store_sweep(sweep: Sweep, jobs: Sequence[Job]) -> None:
     audit.record(
         "sweep.submit", sweep, actor=sweep.owner, jobs=len(jobs), gpus=first.gpus, funded=first.funded
     )
-    raise_version(first.pool_id)
-    wake_dispatcher(first.pool_id)
+    announce(first)
 
 
 @transaction.atomic
@@ -112,7 +111,7 @@ def limit_sweep(*, actor: User, sweep: Sweep, max_running: int | None) -> Sweep:
 def retry_sweep(*, actor: User, sweep: Sweep, cancelled: bool = False) -> list[Job]:
     """Submit its failed jobs again, and if asked its cancelled ones. A second call finds none."""
     require(actor.pk == sweep.owner_id, "Only its owner can submit a sweep's jobs again.")
-    lock_pool(sweep.jobs.earliest("id").pool_id)
+    lock_pools_of(sweep.jobs.earliest("id"))
     if tries := retry_jobs(actor, jobs_to_retry([sweep.ref], cancelled=cancelled)):
         audit.record("sweep.retry", sweep, actor=actor, jobs=len(tries))
     return tries
@@ -139,7 +138,7 @@ def cancel_open_jobs(jobs: QuerySet[Job], actor: User) -> int:
     """Return how many were open. Hold the locks of their pools."""
     note = f"Cancelled by {actor}."
     count = jobs.filter(state__in=Job.OPEN).update(note=note)
-    queued = jobs.filter(state__in=Job.QUEUED).only("state", "sweep", "pool", "first_try")
+    queued = jobs.filter(state__in=Job.QUEUED).only("state", "sweep", "pool", "pool_list", "first_try")
     change_state(list(queued), Job.State.CANCELLED, note=note, actor=actor)
     for run in Run.objects.live().filter(job__in=jobs).select_related("job__pool__settings"):
         give_notice(run, Run.Stop.CANCEL, actor=actor)

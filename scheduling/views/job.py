@@ -1,5 +1,6 @@
 """A job's page: where it stands, its runs and its log."""
 
+from dataclasses import replace
 from typing import Any
 
 from django.db.models import Max, Q, Subquery
@@ -75,7 +76,10 @@ def job_page(request: PageRequest, pk: int) -> HttpResponse:
         ),
         pk=pk,
     )
-    runs = page_of(request, job.runs.order_by("-number"))
+    runs = page_of(
+        request,
+        (job.runs.select_related("cluster__pool") if job.pool_list_id else job.runs).order_by("-number"),
+    )
     live_run, last_run = job.runs.live().first(), job.runs.select_related("cluster").order_by("number").last()
     events = list(job.events.select_related("run", "actor").order_by("-id")[: TIMELINE_EVENTS + 1])
     context = {
@@ -122,12 +126,18 @@ def run_log(request: PageRequest, pk: int, number: int) -> HttpResponseBase:
 def _waiting(job: Job, *, with_alternatives: bool) -> dict[str, Any]:
     wait = waits_of([job])[job.pk]
     if wait.place is None:
-        return {"wait": wait}
+        return {"wait": wait, "waits_by_pool": wait.by_pool}
     # The whole queue is forecast every few seconds. A job that has just arrived need not wait for that.
+    by_pool = [
+        replace(each, outlook=each.outlook or estimates.estimate(job.as_in(pool))) if each.place else each
+        for pool, each in zip(job.pools, wait.by_pool, strict=False)
+    ]
+    job = job.as_in(wait.pool or job.pool)
     outlook = wait.outlook or estimates.estimate(job)
     tried = estimates.alternatives(job) if with_alternatives else []
     return {
         "wait": wait,
+        "waits_by_pool": by_pool,
         "outlook": outlook,
         "tried": tried,
         "is_trying": not outlook or any(each.outlook is None for each in tried),

@@ -49,7 +49,7 @@ def queue(request: PageRequest) -> HttpResponse:
     pool = chosen_pool(request)
     if pool is None:
         return render(request, "no_pool.html", {"title": "Jobs"})
-    jobs = JobFilter(request.GET, Job.objects.filter(pool=pool)).qs
+    jobs = JobFilter(_without(request.GET, "pool"), Job.objects.filter(Job.naming(pool.pk))).qs
 
     queued_ids = jobs.filter(state__in=Job.QUEUED).values_list("id", flat=True)
     waiting = page_of(request, in_queue_order(list(queued_ids), pool.pk), parameter="waiting_page")
@@ -59,9 +59,9 @@ def queue(request: PageRequest) -> HttpResponse:
         "pool": pool,
         "clusters": clusters,
         "left_to_engine": [cluster for cluster in clusters if cluster.is_left_to_slurm],
-        "running": page_of(request, live_runs_of(jobs), parameter="running_page"),
+        "running": page_of(request, live_runs_of(jobs.filter(pool=pool)), parameter="running_page"),
         "waiting": waiting,
-        "waits": [waits[job_id] for job_id in waiting if job_id in waits],
+        "waits": [waits[job_id].in_pool(pool) for job_id in waiting if job_id in waits],
         "outside_waiting": page_of(request, _outside_jobs(request.GET, pool), parameter="outside_page"),
     }
     is_search = bool(request.GET.get("search"))
@@ -101,7 +101,7 @@ def _outside_jobs(asked: QueryDict, pool: Pool) -> QuerySet[OutsideJob]:
 
 def _last_ended_first(asked: QueryDict, pool: Pool) -> QuerySet[Job]:
     ended = listed_jobs().filter(pool=pool, ended_at__isnull=False)
-    return JobFilter(asked, ended).qs.order_by("-ended_at", "-id")
+    return JobFilter(_without(asked, "pool"), ended).qs.order_by("-ended_at", "-id")
 
 
 def _elsewhere(asked: QueryDict, route: str, *, besides: Pool | None = None) -> list[Elsewhere]:

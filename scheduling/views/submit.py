@@ -89,9 +89,11 @@ def _suggested_project(request: PageRequest) -> Account | None:
 
 
 def _suggested_pool(request: PageRequest, project: Account | None) -> Pool | None:
-    """The one that the address names, or else one in which the project has hours."""
+    """The one that the address names, or else the project's default, or else one in which it has hours."""
     if request.GET.get("pool"):
         return chosen_pool(request)
+    if project and project.default_pool_id:
+        return project.default_pool
     pool = usual_pool(request)
     others = other_funded_pools(project, besides=pool) if project and pool else []
     return others[0][0] if project and pool and others and not free_balance(project, pool) else pool

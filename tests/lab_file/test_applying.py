@@ -81,7 +81,7 @@ tree:
     1e3:
       managers: [007]
       accounts:
-        off: {members: [no, null], managers: [director]}
+        off: {members: [no, null], managers: [director], default_pool: Spare}
         "<<": {members: []}
     empty group: {accounts: {}}
 pools:
@@ -109,6 +109,7 @@ def test_an_export_changes_nothing_and_reproduces_the_lab_in_an_empty_portal(db,
     assert Membership.objects.get(account__parent=None).user.username == "no"
     assert Membership.objects.get(is_default=True).account.path == "1e3/off"
     assert not StoredAccount.objects.get(name="empty group").is_project
+    assert StoredAccount.objects.get(name="off").default_pool.name == "spare"
     assert StoredPool.objects.get(name="h100").settings.max_limit_s == 2 * 86400
     assert StoredCluster.objects.get().options == {"partition": "1", "slurm_conf": "/etc/slurm/slurm.conf"}
 

@@ -69,6 +69,14 @@ def test_every_stored_value_is_still_there(upgrade):
     assert not lost, "\n".join(lost)
 
 
+def test_past_demand_stays_in_the_pool_of_its_job(upgrade):
+    pool_of = {job["id"]: job["pool_id"] for job in old_jobs(upgrade)}
+    demands = upgrade.after["tables"]["scheduling_demand"]["rows"]
+
+    assert demands
+    assert [each["pool_id"] for each in demands] == [pool_of[each["job_id"]] for each in demands]
+
+
 def test_the_api_gives_the_same_values(upgrade):
     changed = unannounced(differences_in_answers(upgrade.before["answers"], upgrade.after["answers"]))
 

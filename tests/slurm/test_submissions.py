@@ -46,7 +46,7 @@ def test_its_owner_can_neither_release_nor_change_it(slurm):
     ):
         assert "denied" in slurm.run("scontrol", *command, user=ALICE, check=False)
     both = slurm.run("sbatch", "-p", "gpu,governed", "--gpus=1", "--wrap=true", user=ALICE, check=False)
-    assert "cannot list it with others" in both
+    assert "governed and not gpu, so a job cannot list both" in both
     assert slurm.field(job_id, "State") == "PENDING"
 
 

@@ -18,7 +18,7 @@ from gpuportal.cli.options import (
 from gpuportal.cli.output import print_json, print_table, say, show
 from gpuportal.client import Portal
 from gpuportal.client.connection import Json, given
-from gpuportal.client.terms import pool_to_use, project_to_use
+from gpuportal.client.terms import pool_names, pool_to_use, project_to_use
 from gpuportal.core.lib.amounts import format_gpu_hours, format_gpus, format_hours, format_number
 
 USUAL_DAYS = 30
@@ -41,6 +41,11 @@ def add_to(subparsers: Any) -> None:
     end = parser.add_mutually_exclusive_group()
     end.add_argument("--last-day", metavar="YYYY-MM-DD")
     end.add_argument("--days", type=int, metavar="N", help=f"{USUAL_DAYS} by default")
+
+    parser = add_command(subparsers, "default-pool", default_pool)
+    add_completed(parser, pool_names, "pool", nargs="?", metavar="POOL", help="choose this one")
+    add_project(parser)
+    parser.add_argument("--clear", action="store_true", help="choose none")
 
     parser = add_command(subparsers, "approve", approve)
     add_completed(parser, _inbox_ids, "request", type=number, nargs="?", metavar="REQUEST", help="its number")
@@ -74,13 +79,34 @@ def budget(options: Namespace) -> None:
         show(f"Request {each['id']} waits for a decision: {_terms(each)}.")
 
 
+def default_pool(options: Namespace) -> None:
+    """Show or choose the pool of a project's jobs that name none."""
+    if options.pool and options.clear:
+        raise WrongCommandLine("Give a pool or --clear, not both.")
+    portal = connect()
+    path = project_to_use(portal, options.project)
+    if (project := next(portal.each("accounts/", path=path), None)) is None:
+        raise Failure(f"There is no project with the path {path}.")
+    if options.pool or options.clear:
+        project = portal.post(f"accounts/{project['id']}/set-default-pool/", {"pool": options.pool})
+    if options.json:
+        print_json(project)
+    elif project["default_pool"]:
+        show(f"The default pool of {project['path']} is {project['default_pool']}.")
+    else:
+        show(f"{project['path']} has chosen no default pool. If it has hours in only one, its jobs go there.")
+
+
 def request(options: Namespace) -> None:
     """Ask for GPU-hours."""
     portal = connect()
     body = {
         name: getattr(options, name) for name in ("purpose", "gpu_hours", "gpus", "first_day", "last_day")
     }
-    body |= {"account": project_to_use(portal, options.project), "pool": pool_to_use(portal, options.pool)}
+    body |= {
+        "account": project_to_use(portal, options.project),
+        "pool": pool_to_use(portal, options.pool, options.project),
+    }
     if not options.last_day:
         body["days"] = USUAL_DAYS if options.days is None else options.days
     asked = portal.post("requests/", given(body))

@@ -72,7 +72,8 @@ def jobs(options: Namespace) -> None:
             header.insert(1, "SLURM")
             fields.insert(1, "engine_id")
         table = [
-            [*(job[field] for field in fields), _state(job), _status(job) + code_mark(job)] for job in listed
+            [*(job[field] for field in fields), _state(job), _status(job) + code_mark(job)]
+            for job in map(_with_all_pools, listed)
         ]
         print_table(header, table, numbers=["JOB", "GPUS"])
     else:
@@ -81,6 +82,10 @@ def jobs(options: Namespace) -> None:
             say("Only your own were looked for. --everyone lists those of others too.")
     if next(rows, None):
         say(f"These are the newest {limit:,}. --limit 0 lists all.")
+
+
+def _with_all_pools(job: Json) -> Json:
+    return job | {"pool": ",".join(job["pools"])} if job["wait"] else job
 
 
 def why(options: Namespace) -> None:
@@ -111,10 +116,7 @@ def _explain_job(options: Namespace) -> None:
     if code:
         show(code["sentence"])
     if wait := job["wait"]:
-        show(describe_wait(job))
-        if wait["place"]:
-            when = describe_outlook(wait["outlook"])
-            show(f"It is number {wait['place']:,} in line, and should start {when}.")
+        _show_wait(job, wait)
         for alternative in (each for each in alternatives if each["outlook"]):
             show(f"  {alternative['change']}: {describe_outlook(alternative['outlook'])}")
     elif job["note"]:
@@ -122,7 +124,18 @@ def _explain_job(options: Namespace) -> None:
     if job["run_count"] > len(runs):
         show(f"These are the last {len(runs)} of its {job['run_count']:,} runs.")
     for run in reversed(runs):
-        (_show_start if job["is_starting"] and run["ended_at"] is None else _show_run)(run)
+        if job["is_starting"] and run["ended_at"] is None:
+            _show_start(run)
+        else:
+            _show_run(run, with_pool=len(job["pools"]) > 1)
+
+
+def _show_wait(job: Json, wait: Json) -> None:
+    for each in wait["by_pool"] or [wait]:
+        show(f"In {each['pool']}: {each['sentence']}" if each["pool"] else describe_wait(job))
+        if each["place"]:
+            indent, when = "  " if each["pool"] else "", describe_outlook(each["outlook"])
+            show(f"{indent}It is number {each['place']:,} in line, and should start {when}.")
 
 
 def _introduce(job: Json, username: str) -> None:
@@ -163,8 +176,10 @@ def _state(job: Json) -> str:
 
 def _status(job: Json) -> str:
     if (wait := job["wait"]) and wait["place"]:
-        return f"number {wait['place']:,} in line" + (
-            f", starts {describe_outlook(wait['outlook'])}" if wait["outlook"] else ""
+        return (
+            f"number {wait['place']:,} in line"
+            + (f" for {wait['pool']}" if wait["pool"] else "")
+            + (f", starts {describe_outlook(wait['outlook'])}" if wait["outlook"] else "")
         )
     if wait:
         return wait["sentence"]
@@ -203,8 +218,9 @@ def _show_start(run: Json) -> None:
         show(run["awaited"])
 
 
-def _show_run(run: Json) -> None:
+def _show_run(run: Json, *, with_pool: bool) -> None:
     cost = f"{format_gpu_hours(run['charged_gpu_seconds'])} charged"
+    cost += f" in {run['pool']}" if with_pool else ""
     if refunded := run["refunded_gpu_seconds"]:
         cost += f", {format_hours(refunded)} refunded"
     word = "protection" if run["uninterrupted"] else "slice"

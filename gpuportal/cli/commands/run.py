@@ -17,7 +17,7 @@ from gpuportal.cli.submitting.sweeps import values_of
 from gpuportal.client import Pipeline, Portal, Sweep
 from gpuportal.client.connection import Json, given
 from gpuportal.client.pipelines import body_of
-from gpuportal.client.terms import pool_to_use, project_to_use
+from gpuportal.client.terms import project_to_use
 from gpuportal.client.variations import variations_of
 from gpuportal.core.lib.amounts import format_gpu_hours, format_hours
 from gpuportal.core.lib.plurals import counted
@@ -116,7 +116,8 @@ def _run_pipeline(options: Namespace, from_file: Json) -> None:
         return
     rows = [
         [
-            *(step[key] for key in ("name", "jobs", "gpus", "pool")),
+            *(step[key] for key in ("name", "jobs", "gpus")),
+            ",".join(step["pools"]),
             *(", ".join(step[key]) for key in PARENT_KEYS),
         ]
         for step in checked
@@ -149,13 +150,18 @@ def _refuse_file_as_command(words: list[str]) -> None:
 
 def _quote(portal: Portal, terms: Json, *, jobs: int, as_json: bool) -> None:
     terms["project"] = project_to_use(portal, terms.get("project"))
-    terms["pool"] = pool_to_use(portal, terms.get("pool"))
     quote = portal.quote(**terms).raw
     if as_json:
         print_json(quote | {"jobs": jobs})
         return
-    show(f"{size_of(quote)} of {terms['pool']} for {terms['project']}.")
+    pools = " or ".join(each["pool"] for each in quote["by_pool"] or [quote])
+    show(f"{size_of(quote)} of {pools} for {terms['project']}.")
     subject = "The first" if jobs > 1 else "It"
+    for each in quote["by_pool"]:
+        left = format_gpu_hours(each["free_gpu_seconds"])
+        show(f"  In {each['pool']}, with {left} left, it should start {describe_outlook(each['outlook'])}.")
+    if quote["by_pool"]:
+        show(f"If it starts in {quote['pool']}:")
     if quote["funded"]:
         _show_cost(quote, jobs=jobs)
         terms_in_words = f"{_terms_in_words(quote)} " if quote["covered"] else ""

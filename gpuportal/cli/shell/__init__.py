@@ -62,7 +62,7 @@ def shell(options: Namespace) -> int:
 
 def _terms(options: Namespace, portal: Portal, doorway: "Doorway") -> Json:
     terms = job_terms.options_of(options, {"name": "shell"})
-    terms["pool"] = pool_to_use(portal, terms.get("pool"))
+    terms["pool"] = pool_to_use(portal, terms.get("pool"), terms.get("project"))
     clusters = portal.each("clusters/", pool=terms["pool"])
     if (
         cluster := next((each for each in clusters if each["governed"] and each["on_portal_host"]), None)

@@ -3,7 +3,7 @@
 import shlex
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from gpuportal import job_spec
 from gpuportal.cli.errors import Failure
@@ -119,6 +119,8 @@ def _checked(key: str, value: object, path: str) -> object:
     elif key in ("snapshot", "record_code"):  # the client acts on these, and the portal reads all others
         value = SWITCHES.get(str(value).lower())
         is_right, wanted = value is not None, "true or false"
+    elif key == "pool" and _is_texts(value):
+        return ",".join(cast(list[str], value))
     elif key in LISTS:
         is_right, wanted = _is_texts(value) or isinstance(value, str), "text, or a list of texts"
         value = [value] if isinstance(value, str) and key != "command" else value

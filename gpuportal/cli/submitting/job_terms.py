@@ -26,7 +26,7 @@ FIELDS = (
 def add_shared_flags(parser: ArgumentParser) -> None:
     """Those that a shell has too."""
     add_project(parser)
-    add_pool(parser)
+    add_pool(parser, "or several, as h100,a100, for whichever can start it first; by default, the project's")
     add_flags(parser, [field for field in job_spec.FIELDS if field.is_for_shells])
     add_variable_flags(parser)
     parser.add_argument(

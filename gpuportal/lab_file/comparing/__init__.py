@@ -10,6 +10,7 @@ from scheduling.models import Cluster
 
 from .allocations import compare_allocations
 from .comparison import Comparison
+from .default_pools import compare_default_pools
 from .people import compare_people, deactivate_left_out
 from .pools import compare_pools
 from .roles import compare_roles
@@ -29,6 +30,7 @@ def difference(
         compare_tree,
         compare_roles,
         compare_pools,
+        compare_default_pools,
         compare_allocations,
         archive_left_out,
         deactivate_left_out,

@@ -73,12 +73,13 @@ def _subtree(path: str, fields: Fields, entry: Value) -> Iterator[Account]:
         members=_each(fields, "members", Value.names),
         was=_given(fields, "was", Value.text),
         engine_account=_given(fields, "slurm_account", Value.text),
+        default_pool=_given(fields, "default_pool", Value.text),
         place=entry.place,
     )
     if "accounts" not in fields:
         return
     for name, its_fields, child in fields["accounts"].entries(
-        "name", "slurm_account", "managers", "members", "accounts", "was"
+        "name", "slurm_account", "default_pool", "managers", "members", "accounts", "was"
     ):
         if "/" in name:
             raise child.error(f"{quoted(name)} has a slash in it. Write it under its parent's `accounts`.")

@@ -68,10 +68,13 @@ def _tree(memberships: list[Membership]) -> Lines:
     for each in memberships:
         usernames[each.account_id, _role_by_hand(each)].append(each.user.username)
     written: dict[int, Lines] = {}
-    for account in sorted(Account.objects.filter(archived_at=None), key=lambda each: each.tree_order):
+    accounts = Account.objects.filter(archived_at=None).select_related("default_pool")
+    for account in sorted(accounts, key=lambda each: each.tree_order):
         lines = written[account.pk] = {"name": account.name} if account.is_root else {}
         if account.engine_account not in ("", "root" if account.is_root else account.name.lower()):
             lines["slurm_account"] = account.engine_account
+        if account.default_pool:
+            lines["default_pool"] = account.default_pool.name
         if managers := usernames[account.pk, Membership.Role.MANAGER]:
             lines["managers"] = managers
         if account.is_project:

@@ -1,9 +1,13 @@
 """The Kubernetes backend's options, and what it can do."""
 
+from pathlib import Path
+
 from scheduling.backends.kind import BackendKind, BadOption, Fixed, Option, Options, Site, path_option
 
+from . import options as backend_options
 from .backend import KubernetesBackend
 from .names import gang_name
+from .runs.template import Template
 
 # That of deploy/kubernetes/govern.yaml.
 USUAL_NAMESPACE = "gpuportal-jobs"
@@ -19,6 +23,14 @@ def _check_options(options: Options) -> Options:
     if not options["in_cluster"] and not options["kubeconfig"]:
         raise BadOption("kubeconfig", "Name a kubeconfig file, or choose the portal's service account.")
     return {**options, "namespace": options["namespace"] or USUAL_NAMESPACE}
+
+
+def _place_of_saves(options: Options) -> object:
+    """Two pools' templates may differ in much, such as tolerations, and still mount the same volume."""
+    full = backend_options.Options(state_dir=Path(), install_id="", **options)
+    template = Template.parse_or_empty(full)
+    mounts = [template.mount_at(full.jobs_dir), template.volume_at(full.jobs_dir)] if full.jobs_dir else []
+    return full.in_cluster, full.kubeconfig, full.namespace, full.jobs_dir, mounts
 
 
 KIND = BackendKind(
@@ -77,5 +89,6 @@ KIND = BackendKind(
     ],
     check_options=_check_options,
     runs_images=True,
+    place_of_saves=_place_of_saves,
     pod_of_run=lambda options, key: f"{options.get('namespace')}/{gang_name(key)}",
 )

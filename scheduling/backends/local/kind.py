@@ -48,4 +48,5 @@ KIND = BackendKind(
     is_on_portal_host=True,
     portal_picks_gpus=True,
     enforces_resources=False,
+    place_of_saves=lambda _: "this machine",
 )

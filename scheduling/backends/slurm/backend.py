@@ -127,7 +127,7 @@ class SlurmBackend:
             if launch.leeway:
                 moving.put_run_first(self._commands, jobs[0], run.key, launch.leeway)
             else:
-                control.release(self._commands, jobs[0], launch)
+                control.release(self._commands, jobs[0], launch, self.partition)
 
     def stop(self, notice: Notice) -> None:
         if notice.run.submission_id:

@@ -79,7 +79,7 @@ def _find(commands: Commands, *which: str) -> list[Handle]:
     ]
 
 
-def release(commands: Commands, job: Handle, launch: Launch) -> None:
+def release(commands: Commands, job: Handle, launch: Launch, partition: str = "") -> None:
     has_run_already = job.mark.run_key == launch.run.key and not job.is_for(launch.run)
     if job.state != PENDING or has_run_already:
         return
@@ -88,6 +88,7 @@ def release(commands: Commands, job: Handle, launch: Launch) -> None:
         commands.text(
             *("scontrol", "update", f"JobId={job.id}", f"ReqNodeList={','.join(nodes)}"),
             f"NumNodes={len(nodes)}-{len(nodes)}",
+            *([f"Partition={partition}"] if launch.has_other_queues else []),
             f"AdminComment={job.mark.for_run(launch.run.key, job.restarts)}",
         )
     except CommandFailed as failure:

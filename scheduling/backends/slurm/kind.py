@@ -66,6 +66,7 @@ KIND = BackendKind(
     ],
     check_options=gate.with_tidy_accounts,
     has_sacct=True,
+    place_of_saves=lambda options: (options.get("slurm_conf"), options.get("jobs_dir") or DEFAULT_JOBS_DIR),
     submit_command="sbatch --partition={partition}",
     hand_back_command="gpuportal-slurm hand-back {partition}",
     take_back_command="gpuportal-slurm take-back {partition}",

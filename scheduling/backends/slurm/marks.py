@@ -44,6 +44,12 @@ class Mark:
         return sum(int(match[1]) for note in self.notes if (match := re.fullmatch(r"gpus=(\d+)", note)))
 
     @property
+    def partitions(self) -> list[str]:
+        """As its owner listed them, if there were several."""
+        listed = (note.removeprefix("partitions=") for note in self.notes if note.startswith("partitions="))
+        return [name for name in next(listed, "").split(",") if name]
+
+    @property
     def is_wrapped(self) -> bool:
         """Whether its script runs inside deploy/slurm/batch_wrapper.sh."""
         return "wrapped" in self.notes

@@ -14,6 +14,7 @@ from scheduling.jobs.variables import review_variables
 from scheduling.models import Job, Offer, Run
 from scheduling.planner.decisions import Decisions
 from scheduling.planner.snapshot import Snapshot
+from scheduling.several_pools.moving import move_to
 
 from .making import make_offer, withdraw
 
@@ -36,7 +37,9 @@ def probe_first(pool: Pool, snapshot: Snapshot, decisions: Decisions, now: datet
     nodes = {node.id: node for node in snapshot.nodes}
     for job in Job.objects.filter(pk__in=doubted & rooms.keys()).order_by("id"):
         if not review_variables([job]):
-            make_offer(job, [(nodes[each], gpus) for each, gpus in rooms[job.pk].items()], now, is_probe=True)
+            room = [(nodes[each], gpus) for each, gpus in rooms[job.pk].items()]
+            move_to(job, pool, room[0][0].cluster, now)
+            make_offer(job, room, now, is_probe=True)
     return doubted
 
 
@@ -52,5 +55,5 @@ def clear(probe: Offer, now: datetime) -> None:
 
 def _put_off(pool_id: int) -> QuerySet[Run]:
     """The last runs of waiting jobs, where a rule of the engine's kept them from starting."""
-    waiting = Run.objects.filter(job__pool=pool_id, job__state=Job.State.WAITING)
+    waiting = Run.objects.filter(cluster__pool=pool_id, job__state=Job.State.WAITING)
     return waiting.filter(was_put_off=True, number=F("job__run_count"))

@@ -25,8 +25,10 @@ ARCHIVED = "Its project was archived."
 def stop_jobs_of_departed_owners(pool: Pool, now: datetime) -> None:
     is_member = Exists(Membership.objects.filter(account=OuterRef("project"), user=OuterRef("owner")))
     has_left = (Q(owner__is_active=False) | ~is_member) & ~Q(state=Job.State.HELD)
+    # Any of a job's pools might start it, but only one runs it.
+    is_here = Job.naming(pool.pk) & (Q(pool=pool) | Q(state__in=Job.QUEUED))
     orphans = Job.objects.filter(
-        has_left | Q(project__archived_at__isnull=False), pool=pool, state__in=Job.OPEN
+        has_left | Q(project__archived_at__isnull=False), is_here, state__in=Job.OPEN
     )
     # Blocked jobs are not read for this. They are found with any other, or once they are unblocked.
     if not orphans.filter(Job.not_blocked()).exists():

@@ -97,6 +97,7 @@ def _record_demand(pool: Pool, last_cycle_at: datetime, now: datetime) -> None:
     new = [
         Demand(
             job_id=job_id,
+            pool=pool,
             lineage=lineage,
             gpus=gpus,
             starts_at=submitted_at if submitted_at >= last_cycle_at else now,

@@ -72,7 +72,7 @@ def run_again(job: Job) -> None:
     run = job.runs.get(number=job.run_count)
     run.outcome, run.thrown_away_since = Run.Outcome.PREEMPTED, run.started_at
     run.save(update_fields=["outcome", "thrown_away_since"])
-    Revision.note(job.pool_id, run.started_at)
+    Revision.note(run.cluster.pool_id, run.started_at)
     job.waits_for, job.lost_run_s = None, max(job.lost_run_s, run.length_s, 1)
     job.ran_s = max(job.ran_s - run.length_s, 0)
     job.save(update_fields=[*Job.WAIT_FIELDS, "lost_run_s", "ran_s"])

@@ -9,7 +9,7 @@ from scheduling.planner.placement.shapes import needs_of, suits
 from scheduling.planner.pool_state import PoolState
 from scheduling.planner.preemption.claims import ALREADY_LEAVING, Claim, price, why_yields
 from scheduling.planner.preemption.victims import Room, cheapest_room_now
-from scheduling.planner.reservations.promises import take
+from scheduling.planner.reservations.promises import is_sooner_than_elsewhere, take
 from scheduling.planner.snapshot import Job, NodeId, Placement, Settings, UserId
 
 from .balance import is_funded
@@ -48,10 +48,10 @@ def serve_quick_jobs(state: PoolState, waiting: Iterable[Job]) -> None:
         elif placement := place(state, state.ask(job, state.now, may_take_kept=True)):
             _start(state, job, placement)
         elif not state.is_cut_short and (kind := (job.gpus, job.slice_s, needs_of(job))) not in no_room:
-            if room := _room_among_open_runs(state, job):
-                take(state, job, room)
-            else:
+            if not (room := _room_among_open_runs(state, job)):
                 no_room.add(kind)
+            elif is_sooner_than_elsewhere(state, job, room):
+                take(state, job, room)
 
 
 def _start(state: PoolState, job: Job, placement: Placement | None) -> None:

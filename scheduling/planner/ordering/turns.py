@@ -14,7 +14,7 @@ from scheduling.planner.preemption.claims import Claims, is_overdue
 from scheduling.planner.preemption.patience import Patience
 from scheduling.planner.preemption.repacking import keep_new_places, movable_runs, new_places_for
 from scheduling.planner.preemption.victims import Room, cheapest_room_now
-from scheduling.planner.reservations.promises import earliest_room, ready_at, take
+from scheduling.planner.reservations.promises import earliest_room, is_sooner_than_elsewhere, ready_at, take
 from scheduling.planner.snapshot import AccountId, Job, JobId, Placement
 
 from .quick_reserve import keep_gpus_free, may_take_kept, top_up
@@ -39,6 +39,8 @@ class Turns:
         self._no_repacking: set[tuple] = set()
         # Maps each kind to the shortest length that found no room, since a longer job fits no better.
         self._no_room: dict[tuple, int] = {}
+        # Maps each kind to a start, promised in another pool, that room here could not better.
+        self._too_late: dict[tuple, int] = {}
         self._in_the_way: dict[tuple[AccountId, int, int], tuple[list[Share], int]] = {}
         self._other_room: dict[tuple, bool] = {}
 
@@ -48,8 +50,19 @@ class Turns:
             if self._start(job, needs, seconds):
                 return
             room = self._room_by_repacking(job, needs)
-        if not self._state.is_cut_short and (room := room or self._room_by_claims(job, needs, seconds)):
-            self._take(job, room)
+        if self._state.is_cut_short or (job.promised_elsewhere and self._is_known_too_late(job)):
+            return
+        if room := room or self._room_by_claims(job, needs, seconds):
+            if is_sooner_than_elsewhere(self._state, job, room):
+                self._take(job, room)
+            else:
+                self._too_late[self._kind_of(job)] = job.promised_elsewhere or 0
+
+    def _is_known_too_late(self, job: Job) -> bool:
+        return (job.promised_elsewhere or 0) <= self._too_late.get(self._kind_of(job), self._state.now)
+
+    def _kind_of(self, job: Job) -> tuple:
+        return job.project, job.user, job.priority, job.gpus, job.slice_s + job.grace_s, needs_of(job)
 
     def _start(self, job: Job, needs: Needs, seconds: int) -> bool:
         state = self._state

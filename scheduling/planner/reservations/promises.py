@@ -90,6 +90,15 @@ def take(state: PoolState, job: Job, room: Room) -> None:
     state.reserve(job, room.placement, at, earmarked=True, displaced=frozenset(displaced))
 
 
+def is_sooner_than_elsewhere(state: PoolState, job: Job, room: Room) -> bool:
+    """Whether `take` would promise the job an earlier start than another of its pools has."""
+    if job.promised_elsewhere is None:
+        return True
+    is_now = all(victim.open or victim.leaving for victim in room.victims)
+    at = ready_at(state, room) if is_now else max(victim.free_by for victim in room.victims)
+    return at < job.promised_elsewhere
+
+
 def ready_at(state: PoolState, room: Room) -> int:
     """The start that can be promised if the room's victims all have their notice now."""
     soonest = state.now + state.settings.handover_s

@@ -110,6 +110,7 @@ class SimulatedPast:
     def _demand(self, job: Job) -> Demand:
         return Demand(
             job=job,
+            pool_id=job.pool_id,
             lineage=job.project.lineage,
             gpus=job.gpus,
             starts_at=job.submitted_at,

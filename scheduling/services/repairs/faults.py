@@ -8,7 +8,7 @@ from typing import NamedTuple
 from django.db import transaction
 from django.db.models import Count, Q
 
-from budgets.locking import lock_pool, routine_look_at
+from budgets.locking import routine_look_at
 from budgets.models import Pool
 from gpuportal.core import audit, clock
 from gpuportal.core.background import wake_dispatcher
@@ -22,6 +22,7 @@ from scheduling.models import Gpu, GpuFault, Holding, Job, Node, Run
 from scheduling.models.faults import Fault, Remedy
 from scheduling.monitoring.alerts import alert
 from scheduling.services.runs import live_run_of
+from scheduling.several_pools.locks import lock_pools_of
 
 from .nodes import begin_drain, checked_reason, store_faults
 
@@ -115,7 +116,7 @@ def _gravest(faults: Sequence[Fault]) -> Remedy:
 def replace_node(*, actor: User, job: Job, node: Node, reason: str) -> Run:
     """Drain the node, and restart the gang on its other nodes and one more."""
     require(actor.is_operator, "Only on-call can replace a node.")
-    wake_dispatcher(lock_pool(job.pool_id).pk)
+    lock_pools_of(job)
     run, node, reason = live_run_of(job), Node.objects.get(pk=node.pk), checked_reason(reason)
     if node.pk not in run.node_ids:
         raise Refused(f"{job} is not running on {node}.", field="node")

@@ -96,11 +96,14 @@ class Template:
         sidecars = [it for it in self.spec.get("initContainers", []) if it.get("restartPolicy") == "Always"]
         return requests_of({"containers": sidecars})
 
-    def volume_at(self, path: str) -> Json | None:
-        """The template's volume that this path is on."""
+    def mount_at(self, path: str) -> Json:
         mounts = self.container.get("volumeMounts", [])
         above = [mount for mount in mounts if PurePosixPath(path).is_relative_to(mount["mountPath"])]
-        nearest: Json = max(above, key=lambda mount: len(mount["mountPath"]), default={})
+        return max(above, key=lambda mount: len(mount["mountPath"]), default={})
+
+    def volume_at(self, path: str) -> Json | None:
+        """The template's volume that this path is on."""
+        nearest = self.mount_at(path)
         return next((it for it in self.spec.get("volumes", []) if it["name"] == nearest.get("name")), None)
 
     def _owned_fields(self) -> Iterator[str]:

@@ -102,6 +102,8 @@ class Queue:
             record.address
             for record in records
             if record.state == PENDING and not record.is_held
+            # Not one that has been released in another of its partitions.
+            if self._partition in record.partition.split(",")
             if "hold" in record.mark.notes or not reader.reservation_of(record)
         ]
         submissions = reader.submissions(records)
@@ -115,7 +117,7 @@ class Queue:
         return Submitted(reader, submissions, unheld, for_reservations)
 
     def _is_for_partition(self, record: Record) -> bool:
-        return self._partition in record.partition.split(",")
+        return self._partition in record.partitions
 
     def _unprompted_changes(self) -> Iterator[datetime]:
         """From when jobs may change with no sign of it.

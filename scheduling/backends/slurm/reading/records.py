@@ -80,6 +80,12 @@ class Record:
         return f"{self.raw_id}_[{self.unsplit_tasks}]" if self.unsplit_tasks else self.id
 
     @property
+    def partitions(self) -> list[str]:
+        """Those that it may run in, the preferred first. An administrator can move it elsewhere."""
+        now, listed = self.partition.split(","), self.mark.partitions
+        return list(dict.fromkeys(listed if set(now) <= set(listed) else now))
+
+    @property
     def run_name(self) -> str:
         """A job keeps its id when it is requeued, so its start tells its runs apart."""
         return f"{self.raw_id}@{int(self.started_at.timestamp())}" if self.started_at else ""

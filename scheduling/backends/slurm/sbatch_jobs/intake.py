@@ -69,6 +69,7 @@ class Reader:
             requeueable=record.is_requeueable,
             comment="spare" if "spare" in record.mark.notes else "",
             run_key=record.name.removeprefix(_OWN_PREFIX) if record.name.startswith(_OWN_PREFIX) else "",
+            queues=tuple(record.partitions) if len(record.partitions) > 1 else (),
         )
         if not record.details:
             return basics
