@@ -112,7 +112,7 @@ def read_results(of_one_owner: Sequence[RunFiles]) -> dict[str, Results]:
                 echo "$node"; head -qc 1000 "$folder/result-$rank" "$folder/halted-$rank"
                 echo {after_rank}; rank=$((rank + 1))
             done
-            tail -c 300 "$folder/slurm.out" | tail -n 1; echo {after_run}
+            tail -c 2000 "$folder/slurm.out"; echo {after_run}
         done
     """
     first = of_one_owner[0]

@@ -26,6 +26,7 @@ _INTERVENTIONS = {
     "TIMEOUT": Intervention.TIMED_OUT,
     "DEADLINE": Intervention.TIMED_OUT,
 }
+OUT_OF_MEMORY = "It ran out of memory."
 
 
 def report_of(record: Record) -> RunReport:
@@ -56,14 +57,17 @@ def report_of(record: Record) -> RunReport:
         failed_node = record.details.get("failed_node", "")
         return replace(report, state=RunState.LOST, error=_LOSSES[record.state], failed_node=failed_node)
     if record.state == "OUT_OF_MEMORY":
-        return replace(report, exit_code=KILLED, error="It ran out of memory.")
+        return replace(report, exit_code=KILLED, error=OUT_OF_MEMORY)
     return replace(report, exit_code=record.exit_code)
 
 
 def with_results(report: RunReport, results: Mapping[str, RankResult | None], slurm_said: str) -> RunReport:
     """For one of the portal's own runs that has ended. Its ranks know more than Slurm does."""
+    # When a step runs out of memory its job has only FAILED, and srun alone says why.
+    said = OUT_OF_MEMORY if ": Out Of Memory" in slurm_said else ""
     if not any(results.values()):
-        return replace(report, error=report.error or (slurm_said if report.exit_code else ""))
+        said = said or slurm_said.rpartition("\n")[2][-300:]
+        return replace(report, error=report.error or (said if report.exit_code else ""))
     gang = report_of_gang({node: result or RankResult() for node, result in results.items()})
     return replace(
         report,
@@ -74,7 +78,7 @@ def with_results(report: RunReport, results: Mapping[str, RankResult | None], sl
         wrote_done_file=gang.wrote_done_file,
         saved=gang.saved,
         shut_down=gang.shut_down,
-        error=gang.error or report.error,
+        error=gang.error or report.error or (said if gang.exit_code else ""),
         failed_node=gang.failed_node,
     )
 
