@@ -21,6 +21,7 @@ nav:
   - Researchers:
       - Hours and jobs: guides/researchers.md
       - The terminal: guides/terminal.md
+      - Shells and Jupyter: guides/sessions.md
       - Sweeps: guides/sweeps.md
       - Pipelines: guides/pipelines.md
       - Jobs without GPUs: guides/cpu-jobs.md

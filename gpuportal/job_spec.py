@@ -38,6 +38,14 @@ class Signal(str, Enum):
     NONE = "none"
 
 
+class Session(str, Enum):
+    __str__ = str.__str__
+
+    NONE = "none"
+    SHELL = "shell"
+    JUPYTER = "jupyter"
+
+
 @dataclass(frozen=True)
 class Flag:
     """A flag that is not simply the field's name with dashes."""
@@ -104,6 +112,15 @@ FIELDS = [
         is_private=True,
     ),
     Field(
+        "session",
+        Type.CHOICE,
+        "Session",
+        "A session holds GPUs on one node for you to work on. It needs no command.",
+        default=Session.NONE.value,
+        longest=20,
+        choices={"none": "None: run the command", "shell": "A shell", "jupyter": "Jupyter"},
+    ),
+    Field(
         "built_in",
         Type.TEXT,
         "Built-in job",
@@ -121,6 +138,7 @@ FIELDS = [
         pattern=r"[A-Za-z0-9][\w./:@+-]*",
         is_code=True,
         flags=[Flag("--image", help="for Kubernetes; your directory and variables are then not carried")],
+        is_for_shells=True,
         is_private=True,
         is_planned=True,
     ),
@@ -333,6 +351,13 @@ FIELDS = [
         bounds=(0, 1024),
         is_planned=True,
     ),
-    Field("cluster", Type.CLUSTER, "Cluster", "By default, any in the pool that suits it.", is_planned=True),
+    Field(
+        "cluster",
+        Type.CLUSTER,
+        "Cluster",
+        "By default, any in the pool that suits it.",
+        is_for_shells=True,
+        is_planned=True,
+    ),
 ]
 BY_NAME = {field.name: field for field in FIELDS}

@@ -13,8 +13,8 @@ class JobAdmin(ReadOnlyAdmin):
     list_filter = ["state", "funded", "pool"]
     search_fields = ["=id", "name", "owner__username", "project__path"]
     # The job's own page shows its command to those who may see it.
-    exclude = ["command", "engine_error", "sweep_values", "encrypted_variables", "encrypted_log_masks"]
-    unlisted = ["encrypted_variables", "encrypted_log_masks"]
+    unlisted = ["encrypted_variables", "encrypted_log_masks", "encrypted_jupyter_token"]
+    exclude = ["command", "engine_error", "sweep_values", *unlisted]
     actions = [
         service_action("Hold", jobs.hold_job, "job"),
         service_action("Release", jobs.release_job, "job"),

@@ -16,9 +16,11 @@ def may_read(user: User, job: Job) -> bool:
     """Its command, environment and logs."""
     if user.pk == job.owner_id:
         return True
-    return not is_interactive(job.command) and (
-        user.is_operator or permissions.is_involved(user, job.project)
-    )
+    return not _is_owners_alone(job) and (user.is_operator or permissions.is_involved(user, job.project))
+
+
+def _is_owners_alone(job: Job) -> bool:
+    return job.is_session or is_interactive(job.command)
 
 
 def ids_of_readable(user: User, jobs: Iterable[Job]) -> set[int]:
@@ -26,7 +28,7 @@ def ids_of_readable(user: User, jobs: Iterable[Job]) -> set[int]:
     answers: dict[tuple[int, int, bool], bool] = {}
     ids = set()
     for job in jobs:
-        kind = job.project_id, job.owner_id == user.pk, is_interactive(job.command)
+        kind = job.project_id, job.owner_id == user.pk, _is_owners_alone(job)
         if kind not in answers:
             answers[kind] = may_read(user, job)
         if answers[kind]:
@@ -35,7 +37,7 @@ def ids_of_readable(user: User, jobs: Iterable[Job]) -> set[int]:
 
 
 def who_may_read(job: Job) -> str:
-    if is_interactive(job.command):
+    if _is_owners_alone(job):
         return "It is an interactive job, so its command and log are for its owner alone."
     return "Its command and log are for its project's members and managers, and for on-call."
 
@@ -52,6 +54,11 @@ def may_control(user: User, job: Job) -> bool:
 
 def require_control(user: User, job: Job) -> None:
     require(may_control(user, job), f"Only its owner or a manager of {job.project} can do that to {job}.")
+
+
+def may_enter(user: User, job: Job) -> bool:
+    """Get a session's link and credentials."""
+    return user.pk == job.owner_id and permissions.is_member(user, job.project)
 
 
 def needs_trust(cluster: Cluster) -> bool:

@@ -12,6 +12,7 @@ from .views import (
     pools,
     queue,
     secrets,
+    sessions,
     submit,
     sweeps,
 )
@@ -25,6 +26,8 @@ urlpatterns = [
     path("jobs/<int:pk>/", job.job_page, name="job"),
     path("jobs/<int:pk>/runs/<int:number>/log/", job.run_log, name="run-log"),
     path("jobs/<int:pk>/diff/", job_diff, name="job-diff"),
+    path("jobs/<int:pk>/session/", sessions.job_session, name="job-session"),
+    path("jobs/<int:pk>/kubeconfig/", sessions.job_kubeconfig, name="job-kubeconfig"),
     path("jobs/<int:pk>/change/", control.change, name="change-job"),
     path("jobs/<int:pk>/variables/", control.variables, name="job-variables"),
     path("jobs/<int:pk>/hold/", control.hold, name="hold-job"),

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from gpuportal.core import clock
+from scheduling.backends.entrances import Entrance
 from scheduling.backends.log_text import as_chunk
 from scheduling.backends.protocol import (
     BackendError,
@@ -20,6 +21,8 @@ from scheduling.backends.protocol import (
 from scheduling.backends.submissions import Submission
 
 KILLED = 137
+
+POD_TOKEN = "s3cr3t-pod-token"
 
 
 def node(name, gpus=8, **details):
@@ -112,6 +115,14 @@ class FakeCluster:
 
     def attach_command(self, run, *, rank, node):
         return f"attach {run.key} {node}"
+
+    def entrance(self, run, *, node, address, port, portal_host):
+        return Entrance(f"enter {run.key}", tunnel_command=f"tunnel {node} {port}", needs_kubeconfig=True)
+
+    def issue_kubeconfig(self, run):
+        self._answer()
+        cluster = {"server": "https://cluster.test"}
+        return {"clusters": [{"cluster": cluster}], "users": [{"user": {"token": POD_TOKEN}}]}
 
     def read_log(self, run, *, rank=0, start=None, limit=65536):
         self._answer()

@@ -33,6 +33,16 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [list, watch]
+  # For sessions. Each gets an account that opens its one Pod, and the portal can grant only what it holds.
+  - apiGroups: [""]
+    resources: [pods/exec, pods/portforward]
+    verbs: [create, get]
+  - apiGroups: [""]
+    resources: [serviceaccounts, serviceaccounts/token]
+    verbs: [create]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [roles, rolebindings]
+    verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

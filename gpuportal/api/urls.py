@@ -27,6 +27,7 @@ from scheduling.api import (
     saves,
     search,
     secrets,
+    sessions,
     sweeps,
 )
 
@@ -80,6 +81,8 @@ urlpatterns = [
     path("code/<str:key>/snapshot/", code_versions.snapshot, name="code-snapshot"),
     path("code-versions/", code_versions.CodeVersionsView.as_view(), name="code-versions"),
     path("jobs/<int:id>/diff/", code_versions.DiffView.as_view(), name="job-diff"),
+    path("jobs/<int:id>/session/", sessions.way_into_session, name="job-session"),
+    path("jobs/<int:id>/kubeconfig/", sessions.session_kubeconfig, name="job-kubeconfig"),
     path("clusters/<slug:name>/readiness/", ReadinessView.as_view(), name="cluster-readiness"),
     path("nodes/<int:id>/readings/", telemetry.node_readings, name="node-readings"),
     path(

@@ -28,7 +28,7 @@ from .logs import LogChunk
 from .parents import Parent
 from .pipelines import Pipeline, Step, StepOptions
 from .portal import Portal
-from .records import Budget, Code, Outlook, Quote, Run, RunCode, Wait
+from .records import Budget, Code, Outlook, Quote, Run, RunCode, Wait, WayIn
 from .sweeps import Sweep, Trial
 from .terms import JobOptions
 
@@ -62,4 +62,5 @@ __all__ = [
     "Unanswered",
     "Unreachable",
     "Wait",
+    "WayIn",
 ]

@@ -5,11 +5,12 @@ from datetime import datetime
 
 import msgspec
 
+from .connection import Json
 from .errors import Conflict, JobFailed, NotFound
 from .logs import LogChunk, LogReader, lines_of
 from .parents import Parent, raise_if_stuck
 from .polling import OnTrouble, Polling
-from .records import Code, Handle, Run, Wait
+from .records import Code, Handle, Run, Wait, WayIn
 from .terms import Named, stop_waiting_body
 
 OPEN_STATES = ["waiting", "held", "running"]
@@ -144,6 +145,14 @@ class Job(Handle):
     def diff(self) -> str:
         """What was not committed at its submission, as a patch. It is for its owner alone."""
         return self._portal.get(f"{self._route}diff/")["diff"]
+
+    def way_in(self) -> WayIn:
+        """For a session's owner: its link and commands."""
+        return WayIn.from_answer(self._portal.post(f"{self._route}session/"))
+
+    def kubeconfig(self) -> Json:
+        """For the owner of a session on Kubernetes: credentials that open its Pod and nothing else."""
+        return self._portal.post(f"{self._route}kubeconfig/")
 
     def parents(self) -> list[Parent]:
         return msgspec.convert(self._portal.get(f"{self._route}parents/"), list[Parent])

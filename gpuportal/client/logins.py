@@ -55,12 +55,15 @@ def checked(url: str, token: str) -> Login:
 
 
 def store(login: Login) -> None:
-    path = login_file()
+    write_privately(login_file(), json.dumps(login._asdict()))
+
+
+def write_privately(path: Path, text: str) -> None:
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         # A temporary file is private from its first byte.
         with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as draft:
-            json.dump(login._asdict(), draft)
+            draft.write(text)
         Path(draft.name).replace(path)
     except OSError as error:
         raise PortalError(f"Cannot write {path}: {error.strerror}.") from error

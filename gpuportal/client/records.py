@@ -132,6 +132,9 @@ class Run(Record):
     # How many GPUs on each, rank 0 first.
     nodes: dict[str, int]
     started_at: datetime
+    # Until when it is protected, and once it has had its notice, when it is killed.
+    slice_ends_at: datetime
+    kill_at: datetime | None
     ended_at: datetime | None
     saved_at: datetime | None
     exit_code: int | None
@@ -198,3 +201,18 @@ class Budget(Record):
     @property
     def left_gpu_hours(self) -> float:
         return self.left_gpu_seconds / HOUR
+
+
+class WayIn(Record, kw_only=True):
+    """How to get into a session."""
+
+    # waiting, starting, ready or ended. The rest is empty unless it is ready.
+    stage: str
+    # Jupyter's, which works while the tunnel is open.
+    link: str
+    tunnel_command: str
+    shell_command: str
+    # The same through ssh, for a machine without srun.
+    remote_shell_command: str
+    # The commands need KUBECONFIG to name a file that holds `job.kubeconfig()` as JSON.
+    needs_kubeconfig: bool

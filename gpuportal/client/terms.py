@@ -51,6 +51,8 @@ class JobOptions(TypedDict, total=False):
     cluster: str | None
     built_in: str | None
     image: str | None
+    # "shell" or "jupyter"
+    session: str | None
     working_directory: str | os.PathLike[str] | None
     environment: Mapping[str, object] | None
     secrets: Sequence[str] | None

@@ -30,6 +30,8 @@ class ClusterSerializer(serializers.ModelSerializer):
     on_portal_host = serializers.BooleanField(
         source="kind.is_on_portal_host", help_text="Whether its jobs run on the portal's own machine."
     )
+    runs_images = serializers.BooleanField(source="kind.runs_images", help_text="Its jobs name an image.")
+    shell_tool = serializers.CharField(source="kind.shell_tool", help_text="What opens a session's shell.")
     options = serializers.SerializerMethodField(help_text="For administrators only.")
 
     class Meta:
@@ -39,6 +41,8 @@ class ClusterSerializer(serializers.ModelSerializer):
             "pool",
             "backend",
             "on_portal_host",
+            "runs_images",
+            "shell_tool",
             "governed",
             "governed_since",
             "governed_accounts",

@@ -86,6 +86,12 @@ class BackendKind:
     enforces_resources: bool = True
     # Every job names a container image. Otherwise none does.
     runs_images: bool = False
+    # It is a `SessionHost`, as entrances.py declares it.
+    has_sessions: bool = False
+    # The program on the owner's machine that opens a shell in a session, if there is one.
+    shell_tool: str = ""
+    # Such a shell is not told when its connection drops.
+    shells_outlive_connections: bool = False
     # Its history can be read with `import_sacct`.
     has_sacct: bool = False
     # Where GPU samples name a Pod and not a GPU that the portal knows: that name for a run, less its rank.

@@ -83,6 +83,8 @@ class Launch:
     image: str = ""
     # One of the portal's own demonstration jobs, which never run as root.
     built_in: bool = False
+    # Its owner is to be let in: see entrances.py.
+    is_session: bool = False
     # Whether the ranks' CPUs are what the job asked for, and not its proportion of the node's.
     asked_for_cpus: bool = False
     asked_for_memory: bool = False

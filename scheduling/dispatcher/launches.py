@@ -14,6 +14,7 @@ from scheduling.models import Node, Offer, Run
 from scheduling.permissions import why_no_commands
 from scheduling.services.results import variables_for
 from scheduling.services.saves import report_url
+from scheduling.sessions.launching import as_session
 
 
 def launch_of(run: Run) -> Launch:
@@ -64,4 +65,4 @@ def _launch(run: Run, ranks: Sequence[Rank]) -> Launch:
         account=job.project.engine_account,
         has_other_queues=bool(job.terms_by_pool),
     )
-    return with_prologue(launch, job)
+    return with_prologue(as_session(launch, job, run.cluster.kind), job)

@@ -28,6 +28,7 @@ IN_SIGHT = {
     *("project", "pool", "pool_2", "name"),
     *("built_in", "image", "command", "working_directory", "environment"),
     *("secrets", "gpus", "cpus", "memory_gb", "time_limit_s", "funded", "interruption", "slice_s"),
+    "session",
 }
 
 
@@ -56,7 +57,7 @@ def _other_pool_field(place: int) -> forms.Field:
 class DraftForm(forms.Form):
     """All that bears on a job's cost and start."""
 
-    job_fields = [field for field in FIELDS if field.is_planned]
+    job_fields = [field for field in FIELDS if field.is_planned or field.name == "session"]
 
     project = forms.ModelChoiceField(Account.objects.none(), empty_label="Choose a project")
     pool = forms.ModelChoiceField(Pool.objects.all(), empty_label=None)
@@ -77,6 +78,7 @@ class DraftForm(forms.Form):
         super().__init__(*args, **kwargs)
         self.fields = form_fields(self.job_fields) | {"funded": funding_field()} | self.fields
         self.fields["gpus"].required = True
+        self.fields["session"].required = False
         choose_if_only_one(self.fields["project"], permissions.own_projects(user))
         governed = list(Cluster.objects.exclude(governed_since=None))
         if not any(cluster.kind.runs_images for cluster in governed):
@@ -99,6 +101,7 @@ class DraftForm(forms.Form):
         options = {name: value for name, value in self.cleaned_data.items() if value is not None}
         others = [options.pop(name) for name in self._other_pools if name in options]
         options["pool"] = list(dict.fromkeys([options["pool"], *others]))
+        options["session"] = options.get("session") or BY_NAME["session"].default
         if options.pop("interruption") == UNINTERRUPTED:
             options.pop("slice_s", None)
         if options["gpus"]:  # they are out of sight
@@ -117,13 +120,12 @@ class JobForm(DraftForm):
         super().__init__(*args, user=user, **kwargs)
         if offered := built_in.on_offer():
             self._offer("built_in", forms.ChoiceField, {key: job.label for key, job in offered.items()})
-            for name in ("command", "working_directory", "environment", "secrets", "record_code"):
+            for name in ("command", "session", "working_directory", "environment", "secrets", "record_code"):
                 del self.fields[name]
         else:
             stored = {name: name for name in user.secrets.order_by("name").values_list("name", flat=True)}
             ticks = forms.CheckboxSelectMultiple
             self._offer("secrets", forms.MultipleChoiceField, stored, widget=ticks, required=False)
-            self.fields["command"].required = True
             del self.fields["built_in"]
             if snapshots := latest_snapshots(user):
                 self.fields["code_version"] = SnapshotField(snapshots)

@@ -15,6 +15,7 @@ from gpuportal.core.models import Notification
 from gpuportal.core.services.notifications import tell
 from scheduling.models import Job, Secret, Sweep
 from scheduling.run_logs.masks import Mask, masks_for
+from scheduling.sessions.launching import jupyter_variables
 
 from .waiting_for import WaitKind, WaitsFor
 
@@ -27,6 +28,7 @@ def variables_to_start_with(job: Job) -> dict[str, str]:
     environment, secrets = job.environment, _secrets_of(job.owner_id, job.secrets)
     if len(secrets) < len(job.secrets):
         raise Unreadable
+    secrets |= jupyter_variables(job)
     try:
         earlier, locked = stored_masks(job.encrypted_log_masks), []
     except Unreadable:

@@ -17,6 +17,7 @@ from gpuportal.core import clock
 from gpuportal.core.encryption import CiphertextField, decrypt, encrypt
 from gpuportal.core.lib.amounts import format_gpus
 from gpuportal.core.models import User
+from gpuportal.job_spec import Session
 from scheduling.cpu_jobs.amounts import MB_PER_GB, Amount
 from scheduling.dependencies.refs import Ref
 from scheduling.jobs.protection import Protection, protection_of
@@ -117,6 +118,7 @@ class Job(HasVariables):
     # What its owner asked for: see job_spec.py.
     image = columns.text("image")
     command = columns.text("command")
+    session = columns.text("session")
     built_in = columns.text("built_in")
     working_directory = columns.text("working_directory")
     record_code = columns.switch("record_code")
@@ -129,6 +131,7 @@ class Job(HasVariables):
     secrets = models.JSONField(default=list, blank=True)
     # By which secret values are found in its logs: see run_logs/masks.py.
     encrypted_log_masks = CiphertextField(blank=True)
+    encrypted_jupyter_token = CiphertextField(blank=True)
 
     gpus = columns.whole_number("gpus")
     gpus_per_node = columns.whole_number("gpus_per_node")
@@ -334,6 +337,10 @@ class Job(HasVariables):
     def full_note(self) -> str:
         """Only for those who may see its command."""
         return f"{self.note} {self.engine_error}".strip()
+
+    @property
+    def is_session(self) -> bool:
+        return self.session != Session.NONE
 
     @property
     def is_queued(self) -> bool:

@@ -97,6 +97,8 @@ class Run(models.Model):
     # As the backend reported them: see its RunReport.
     engine_run = models.CharField(max_length=100, blank=True, db_index=True)
     log_path = models.TextField(blank=True)
+    # For a session that has been seen to be ready: Jupyter's port, or 0 if it has none.
+    session_port = models.PositiveIntegerField(null=True, blank=True)
     # For a gang: the size of rank 0's log, and when that was first seen.
     log_size = models.PositiveBigIntegerField(default=0)
     log_grew_at = models.DateTimeField(null=True, blank=True)

@@ -56,7 +56,7 @@ def check_command(job: Job) -> None:
             raise Refused("A built-in job takes no command, directory or environment.", field="built_in")
         return
 
-    if not job.command.strip():
+    if not (job.command.strip() or job.is_session):
         raise Refused("Give the command to run.", field="command")
     if len(job.command.encode()) > limits.ARGUMENT_BYTES:
         most = limits.format_bytes(limits.ARGUMENT_BYTES)
@@ -220,7 +220,12 @@ def check_fit(job: Job, hardware: Hardware) -> None:
     if not job.gpus:
         check_size(job)
         return
-    largest = largest_job(nodes, hardware.job(job))
+    _check_gpus(job, largest_job(nodes, hardware.job(job)))
+
+
+def _check_gpus(job: Job, largest: int) -> None:
+    if job.is_session and job.gpus > largest:
+        raise Refused(f"A session runs on one node, and none in {job.pool} is large enough.", field="gpus")
     if largest == 0:
         raise Refused(f"No node in {job.pool} has what this job needs for even one GPU.", field="gpus")
     if job.gpus > largest:

@@ -34,6 +34,7 @@ from scheduling.jobs.variables import review_variables
 from scheduling.models import Job, JobEvent, OutsideRun, PoolList, Reservation, Run
 from scheduling.models.keys import new_key
 from scheduling.permissions import require_control
+from scheduling.sessions.terms import kill_time_on_cancel, settle_session
 from scheduling.several_pools.locks import lock_pools_of
 
 from .code_versions import check_code_version
@@ -88,6 +89,8 @@ def draft_job(*, actor: User, project: Account, pool: Pools = (), **options: Any
     # Check the fields first, since later checks calculate with them. The foreign keys were just read.
     check_fields(job, but=["owner", "project", "pool", "pool_list", "cluster", "asked_cluster"])
     settle_terms(job)
+    if job.is_session:
+        settle_session(job)
     check_environment(options.get("environment", {}), owner=actor, secrets=job.secrets)
     check_parents(job)
     check_code_version(job)
@@ -314,7 +317,9 @@ def cancel_job(*, actor: User, job: Job) -> Job:
         change_state(job, Job.State.CANCELLED, note=job.note, actor=actor)
     else:
         job.save(update_fields=["note"])
-        give_notice(job.runs.live().get(), Run.Stop.CANCEL, actor=actor)
+        give_notice(
+            job.runs.live().get(), Run.Stop.CANCEL, actor=actor, kill_at=kill_time_on_cancel(job, actor)
+        )
     audit.record("job.cancel", job, actor=actor)
     tell_owner(job, actor, f"cancelled {job}")
     return job

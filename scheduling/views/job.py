@@ -26,7 +26,7 @@ from scheduling.live.edition import edition
 from scheduling.live.regions import live
 from scheduling.live.stamps import LONGEST_DRIFT_S
 from scheduling.models import CodeCheck, Estimate, Job, JobEvent, Run
-from scheduling.permissions import may_control, may_read, who_may_read
+from scheduling.permissions import may_control, may_enter, may_read, who_may_read
 from scheduling.pipelines.summary import step_of
 from scheduling.retention.summary import summary_of
 from scheduling.run_logs.reading import read_log, whole_log
@@ -87,6 +87,7 @@ def job_page(request: PageRequest, pk: int) -> HttpResponse:
         "may_read": may_read(request.user, job),
         "who_may_read": who_may_read(job),
         "may_control": may_control(request.user, job),
+        "may_enter": job.is_session and may_enter(request.user, job),
         "live_run": live_run,
         "engine_id": engine_id_of(job, live_run.engine_run if live_run else ""),
         "is_replaceable": live_run and not why_not_replaceable(live_run),

@@ -14,6 +14,7 @@ from budgets.services import accounts, allocations, decisions, loans, requests
 from budgets.services.groups import add_group_rule
 from budgets.services.outcomes import record_outcome
 from budgets.services.rollover import preview_rollover
+from gpuportal.core.encryption import encrypt
 from gpuportal.core.models import Delivery, KeyedCall, SiteSettings, User
 from gpuportal.core.services import notifications, people
 from gpuportal.core.services.machine_tokens import create_machine_token
@@ -23,7 +24,7 @@ from metrics.parking.exemptions import ask_for_exemption
 from metrics.pyramid.weekly import subscribe
 from metrics.telemetry.exporters import set_exporter
 from metrics.what_if.replays import start_what_if
-from scheduling.models import Gpu, Node
+from scheduling.models import Gpu, Job, Node
 from scheduling.services import clusters, code_versions, jobs, runs, secrets
 from scheduling.services.pipelines import submit_pipeline
 from scheduling.services.repairs import maintenance, nodes
@@ -46,6 +47,7 @@ RESULT = "s3cr3t-result"
 LOG = "s3cr3t-log"
 BRANCH = "s3cr3t-branch"
 DIFF = "s3cr3t-diff"
+JUPYTER_TOKEN = "s3cr3t-jupyter"
 DRAFT = "s3cr3t-draft"
 NEWS = "s3cr3t-news"
 POD_TEMPLATE = "s3cr3t-template"
@@ -169,6 +171,9 @@ class Scene:
         cluster.exit(unclear, saved=False, felt_signal=True)
         code = code_versions.store_code_version(actor=lab.alice, **CODE)
         self.job = lab.start(lab.alice, 4, gpus_per_node=2, code_version=code, **PROGRAM)
+        session = lab.start(lab.alice, session="jupyter", command="")
+        Job.objects.filter(pk=session.pk).update(encrypted_jupyter_token=encrypt(JUPYTER_TOKEN))
+        session.runs.update(session_port=29001)
         lab.wait("10m")
         held = jobs.hold_job(actor=lab.alice, job=lab.submit(lab.alice, **PROGRAM))
         terms = {"project": lab.chat, "pool": lab.pool, "gpus": 1, "slice_s": 600} | PROGRAM
@@ -180,6 +185,7 @@ class Scene:
             "save_key": report_url(self.job.runs.get()).split("/")[-2],
             "code_key": code.token,
             "ended": ended,
+            "session": session,
             "held": held,
             "unclear": unclear,
             "waiting": lab.submit(lab.alice, **PROGRAM),

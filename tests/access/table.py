@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from metrics.reports.tables import TABLES
+from tests.fake_cluster import POD_TOKEN
 from tests.lab import MORNING
 from tests.lab_file.uploads import confirmation_of
 
@@ -31,6 +32,7 @@ SECRETS = {
     **dict.fromkeys([scene.COMMAND, scene.DIRECTORY, scene.VARIABLE, scene.LOG, scene.BRANCH], READERS),
     **dict.fromkeys([scene.SWEPT, scene.RESULT], READERS),
     scene.DIFF: OWNER,
+    **dict.fromkeys([scene.JUPYTER_TOKEN, POD_TOKEN], OWNER),
     **dict.fromkeys([scene.POD_TEMPLATE, scene.EXPORTER, scene.WEBHOOK], ADMINISTRATORS),
     # Administrators can read these two in the admin.
     **dict.fromkeys([scene.DRAFT, scene.NEWS], OWNER | ADMINISTRATORS),
@@ -201,6 +203,7 @@ PAGES = [
     *do("resubmit-job ended", OWNER),
     *form("job-variables waiting", OWNER, environment="A=1"),
     *see("job-diff job", OWNER),
+    *see_each("job-session session, job-kubeconfig session", OWNER),
     *see("job-files"),
     *see("delete-job-files", OWNER, job="$ended"),
     *do("delete-job-files", OWNER, job="$ended"),
@@ -344,6 +347,8 @@ API = [
     *see_each("job-program job, job-log job", READERS),
     *see("job-alternatives waiting", CONTROLLERS),
     *see("job-diff job", OWNER),
+    *ask("job-session session", OWNER),
+    *ask("job-kubeconfig session", OWNER),
     *do("code-versions", MEMBERS | {"sam"}, commit="b" * 40),
     *ask("job-quote", MEMBERS, **DRAFT),
     *do("job-list", MEMBERS, **DRAFT, **scene.PROGRAM),

@@ -1,6 +1,7 @@
 """Nobody but its owner gets the token that an interactive job prints."""
 
 import pytest
+from django.apps import apps
 
 from scheduling.backends.log_text import as_chunk
 from scheduling.run_logs.interactive import is_interactive
@@ -65,3 +66,21 @@ def test_which_commands_are_interactive():
         "cd jupyter-lab/ && make",
     ]
     assert list(filter(is_interactive, servers + others)) == servers
+
+
+def test_a_sessions_token_is_in_its_owners_link_and_nowhere_else(lab, cluster, browse, api):
+    job = lab.start(lab.alice, command="", session="jupyter")
+    [launch] = cluster.launches.values()
+    token = launch.environment["JUPYTER_TOKEN"]
+    cluster.read_log = lambda run, **_: as_chunk(
+        f"{token}\nGPU Portal: The session is ready, on port 29001.\n".encode(), offset=0, asked_start=0
+    )
+    route = f"/api/v1/jobs/{job.pk}/session/"
+
+    assert api(lab.alice).post(route, headers={"Idempotency-Key": "1"}).json()["link"].endswith(token)
+    assert api(lab.alice, read_only=True).post(route).status_code == 403
+    answers = ways_to_read(job, browse(lab.alice), api(lab.alice, read_only=True))
+    assert not [each for each in answers if token in each.getvalue().decode()]
+    assert {each.status_code for each in ways_to_read(job, browse(lab.manager), api(lab.on_call))} == {403}
+    stored = [list(model.objects.values()) for model in apps.get_models() if hasattr(model, "objects")]
+    assert token not in launch.command + str(stored)

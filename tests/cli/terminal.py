@@ -59,10 +59,10 @@ class Screen:
     def type(self, keys):
         os.write(self.keyboard, keys.encode())
 
-    def expect(self, text):
+    def expect(self, text, patience_s=60):
         def is_shown():
             while select.select([self.keyboard], [], [], 0)[0]:
                 self.text += os.read(self.keyboard, 65536).decode(errors="replace")
             return text in self.text
 
-        wait_for(is_shown, 60)
+        wait_for(is_shown, patience_s)

@@ -9,6 +9,7 @@ import pytest
 from tests.cli.terminal import Screen, Terminal
 from tests.live_lab import LiveLab
 from tests.portal_process import PortalProcess
+from tests.sessions.story import path_with_jupyter, use_jupyter_and_shut_it_down
 from tests.waiting import wait_for
 
 pytestmark = pytest.mark.live
@@ -109,3 +110,8 @@ def test_a_shell_whose_terminal_is_gone_gives_its_gpus_back(live, terminal):
     with Screen(terminal, "shell", "--", "trap '' HUP; echo stubborn-$?; sleep 1000") as screen:
         screen.expect("stubborn-0")
     wait_for(lambda: live.runs(newest_job(live))[0]["ended_at"])
+
+
+def test_jupyter_gets_a_link_and_a_tunnel_and_shutting_it_down_ends_its_job(live, terminal, tmp_path):
+    variables = ["--env", f"PATH={path_with_jupyter(tmp_path)}", "--env", f"HOME={tmp_path}"]
+    assert use_jupyter_and_shut_it_down(live, terminal, *variables).startswith("ssh -N ")

@@ -17,6 +17,7 @@ SCHEMAS = {
     client.Code: "CodeVersion",
     client.Quote: "Quote",
     client.Budget: "Allocation",
+    client.WayIn: "WayIn",
 }
 PLAIN = {
     kinds.StrType: ("string", None),

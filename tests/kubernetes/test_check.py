@@ -4,6 +4,7 @@ import pytest
 import yaml
 
 from scheduling.backends.kubernetes.checks import TO_GOVERN, TO_GOVERN_WELL, TO_WATCH
+from scheduling.backends.kubernetes.sessions import PORTALS_RIGHTS
 from scheduling.backends.protocol import Severity
 from tests.kubernetes.control_plane import DEPLOY
 
@@ -26,7 +27,12 @@ def test_the_shipped_roles_and_template_pass_and_nothing_is_made(kubernetes, san
     ("file", "needed"),
     [
         ("watch.yaml", TO_WATCH),
-        ("govern.yaml", TO_GOVERN | {right["resource"]: [right["verb"]] for _, right, _ in TO_GOVERN_WELL}),
+        (
+            "govern.yaml",
+            PORTALS_RIGHTS
+            | TO_GOVERN
+            | {right["resource"]: [right["verb"]] for _, right, _ in TO_GOVERN_WELL},
+        ),
     ],
 )
 def test_the_shipped_roles_grant_no_more_than_is_checked(file, needed):

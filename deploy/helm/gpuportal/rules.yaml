@@ -8,6 +8,9 @@ govern:
   - {apiGroups: [""], resources: [services], verbs: [create, get, list, patch, delete]}
   - {apiGroups: [""], resources: [secrets], verbs: [create]}
   - {apiGroups: [""], resources: [events], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [pods/exec, pods/portforward], verbs: [create, get]}
+  - {apiGroups: [""], resources: [serviceaccounts, serviceaccounts/token], verbs: [create]}
+  - {apiGroups: [rbac.authorization.k8s.io], resources: [roles, rolebindings], verbs: [create]}
 heartbeats:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get]}
 telemetry:

@@ -1,114 +1,102 @@
 """`gpuportal shell`
 
-The shell is an ordinary job, so it is charged, preempted and cleaned up like any other. That job runs
-host.py, which connects back to this process and lends it a terminal.
+A shell is an ordinary job, so it is charged, preempted and cleaned up like any other. On an engine, and for
+Jupyter anywhere, that job is a session. local.py has the shell on the portal's own machine.
 """
 
-import os
-import shlex
+import shutil
 import sys
-import time
 from argparse import Namespace
-from contextlib import suppress
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from gpuportal.cli.connecting import connect
 from gpuportal.cli.errors import Failure
-from gpuportal.cli.following import Remarks, print_log, report_end
+from gpuportal.cli.following import report_end
+from gpuportal.cli.job_numbers import job_number
 from gpuportal.cli.options import add_command
+from gpuportal.cli.output import say
 from gpuportal.cli.submitting import job_terms
-from gpuportal.client import Job, Portal, Unreachable
+from gpuportal.client import Job, Portal, WayIn
 from gpuportal.client.connection import Json
 from gpuportal.client.terms import pool_to_use
-from gpuportal.job_spec import BY_NAME
-
-if TYPE_CHECKING:
-    from multiprocessing.connection import Connection
-
-    from .doorway import Doorway
+from gpuportal.job_spec import Session
 
 EXAMPLES = """\
   gpuportal shell --gpus 1 --slice 15m
-  gpuportal shell --slice 2h -- jupyter lab --no-browser"""
+  gpuportal shell --jupyter --slice 2h
+  gpuportal shell --image pytorch/pytorch
+  gpuportal shell --attach 12"""
 
 
 def add_to(subparsers: Any) -> None:
-    job_terms.add_shared_flags(add_command(subparsers, "shell", shell, json=False, example=EXAMPLES))
+    parser = add_command(subparsers, "shell", shell, json=False, example=EXAMPLES)
+    add = parser.add_argument
+    add("--jupyter", action="store_true", help="start Jupyter, by COMMAND if given, and print its link")
+    add("--attach", dest="job", type=job_number, metavar="JOB", help="get back into a session of yours")
+    parser.set_defaults(only_reads=False)
+    job_terms.add_shared_flags(parser)
 
 
 def shell(options: Namespace) -> int:
-    """Open a shell on granted GPUs of this machine.
+    """Open a shell or Jupyter on granted GPUs.
 
-    The window's title and bash's prompt count down its slice, and you are warned before it is preempted.
-    Leaving the shell, or losing the terminal, gives the GPUs back.
+    You are warned before its slice ends, and before it is preempted. Leaving the shell gives the GPUs back.
     """
-    from .doorway import Doorway
-    from .session import Session
+    from .entering import await_way_in
+    from .local import open_local_shell
 
-    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+    if not (options.jupyter or (sys.stdin.isatty() and sys.stdout.isatty())):
         raise Failure("A shell needs a terminal. In a script, use `gpuportal run --follow`.")
-    portal, doorway = connect(), Doorway()
-    job = portal.submit(**_terms(options, portal, doorway))
-    exit_code = None
+    portal = connect()
+    if options.job is not None:
+        job = portal.get_job(options.job)
+        job.way_in()  # which refuses another's job, and one that is no session
+        return _go_in(job, await_way_in(job), options)
+
+    terms = job_terms.options_of(options, {"name": "jupyter" if options.jupyter else "shell"})
+    terms["pool"] = pool_to_use(portal, terms.get("pool"), terms.get("project"))
+    terms["record_code"] = False  # it is there to be edited
+    cluster = _cluster_for(portal, terms)
+    if cluster.get("on_portal_host") and not options.jupyter:
+        return open_local_shell(portal, terms | {"cluster": cluster["name"]})
+    job = portal.submit(**_session_terms(terms, cluster, jupyter=options.jupyter))
     try:
-        if connection := _await_host(job, doorway):
-            exit_code = Session(connection, portal, job.id).run()
+        way = await_way_in(job)
     except KeyboardInterrupt:
         job.cancel()
+        say(f"\n[Job {job.id} is cancelled.]")
         raise
-    return _await_end(job) if exit_code is None else exit_code
+    return _go_in(job, way, options)
 
 
-def _terms(options: Namespace, portal: Portal, doorway: "Doorway") -> Json:
-    terms = job_terms.options_of(options, {"name": "shell"})
-    terms["pool"] = pool_to_use(portal, terms.get("pool"), terms.get("project"))
-    clusters = portal.each("clusters/", pool=terms["pool"])
-    if (
-        cluster := next((each for each in clusters if each["governed"] and each["on_portal_host"]), None)
-    ) is None:
-        raise Failure(
-            f"A shell needs the GPUs of the portal's own machine, and {terms['pool']} has none. "
-            "On Slurm, use `srun --pty bash`. A running job's page has the command that attaches to it."
-        )
-    # A shell has no end of its own, so it is uninterrupted only to a time limit that its owner names.
-    if not {"slice", "time_limit"} & terms.keys():
-        terms["slice"] = portal.get(f"pools/{terms['pool']}/")["usual_slice"]
-    host = [
-        sys.executable,
-        "-I",
-        str(Path(__file__).with_name("host.py")),
-        *filter(None, [terms.get("command")]),
+def _cluster_for(portal: Portal, terms: Json) -> Json:
+    """The portal's own machine comes first. If none suits, it is for the portal to say why."""
+    suited = [
+        cluster
+        for cluster in portal.each("clusters/", pool=terms["pool"].split(",")[0])
+        if cluster["governed"]
+        and cluster["runs_images"] == bool(terms.get("image"))
+        and terms.get("cluster") in (None, cluster["name"])
     ]
-    terminal = {"TERM": os.environ.get("TERM", "dumb"), "SHELL": os.environ.get("SHELL", "/bin/sh")}
-    return terms | {
-        "cluster": cluster["name"],
-        "gpus_per_node": terms.get("gpus", BY_NAME["gpus"].default),
-        "command": f"exec {shlex.join(host)}",
-        "environment": terminal | terms["environment"] | doorway.variables,
-        "notice_signal": "none",
-        "resumable": False,
-        "record_code": False,  # it is there to be edited
-    }
+    return max(suited, key=lambda cluster: cluster["on_portal_host"], default={})
 
 
-def _await_host(job: Job, doorway: "Doorway") -> "Connection | None":
-    """None if the job ended without connecting, and then its log says why."""
-    remarks = Remarks()
-    while not (connection := doorway.wait(0.5)):
-        with suppress(Unreachable):
-            remarks.on_waiting(job.refresh())
-            if job.has_ended:
-                if job.run_count:
-                    print_log(job.read_log(job.run_count))
-                return None
-    return connection
+def _session_terms(terms: Json, cluster: Json, *, jupyter: bool) -> Json:
+    terms = terms | {"session": (Session.JUPYTER if jupyter else Session.SHELL).value}
+    if (tool := cluster.get("shell_tool")) and not cluster["runs_images"] and not shutil.which(tool):
+        say(f"[This machine lacks {tool}, so its folder and variables are not carried to the cluster.]")
+        return {"working_directory": "~"} | terms | {"clean_env": True}
+    return terms
 
 
-def _await_end(job: Job) -> int:
-    while not job.refresh().has_ended:
-        if job.state != "running":
-            # Its run was lost, and nobody is left here for the next one to connect to.
-            job.cancel()
-        time.sleep(0.5)
-    return report_end(job)
+def _go_in(job: Job, way: WayIn | None, options: Namespace) -> int:
+    from .entering import enter
+    from .jupyter import follow_jupyter
+
+    if way is None:
+        return report_end(job)
+    if options.jupyter and not way.link:
+        raise Failure(f"Job {job.id} has no Jupyter. Leave --jupyter out for its shell.")
+    if options.jupyter or not way.shell_command:
+        return follow_jupyter(job, way, may_cancel=options.job is None)
+    return enter(job, way)

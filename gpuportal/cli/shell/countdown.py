@@ -1,10 +1,13 @@
 """How long a shell is safe, and when to warn its user."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from gpuportal.cli.output import roughly
+from gpuportal.client import Job, PortalError
 
+ASK_EVERY_S = 3
 # Seconds before the slice's end, and before the kill.
 SLICE_WARNINGS_S = (300, 60, 0)
 NOTICE_WARNINGS_S = (math.inf, 120, 30, 10)
@@ -19,6 +22,13 @@ class Countdown:
     slice_ends_at: float | None = None
     kill_at: float | None = None
     _given: set[tuple[float, float]] = field(default_factory=set)
+
+    def renew(self, job: Job) -> None:
+        """Ask the portal, if it answers. A slice can be extended."""
+        with suppress(PortalError):
+            run = job.runs()[-1]
+            self.slice_ends_at = run.slice_ends_at.timestamp() if run.funded else None
+            self.kill_at = self.kill_at or (run.kill_at.timestamp() if run.kill_at else None)
 
     def text(self, now: float) -> str:
         if self.kill_at:

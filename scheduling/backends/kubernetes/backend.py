@@ -5,10 +5,12 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
+from scheduling.backends.entrances import Entrance
 from scheduling.backends.folders import Action
 from scheduling.backends.protocol import FilesReport, Finding, Launch, LogChunk, Notice, Observation, RunRef
 
-from . import checks, exporters, logs, names, tidying
+from . import checks, exporters, logs, names, sessions, tidying
+from .api import Json
 from .options import Options
 from .reading import observing
 from .runs import starting, stopping
@@ -52,6 +54,12 @@ class KubernetesBackend(Options):
 
     def folder_of(self, run: RunRef) -> str:
         return str(names.job_folder(self.jobs_dir, run.job_key)) if self.jobs_dir else ""
+
+    def entrance(self, run: RunRef, *, node: str, address: str, port: int, portal_host: str) -> Entrance:
+        return sessions.entrance(self, run, port)
+
+    def issue_kubeconfig(self, run: RunRef) -> Json:
+        return sessions.kubeconfig(self, run)
 
     def attach_command(self, run: RunRef, *, rank: int, node: str) -> str:
         pod = names.pod_name(run.key, rank)

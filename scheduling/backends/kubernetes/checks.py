@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 
 from scheduling.backends.protocol import BackendError, Finding, Launch, LaunchRefused, Rank, RunRef, Severity
 
-from . import service_account
+from . import service_account, sessions
 from .api import NODES, Api, Rejected, Unreachable
 from .options import Options
 from .reading.inventory import model_of
@@ -66,6 +66,7 @@ def _findings(options: Options, *, governed: bool) -> Iterator[Finding]:
     yield from cannot_watch + cannot_govern
     if governed and not cannot_govern:
         yield from _missing_lesser_rights(api, options)
+        yield from _lacks_for_sessions(api, options)
     if any(finding.severity == Severity.PROBLEM for finding in cannot_watch):
         return
 
@@ -115,6 +116,20 @@ def _missing_lesser_rights(api: Api, options: Options) -> Iterator[Finding]:
         if not _may(api, right | {"namespace": namespace or options.namespace}):
             lack = f"The portal may not {right['verb']} {right['resource']}"
             yield _warning(f"{lack}, so {loss}. Apply deploy/kubernetes/govern.yaml.")
+
+
+def _lacks_for_sessions(api: Api, options: Options) -> Iterator[Finding]:
+    for name, verbs in sessions.PORTALS_RIGHTS.items():
+        resource, _, subresource = name.partition("/")
+        target = {"namespace": options.namespace, "resource": resource, "subresource": subresource}
+        target["group"] = sessions.RBAC if resource.startswith("role") else ""
+        if missing := [verb for verb in verbs if not _may(api, target | {"verb": verb})]:
+            yield _warning(
+                f"The portal may not {missing[0]} {name}, so no session can start. {sessions.REMEDY}"
+            )
+            break
+    if sessions.lacks_address(options):
+        yield _warning(sessions.NO_ADDRESS)
 
 
 def _may(api: Api, attributes: dict[str, str]) -> bool:

@@ -68,6 +68,13 @@ KIND = BackendKind(
             help="Inside Pods, on a volume from the template. Without it, checkpoints do not outlive a run.",
         ),
         Option(
+            "public_server",
+            label="API server for researchers",
+            help="Where their kubectl reaches it, for sessions. By default, the kubeconfig's.",
+            pattern=r"https://[\w.:/\[\]-]+",
+            refusal="Give an address that starts with https://.",
+        ),
+        Option(
             "gpu_resource",
             label="GPU resource",
             initial="nvidia.com/gpu",
@@ -90,5 +97,8 @@ KIND = BackendKind(
     check_options=_check_options,
     runs_images=True,
     place_of_saves=_place_of_saves,
+    has_sessions=True,
+    shell_tool="kubectl",
+    shells_outlive_connections=True,
     pod_of_run=lambda options, key: f"{options.get('namespace')}/{gang_name(key)}",
 )

@@ -13,6 +13,8 @@ class Options:
     # Exactly one of these says how to reach the cluster. Neither stands in for the other.
     kubeconfig: str = ""
     in_cluster: bool = False
+    # Where researchers' kubectl reaches the API server, if not where the portal does.
+    public_server: str = ""
     namespace: str
     node_selector: str = ""
     pod_template: str = ""

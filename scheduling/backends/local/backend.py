@@ -10,6 +10,7 @@ from datetime import datetime
 from pathlib import Path
 
 from gpuportal.limits import LOG_BYTES
+from scheduling.backends.entrances import Entrance, ssh_login, ssh_tunnel
 from scheduling.backends.folders import Action
 from scheduling.backends.log_text import as_chunk
 from scheduling.backends.protocol import (
@@ -141,6 +142,9 @@ class LocalBackend:
     def attach_command(self, run: RunRef, *, rank: int, node: str) -> str:
         """A local run is no container: any shell on this machine is as much inside it as another."""
         return ""
+
+    def entrance(self, run: RunRef, *, node: str, address: str, port: int, portal_host: str) -> Entrance:
+        return Entrance(tunnel_command=ssh_tunnel(ssh_login(run, portal_host), "127.0.0.1", port))
 
     def remove_logs(self, runs: Sequence[RunRef]) -> Mapping[str, FilesReport]:
         return for_each_run(runs, lambda run: remove_run(self._run(run.key), self._job_folders(run)))

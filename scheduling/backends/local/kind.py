@@ -46,6 +46,7 @@ KIND = BackendKind(
     ],
     check_options=_check_options,
     is_on_portal_host=True,
+    has_sessions=True,
     portal_picks_gpus=True,
     enforces_resources=False,
     place_of_saves=lambda _: "this machine",

@@ -15,6 +15,7 @@ from shlex import join
 
 from scheduling.backends.engine_limits import Claim, Limit
 from scheduling.backends.engine_side import Move, Refit
+from scheduling.backends.entrances import Entrance, ssh_login, ssh_tunnel
 from scheduling.backends.folders import Action
 from scheduling.backends.protocol import (
     BackendError,
@@ -62,6 +63,7 @@ class SlurmBackend:
     partition: str
     slurm_conf: str
     bin_dir: str = ""
+    login_host: str = ""
     # Acted on by scheduling/services/associations.py.
     write_associations: bool = False
     # On a file system that the nodes share. `~` is the owner's home, and `{user}` their Unix account.
@@ -168,6 +170,15 @@ class SlurmBackend:
         job_id = run.engine_run.partition("@")[0]
         options = [f"--jobid={job_id}", f"--nodelist={node}", "--nodes=1", "--ntasks=1", "--overlap", "--pty"]
         return join(["srun", *options, "bash"]) if job_id else ""
+
+    def entrance(self, run: RunRef, *, node: str, address: str, port: int, portal_host: str) -> Entrance:
+        """Slurm starts a step in a job only for that job's owner."""
+        login = ssh_login(run, self.login_host or portal_host)
+        # The node need not have the caller's folder, and the job has variables of its own.
+        options = [f"--jobid={run.engine_run.partition('@')[0]}", "--overlap", "--whole"]
+        options += ["--ntasks=1", "--chdir=/", "--export=TERM", "--pty"]
+        shell = join(["srun", *options, "/bin/sh", f"{self._files(run).folder}/rank-0/enter"])
+        return Entrance(shell, join(["ssh", "-t", login, shell]), ssh_tunnel(login, address, port))
 
     def remove_logs(self, runs: Sequence[RunRef]) -> Mapping[str, FilesReport]:
         return tidying.remove_logs(self._commands, self.jobs_dir, runs)

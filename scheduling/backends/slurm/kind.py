@@ -44,6 +44,13 @@ KIND = BackendKind(
             refusal="Start with ~/, or give a full path with {user} in it, so that each owner has a "
             "folder of their own.",
         ),
+        Option(
+            "login_host",
+            label="Login node",
+            help="Where researchers ssh to, for the commands of a session. By default, the portal's machine.",
+            pattern=r"[A-Za-z0-9][A-Za-z0-9_.-]*",
+            refusal="That is not a machine's name.",
+        ),
         gate.OPTION,
         Option(
             "when_silent",
@@ -67,6 +74,8 @@ KIND = BackendKind(
     check_options=gate.with_tidy_accounts,
     has_sacct=True,
     place_of_saves=lambda options: (options.get("slurm_conf"), options.get("jobs_dir") or DEFAULT_JOBS_DIR),
+    has_sessions=True,
+    shell_tool="srun",
     submit_command="sbatch --partition={partition}",
     hand_back_command="gpuportal-slurm hand-back {partition}",
     take_back_command="gpuportal-slurm take-back {partition}",

@@ -4,6 +4,7 @@ from scheduling.backends.kubernetes import names
 from scheduling.backends.kubernetes.api import Api, Rejected
 from scheduling.backends.kubernetes.options import Options
 from scheduling.backends.kubernetes.reading.pods import Pod, pods_of_run
+from scheduling.backends.kubernetes.sessions import grant_entry
 from scheduling.backends.kubernetes.state import StateFolder
 from scheduling.backends.protocol import BackendError, Launch, LaunchRefused
 
@@ -65,6 +66,8 @@ def _create_gang(api: Api, options: Options, launch: Launch, claim: RunService) 
         pods = [manifests.pod(rank) for rank in range(len(launch.ranks))]
         if not made and (secret := manifests.secret(service_uid=claim.uid)):
             api.create(api.path("secrets"), secret)
+        if launch.is_session and not made:
+            grant_entry(api, options, launch.run, service_uid=claim.uid)
         for pod in pods:
             name = pod["metadata"]["name"]
             if name not in made and api.create(api.path("pods"), pod) is None:

@@ -1,4 +1,4 @@
-"""The user's side of an open shell: keys go to the host, and its output and our warnings to the screen."""
+"""The user's side of a local shell: keys go to the host, and its output and our warnings to the screen."""
 
 import os
 import sys
@@ -10,21 +10,20 @@ from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
 from threading import Lock, Thread
 
-from gpuportal.cli.output import read_moment, say
-from gpuportal.client import Portal, PortalError
+from gpuportal.cli.output import say
+from gpuportal.client import Job
 
 from . import host
-from .countdown import Countdown
+from .countdown import ASK_EVERY_S, Countdown
 
 TICK_S = 0.25
-ASK_EVERY_S = 3
 SAVE_TITLE, RESTORE_TITLE = "\x1b[22;2t", "\x1b[23;2t"
 
 
-class Session:
-    def __init__(self, connection: Connection, portal: Portal, job_id: int) -> None:
-        self._connection, self._portal, self._sending = connection, portal, Lock()
-        self._countdown = Countdown(job_id)
+class Relay:
+    def __init__(self, connection: Connection, job: Job) -> None:
+        self._connection, self._job, self._sending = connection, job, Lock()
+        self._countdown = Countdown(job.id)
         self._sent: dict[bytes, str] = {}
 
     def run(self) -> int | None:
@@ -78,10 +77,7 @@ class Session:
 
     def _ask_the_portal(self) -> None:
         """The slice can be extended. The notice comes through the host, even while the portal is down."""
-        with suppress(PortalError):
-            run = self._portal.get(f"jobs/{self._countdown.job_id}/runs/", limit=1)["results"][0]
-            slice_ends_at = read_moment(run["slice_ends_at"]).timestamp()
-            self._countdown.slice_ends_at = slice_ends_at if run["funded"] else None
+        self._countdown.renew(self._job)
 
     def _send(self, message: bytes) -> None:
         with self._sending:
