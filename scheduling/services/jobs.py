@@ -89,8 +89,7 @@ def draft_job(*, actor: User, project: Account, pool: Pools = (), **options: Any
     # Check the fields first, since later checks calculate with them. The foreign keys were just read.
     check_fields(job, but=["owner", "project", "pool", "pool_list", "cluster", "asked_cluster"])
     settle_terms(job)
-    if job.is_session:
-        settle_session(job)
+    settle_session(job)
     check_environment(options.get("environment", {}), owner=actor, secrets=job.secrets)
     check_parents(job)
     check_code_version(job)

@@ -44,6 +44,7 @@ def way_in(*, actor: User, job: Job) -> WayIn:
     try:
         if not run.launched or (port := _port_once_ready(run)) is None:
             return WayIn(Stage.STARTING)
+        job.refresh_from_db(fields=["encrypted_jupyter_token"])  # it may have started since it was read
         node, token = run.nodes().get(), jupyter_token(job)
         entrance = _host_of(run).entrance(
             run.ref, node=node.name, address=node.address or node.name, port=port, portal_host=_portal_host()

@@ -13,6 +13,8 @@ CLOSING_S = 4
 
 
 def settle_session(job: Job) -> None:
+    if not job.is_session:
+        return
     if job.built_in:
         raise Refused("A built-in job cannot be a session.", field="session")
     if job.gpus_per_node not in (0, job.gpus):
