@@ -23,16 +23,18 @@ def test_the_shipped_roles_and_template_pass_and_nothing_is_made(kubernetes, san
     assert sandbox.pods() == sandbox.names_of("services") == []
 
 
+def verbs_by_resource(rights):
+    verbs = {}
+    for _, right, _ in rights:
+        verbs.setdefault(right["resource"], []).append(right["verb"])
+    return verbs
+
+
 @pytest.mark.parametrize(
     ("file", "needed"),
     [
         ("watch.yaml", TO_WATCH),
-        (
-            "govern.yaml",
-            PORTALS_RIGHTS
-            | TO_GOVERN
-            | {right["resource"]: [right["verb"]] for _, right, _ in TO_GOVERN_WELL},
-        ),
+        ("govern.yaml", PORTALS_RIGHTS | TO_GOVERN | verbs_by_resource(TO_GOVERN_WELL)),
     ],
 )
 def test_the_shipped_roles_grant_no_more_than_is_checked(file, needed):

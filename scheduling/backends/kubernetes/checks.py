@@ -31,6 +31,7 @@ TO_GOVERN = {
 # Governing works without these, less well: a namespace (empty for the jobs'), a right, and what is lost.
 TO_GOVERN_WELL = [
     ("", {"verb": "list", "resource": "events"}, "it cannot wait for a slow pull of an image"),
+    ("", {"verb": "watch", "resource": "events"}, "it lists them in every cycle of a slow pull"),
     (
         "kube-node-lease",
         {"verb": "get", "resource": "leases", "group": "coordination.k8s.io"},
