@@ -112,7 +112,7 @@ def test_an_idempotency_key_makes_a_repeat_harmless(lab, api):
         ({"gpu": 2}, "gpu", "no such field"),
         ({"project": "nope"}, "project", "no such account"),
         ({"project": 10**30}, "project", "no such account"),
-        ({"pool": ["h100"]}, "pool", "Not a valid string"),
+        ({"project": ["vision"]}, "project", "Not a valid string"),
         ({"environment": {"A": None}}, "environment", "null"),
         ({"retries": 10**30}, "retries", "less than"),
     ],
