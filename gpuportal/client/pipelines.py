@@ -16,11 +16,6 @@ from .parents import Parent, route_of
 from .terms import Command, JobOptions, add_code, project_to_use, terms_before_code
 from .variations import Values, variations_of
 
-OWN_COPIES = (
-    "Each job runs in its own copy of the snapshot, and later steps do not see a file or folder that it "
-    "makes there. Pass results on in $GPUPORTAL_CHECKPOINT_DIR, or in an existing folder that holds no code."
-)
-
 
 class StepOptions(JobOptions, total=False):
     """Its `after` and `after_any` can name other steps. With `values`, it is a sweep."""
@@ -61,10 +56,7 @@ def body_of(
         return terms_before_code(portal, step.pop("command", None), step | place)
 
     bodies = expanded(steps, terms_for)
-    has_snapshot = any(body.get("snapshot") for body in bodies.values())
     add_code(portal, bodies.values(), is_draft=is_draft)
-    if has_snapshot and len(bodies) > 1:
-        portal.warn(OWN_COPIES)
     return {"name": name, "steps": bodies}
 
 

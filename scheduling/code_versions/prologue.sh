@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2154
+# shellcheck shell=sh disable=SC2154,SC3013,SC3067
 # Runs before a job's command, as its owner, on each of its nodes. It unpacks the job's snapshot, if it has one, and
 # tells the portal whether the code has changed. It needs only the tools that BusyBox has too.
 #
@@ -103,10 +103,48 @@ link_the_rest() {
     done
 }
 
+# Whether the path $1 leads to what the original has at the place $2.
+is_originals() { [ -n "$original" ] && [ "$1" -ef "$original/$2" ]; }
+
+# Puts a link to the path $1 at the place $2 in the copy. Folders of one name are joined, and of two files the newer stays.
+link_made() {
+    [ -e "$1" ] && ! [ "$1" -ef "$2" ] && ! is_originals "$1" "$2" || return 0
+    # The parent has put its own in place of the link, as with `rm -rf data; mkdir data`.
+    if [ -L "$2" ] && is_originals "$2" "$2"; then rm "$2" || return; fi
+    if [ -d "$1" ] && [ -d "$2" ]; then
+        if [ -L "$2" ]; then
+            earlier=$(readlink -f "$2") && rm "$2" && mkdir "$2" || return
+            # shellcheck disable=SC2016 # for the inner shell
+            find "$earlier" -mindepth 1 -maxdepth 1 -print0 | xargs -0 -r sh -c 'ln -s "$@" "$0"' "$2" || return
+        fi
+        for path in "$1"/* "$1"/.[!.]*; do link_made "$path" "$2/${path##*/}" || return; done
+    elif [ ! -e "$2" ] || { [ -L "$2" ] && ! [ "$2" -nt "$1" ]; }; then
+        # Straight to the file, or a long pipeline would make a longer chain than the kernel follows.
+        if [ -L "$1" ]; then ln -sfn "$(readlink -f "$1")" "$2"; else ln -sfn "$1" "$2"; fi
+    fi
+}
+
+# Gives the copy what its owner's finished parents made in their copies of this project, as one directory would have.
+link_what_parents_made() {
+    [ -n "${GPUPORTAL_PARENTS-}" ] || return 0
+    find . -type d -print0 >"$scratch/folders" || { say "What its parents made is not linked." && return 0; }
+    printf '%s\n' "$GPUPORTAL_PARENTS" | while IFS= read -r checkpoints; do
+        theirs=${checkpoints%/*}/work
+        [ -O "$theirs/code" ] && [ "$(cat "$theirs/python/project" 2>/dev/null)" = "$GPUPORTAL_SUBMITTED_DIR" ] || continue
+        # shellcheck disable=SC2016 # for the inner shell
+        (cd "$theirs/code" && xargs -0 sh -c 'find "$@" -mindepth 1 -maxdepth 1 ! -name __pycache__ ! -name .git' find) \
+            <"$scratch/folders" 2>/dev/null | grep -avxF -f "$theirs/python/unpacked" -f "$scratch/python/unpacked" |
+            while IFS= read -r place; do link_made "$theirs/code/${place#./}" "$place" || return; done || return
+    done
+}
+
 unpack() (
     download || { say "The snapshot was not fetched. A node needs curl, python3 or wget, and a way to the portal." && return 1; }
     cd "$scratch" && tar -xmzf snapshot.tar.gz && mkdir -p "code/$subfolder" rest python || return
-    if [ -n "$original" ]; then (cd code && link_the_rest); else cp -RP rest/. code/; fi || return
+    [ -n "$original" ] || cp -RP rest/. code/ || return
+    # By these two, a child tells what this job has made. An image without `find` still runs its snapshot.
+    (cd code && find .) >python/unpacked 2>/dev/null && printf %s "$GPUPORTAL_SUBMITTED_DIR" >python/project
+    (cd code && { [ -z "$original" ] || link_the_rest; } && link_what_parents_made) || return
     printf %s "$import_hook" >python/sitecustomize.py && printf %s "$original" >python/original || return
     # Each appears whole or not at all. Where nodes share the folder, the first one's stays.
     mv python "$work/" 2>/dev/null || [ -d "$work/python" ] || return

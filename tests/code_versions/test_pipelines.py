@@ -1,14 +1,15 @@
 """The code of a pipeline's steps, and of the jobs that are run again."""
 
 import re
+import shutil
 from pathlib import Path
 
 from django.urls import reverse
 
-from gpuportal.client.pipelines import OWN_COPIES
 from scheduling.models import CodeVersion, Job
 from tests.lab import news
 
+from .project import Project
 from .test_runs import TRAIN
 
 STEPS = """\
@@ -28,7 +29,7 @@ def end(lab, job, code=0):
 def test_the_steps_share_one_record_of_their_code(lab, project, gpuportal, wire):
     project.write({"study.yaml": STEPS + "  bare: {command: x, record_code: no}", "scratch/prepare.sh": ""})
 
-    assert OWN_COPIES not in gpuportal(lab.alice, "run", "--file", "study.yaml").err
+    gpuportal(lab.alice, "run", "--file", "study.yaml")
 
     version = CodeVersion.objects.get()
     assert (version.commit, version.is_snapshot, wire.calls.count(UPLOAD)) == (project.head, False, 1)
@@ -47,7 +48,7 @@ def test_one_snapshot_has_what_any_step_names(lab, project, portal, node, gpupor
     made = gpuportal(lab.alice, "run", "--file", "study.yaml", "--snapshot", "--json")
     project.write({"scratch/prepare.sh": "echo new", "model.py": "edited"})
 
-    assert (wire.calls.count(UPLOAD), OWN_COPIES in made.err) == (1, True)
+    assert wire.calls.count(UPLOAD) == 1
     prepare, train, _ = portal.get_pipeline(made.json["id"]).jobs()
     assert node.run(prepare)[1].endswith("\nold\n")
     end(lab, prepare)
@@ -63,22 +64,67 @@ def test_a_step_in_another_directory_has_that_ones_code(project, portal):
     assert {job.name: job.code_version.subfolder for job in Job.objects.all()} == {"a": "", "b": "other"}
 
 
+def run_after(node, job, *parents):
+    """Return the log without the portal's line. The lab's cluster has no real folders to tell a job of."""
+    folders = (str(node.folder_of(parent) / "checkpoints") for parent in parents)
+    node.variables["GPUPORTAL_PARENTS"] = "\n".join(folders)
+    exit_code, log = node.run(job)
+    end(node.lab, job, exit_code)
+    return log.partition("\n")[2]
+
+
 def test_the_manuals_frozen_pipeline_passes_its_results_on(lab, project, portal, node, gpuportal):
     manual = (Path(__file__).parents[2] / "docs/guides/pipelines.md").read_text()
     study = re.search(r"```yaml\n(snapshot: true.*?)```", manual, re.DOTALL)[1].replace("python ", "sh ")
-    scripts = {"prepare.py": 'echo rows >"$2/set"', "train.py": 'cp "$2/set" "$4/model"'}
-    project.write(scripts | {"evaluate.py": 'cat "$1/model"', "study.yaml": study})
-    (project.folder / "models").mkdir()
+    scripts = {"prepare.py": "mkdir $2; echo rows >$2/set", "train.py": "mkdir -p $4; cp $2/set $4/$SEED"}
+    project.write(scripts | {"evaluate.py": "grep . $1/* tokens/set", "study.yaml": study})
     made = gpuportal(lab.alice, "run", "--file", "study.yaml", "--json")
-    first, *_ = steps = portal.get_pipeline(made.json["id"]).jobs()
-    (checkpoints := node.folder_of(first) / "checkpoints").mkdir(parents=True)
-    node.variables["GPUPORTAL_PARENTS_OF_PREPARE"] = str(checkpoints)  # the lab's cluster has no real folders
+    prepare, *train, evaluate = portal.get_pipeline(made.json["id"]).jobs()
 
-    for job in steps:
-        exit_code, log = node.run(job)
-        end(lab, job, exit_code)
+    run_after(node, prepare)
+    for job in train:
+        run_after(node, job, prepare)
 
-    assert log.endswith("\nrows\n")
+    assert run_after(node, evaluate, *train) == "models/1:rows\nmodels/2:rows\ntokens/set:rows\n"
+    assert not (node.folder_of(train[0]) / "work/code/models/2").exists()
+
+
+def test_a_folder_that_a_parent_made_anew_wins_over_the_originals(project, portal, node):
+    parent = portal.submit("rm -rf data; mkdir data; echo fresh >data/new.csv", snapshot=True)
+    run_after(node, parent)
+
+    child = portal.submit("cat data/*", snapshot=True, after=parent)
+
+    assert run_after(node, child, parent) == "fresh\n"
+    assert [path.name for path in (project.folder / "data").iterdir()] == ["set.csv"]
+
+
+def test_of_two_parents_files_of_one_name_the_newer_stays(project, portal, node):
+    newer = portal.submit("mkdir -p 'my out/a'; echo newer >'my out/a/best'", snapshot=True)
+    run_after(node, newer)
+    older = portal.submit("mkdir -p 'my out/a'; touch -t 200001010000 'my out/a/best'", snapshot=True)
+    run_after(node, older)
+
+    for parents in ((newer, older), (older, newer)):
+        child = portal.submit("cat 'my out/a/best'", snapshot=True, after=parents)
+        assert run_after(node, child, *parents) == "newer\n"
+
+
+def test_a_child_gets_neither_a_parents_code_nor_another_projects_files(project, portal, node, tmp_path):
+    project.write({"gone/old.py": "", "lib/kept.py": ""})
+    parent = portal.submit("mkdir __pycache__; touch lib/made; echo spoilt >model.py", snapshot=True)
+    run_after(node, parent)
+    other = Project(tmp_path / "other")
+    stranger = portal.submit("touch strange", snapshot=True, working_directory=other.folder)
+    run_after(node, stranger)
+    shutil.rmtree(project.folder / "gone")
+
+    child = portal.submit("cat model.py; echo * lib/*", snapshot=True, after=[parent, stranger])
+
+    assert run_after(node, child, parent, stranger).splitlines() == [
+        "NAME = 'first'",
+        "README.md data lib model.py train.py lib/kept.py lib/made",
+    ]
 
 
 def test_the_page_says_that_it_cannot_take_a_snapshot(lab, browse):
