@@ -223,3 +223,28 @@ def test_a_sweeps_jobs_keep_their_order_when_one_is_run_again(lab, connect):
 
     expected = [*sweep.retry(), members[1].pk]
     assert [job.id for job in sweep.jobs()] == [trial.id for trial in sweep.results()] == expected
+
+
+@pytest.mark.parametrize(
+    ("line", "stray"),
+    [
+        ("--after 1 2 --dry-run -- train", "2"),
+        ("--after 1 sweep:2 train", "sweep:2"),
+        ("--sweep LR=1,2 SEED=1..3 -- train", "SEED=1..3"),
+        ("--sweep LR=0.1, 0.2 -- train", "0.2"),
+    ],
+)
+def test_a_flags_second_value_is_not_taken_for_the_command(lab, gpuportal, line, stray):
+    lab.submit(lab.bob)
+
+    refused = gpuportal(lab.bob, "run", *line.split())
+
+    assert (refused.code, f"“{stray}” would be taken for the command" in refused.err) == (2, True)
+    assert Job.objects.count() == 1
+
+
+@pytest.mark.parametrize("line", ["sh run.sh -- x", "./run -- x", "-- launcher -- x", "launcher x"])
+def test_a_command_may_have_two_dashes_of_its_own(lab, gpuportal, line):
+    gpuportal(lab.bob, "run", *line.split())
+
+    assert Job.objects.get().command == line.removeprefix("-- ")

@@ -1,6 +1,8 @@
 """What a job is to be, from flags and a YAML file."""
 
+import re
 import shlex
+import shutil
 from argparse import REMAINDER, ArgumentParser, Namespace
 from typing import Any
 
@@ -65,8 +67,21 @@ def variables_of(options: Namespace) -> dict[str, str]:
 
 
 def command_line(words: list[str]) -> str | None:
+    if words and _is_stray_value(words):
+        raise WrongCommandLine(
+            f"“{words[0]}” would be taken for the command. A flag takes one value, so repeat the flag, as in "
+            "--after 12 --after 13. If it is the command, put -- before it."
+        )
     words = words[1:] if words[:1] == ["--"] else words
     return words[0] if len(words) == 1 else shlex.join(words) or None
+
+
+def _is_stray_value(words: list[str]) -> bool:
+    """As in `--after 12 13 -- train`. All from there on would be the command, even --dry-run."""
+    first, *rest = words
+    if first == "--" or "/" in first or shutil.which(first):
+        return False
+    return "--" in rest or bool(re.fullmatch(r"(sweep:)?[\d.,]+", first))
 
 
 def assignment(text: str, flag: str) -> tuple[str, str]:
