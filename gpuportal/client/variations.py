@@ -25,8 +25,12 @@ def variations_of(values: Values, terms: Json) -> list[Json]:
     """One for each job. It gets its values as variables, and in place of {NAME} in its command."""
     words = _words_of(terms["command"])
     uses, variations, size = Counter(_PLACEHOLDER.findall(terms["command"])), [], 0
+    checked: set[str] = set()
     for combination in _combinations(values):
         texts = {name: str(value) for name, value in combination.items()}
+        for name in texts.keys() - checked:
+            _check_letter_case(name, uses.keys() - texts.keys(), terms["command"])
+            checked.add(name)
         is_filled = any(name in uses for name in texts)
         # Counted before it is made, since a few short lists can ask for gigabytes.
         size += sum(len(name) + (1 + uses[name]) * len(text) for name, text in texts.items())
@@ -44,6 +48,13 @@ def _combinations(values: Values) -> Iterable[Mapping[str, object]]:
     axes = [_axis(name, each) for name, each in values.items()]
     _check_count(math.prod(map(len, axes)) if axes else 0)
     return (dict(zip(values, each, strict=True)) for each in product(*axes))
+
+
+def _check_letter_case(name: str, unfilled: Collection[str], command: str) -> None:
+    """Every job would get `{lr}` as it stands, and might write to the same folder."""
+    alike = [each for each in unfilled if each.casefold() == name.casefold()]
+    if alike and name not in re.findall(r"\w+", command):
+        raise Invalid(f"The command has {{{alike[0]}}}, but the sweep has {name}. Write both the same way.")
 
 
 def _check_count(count: int) -> None:

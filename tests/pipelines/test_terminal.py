@@ -248,3 +248,11 @@ def test_a_command_may_have_two_dashes_of_its_own(lab, gpuportal, line):
     gpuportal(lab.bob, "run", *line.split())
 
     assert Job.objects.get().command == line.removeprefix("-- ")
+
+
+def test_a_placeholder_in_another_letter_case_is_refused(lab, gpuportal):
+    refused = gpuportal(lab.bob, "run", "--sweep", "LR=1,2", "--", "train --out runs/{lr}")
+
+    assert "The command has {lr}, but the sweep has LR." in refused.err
+    assert not Job.objects.exists()
+    assert gpuportal(lab.bob, "run", "--sweep", "LR=1,2", "--", "train {LR} --template {lr}").code == 0
