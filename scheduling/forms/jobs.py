@@ -57,7 +57,9 @@ def _other_pool_field(place: int) -> forms.Field:
 class DraftForm(forms.Form):
     """All that bears on a job's cost and start."""
 
-    job_fields = [field for field in FIELDS if field.is_planned or field.name == "session"]
+    job_fields = [
+        field for field in FIELDS if field.is_planned or field.name in ("session", "after", "after_any")
+    ]
 
     project = forms.ModelChoiceField(Account.objects.none(), empty_label="Choose a project")
     pool = forms.ModelChoiceField(Pool.objects.all(), empty_label=None)

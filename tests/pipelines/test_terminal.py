@@ -3,6 +3,7 @@
 import os
 
 import pytest
+from django.urls import reverse
 
 from gpuportal.client import Stuck
 from scheduling.backends.submissions import Intake
@@ -256,3 +257,17 @@ def test_a_placeholder_in_another_letter_case_is_refused(lab, gpuportal):
     assert "The command has {lr}, but the sweep has LR." in refused.err
     assert not Job.objects.exists()
     assert gpuportal(lab.bob, "run", "--sweep", "LR=1,2", "--", "train {LR} --template {lr}").code == 0
+
+
+def test_the_forms_quote_heeds_the_parents(lab, browse):
+    def quoted(**more):
+        form = {"project": lab.vision.pk, "pool": lab.pool.pk, "gpus": 1, "funded": True}
+        form |= {"notice_signal": "SIGTERM"}
+        return browse(lab.bob).post(reverse("job-quote"), form | more).text
+
+    parent, caveat = lab.submit(lab.bob), "only once its parents are through"
+
+    assert ("should start" in quoted(), caveat in quoted()) == (True, False)
+    assert caveat in quoted(after=parent.pk)
+    assert caveat in quoted(after_any=parent.pk, gpus=0)
+    assert "There is no job 999" in quoted(after=999)
