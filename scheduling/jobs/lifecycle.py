@@ -62,7 +62,9 @@ def change_state(
         kind = Kind.RELEASED if (job.state, new) == (State.HELD, State.WAITING) else KINDS[new]
         events.append(_event(job, kind, at, note, run, actor, new_state=new))
 
-    ended_at, engine_error = None if new in Job.OPEN else at, run.engine_error if run else ""
+    ended_at = None if new in Job.OPEN else at
+    # What a start was waiting for is no cause of a cancellation. The run keeps it.
+    engine_error = run.engine_error if run and Run.Stop.CANCEL not in run.stops else ""
     changes = {"state": new, "ended_at": ended_at, "note": note, "engine_error": engine_error}
     for old in {job.state for job in jobs}:
         ids = [job.pk for job in jobs if job.state == old]

@@ -6,7 +6,9 @@ from pathlib import Path
 import pytest
 
 import scheduling
+from gpuportal.core import clock
 from gpuportal.core.errors import Conflict
+from scheduling.backends.protocol import RunReport, RunState
 from scheduling.jobs.lifecycle import change_state
 from scheduling.models import Job
 from scheduling.services import jobs
@@ -101,3 +103,17 @@ def test_each_job_of_a_cancelled_sweep_has_its_event(lab):
     sweep = submit_sweep(actor=lab.bob, variations=[{}] * 3, **terms)
     cancel_sweep(actor=lab.bob, sweep=sweep)
     assert [job.events.get().kind for job in sweep.jobs.all()] == ["cancelled"] * 3
+
+
+def test_a_job_that_is_cancelled_while_it_starts_does_not_blame_the_engine(lab):
+    job = lab.submit(lab.alice)
+    lab.dispatch()
+    jobs.cancel_job(actor=lab.alice, job=job)
+    run = job.runs.get()
+    lab.cluster.reports[run.key] = RunReport(RunState.FAILED_TO_START, clock.now(), error="ContainerCreating")
+
+    lab.dispatch()
+
+    job.refresh_from_db()
+    assert (job.state, job.note, job.engine_error) == ("cancelled", f"Cancelled by {lab.alice}.", "")
+    assert job.runs.get().engine_error == "ContainerCreating"
