@@ -271,3 +271,14 @@ def test_the_forms_quote_heeds_the_parents(lab, browse):
     assert caveat in quoted(after=parent.pk)
     assert caveat in quoted(after_any=parent.pk, gpus=0)
     assert "There is no job 999" in quoted(after=999)
+
+
+def test_the_command_that_wait_suggests_brings_back_a_cancelled_sweep(lab, gpuportal, pauses):
+    sweep, _ = sweep_of(lab, 2)
+    child = lab.submit(lab.bob, after=[str(sweep.ref)])
+    gpuportal(lab.bob, "cancel", "--sweep", sweep.pk)
+    lab.dispatch()
+
+    suggested = gpuportal(lab.bob, "wait", child.pk).err.split("`")[1]
+
+    assert gpuportal(lab.bob, *suggested.split()[1:]).out == "Submitted 2 jobs again.\n"

@@ -189,7 +189,8 @@ def _wait_for(subject: Job | Sweep | Pipeline, deadline: float | None) -> int:
             return report_end(subject.wait(timeout, check=False))
         failed = [job for job in subject.wait(timeout, check=False) if not job.succeeded]
     except Stuck as stuck:
-        parent = f"--sweep {stuck.parent.sweep}" if stuck.parent.sweep else stuck.parent.job
+        parent = f"--sweep {stuck.parent.sweep}" if stuck.parent.sweep else str(stuck.parent.job)
+        parent += " --cancelled" if stuck.parent.sweep and stuck.parent.status == "cancelled" else ""
         say(f"[{stuck} `gpuportal retry {parent}` does that.]")
         return ENDED_BADLY
     say(f"[{type(subject).__name__} {subject.id} has ended: {describe_counts(subject.statuses)}.]")
