@@ -1,6 +1,7 @@
 """A pipeline: what is sent for its steps, and one that has been submitted."""
 
 import json
+import re
 from collections.abc import Callable, Mapping
 from functools import cache, partial
 from typing import Any
@@ -10,11 +11,13 @@ import msgspec
 from gpuportal import limits
 
 from .batches import Batch
-from .connection import Connection, Json
+from .connection import Connection, Json, given
 from .errors import Invalid, MustChoose
 from .parents import Parent, route_of
-from .terms import Command, JobOptions, add_code, project_to_use, terms_before_code
+from .terms import Command, JobOptions, add_code, parents_named, project_to_use, terms_before_code
 from .variations import Values, variations_of
+
+PARENT_KEYS = ("after", "after_any")
 
 
 class StepOptions(JobOptions, total=False):
@@ -45,8 +48,29 @@ class Pipeline(Batch, kw_only=True):
         return [route_of(step.job, step.sweep) for step in self.steps if step.status == "stuck"]
 
 
+def with_defaults(steps: Mapping[str, Any], for_all: Mapping[str, Any]) -> dict[str, Json]:
+    """Parents that are given for the whole pipeline are those of the steps that wait for no other step."""
+    for_all = given(dict(for_all))
+    inherited = {key: value for key, value in for_all.items() if key not in ("name", *PARENT_KEYS)}
+    filled = {}
+    for name, own in steps.items():
+        if not isinstance(own, Mapping):
+            raise Invalid(f'The step {name[:60]}: Give its options, such as {{"command": "python x.py"}}.')
+        own = given(dict(own))
+        step = filled[name] = inherited | own
+        step["environment"] = {**for_all.get("environment", {}), **own.get("environment", {})}
+        parents = {key: parents_named(own.get(key, ())) for key in PARENT_KEYS}
+        if not any(map(_names_a_step, parents.values())):
+            step |= {key: parents[key] + parents_named(for_all[key]) for key in parents if key in for_all}
+    return filled
+
+
+def _names_a_step(parents: list[str]) -> bool:
+    return any(re.fullmatch(r"[A-Za-z][\w-]*", each.strip()) for text in parents for each in text.split(","))
+
+
 def body_of(
-    portal: Connection, steps: Mapping[str, StepOptions], name: str, *, is_draft: bool = False
+    portal: Connection, steps: Mapping[str, Mapping[str, Any]], name: str, *, is_draft: bool = False
 ) -> Json:
     """For the API. The code is sent ahead of it, or for a draft only checked."""
     project_for = cache(partial(project_to_use, portal))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from .connection import Connection, Json
 from .jobs import OPEN_STATES, Job
-from .pipelines import Pipeline, StepOptions, body_of
+from .pipelines import Pipeline, StepOptions, body_of, with_defaults
 from .records import Budget, Quote
 from .sweeps import Sweep
 from .terms import Command, JobOptions, project_to_use, terms_of
@@ -55,10 +55,18 @@ class Portal(Connection):
         return Sweep.from_answer(self.post_jobs("sweeps/", terms, idempotency_key), _portal=self)
 
     def pipeline(
-        self, steps: Mapping[str, StepOptions], *, name: str = "", idempotency_key: str | None = None
+        self,
+        steps: Mapping[str, StepOptions],
+        *,
+        idempotency_key: str | None = None,
+        **options: "Unpack[JobOptions]",
     ) -> Pipeline:
-        """Queue named jobs and sweeps that wait for each other: all of them, or none."""
-        made = self.post_jobs("pipelines/", body_of(self, steps, name), idempotency_key)
+        """Queue named jobs and sweeps that wait for each other: all of them, or none.
+
+        `name` is the pipeline's. The other options are like the keys beside `steps` in a file.
+        """
+        body = body_of(self, with_defaults(steps, options), options.get("name") or "")
+        made = self.post_jobs("pipelines/", body, idempotency_key)
         return Pipeline.from_answer(made, _portal=self)
 
     def quote(self, command: Command | None = None, **options: "Unpack[JobOptions]") -> Quote:

@@ -127,7 +127,7 @@ def _needs_code(terms: Json) -> bool:
 
 def _with_defaults(portal: Connection, command: Command | None, options: Mapping[str, Any]) -> Json:
     terms = {name: _for_json(value) for name, value in given(dict(options)).items()}
-    terms |= {name: _parents(terms[name]) for name in ("after", "after_any") if name in terms}
+    terms |= {name: parents_named(terms[name]) for name in ("after", "after_any") if name in terms}
     if command is not None:
         terms["command"] = command if isinstance(command, str) else shlex.join(map(str, command))
     terms["project"] = project_to_use(portal, terms.get("project"))
@@ -147,7 +147,12 @@ def _with_defaults(portal: Connection, command: Command | None, options: Mapping
 
 
 def stop_waiting_body(parent: Named | None) -> Json:
-    return {} if parent is None else {"parent": _parents(parent)[0]}
+    return {} if parent is None else {"parent": parents_named(parent)[0]}
+
+
+def parents_named(named: object) -> list[str]:
+    parents = named if isinstance(named, Iterable) and not isinstance(named, str) else [named]
+    return [str(getattr(parent, "as_parent", parent)) for parent in parents]
 
 
 def carried_variables() -> dict[str, str]:
@@ -201,11 +206,6 @@ def pool_names(portal: Connection) -> list[str]:
 def _must_choose(option: str, choices: list[str]) -> MustChoose:
     listed = ", ".join(sorted(choices)) or "there is none yet"
     return MustChoose(f"Give {option}, one of: {listed}.", option=option)
-
-
-def _parents(named: object) -> list[str]:
-    parents = named if isinstance(named, Iterable) and not isinstance(named, str) else [named]
-    return [str(getattr(parent, "as_parent", parent)) for parent in parents]
 
 
 def _for_json(value: object) -> Any:

@@ -5,7 +5,7 @@ import os
 import pytest
 from django.urls import reverse
 
-from gpuportal.client import Stuck
+from gpuportal.client import Invalid, Stuck
 from scheduling.backends.submissions import Intake
 from scheduling.models import Job, Pipeline, Sweep
 from scheduling.services import jobs, runs
@@ -282,3 +282,24 @@ def test_the_command_that_wait_suggests_brings_back_a_cancelled_sweep(lab, gpupo
     suggested = gpuportal(lab.bob, "wait", child.pk).err.split("`")[1]
 
     assert gpuportal(lab.bob, *suggested.split()[1:]).out == "Submitted 2 jobs again.\n"
+
+
+def test_pythons_pipeline_takes_options_for_all_of_its_steps(lab, connect):
+    portal = connect(lab.bob)
+    outside = portal.submit("earlier")
+    steps = {
+        "prepare": {"command": "prepare", "gpus": 1, "environment": {"OWN": "b"}},
+        "train": {"command": "train", "after": "prepare"},
+    }
+
+    made = portal.pipeline(steps, name="study", gpus=2, after=outside, environment={"OWN": "a", "ALL": "a"})
+
+    prepare, train = (Job.objects.get(pk=job.id) for job in made.jobs())
+    assert (made.name, prepare.name, prepare.gpus, train.gpus) == ("study", "prepare", 1, 2)
+    assert (prepare.after, train.after) == ([str(outside.id)], [str(prepare.pk)])
+    assert [(job.environment["OWN"], job.environment["ALL"]) for job in (prepare, train)] == [
+        ("b", "a"),
+        ("a", "a"),
+    ]
+    with pytest.raises(Invalid, match="The step train: Give its options"):
+        portal.pipeline({"train": "python train.py"})

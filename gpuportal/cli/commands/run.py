@@ -12,11 +12,11 @@ from gpuportal.cli.options import add_command
 from gpuportal.cli.output import print_json, print_table, say, show
 from gpuportal.cli.submitting import job_terms
 from gpuportal.cli.submitting.job_file import read_job_file
-from gpuportal.cli.submitting.pipeline_file import PARENT_KEYS, steps_of
+from gpuportal.cli.submitting.pipeline_file import steps_of
 from gpuportal.cli.submitting.sweeps import values_of
 from gpuportal.client import Pipeline, Portal, Sweep
 from gpuportal.client.connection import Json, given
-from gpuportal.client.pipelines import body_of
+from gpuportal.client.pipelines import PARENT_KEYS, body_of
 from gpuportal.client.terms import project_to_use
 from gpuportal.client.variations import variations_of
 from gpuportal.core.lib.amounts import format_gpu_hours, format_hours
