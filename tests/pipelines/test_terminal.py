@@ -303,3 +303,9 @@ def test_pythons_pipeline_takes_options_for_all_of_its_steps(lab, connect):
     ]
     with pytest.raises(Invalid, match="The step train: Give its options"):
         portal.pipeline({"train": "python train.py"})
+
+
+def test_a_number_beyond_its_range_is_named(lab, gpuportal):
+    refused = gpuportal(lab.bob, "run", "--gpus", 0, "--cpus", 2, "--memory-gb", 99999, "--", "prepare")
+
+    assert "Ensure memory_gb is less than or equal to" in refused.err

@@ -31,7 +31,9 @@ def handle_error(error: Exception, context: dict[str, Any]) -> Response | None:
         return Response(_body(status.HTTP_409_CONFLICT, str(error)), status.HTTP_409_CONFLICT)
     if isinstance(error, Refused):
         fields = {_name_in_api(error.field): [str(error)]} if error.field else {}
-        return Response(_body(status.HTTP_400_BAD_REQUEST, str(error), fields), status.HTTP_400_BAD_REQUEST)
+        # Django's validators say "this value", which suits only a form.
+        message = str(error).replace("this value", next(iter(fields), "this value"))
+        return Response(_body(status.HTTP_400_BAD_REQUEST, message, fields), status.HTTP_400_BAD_REQUEST)
 
     response = views.exception_handler(error, context)
     if response is None:
