@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from rest_framework import serializers
 
 from gpuportal.core.api.inputs import Input
-from scheduling.code_versions.wording import snapshot_warnings
+from scheduling.dependencies.next_tries import retry_warnings
 from scheduling.dependencies.progress import STATUSES, Parent
 from scheduling.models import Job
 
@@ -52,10 +52,10 @@ class RetriedSerializer(serializers.Serializer):
     jobs = serializers.SerializerMethodField(
         help_text="The new jobs. Empty if there was none to submit again."
     )
-    warnings = serializers.SerializerMethodField(help_text="That they run their old snapshot, if they do.")
+    warnings = serializers.SerializerMethodField(help_text="Such as that they run their old snapshot.")
 
     def get_warnings(self, tries: dict[str, Sequence[Job]]) -> list[str]:
-        return snapshot_warnings(tries["jobs"])
+        return retry_warnings(tries["jobs"])
 
     def get_jobs(self, tries: dict[str, Sequence[Job]]) -> list[int]:
         return [job.pk for job in tries["jobs"]]

@@ -15,7 +15,7 @@ from gpuportal.core.api.inputs import parsed
 from gpuportal.core.changes import check_valid
 from gpuportal.core.errors import Conflict
 from scheduling.code_versions.runs import ids_with_changed_code
-from scheduling.code_versions.wording import snapshot_warnings
+from scheduling.dependencies.next_tries import retry_warnings
 from scheduling.dependencies.progress import parents_of
 from scheduling.explanations.run_history import summarise_runs
 from scheduling.explanations.waiting import unplanned_wait, waits_of
@@ -151,7 +151,7 @@ class JobViewSet(viewsets.GenericViewSet):
         """If it did not finish, the new job takes its place: as a parent, and in its sweep or pipeline."""
         job = jobs.resubmit_job(actor=request.user, job=self.get_object())
         response = _submitted(job)
-        response.data["warnings"] += snapshot_warnings([job])
+        response.data["warnings"] += retry_warnings([job])
         return response
 
     @extend_schema(responses=ParentSerializer(many=True))

@@ -10,7 +10,7 @@ from django.views.decorators.http import require_POST
 from gpuportal.core.clock import format_moment
 from gpuportal.core.errors import require
 from gpuportal.core.web.pages import PageRequest, posted, refusal_as_message, refusal_on, render_form
-from scheduling.code_versions.wording import snapshot_warnings
+from scheduling.dependencies.next_tries import retry_warnings
 from scheduling.forms.jobs import ChangeJobForm, ExtendForm, VariablesForm
 from scheduling.jobs.suggested_extension import suggested_extension
 from scheduling.models import Job
@@ -43,7 +43,7 @@ def resubmit(request: PageRequest, pk: int) -> HttpResponse:
     with refusal_as_message(request):
         job = jobs.resubmit_job(actor=request.user, job=job)
         messages.success(request, f"Submitted again, as {job}.")
-        for warning in snapshot_warnings([job]):
+        for warning in retry_warnings([job]):
             messages.warning(request, warning)
     return redirect(job)
 

@@ -19,7 +19,7 @@ from gpuportal.core.web.pages import (
     render_live,
 )
 from scheduling.code_versions.runs import ids_with_changed_code
-from scheduling.code_versions.wording import snapshot_warnings
+from scheduling.dependencies.next_tries import retry_warnings
 from scheduling.dependencies.progress import parents_of, progress_of
 from scheduling.dependencies.refs import Ref
 from scheduling.forms.sweeps import LimitForm
@@ -111,7 +111,7 @@ def cancel(request: PageRequest, pk: int) -> HttpResponse:
 def tell_of_tries(request: PageRequest, tries: list[Job]) -> None:
     done = f"Submitted {counted(len(tries), 'job')} again." if tries else "No job is left to submit again."
     messages.success(request, done)
-    for warning in snapshot_warnings(tries):
+    for warning in retry_warnings(tries):
         messages.warning(request, warning)
 
 

@@ -309,3 +309,25 @@ def test_a_number_beyond_its_range_is_named(lab, gpuportal):
     refused = gpuportal(lab.bob, "run", "--gpus", 0, "--cpus", 2, "--memory-gb", 99999, "--", "prepare")
 
     assert "Ensure memory_gb is less than or equal to" in refused.err
+
+
+def test_a_retry_names_the_evaluation_that_has_gone_ahead_without_it(lab, gpuportal):
+    pipeline = pipeline_of(lab, train={"variations": [{}, {}]}, evaluate={"after_any": ["train"]})
+    good, bad, evaluation = Job.objects.order_by("id")
+    lab.dispatch()
+    end(lab, good)
+    end(lab, bad, code=1)
+    lab.dispatch()
+    end(lab, evaluation)
+
+    said = gpuportal(lab.bob, "retry", "--pipeline", pipeline.pk).err
+
+    assert f"{evaluation} went ahead without what is now run again" in said
+    again = jobs.resubmit_job(actor=lab.bob, job=Job.objects.get(pk=evaluation.pk))
+    lab.dispatch()
+    assert state(again) == "waiting"
+    end(lab, Job.objects.get(first_try=bad), code=1)
+    lab.dispatch()
+    end(lab, again, code=1)
+    gpuportal(lab.bob, "retry", again.pk)
+    assert str(again) not in gpuportal(lab.bob, "retry", "--sweep", good.sweep_id).err
