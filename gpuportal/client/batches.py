@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from .code.renewing import with_new_snapshots
+from .connection import Json
 from .errors import JobFailed
 from .jobs import OPEN_STATES, Job
 from .parents import raise_if_stuck
@@ -80,9 +82,15 @@ class Batch(Handle, kw_only=True):
         """Cancel those of its jobs that have not ended."""
         return self._act("cancel")
 
-    def retry(self, *, cancelled: bool = False) -> list[int]:
-        """Submit its failed jobs again, and if asked its cancelled ones. Returns the new jobs' ids."""
-        ids = self._portal.post_jobs(f"{self._route}retry/", {"cancelled": cancelled})["jobs"]
+    def retry(self, *, cancelled: bool = False, snapshot: bool = False) -> list[int]:
+        """Submit its failed jobs again, and if asked its cancelled ones. Returns the new jobs' ids.
+
+        With `snapshot`, the snapshot is taken anew: for these, and for its jobs that have not started.
+        """
+        body: Json = {"cancelled": cancelled}
+        if snapshot:
+            body |= with_new_snapshots(self._portal, self._one_of_each_step_to_run(cancelled))
+        ids = self._portal.post_jobs(f"{self._route}retry/", body)["jobs"]
         self.refresh()
         return list(ids)
 
@@ -93,6 +101,11 @@ class Batch(Handle, kw_only=True):
     def _jobs(self, **query: object) -> Iterator[Job]:
         rows = self._portal.each("jobs/", was_retried=False, **{self._kind: self.id}, **query)
         return (Job.from_answer(row, _portal=self._portal) for row in rows)
+
+    def _one_of_each_step_to_run(self, cancelled: bool) -> list[int]:
+        states = ["waiting", "held", "failed", "preempted", *["cancelled"] * cancelled]
+        jobs = (job for job in self._jobs(state=states) if job.has_ended or not job.run_count)
+        return list({(job.sweep, None if job.sweep else job.id): job.id for job in jobs}.values())
 
     def _polling(self, timeout: float | None) -> Polling:
         return Polling(f"{type(self).__name__} {self.id}", timeout)

@@ -5,6 +5,7 @@ from datetime import datetime
 
 import msgspec
 
+from .code.renewing import with_new_snapshots
 from .connection import Json
 from .errors import Conflict, JobFailed, NotFound
 from .logs import LogChunk, LogReader, lines_of
@@ -182,12 +183,14 @@ class Job(Handle):
     def release(self) -> "Job":
         return self._act("release")
 
-    def resubmit(self) -> "Job":
+    def resubmit(self, *, snapshot: bool = False) -> "Job":
         """A new job like this ended one, with an empty checkpoint folder.
 
         If this one did not finish, the new one takes its place: as a parent, and in its sweep or pipeline.
+        With `snapshot`, its snapshot is taken anew.
         """
-        return Job.from_answer(self._portal.post_jobs(f"{self._route}resubmit/"), _portal=self._portal)
+        body = with_new_snapshots(self._portal, [self.id]) if snapshot else None
+        return Job.from_answer(self._portal.post_jobs(f"{self._route}resubmit/", body), _portal=self._portal)
 
     def _look(self, polling: Polling) -> "Job":
         before = self.state, self.run_count

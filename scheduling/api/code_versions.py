@@ -55,8 +55,8 @@ class CodeVersionSerializer(serializers.ModelSerializer):
     class Meta:
         model = CodeVersion
         fields = [
-            *("id", "sentence", "commit", "branch", "folder", "edited_files", "edited_count", "diff_is_cut"),
-            *("is_snapshot", "is_kept"),
+            *("id", "sentence", "commit", "branch", "folder", "subfolder", "edited_files", "edited_count"),
+            *("diff_is_cut", "is_snapshot", "is_kept"),
         ]
 
     def get_sentence(self, version: CodeVersion) -> str:

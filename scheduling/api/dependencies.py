@@ -1,13 +1,15 @@
 """What the routes for jobs, sweeps and pipelines share: parents, progress, and submitting again."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from rest_framework import serializers
 
-from gpuportal.core.api.inputs import Input
+from gpuportal import limits
+from gpuportal.core.api.inputs import IdField, Input, ListField
 from scheduling.dependencies.next_tries import retry_warnings
 from scheduling.dependencies.progress import STATUSES, Parent
-from scheduling.models import Job
+from scheduling.models import CodeVersion, Job
 
 STATUS_HELP = (
     "The first of these that any of its jobs has. `blocked` waits for a parent, and `stuck` for one that did "
@@ -44,7 +46,17 @@ class StopWaitingInput(Input):
     parent = serializers.CharField(required=False, help_text="Such as 12 or sweep:3. By default, all.")  # type: ignore[assignment]
 
 
-class RetryInput(Input):
+class ResubmitInput(Input):
+    snapshots = ListField(
+        child=IdField(CodeVersion.objects.all()),
+        max_length=limits.PIPELINE_STEPS,
+        default=list,
+        help_text="From `code-versions/`. Each takes the place of the snapshot of its directory, in the new "
+        "jobs and in those of the sweep or pipeline that have not started.",
+    )
+
+
+class RetryInput(ResubmitInput):
     cancelled = serializers.BooleanField(default=False, help_text="Those that were cancelled too.")
 
 
@@ -54,8 +66,8 @@ class RetriedSerializer(serializers.Serializer):
     )
     warnings = serializers.SerializerMethodField(help_text="Such as that they run their old snapshot.")
 
-    def get_warnings(self, tries: dict[str, Sequence[Job]]) -> list[str]:
-        return retry_warnings(tries["jobs"])
+    def get_warnings(self, tries: dict[str, Any]) -> list[str]:
+        return retry_warnings(tries["jobs"], have_new_snapshots=bool(tries["snapshots"]))
 
     def get_jobs(self, tries: dict[str, Sequence[Job]]) -> list[int]:
         return [job.pk for job in tries["jobs"]]

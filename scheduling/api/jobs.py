@@ -35,7 +35,7 @@ from scheduling.several_pools.places import attach_pools
 
 from . import job_inputs as inputs
 from . import job_outputs as outputs
-from .dependencies import ParentSerializer, StopWaitingInput
+from .dependencies import ParentSerializer, ResubmitInput, StopWaitingInput
 from .ordering import paginator_for
 from .results import NUMBERS
 
@@ -145,13 +145,14 @@ class JobViewSet(viewsets.GenericViewSet):
         """A queued job ends at once. A running one gets its notice and its grace."""
         return _job_response(request, jobs.cancel_job(actor=request.user, job=self.get_object()))
 
-    @extend_schema(request=None, responses={201: outputs.SubmittedJobSerializer})
+    @extend_schema(request=ResubmitInput, responses={201: outputs.SubmittedJobSerializer})
     @action(detail=True, methods=["post"])
     def resubmit(self, request: ApiRequest, pk: str) -> Response:
         """If it did not finish, the new job takes its place: as a parent, and in its sweep or pipeline."""
-        job = jobs.resubmit_job(actor=request.user, job=self.get_object())
+        snapshots = parsed(ResubmitInput, request.data)["snapshots"]
+        job = jobs.resubmit_job(actor=request.user, job=self.get_object(), snapshots=snapshots)
         response = _submitted(job)
-        response.data["warnings"] += retry_warnings([job])
+        response.data["warnings"] += retry_warnings([job], have_new_snapshots=bool(snapshots))
         return response
 
     @extend_schema(responses=ParentSerializer(many=True))

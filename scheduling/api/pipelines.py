@@ -148,4 +148,4 @@ class PipelineViewSet(viewsets.GenericViewSet):
         """Submit its failed jobs again, in their places in the pipeline. A second call finds none."""
         asked = parsed(shared.RetryInput, request.data)
         tries = pipelines.retry_pipeline(actor=request.user, pipeline=self.get_object(), **asked)
-        return Response(shared.RetriedSerializer({"jobs": tries}).data)
+        return Response(shared.RetriedSerializer(asked | {"jobs": tries}).data)

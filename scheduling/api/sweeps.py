@@ -145,7 +145,7 @@ class SweepViewSet(viewsets.GenericViewSet):
         """Submit its failed jobs again, in their places in the sweep. A second call finds none."""
         asked = parsed(shared.RetryInput, request.data)
         tries = sweeps.retry_sweep(actor=request.user, sweep=self.get_object(), **asked)
-        return Response(shared.RetriedSerializer({"jobs": tries}).data)
+        return Response(shared.RetriedSerializer(asked | {"jobs": tries}).data)
 
     @extend_schema(responses=shared.ParentSerializer(many=True))
     @action(detail=True, pagination_class=None, filterset_class=None)

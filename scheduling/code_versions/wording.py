@@ -46,7 +46,7 @@ def snapshot_warnings(repeats: Sequence[Job]) -> list[str]:
     subject = "It" if len(repeats) == 1 else "They" if count == len(repeats) else f"{count:,} of them"
     return [
         f"{subject} will run the same snapshot as before, without any edit that you have made since. "
-        "To run edited code, cancel and submit anew with --snapshot."
+        "To run edited code, cancel and use `gpuportal retry --snapshot`."
     ]
 
 

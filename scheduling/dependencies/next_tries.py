@@ -9,8 +9,9 @@ from .progress import latest_tries
 from .refs import Ref, naming
 
 
-def retry_warnings(repeats: Sequence[Job]) -> list[str]:
-    return [*snapshot_warnings(repeats), *_children_gone_ahead([job for job in repeats if job.first_try_id])]
+def retry_warnings(repeats: Sequence[Job], *, have_new_snapshots: bool = False) -> list[str]:
+    of_code = [] if have_new_snapshots else snapshot_warnings(repeats)
+    return [*of_code, *_children_gone_ahead([job for job in repeats if job.first_try_id])]
 
 
 def _children_gone_ahead(tries: Sequence[Job]) -> list[str]:

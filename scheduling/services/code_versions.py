@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from django.db import transaction
-from django.db.models import Exists, OuterRef
+from django.db.models import Exists, OuterRef, QuerySet
 from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
@@ -91,6 +91,25 @@ def check_code_version(job: Job) -> None:
         raise Refused("Its snapshot has been removed, so submit it anew.", field="code_version")
 
 
+def replace_snapshots(*, actor: User, jobs: QuerySet[Job], versions: Sequence[CodeVersion]) -> None:
+    """Give each version to those that have a snapshot of its directory, and have yet to unpack it.
+
+    Hold the locks of their pools. One that is offered to an engine has been given its command already.
+    """
+    unstarted = jobs.filter(state__in=Job.QUEUED, run_count=0, offer=None, code_version__is_snapshot=True)
+    for version in versions:
+        if version.owner_id != actor.pk or not (version.is_snapshot and version.is_kept):
+            raise Refused(f"{version} is not a stored snapshot of yours.", field="snapshots")
+        alike = unstarted.filter(
+            code_version__folder=version.folder, code_version__subfolder=version.subfolder
+        )
+        if not (count := alike.update(code_version=version)):
+            raise Refused(
+                f"None of these jobs has a snapshot of {version.working_directory}.", field="snapshots"
+            )
+        audit.record("code_version.replace", version, actor=actor, jobs=count)
+
+
 def read_diff(*, actor: User, job: Job) -> str:
     require(
         actor.pk == job.owner_id,
@@ -114,6 +133,9 @@ def note_code(*, token: str, report: str) -> CodeCheck:
     job, run_key = _run_with(token)
     check = check_from(report, job)
     check.run_key = run_key
+    if check.basis == CodeCheck.Basis.SNAPSHOT and (files := _differences_from_its_sweep(job)):
+        check.basis, check.changed = CodeCheck.Basis.SWEEP, True
+        check.files, check.file_count = first_few(files), len(files)
     with transaction.atomic():
         CodeCheck.objects.bulk_create([check], ignore_conflicts=True)
         check = CodeCheck.objects.get(run_key=run_key)
@@ -125,6 +147,23 @@ def note_code(*, token: str, report: str) -> CodeCheck:
             key = f"code-{job.code_version_id}-{job.owner_id}-{timezone.localdate()}"
             tell([job.owner], Notification.Kind.JOB_CHANGED, text, link=job.get_absolute_url(), key=key)
     return check
+
+
+def _differences_from_its_sweep(job: Job) -> list[str]:
+    """A job that was given a new snapshot has its results beside those of the sweep's first one."""
+    checks = CodeCheck.objects.filter(job__sweep=job.sweep_id).select_related("job__code_version")
+    first = checks.order_by("id").first() if job.sweep_id else None
+    if (
+        not (first and first.job.code_version and job.code_version)
+        or first.job.code_version == job.code_version
+    ):
+        return []
+    new = set(_contents(job.code_version, "encrypted_checksums").splitlines())
+    try:
+        old = set(_contents(first.job.code_version, "encrypted_checksums").splitlines())
+    except Conflict:
+        old = set()  # it has been removed, so no file is known to be the same
+    return sorted({line.partition("  ")[2] for line in old ^ new})
 
 
 def _check(*, commit: str, subfolder: str, diff: str, files: Mapping[str, str], snapshot: str) -> None:

@@ -31,13 +31,13 @@ from scheduling.jobs.ending import lost_work
 from scheduling.jobs.leavers import why_owner_is_gone
 from scheduling.jobs.lifecycle import change_state, give_notice, record_event
 from scheduling.jobs.variables import review_variables
-from scheduling.models import Job, JobEvent, OutsideRun, PoolList, Reservation, Run
+from scheduling.models import CodeVersion, Job, JobEvent, OutsideRun, PoolList, Reservation, Run
 from scheduling.models.keys import new_key
 from scheduling.permissions import require_control
 from scheduling.sessions.terms import kill_time_on_cancel, settle_session
 from scheduling.several_pools.locks import lock_pools_of
 
-from .code_versions import check_code_version
+from .code_versions import check_code_version, replace_snapshots
 from .job_checks import (
     check_cluster,
     check_environment,
@@ -144,7 +144,7 @@ def announce(job: Job) -> None:
 
 
 @transaction.atomic
-def resubmit_job(*, actor: User, job: Job) -> Job:
+def resubmit_job(*, actor: User, job: Job, snapshots: Sequence[CodeVersion] = ()) -> Job:
     """Queue a new job like an ended one. It starts with an empty checkpoint folder.
 
     If the old one did not finish, the new one is its next try. Otherwise it is a job of its own.
@@ -153,8 +153,11 @@ def resubmit_job(*, actor: User, job: Job) -> Job:
     lock_pools([*job.pool_ids, *pools_of_parents([job])])
     latest = latest_tries([Ref(job.first_try_or_own_id)]).get()
     if latest.state in Job.UNSUCCESSFUL:
-        return retry_jobs(actor, [latest])[0]
-    return submit_job(actor=actor, project=job.project, pool=_pools_to_repeat(job), **options)
+        new = retry_jobs(actor, [latest])[0]
+    else:
+        new = submit_job(actor=actor, project=job.project, pool=_pools_to_repeat(job), **options)
+    replace_snapshots(actor=actor, jobs=Job.objects.filter(pk=new.pk), versions=snapshots)
+    return new
 
 
 def retry_jobs(actor: User, jobs: Sequence[Job]) -> list[Job]:

@@ -1,6 +1,6 @@
 """Submitting and controlling several named steps at once."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,11 +18,12 @@ from gpuportal.core.services.notifications import notify
 from scheduling.dependencies.declaring import lock_pools, pools_of_parents
 from scheduling.dependencies.progress import latest_tries
 from scheduling.dependencies.refs import Ref
-from scheduling.models import Job, Pipeline, Step, Sweep
+from scheduling.models import CodeVersion, Job, Pipeline, Step, Sweep
 from scheduling.permissions import may_control
 from scheduling.pipelines.order import OrderedStep, in_order
 from scheduling.several_pools.locks import pools_of
 
+from .code_versions import replace_snapshots
 from .job_checks import check_program, check_queue_length
 from .jobs import draft_job, lock_to_submit, retry_jobs, store_job
 from .sweeps import cancel_open_jobs, draft_sweep, jobs_to_retry, store_sweep, stored_size
@@ -97,10 +98,14 @@ def cancel_pipeline(*, actor: User, pipeline: Pipeline) -> int:
 
 
 @transaction.atomic
-def retry_pipeline(*, actor: User, pipeline: Pipeline, cancelled: bool = False) -> list[Job]:
+def retry_pipeline(
+    *, actor: User, pipeline: Pipeline, cancelled: bool = False, snapshots: Sequence[CodeVersion] = ()
+) -> list[Job]:
     """Submit its failed jobs again, and if asked its cancelled ones. A second call finds none."""
     require(actor.pk == pipeline.owner_id, "Only its owner can submit a pipeline's steps again.")
-    if tries := retry_jobs(actor, jobs_to_retry(_locked_steps(pipeline), cancelled=cancelled)):
+    steps = _locked_steps(pipeline)
+    if tries := retry_jobs(actor, jobs_to_retry(steps, cancelled=cancelled)):
+        replace_snapshots(actor=actor, jobs=latest_tries(steps), versions=snapshots)
         audit.record("pipeline.retry", pipeline, actor=actor, jobs=len(tries))
     return tries
 

@@ -20,10 +20,11 @@ from scheduling.dependencies.progress import latest_tries
 from scheduling.dependencies.refs import Ref
 from scheduling.dependencies.review import review
 from scheduling.jobs.lifecycle import change_state, give_notice
-from scheduling.models import Job, PoolList, Run, Sweep
+from scheduling.models import CodeVersion, Job, PoolList, Run, Sweep
 from scheduling.models.keys import new_key
 from scheduling.several_pools.locks import lock_pools_of
 
+from .code_versions import replace_snapshots
 from .job_checks import (
     CheckedEnvironment,
     check_command,
@@ -108,11 +109,14 @@ def limit_sweep(*, actor: User, sweep: Sweep, max_running: int | None) -> Sweep:
 
 
 @transaction.atomic
-def retry_sweep(*, actor: User, sweep: Sweep, cancelled: bool = False) -> list[Job]:
+def retry_sweep(
+    *, actor: User, sweep: Sweep, cancelled: bool = False, snapshots: Sequence[CodeVersion] = ()
+) -> list[Job]:
     """Submit its failed jobs again, and if asked its cancelled ones. A second call finds none."""
     require(actor.pk == sweep.owner_id, "Only its owner can submit a sweep's jobs again.")
     lock_pools_of(sweep.jobs.earliest("id"))
     if tries := retry_jobs(actor, jobs_to_retry([sweep.ref], cancelled=cancelled)):
+        replace_snapshots(actor=actor, jobs=sweep.jobs.all(), versions=snapshots)
         audit.record("sweep.retry", sweep, actor=actor, jobs=len(tries))
     return tries
 

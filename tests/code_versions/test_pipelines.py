@@ -4,8 +4,10 @@ import re
 import shutil
 from pathlib import Path
 
+import pytest
 from django.urls import reverse
 
+from gpuportal.client import Invalid
 from scheduling.models import CodeVersion, Job
 from tests.lab import news
 
@@ -196,3 +198,57 @@ def test_each_way_to_run_a_snapshot_again_says_so(lab, project, portal, gpuporta
     sweep = portal.sweep(TRAIN, {"N": range(2)}, snapshot=True).cancel()
     assert f"They {SAME_SNAPSHOT}" in click(reverse("retry-all-of-sweep", args=[sweep.id]))
     assert {job.code().is_snapshot for job in sweep.jobs()} == {True}
+
+
+def test_a_frozen_pipeline_goes_on_with_a_fix_and_keeps_what_it_has_made(
+    lab, project, portal, node, gpuportal
+):
+    steps = {
+        "prepare": {"command": "echo made >tokens"},
+        "train": {"command": "cat tokens model.py; grep -q mended model.py", "after": "prepare"},
+        "evaluate": {"command": "cat model.py", "after": "train"},
+    }
+    pipeline = portal.pipeline(steps, snapshot=True)
+    prepare, train, _ = pipeline.jobs()
+    run_after(node, prepare)
+    run_after(node, train, prepare)
+    project.edit("mended")
+
+    retried = gpuportal(lab.alice, "retry", "--pipeline", pipeline.id, "--snapshot")
+
+    project.edit("spoilt")
+    _, again, evaluate = pipeline.jobs()
+    assert (retried.out, retried.err) == ("Submitted 1 job again.\n", "")
+    assert run_after(node, again, prepare) == "made\nNAME = 'mended'\n"
+    assert run_after(node, evaluate, again) == "NAME = 'mended'\n"
+    assert prepare.code().id == train.code().id != again.code().id
+
+
+def test_a_sweep_marks_the_job_that_ran_a_new_snapshot(lab, project, portal, node):
+    sweep = portal.sweep("exit $N", {"N": range(2)}, snapshot=True)
+    for job in sweep.jobs():
+        run_after(node, job)
+    project.edit("mended")
+
+    sweep.retry(snapshot=True)
+
+    node.run(again := sweep.jobs()[1])
+    assert again.runs()[0].code.sentence == "The code had changed since its sweep was submitted: model.py."
+    assert [trial.code_changed for trial in sweep.results()] == [False, True]
+
+
+def test_a_new_snapshot_is_ones_own_and_of_the_same_directory(lab, project, portal, connect, gpuportal):
+    frozen, plain = (portal.submit(TRAIN, snapshot=snapshot).cancel() for snapshot in (True, False))
+    project.write({"other/run.sh": ""})
+    elsewhere = portal.submit(TRAIN, snapshot=True, working_directory="other")
+    colleagues = connect(lab.amir).submit(TRAIN, snapshot=True)
+
+    for job, why in ((elsewhere, "None of these jobs has"), (colleagues, "not a stored snapshot of yours")):
+        with pytest.raises(Invalid, match=why):
+            portal.post(f"jobs/{frozen.id}/resubmit/", {"snapshots": [job.code().id]})
+    assert "runs the code as it is now" in gpuportal(lab.alice, "retry", plain.id, "--snapshot").err
+    assert Job.objects.count() == 4
+
+    project.edit("mended")
+    gpuportal(lab.alice, "retry", frozen.id, "--snapshot")
+    assert "model.py" in frozen.latest_try().code().edited_files

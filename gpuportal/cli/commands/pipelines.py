@@ -33,6 +33,7 @@ def add_to(subparsers: Any) -> None:
     parser = add_command(subparsers, "retry", retry, example="  gpuportal retry --sweep 3")
     _add_subjects(parser, "sweep", "pipeline")
     parser.add_argument("--cancelled", action="store_true", help="a sweep's or pipeline's cancelled jobs too")
+    parser.add_argument("--snapshot", action="store_true", help="take its snapshot anew, with your fix")
     parser = add_command(subparsers, "stop-waiting", stop_waiting)
     _add_subjects(parser, "sweep")
     parser.add_argument("--parent", metavar="JOB", help="only for this one, such as 12 or sweep:3")
@@ -67,17 +68,17 @@ def retry(options: Namespace) -> int:
     """Submit again what did not finish. What waits for it goes on once it does.
 
     For a sweep or a pipeline, that is its failed jobs. Each starts with an empty checkpoint folder.
-    It runs the code as it is now, unless it had a snapshot.
+    It runs the code as it is now, unless it had a snapshot and you do not give --snapshot.
     """
     portal = connect()
     if not (batch := _batch_in(options, portal)):
         return for_each(
             options.job,
-            lambda pk: _retry_job(portal.get_job(pk)).raw,
+            lambda pk: _retry_job(portal.get_job(pk), snapshot=options.snapshot).raw,
             lambda job: f"Submitted job {job['first_try']} again, as job {job['id']}.",
             as_json=options.json,
         )
-    ids = batch.retry(cancelled=options.cancelled)
+    ids = batch.retry(cancelled=options.cancelled, snapshot=options.snapshot)
     if options.json:
         print_json({"jobs": ids})
     else:
@@ -197,12 +198,12 @@ def _wait_for(subject: Job | Sweep | Pipeline, deadline: float | None) -> int:
     return report_end(failed[0]) if failed else 0
 
 
-def _retry_job(job: Job) -> Job:
+def _retry_job(job: Job, *, snapshot: bool) -> Job:
     """Typed twice, it must not make a second copy."""
     latest = _latest_try(job)
     if latest.succeeded or not latest.has_ended:
         raise Failure(f"{latest.summary} Only a job that ended without finishing is submitted again.")
-    return latest.resubmit()
+    return latest.resubmit(snapshot=snapshot)
 
 
 def _written(job: int | None, sweep: int | None) -> str:
