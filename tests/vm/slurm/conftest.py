@@ -10,6 +10,8 @@ from tests.waiting import wait_for
 
 # The machine is slow to answer, and has settings of its own.
 PATIENT = ["MessageTimeout=60", "BatchStartTimeout=120", "KillWait=30", "DebugFlags=NO_CONF_HASH"]
+# With 2, Slurm keeps the jobs of a node that is back within BatchStartTimeout of their start.
+SETTINGS = [*PATIENT, "ReturnToService=1"]
 
 
 def wait_long(condition):
@@ -27,7 +29,7 @@ class PatientLab(SlurmLab):
 
 @pytest.fixture(scope="package")
 def joined(tmp_path_factory):
-    with running_slurm(settings=PATIENT) as slurm, Node(slurm, tmp_path_factory.mktemp("n1")) as node:
+    with running_slurm(settings=SETTINGS) as slurm, Node(slurm, tmp_path_factory.mktemp("n1")) as node:
         node.join()
         yield slurm, node
 
@@ -35,6 +37,8 @@ def joined(tmp_path_factory):
 @pytest.fixture
 def slurm(joined):
     slurm, _ = joined
+    slurm.run("scontrol", "update", "NodeName=n1", "State=RESUME", check=False)
+    wait_long(lambda: slurm.run("sinfo", "--noheader", "--partition=gpu", "--format=%t %D") == "idle 2")
     yield slurm
     slurm.run("scancel", "--quiet", f"--user={ALICE}")
     wait_long(lambda: not slurm.run("squeue", "--all", "--noheader"))

@@ -46,7 +46,6 @@ test_kill = contract.test_a_job_that_ignores_its_notice_is_killed_when_its_grace
 
 @pytest.mark.parametrize("goes_down", ["reboot", "reset"])
 def test_jobs_on_a_node_that_goes_down_are_lost_refunded_and_resumed(lab, slurm, node, goes_down):
-    slurm.run("scontrol", "update", "NodeName=n1", "State=RESUME", check=False)
     jobs = reboots.start_one_of_each(lab, slurm, [reboots.SAVES])
 
     getattr(node, goes_down)()
