@@ -33,7 +33,8 @@ def outside(kubernetes, *keys):
 
 
 def start_running(kubernetes, **changes):
-    kubernetes.start(STAY, **changes)
+    """Its command has begun too. A stop that came between its go and that would be a failed start."""
+    kubernetes.start_until_ready(f"echo ready; {STAY}", **changes)
     wait_for(lambda: kubernetes.report().state == RunState.RUNNING)
 
 
