@@ -5,13 +5,9 @@
 The backend, the database and the times are as for blocked_jobs.py.
 """
 
-from unittest.mock import patch
-
-from blocked_jobs import measure  # it also sets Django up
+from blocked_jobs import main, measure  # it also sets Django up
 
 # isort: split
-from django.db import connection
-
 from budgets.services.allocations import grant
 from scheduling.dispatcher import dispatch
 from scheduling.models import Job
@@ -53,16 +49,5 @@ def run(cluster: FakeCluster) -> None:
         settle()
 
 
-def main() -> None:
-    original_name = connection.settings_dict["NAME"]
-    connection.creation.create_test_db(verbosity=0)
-    cluster = FakeCluster()
-    try:
-        with patch("scheduling.backends.local.kind.LocalBackend", lambda **options: cluster):
-            run(cluster)
-    finally:
-        connection.creation.destroy_test_db(original_name, verbosity=0)
-
-
 if __name__ == "__main__":
-    main()
+    main(run)

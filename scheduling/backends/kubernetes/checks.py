@@ -100,9 +100,7 @@ def _findings(options: Options, *, governed: bool) -> Iterator[Finding]:
 
 def _missing_rights(api: Api, rights: dict[str, list[str]], *, namespace: str) -> Iterator[Finding]:
     for name, verbs in rights.items():
-        resource, _, subresource = name.partition("/")
-        target = {"namespace": namespace, "resource": resource, "subresource": subresource}
-        if missing := [verb for verb in verbs if not _may(api, target | {"verb": verb})]:
+        if missing := _missing_verbs(api, name, verbs, namespace):
             place = f"in the namespace {namespace}" if namespace else "across the cluster"
             remedy = "govern.yaml there, and check the name" if namespace else "watch.yaml"
             lack = f"The portal may not {', '.join(missing)} {name} {place}"
@@ -121,16 +119,20 @@ def _missing_lesser_rights(api: Api, options: Options) -> Iterator[Finding]:
 
 def _lacks_for_sessions(api: Api, options: Options) -> Iterator[Finding]:
     for name, verbs in sessions.PORTALS_RIGHTS.items():
-        resource, _, subresource = name.partition("/")
-        target = {"namespace": options.namespace, "resource": resource, "subresource": subresource}
-        target["group"] = sessions.RBAC if resource.startswith("role") else ""
-        if missing := [verb for verb in verbs if not _may(api, target | {"verb": verb})]:
+        group = sessions.RBAC if name.startswith("role") else ""
+        if missing := _missing_verbs(api, name, verbs, options.namespace, group):
             yield _warning(
                 f"The portal may not {missing[0]} {name}, so no session can start. {sessions.REMEDY}"
             )
             break
     if sessions.lacks_address(options):
         yield _warning(sessions.NO_ADDRESS)
+
+
+def _missing_verbs(api: Api, name: str, verbs: list[str], namespace: str, group: str = "") -> list[str]:
+    resource, _, subresource = name.partition("/")
+    target = {"namespace": namespace, "group": group, "resource": resource, "subresource": subresource}
+    return [verb for verb in verbs if not _may(api, target | {"verb": verb})]
 
 
 def _may(api: Api, attributes: dict[str, str]) -> bool:
