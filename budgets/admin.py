@@ -60,6 +60,13 @@ class AllocationAdmin(ReadOnlyAdmin):
     ]
 
 
+@admin.register(models.Booking)
+class BookingAdmin(ReadOnlyAdmin):
+    list_display = ["id", "project", "pool", "gpus", "starts_at", "ends_at", "whole_nodes", "state"]
+    list_filter = ["pool", "whole_nodes", "ends_at"]
+    search_fields = ["project__path", "request__purpose"]
+
+
 @admin.register(models.Rate)
 class RateAdmin(ReadOnlyAdmin):
     list_display = ["allocation", "kind", "weight", "starts_at", "ends_at", "note"]
@@ -69,7 +76,7 @@ class RateAdmin(ReadOnlyAdmin):
 
 @admin.register(models.FundedInterval)
 class FundedIntervalAdmin(ReadOnlyAdmin):
-    list_display = ["run_id", "allocation", "user", "gpus", "starts_at", "ends_at"]
+    list_display = ["run_id", "booking", "allocation", "user", "gpus", "starts_at", "ends_at"]
     list_filter = [("ends_at", admin.EmptyFieldListFilter), "starts_at"]
     search_fields = ["allocation__account__path", "user__username"]
 

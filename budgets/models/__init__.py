@@ -1,5 +1,6 @@
 from .accounts import Account, Membership, Pool, ids_in
 from .allocations import Allocation, FundedInterval, LedgerEntry, Outcome, Rate
+from .bookings import Booking
 from .days import FixedDays
 from .groups import GroupRule
 from .requests import Remark, Request
@@ -9,6 +10,7 @@ from .versions import VersionStep, merge_version_steps, raise_version, version_o
 __all__ = [
     "Account",
     "Allocation",
+    "Booking",
     "FixedDays",
     "FundedInterval",
     "GroupRule",

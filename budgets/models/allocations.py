@@ -12,6 +12,7 @@ from gpuportal.core import clock
 from gpuportal.core.models import AppendOnly, User
 
 from .accounts import Account, Pool
+from .bookings import Booking
 
 
 class AllocationQuerySet(models.QuerySet["Allocation"]):
@@ -109,16 +110,20 @@ class Rate(AppendOnly):
 
 
 class FundedInterval(models.Model):
-    """A stretch of a run that one allocation pays for. All charges and standings come from these.
+    """A stretch of a run or a booking that one allocation pays for. Charges and standings come from these.
 
-    The ledger gets its charge when it ends. Until then its cost so far is worked out when asked for.
+    The ledger gets a run's charge when it ends. Until then its cost so far is worked out when asked for.
+    A booking's intervals are closed and charged when it is approved, so they can lie in the future.
     """
 
     allocation = models.ForeignKey(
         Allocation, models.PROTECT, related_name="funded_intervals", db_index=False
     )
     # A plain number, because budgets know nothing of scheduling.
-    run_id = models.BigIntegerField(db_index=True)
+    run_id = models.BigIntegerField(null=True, blank=True, db_index=True)
+    booking = models.ForeignKey(
+        Booking, models.PROTECT, null=True, blank=True, related_name="funded_intervals"
+    )
     user = models.ForeignKey(User, models.PROTECT, related_name="+")
     # Where the project stood in the tree, so that moving it later changes nobody's past use.
     lineage = models.CharField(max_length=400)
@@ -134,11 +139,16 @@ class FundedInterval(models.Model):
     class Meta:
         indexes = [models.Index(fields=["allocation", "ends_at"], name="intervals_by_payer")]
         constraints = [
-            models.UniqueConstraint(fields=["run_id"], condition=Q(ends_at=None), name="one_payer_per_run")
+            models.UniqueConstraint(fields=["run_id"], condition=Q(ends_at=None), name="one_payer_per_run"),
+            models.CheckConstraint(
+                condition=Q(run_id__isnull=False, booking=None)
+                | Q(run_id=None, booking__isnull=False, ends_at__isnull=False),
+                name="funds_a_run_or_a_booking",
+            ),
         ]
 
     def __str__(self) -> str:
-        return f"Run {self.run_id} from {self.starts_at}"
+        return f"{self.booking or f'Run {self.run_id}'} from {self.starts_at}"
 
     def cost_until(self, moment: datetime) -> int:
         return self.gpus * max(0, clock.seconds_between(self.starts_at, moment))
@@ -170,6 +180,7 @@ class LedgerEntry(AppendOnly):
     at = models.DateTimeField()
     actor = models.ForeignKey(User, models.PROTECT, null=True, blank=True, related_name="+")
     run_id = models.BigIntegerField(null=True, blank=True, db_index=True)
+    booking = models.ForeignKey(Booking, models.PROTECT, null=True, blank=True, related_name="entries")
     note = models.TextField(blank=True)
 
     class Meta:

@@ -28,12 +28,14 @@ class Request(models.Model):
         APPROVED = "approved"
         REFUSED = "refused"
         WITHDRAWN = "withdrawn"
+        LAPSED = "lapsed"  # a booking whose time went by undecided
 
     class Kind(models.TextChoices):
         NEW = "new", "Request"
         TOP_UP = "top_up", "Top-up"  # more hours and weight in an allocation, within its period
         EXTENSION = "extension"  # more days for an allocation, so that its unspent hours do not lapse
         RENEWAL = "renewal"  # a new allocation to follow one
+        BOOKING = "booking"  # GPUs between two times, paid from what the project already has
 
     OPEN = (State.DRAFT, State.PENDING, State.CHANGES_ASKED)
 
@@ -48,6 +50,11 @@ class Request(models.Model):
     last_day = models.DateField()
     gpu_seconds = models.PositiveBigIntegerField()
     purpose = models.TextField(blank=True)
+    # Only for a booking. Its days and GPU-seconds follow from these.
+    gpus = models.PositiveIntegerField(null=True, blank=True)
+    starts_at = models.DateTimeField(null=True, blank=True)
+    ends_at = models.DateTimeField(null=True, blank=True)
+    whole_nodes = models.BooleanField(default=False)
     # The child's request that a manager had no room for, and asks their own parent to make room for.
     passed_up_from = models.ForeignKey(
         "self", models.PROTECT, null=True, blank=True, related_name="passed_up"
@@ -98,6 +105,10 @@ class Request(models.Model):
     @property
     def is_open(self) -> bool:
         return self.state in self.OPEN
+
+    @property
+    def is_booking(self) -> bool:
+        return self.kind == self.Kind.BOOKING
 
     @property
     def is_proposal(self) -> bool:

@@ -1,0 +1,60 @@
+"""Bookings: GPUs that a project has for certain between two times."""
+
+from datetime import datetime
+
+from django.db import models
+from django.db.models import F, Q
+from django.urls import reverse
+
+from gpuportal.core import clock
+
+from .accounts import Account, Pool
+
+
+class BookingQuerySet(models.QuerySet["Booking"]):
+    def not_over(self, now: datetime) -> "BookingQuerySet":
+        return self.filter(ends_at__gt=now, starts_at__lt=F("ends_at"))
+
+
+class Booking(models.Model):
+    """An approved request for GPUs between two times. What was asked for stays on the request."""
+
+    request = models.OneToOneField("budgets.Request", models.PROTECT, related_name="booking")
+    project = models.ForeignKey(Account, models.PROTECT, related_name="bookings")
+    pool = models.ForeignKey(Pool, models.PROTECT, related_name="bookings")
+    gpus = models.PositiveIntegerField()
+    # Shortening moves these, never into the past. Giving it back before its start makes them equal.
+    starts_at = models.DateTimeField()
+    ends_at = models.DateTimeField(db_index=True)
+    whole_nodes = models.BooleanField(default=False)
+    # Both follow each change, so that calendars update their copies.
+    version = models.PositiveIntegerField(default=1)
+    changed_at = models.DateTimeField(default=clock.now)
+
+    objects = BookingQuerySet.as_manager()
+
+    class Meta:
+        constraints = [
+            models.CheckConstraint(condition=Q(starts_at__lte=F("ends_at")), name="booking_ends_last"),
+            models.CheckConstraint(condition=Q(gpus__gt=0), name="booking_has_gpus"),
+        ]
+
+    def __str__(self) -> str:
+        return f"Booking {self.pk}"
+
+    def get_absolute_url(self) -> str:
+        return reverse("request", args=[self.request_id])
+
+    @property
+    def gpu_seconds(self) -> int:
+        return self.gpus * clock.seconds_between(self.starts_at, self.ends_at)
+
+    @property
+    def state(self) -> str:
+        """Read from the clock, so that it is right whether or not any background task has run."""
+        now = clock.now()
+        if self.starts_at == self.ends_at:
+            return "cancelled"
+        if now >= self.ends_at:
+            return "ended"
+        return "upcoming" if now < self.starts_at else "active"
