@@ -95,7 +95,7 @@ class NodeState:
         self.protected_until = now
         self.promises: dict[JobId, Promise] = {}
 
-    def booked_from(self) -> int:
+    def all_promised_from(self) -> int:
         """From when the whole node is promised: ALWAYS if it is all earmarked, NEVER if a GPU is left."""
         promises = self.promises.values()
         if sum(promise.placement[self.id] for promise in promises) < self.spec.gpus:

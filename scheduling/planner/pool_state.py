@@ -179,7 +179,7 @@ class PoolState:
                 node.free > 0
                 and node.in_service
                 and node.id not in self.roomy
-                and node.booked_from() != ALWAYS
+                and node.all_promised_from() != ALWAYS
             ):
                 self.roomy[node.id] = node
                 self.free_gpus += node.free

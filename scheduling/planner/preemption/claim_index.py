@@ -29,10 +29,10 @@ class Reach:
 NOBODY: tuple[list[Holder], Reach] = [], Reach(0, 0)
 
 
-def _reach(holders: Iterable[Holder], booked: Container[Holder]) -> Reach:
+def _reach(holders: Iterable[Holder], taken: Container[Holder]) -> Reach:
     now = later = 0
     for holder in holders:
-        if not holder.leaving and holder not in booked:
+        if not holder.leaving and holder not in taken:
             later += holder.job.gpus
             if holder.open:
                 now += holder.job.gpus
@@ -65,18 +65,18 @@ class Ranking:
 
 
 class Index:
-    """Looks up the runs that a job may preempt, ignoring runs that lie wholly on `booked_nodes`."""
+    """Looks up the runs that a job may preempt, ignoring runs that lie wholly on `promised_nodes`."""
 
-    def __init__(self, state: PoolState, booked_nodes: set[NodeId]) -> None:
+    def __init__(self, state: PoolState, promised_nodes: set[NodeId]) -> None:
         self._state = state
-        self._booked = {
+        self._taken = {
             holder
-            for node in state.nodes_of(booked_nodes)
+            for node in state.nodes_of(promised_nodes)
             for holder in node.holders
-            if booked_nodes.issuperset(holder.run.placement)
+            if promised_nodes.issuperset(holder.run.placement)
         }
-        leaving = [holder.job.gpus for holder in state.leaving if holder not in self._booked]
-        self._for_anyone = _reach(state.spare + state.parked, self._booked).later + sum(leaving)
+        leaving = [holder.job.gpus for holder in state.leaving if holder not in self._taken]
+        self._for_anyone = _reach(state.spare + state.parked, self._taken).later + sum(leaving)
         self._rankings: dict[tuple[AccountId, bool], Ranking] = {}
         self._reaches: dict[tuple[Share, int], Reach] = {}
         self._rivals: dict[tuple, tuple[tuple[Share, ...], Reach]] = {}
@@ -145,13 +145,13 @@ class Index:
         return self._may_go(dict.fromkeys(holders), only_open)
 
     def _may_go(self, holders: Iterable[Holder], only_open: bool) -> list[Holder]:
-        booked = self._booked
+        taken = self._taken
         return [
             holder
             for holder in holders
             if (not only_open or holder.open or holder.leaving)
             and holder.free_by != NEVER
-            and holder not in booked
+            and holder not in taken
         ]
 
     def _on_useful_nodes(self, job: Job, holders: list[Holder]) -> list[Holder]:
@@ -191,7 +191,7 @@ class Index:
         holders = self._state.funded[account]
         key = account, len(holders)
         if key not in self._reaches:
-            self._reaches[key] = _reach(holders, self._booked)
+            self._reaches[key] = _reach(holders, self._taken)
         return self._reaches[key]
 
     def _likely_in_project(self, job: Job) -> tuple[list[Holder], Reach]:
@@ -223,7 +223,7 @@ class Index:
             )
             and other.priority <= priority
         ]
-        return likely, _reach(likely, self._booked)
+        return likely, _reach(likely, self._taken)
 
     def _lowest_priority(self, project: Share) -> float:
         holders = self._state.funded[project]
@@ -242,14 +242,14 @@ class Targets:
     def __init__(self, state: PoolState) -> None:
         self._state = state
         reserved = {node for promise in state.promises.values() for node in state.nodes_of(promise.placement)}
-        booked = {node: time for node in reserved if (time := node.booked_from()) != NEVER}
-        self._last_gap_ends = max(booked.values(), default=ALWAYS)
-        self._all_but_earmarked = Index(state, {node.id for node, time in booked.items() if time == ALWAYS})
-        self._unbooked = Index(state, {node.id for node in booked})
+        taken = {node: time for node in reserved if (time := node.all_promised_from()) != NEVER}
+        self._last_gap_ends = max(taken.values(), default=ALWAYS)
+        self._all_but_earmarked = Index(state, {node.id for node, time in taken.items() if time == ALWAYS})
+        self._unpromised = Index(state, {node.id for node in taken})
 
     def index_for(self, job: Job) -> Index:
         """The index to search. A job too long to run before any promise skips the fully promised nodes."""
         state = self._state
         if state.now + job.slice_s < self._last_gap_ends or job.id in state.promises:
             return self._all_but_earmarked
-        return self._unbooked
+        return self._unpromised
