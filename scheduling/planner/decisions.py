@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from .snapshot import AccountId, JobId, NodeId, Placement, Reservation
+from .snapshot import AccountId, BookingId, JobId, NodeId, Placement, Reservation
 
 
 class Why(StrEnum):
@@ -18,6 +18,9 @@ class Why(StrEnum):
     # A gang restarts after losing a node. Also why a run yields to such a gang, or a promise is void:
     # other_job. And why the gang waits: at (until when its healthy nodes are kept).
     REPLACEMENT = "replacement"
+    # It runs in its project's booking: booking. Also why a run yields to such a job: other_job. And why a
+    # job waits, a promise is void or a slice is not extended: at (the start of the booking in the way).
+    BOOKING = "booking"
 
     # A run is preempted. All but the first two fill other_job, the job that it yields to.
     DRAIN = "drain"  # node
@@ -96,6 +99,7 @@ class Reason:
     node: NodeId | None = None
     at: int | None = None
     slice_ends_at: int | None = None
+    booking: BookingId | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,6 +111,23 @@ class Start:
     reason: Reason
     quick: bool = False
     displaced: frozenset[AccountId] = frozenset()
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """A run enters a booking: as it starts, or while it runs. It is not charged while the booking lasts."""
+
+    booking: BookingId
+    protected_until: int
+
+
+@dataclass(frozen=True, slots=True)
+class Booked:
+    """The GPUs that are kept for a booking."""
+
+    placement: Placement
+    # How many of its GPUs it cannot have for all of its time.
+    missing: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -126,6 +147,9 @@ class Decisions:
     # Every reservation that stands after this pass, to be stored and passed back.
     reservations: list[Reservation] = field(default_factory=list)
     voided: dict[JobId, Reason] = field(default_factory=dict)
+    # Every booking that is not over, to be stored and passed back.
+    booked: dict[BookingId, Booked] = field(default_factory=dict)
+    entries: dict[JobId, Entry] = field(default_factory=dict)
     # Why each job that did not start waits, in queue order. Jobs may share one Reason.
     waits: dict[JobId, Reason] = field(default_factory=dict)
     # Every account after this pass.

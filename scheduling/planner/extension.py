@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from .bookings import calendar
 from .decisions import Decisions, Reason, Why
 from .nodes import Holder
 from .ordering.balance import slice_cost
@@ -20,10 +21,12 @@ def refusal_to_extend(snapshot: Snapshot, job_id: JobId, seconds: int) -> Reason
     state = PoolState(snapshot)
     holder = state.holders[job_id]
     slice_ends_at = max(holder.run.slice_ends_at, state.now) + seconds
+    free_by = state.free_by(slice_ends_at, holder.grace_s)
     return (
         _notice_given(holder)
         or _drain(state, holder)
-        or maintenance.crossed_by(state, holder.run.placement, state.free_by(slice_ends_at, holder.grace_s))
+        or maintenance.crossed_by(state, holder.run.placement, free_by)
+        or calendar.crossed_by(state, holder, free_by)
         or _limits(state, holder, seconds, slice_ends_at)
         or _others_waiting(snapshot, state, holder, slice_ends_at)
         or _jumped_the_queue(snapshot, state, holder, slice_ends_at)

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 from .ordering.shares import Share
 from .placement.resources import Load, gpus_left
-from .snapshot import AccountId, Job, JobId, Node, Placement, Run
+from .snapshot import AccountId, Booking, BookingId, Job, JobId, Node, Placement, Run
 
 NEVER = 2**62
 ALWAYS = -NEVER
+# Takes each node's proportion of CPUs and memory, as booked GPUs do.
+ANY_JOB = Job(id=-1, project=-1, user=-1, gpus=0, slice_s=0, grace_s=0, queued_at=0)
 
 
 @dataclass(slots=True, eq=False)
@@ -42,6 +44,18 @@ class Promise:
     displaced: frozenset[AccountId] = frozenset()
 
 
+@dataclass(slots=True, eq=False)
+class Hold:
+    """A booking as the planner sees it: a promise to a project, which lasts as a maintenance window does."""
+
+    booking: Booking
+    # Stands for the jobs that will use it.
+    job: Job
+    placement: Placement
+    # The earliest start that could be promised on its GPUs, since a slice may begin in its last second.
+    free_by: int
+
+
 @dataclass(slots=True)
 class Ask:
     """A request for room: a job, its start, and the time by which its GPUs would be free again."""
@@ -53,14 +67,18 @@ class Ask:
     may_take_kept: bool = False
     # True when asking for a promise, which must fit beside every other promise, however late that is.
     is_promise: bool = False
+    # A spare run has no protection, so it may take booked GPUs.
+    is_spare: bool = False
 
 
 class NodeState:
     __slots__ = (
+        "booked_at",
         "closes_at",
         "free",
         "held_for",
         "holders",
+        "holds",
         "id",
         "in_service",
         "is_uneven",
@@ -94,6 +112,9 @@ class NodeState:
         # When the last long protection here ends. Until then the node cannot be emptied.
         self.protected_until = now
         self.promises: dict[JobId, Promise] = {}
+        self.holds: dict[BookingId, Hold] = {}
+        # When the first of those bookings starts, or started.
+        self.booked_at = NEVER
 
     def all_promised_from(self) -> int:
         """From when the whole node is promised: ALWAYS if it is all earmarked, NEVER if a GPU is left."""
@@ -109,10 +130,65 @@ class NodeState:
         return max(gpus_left(self.spec, [(holder.job, gpus) for holder, gpus in self.holders.items()]), 0)
 
     def room(self, ask: Ask, gone: Container[Holder] = ()) -> int:
-        """How many GPUs the job can have here once `gone` have left, with every promise kept."""
+        """How many GPUs the job can have here once `gone` have left, with every promise and booking kept."""
         job = ask.job
-        if ask.free_by > self.closes_at or (self.held_for is not None and self._is_held_against(job)):
+        if self.held_for is not None and self._is_held_against(job):
             return 0
+        if ask.free_by > self.booked_at or ask.free_by > self.closes_at or job.booking is not None:
+            most = self.room_by_calendar(ask, gone)
+            return min(most, self._room_by_promises(ask, gone)) if most > 0 else 0
+        return self._room_by_promises(ask, gone)
+
+    def room_by_calendar(self, ask: Ask, gone: Container[Holder] = ()) -> int:
+        """The most that maintenance and bookings leave the job here, whoever holds the GPUs now."""
+        if (booking := ask.job.booking) is not None:
+            return self._unused_of(self.holds[booking], ask) if booking in self.holds else 0
+        if ask.free_by > self.closes_at:
+            return 0
+        return (
+            self.spec.gpus if ask.is_spare or ask.free_by <= self.booked_at else self.uncommitted(ask, gone)
+        )
+
+    def uncommitted(self, ask: Ask, gone: Container[Holder] = ()) -> int:
+        """The GPUs that no protection, promise or booking takes at any moment of the ask.
+
+        A job in a booking does not count that booking. Runs past their slices never count: they can yield.
+        """
+        starts = [promise.at for promise in self.promises.values()]
+        starts += [hold.booking.starts_at for hold in self.holds.values()]
+        times = {ask.start, *(time for time in starts if ask.start < time < ask.free_by)}
+        return min(gpus_left(self.spec, self._committed_at(time, ask.job, gone), ask.job) for time in times)
+
+    def booked_during(self, start: int, end: int, *, but: BookingId | None = None) -> int:
+        """The most GPUs that bookings have here at any one moment from `start` to just before `end`."""
+        holds = [(hold.booking, hold.placement[self.id]) for key, hold in self.holds.items() if key != but]
+        times = {start, *(booking.starts_at for booking, _ in holds if start < booking.starts_at < end)}
+        return max(
+            sum(gpus for booking, gpus in holds if booking.starts_at <= time < booking.ends_at)
+            for time in times
+        )
+
+    def is_booked_against(self, project: AccountId, before: int) -> bool:
+        bookings = (hold.booking for hold in self.holds.values())
+        return any(booking.project != project and booking.starts_at < before for booking in bookings)
+
+    def room_for_booking(self, hold: Hold, start: int, gone: Container[Holder] = ()) -> int:
+        """How many GPUs the booking can have from `start` on, counting those that it has here already."""
+        end = hold.booking.ends_at
+        rooms = [self.uncommitted(Ask(hold.job, start, end), gone)]
+        alongside = self.booked_during(start, end, but=hold.booking.id)
+        for promise in self.promises.values():
+            if end <= promise.at < hold.free_by and promise.job.booking is None:
+                rooms.append(gpus_left(self.spec, self._protected_at(promise.at, hold.job, gone)) - alongside)
+        return min(rooms)
+
+    def room_to_stay(self, ask: Ask, gone: Container[Holder] = ()) -> int:
+        """How many GPUs a job that is already placed here may keep, with every promise kept."""
+        due = [each for each in self.promises.values() if each.at < ask.free_by and each.job.id != ask.job.id]
+        return min([self._room_beside(each, ask.job, gone) for each in due], default=self.spec.gpus)
+
+    def _room_by_promises(self, ask: Ask, gone: Container[Holder]) -> int:
+        job = ask.job
         if self.promises or self.is_uneven or job.cpus_per_gpu or job.memory_mb_per_gpu:
             room = self._room_at_start(ask, gone)
         else:
@@ -155,6 +231,42 @@ class NodeState:
 
     def _is_held_against(self, job: Job) -> bool:
         return job.id != self.held_for and job.id not in self.promises
+
+    def _unused_of(self, hold: Hold, ask: Ask) -> int:
+        job, booking = ask.job, hold.booking
+        # Its protection is cut short for maintenance, so it only needs the time to leave.
+        leaves_by = ask.start + ask.free_by - booking.ends_at
+        if not booking.starts_at <= ask.start < booking.ends_at or leaves_by >= self.closes_at:
+            return 0
+        unused = hold.placement[self.id]
+        for holder, gpus in self.holders.items():
+            if holder.job.booking == booking.id and not holder.leaving:
+                unused -= gpus
+        for promise in self.promises.values():
+            if promise.job.booking == booking.id and promise.job.id != job.id:
+                unused -= promise.placement[self.id]
+        return unused
+
+    def _committed_at(self, time: int, job: Job, gone: Container[Holder]) -> list[Load]:
+        # One booking may follow another at once. Any other job keeps clear of the slices that one leaves.
+        lingering = [hold.booking.ends_at - 1 for hold in self.holds.values() if time < hold.free_by]
+        since = min([time, *lingering]) if job.booking is None else time
+        booked = self.booked_during(since, time + 1, but=job.booking)
+        return [*self._protected_at(time, job, gone), (ANY_JOB, booked)]
+
+    def _protected_at(self, time: int, job: Job, gone: Container[Holder]) -> list[Load]:
+        """The runs and promised jobs that cannot yield by then, apart from those that a booking covers."""
+        promised = [load for load in self._promised_at(time, but=job) if load[0].booking not in self.holds]
+        return promised + [
+            (holder.job, gpus)
+            for holder, gpus in self.holders.items()
+            if holder.free_by > time and holder not in gone and self.is_committed(holder, time)
+        ]
+
+    def is_committed(self, holder: Holder, time: int) -> bool:
+        if (booking := holder.job.booking) is not None and booking in self.holds:
+            return self.holds[booking].booking.ends_at <= time < holder.run.slice_ends_at
+        return holder.free_by == NEVER or not (holder.open or holder.leaving)
 
     def _room_at_start(self, ask: Ask, gone: Container[Holder]) -> int:
         loads = [(holder.job, gpus) for holder, gpus in self.holders.items() if holder not in gone]

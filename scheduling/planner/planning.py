@@ -1,7 +1,8 @@
-"""One pass, in order of precedence: slice, drain, promise, replacement, quick job, share, standing."""
+"""One pass. By precedence: slice, drain, booking, promise, replacement, quick job, share, standing."""
 
 from collections.abc import Iterable, Sequence
 
+from .bookings import calendar, holding, serving
 from .decisions import Decisions, Reason, Why
 from .holdings import Holdings
 from .nodes import Ask
@@ -47,7 +48,12 @@ def _decide(state: PoolState, snapshot: Snapshot, explain: bool) -> None:
 
     promises.restore(state, snapshot.reservations, snapshot.waiting)
     held_until = replacing.hold_healthy_nodes(state, snapshot.replacements, snapshot.waiting)
+    for hold in state.holds.values():
+        holding.keep_whole(state, hold)
+    calendar.void_promises_in_the_way(state)
     _keep_promises(state)
+    for hold in state.holds.values():
+        serving.serve(state, hold, snapshot.waiting, replacing=held_until)
     for job in _still_waiting(state, snapshot.waiting) if held_until else ():
         if job.id in held_until:
             replacing.find_replacement(state, job)
@@ -67,8 +73,8 @@ def _decide(state: PoolState, snapshot: Snapshot, explain: bool) -> None:
 
     decisions = state.decisions
     decisions.reservations = [
-        Reservation(promise.job.id, promise.placement, promise.at, promise.earmarked, promise.displaced)
-        for promise in state.promises.values()
+        Reservation(each.job.id, each.placement, each.at, each.earmarked, each.displaced, each.job.booking)
+        for each in state.promises.values()
     ]
     for job_id in (held_until.keys() & decisions.waits.keys()) - state.promises.keys():
         decisions.waits[job_id] = Reason(Why.REPLACEMENT, at=held_until[job_id])
@@ -96,7 +102,7 @@ def _keep_promises(state: PoolState) -> None:
         promises.give_notice_if_due(state, promise)
     for promise in promises.earliest_first(state):
         job = promise.job
-        if job.id not in state.holders and promises.is_ready(state, promise):
+        if job.id not in state.holders and job.booking is None and promises.is_ready(state, promise):
             is_quick = quick_jobs.is_quick_sized(job, state.settings) and (
                 job.user not in quick_jobs.people_with_a_quick_run(state)
             )
@@ -112,7 +118,7 @@ def _serve_funded_jobs(state: PoolState, turns: Turns, jobs: Sequence[Job], expl
         project = state.shares[job.project]
         if promise := state.promises.get(job.id):
             # An earmarked job waits for its own GPUs, or its victims would have yielded for nothing.
-            if not promise.earmarked:
+            if not promise.earmarked and promise.job.booking is None:
                 turns.take_turn(job)
         elif not is_funded(job, project):
             if not job.funded_elsewhere:
@@ -159,7 +165,7 @@ def _spare_kind(job: Job) -> tuple:
 def _place_as_spare(state: PoolState, job: Job) -> Placement | None:
     # A spare run must be able to stay past the next pass, or it would start only to be given notice.
     free_by = state.free_by(state.now + state.settings.handover_s + 1, state.grace_s(job, funded=False))
-    return place(state, Ask(job, state.now, free_by, quick_reserve.may_take_kept(state, job)))
+    return place(state, Ask(job, state.now, free_by, quick_reserve.may_take_kept(state, job), is_spare=True))
 
 
 def _protect_again(state: PoolState) -> None:
@@ -174,6 +180,7 @@ def _protect_again(state: PoolState) -> None:
                 node.in_service and not node.promises and node.held_for is None and free_by <= node.closes_at
                 for node in state.nodes_of(holder.run.placement)
             )
+            is_unwanted = is_unwanted and not calendar.crossed_by(state, holder, free_by)
             if is_unwanted and state.cap.allows(job.gpus, until - state.now, holder.project):
                 state.cap.add(job.gpus, holder.project)
                 state.decisions.protected_again.append(job.id)
@@ -182,9 +189,9 @@ def _protect_again(state: PoolState) -> None:
 def _next_change(state: PoolState, foreseen: Iterable[int], anyone_waits: bool) -> int | None:
     now = state.now
     is_wanted = anyone_waits or any(node.spec.draining for node in state.nodes.values())
-    if not (is_wanted or state.closing):
+    if not (is_wanted or state.closing or state.holds):
         return None
-    times = [now + RECHECK_S, *foreseen, *maintenance.changes(state)]
+    times = [now + RECHECK_S, *foreseen, *maintenance.changes(state), *calendar.changes(state)]
     times += [holder.run.slice_ends_at for holder in state.in_slice]
     for holder in state.leaving:
         kill_at = holder.free_by - state.settings.handover_s

@@ -1,14 +1,15 @@
 """A working copy of the pool. A pass starts, preempts and reserves here, and that fills the decisions."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from .decisions import Decisions, Preemption, Reason, Start
 from .holdings import Holdings
-from .nodes import ALWAYS, NEVER, Ask, Holder, NodeState, Promise
+from .nodes import ALWAYS, ANY_JOB, NEVER, Ask, Hold, Holder, NodeState, Promise
 from .ordering.balance import slice_cost
 from .ordering.protection_cap import ProtectionCap
 from .ordering.shares import Share
-from .snapshot import AccountId, Job, JobId, NodeId, Placement, Run, Snapshot
+from .snapshot import AccountId, Booking, BookingId, Job, JobId, NodeId, Placement, Run, Snapshot
 
 # Finding victims means looking at much of the pool. A pass does it for this many jobs, and then asks
 # for another pass at once, so that its time grows with the pool and not with the pool's square.
@@ -30,6 +31,8 @@ class PoolState:
         self.pool_gpus = sum([spec.gpus for spec in snapshot.nodes])
         self.cap = ProtectionCap(snapshot, self.shares)
         self.promises: dict[JobId, Promise] = {}
+        # The bookings that are not over, earliest first.
+        self.holds: dict[BookingId, Hold] = {}
         self.leaving: list[Holder] = []
         self.in_slice: list[Holder] = []
         # Counts starts, notices and reservations, so that caches can tell when they are stale.
@@ -44,6 +47,9 @@ class PoolState:
 
         self._set_times(self.holders.values())
         self._count_running_slices()
+        for booking in sorted(snapshot.bookings, key=lambda booking: (booking.starts_at, booking.id)):
+            if self.now < booking.ends_at:
+                self._count_booking(self.add_hold(booking))
         # The nodes in service that have a free GPU, unless they are earmarked in full.
         self.roomy = {node.id: node for node in self.nodes.values() if node.free > 0 and node.in_service}
         self.free_gpus = sum([node.free for node in self.roomy.values()])
@@ -61,11 +67,13 @@ class PoolState:
         return slice_ends_at + grace_s + 2 * self.settings.handover_s
 
     def ask(self, job: Job, start: int, *, may_take_kept: bool = False) -> Ask:
+        if job.booking is not None and job.booking in self.holds:
+            return Ask(job, start, self.free_by(self.holds[job.booking].booking.ends_at, job.grace_s), True)
         return Ask(job, start, self.free_by(start + job.slice_s, job.grace_s), may_take_kept)
 
     def length_that_matters(self, job: Job) -> int:
-        """The job's length for cache keys: 0 if no promise or maintenance is ahead to make it matter."""
-        return job.slice_s + job.grace_s if self.promises or self.closing else 0
+        """The job's length for cache keys: 0 if nothing is ahead to make it matter."""
+        return job.slice_s + job.grace_s if self.promises or self.closing or self.holds else 0
 
     def free_after_notice(self, holder: Holder) -> int:
         """The earliest start that can be promised on a run's GPUs if it has its notice by now."""
@@ -97,9 +105,11 @@ class PoolState:
         funded: bool = True,
         quick: bool = False,
         displaced: frozenset[AccountId] = frozenset(),
+        slice_ends_at: int | None = None,
     ) -> None:
         self.release(job)
-        slice_ends_at = self.now + job.slice_s if funded else self.now
+        if slice_ends_at is None:
+            slice_ends_at = self.now + job.slice_s if funded else self.now
         self._take_off_offer(placement)
         self._holdings.add([Run(job, placement, self.now, slice_ends_at, funded, quick, None, displaced)])
         self._set_times([self.holders[job.id]])
@@ -164,6 +174,28 @@ class PoolState:
             if promise.earmarked:
                 self._count_slice(job, -1)
 
+    def add_hold(self, booking: Booking) -> Hold:
+        stand_in = replace(ANY_JOB, project=booking.project, gpus=booking.gpus, booking=booking.id)
+        free_by = self.free_by(booking.ends_at + self.settings.max_slice_s, self.settings.max_grace_s)
+        hold = self.holds[booking.id] = Hold(booking, stand_in, {}, free_by)
+        self.move_hold(hold, booking.placement)
+        return hold
+
+    def move_hold(self, hold: Hold, placement: Placement) -> None:
+        booking = hold.booking
+        for node in self.nodes_of(hold.placement):
+            del node.holds[booking.id]
+            node.booked_at = min([other.booking.starts_at for other in node.holds.values()], default=NEVER)
+        hold.placement = placement
+        for node in self.nodes_of(placement):
+            node.holds[booking.id] = hold
+            node.booked_at = min(node.booked_at, booking.starts_at)
+
+    def runs_in(self, hold: Hold) -> list[Holder]:
+        booking = hold.booking
+        runs = self.funded[self.shares[booking.project]] if booking.starts_at <= self.now else []
+        return [holder for holder in runs if holder.job.booking == booking.id and not holder.leaving]
+
     def count_room_made(self) -> None:
         self._rooms_made += 1
         self.is_cut_short = self._rooms_made >= ROOMS_PER_PASS
@@ -191,6 +223,8 @@ class PoolState:
             self.cap.add(times * job.gpus, project)
 
     def _count_slice(self, job: Job, times: int) -> None:
+        if job.booking is not None:
+            return  # the booking is counted whole
         project, gpus = self.shares[job.project], times * job.gpus
         use = gpus * self._counted_ahead(job.slice_s)
         project.add(gpus, use)
@@ -234,6 +268,13 @@ class PoolState:
         elif holder.free_by != NEVER:
             holder.free_by = kill_at + self.settings.handover_s
             self.leaving.append(holder)
+
+    def _count_booking(self, hold: Hold) -> None:
+        """Holding is paying, so a booking's idle GPUs count for its project as its runs do."""
+        booking = hold.booking
+        if booking.starts_at <= self.now:
+            idle = max(booking.gpus - sum(holder.job.gpus for holder in self.runs_in(hold)), 0)
+            self.shares[booking.project].add(idle, idle * self._counted_ahead(booking.ends_at - self.now))
 
     def _count_running_slices(self) -> None:
         """Counts each funded run's GPUs, and what is left of its slice, for its project and its member."""

@@ -10,6 +10,7 @@ HOUR = 3600
 DAY = 24 * HOUR
 
 AccountId = int
+BookingId = int
 JobId = int
 NodeId = int
 UserId = int
@@ -44,6 +45,7 @@ class Settings:
     covered_s: int = HOUR
     # The part of an idle account's weight that other projects' long protection must leave available.
     kept_for_absent_percent: float = 25.0
+    max_grace_s: int = 300
     spare_max_grace_s: int = 60
     # What a promise allows for the dispatcher to see that GPUs are free and to hand them over.
     handover_s: int = 30
@@ -138,6 +140,8 @@ class Job:
     promised_elsewhere: int | None = None
     # Another could fund it, so it does not run as spare here for lack of hours.
     funded_elsewhere: bool = False
+    # The booking that it runs in. A waiting job has none: the planner chooses which jobs a booking takes.
+    booking: BookingId | None = None
 
     @property
     def waiting_since(self) -> int:
@@ -181,6 +185,22 @@ class Reservation:
     # True once runs have had their notice for this job.
     earmarked: bool = False
     displaced: frozenset[AccountId] = frozenset()
+    # The booking that the job will run in.
+    booking: BookingId | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Booking:
+    """GPUs that a project has paid for, from one time to another."""
+
+    id: BookingId
+    project: AccountId
+    gpus: int
+    starts_at: int
+    ends_at: int
+    whole_nodes: bool = False
+    # As the last pass returned it. The planner chooses nodes for whatever this lacks.
+    placement: Placement = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -206,3 +226,4 @@ class Snapshot:
     replacements: Sequence[Replacement] = ()
     # Nothing starts, and nobody is preempted.
     paused: bool = False
+    bookings: Sequence[Booking] = ()

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from .bookings import calendar
 from .decisions import Reason, Why
 from .nodes import NEVER, Holder, Promise
 from .ordering.shares import rivals
@@ -33,7 +34,7 @@ class Waits:
     def reason_for(self, job: Job) -> Reason:
         if promise := self._state.promises.get(job.id):
             reason = self._promised(promise)
-        elif self._state.closing and (window := self._window_ahead_of(job)):
+        elif (self._state.closing or self._state.holds) and (window := self._window_ahead_of(job)):
             return window
         elif not self._state.shapes.of(job):
             return NO_NODES
@@ -60,7 +61,8 @@ class Waits:
     def _window_ahead_of(self, job: Job) -> Reason | None:
         kind = job.gpus, job.slice_s + job.grace_s, needs_of(job)
         if kind not in self._windows:
-            self._windows[kind] = maintenance.keeps_waiting(self._state, job)
+            state = self._state
+            self._windows[kind] = maintenance.keeps_waiting(state, job) or calendar.keeps_waiting(state, job)
         return self._windows[kind]
 
     def _promised(self, promise: Promise) -> Reason:
@@ -71,7 +73,7 @@ class Waits:
         if promise.earmarked or not in_slice:
             if promise.earmarked or (in_time and all(holder.leaving for holder in in_time)):
                 return Reason(Why.BEING_FREED, at=promise.at - state.settings.handover_s)
-            return Reason(Why.PROMISED, at=promise.at)
+            return Reason(Why.PROMISED, at=promise.at, booking=promise.job.booking)
         last = max(in_slice, key=lambda holder: holder.run.slice_ends_at)
         return Reason(
             Why.PROMISED, other_job=last.job.id, at=promise.at, slice_ends_at=last.run.slice_ends_at

@@ -1,11 +1,12 @@
 """A model of a pool that does what a planner decides. It can start from any snapshot, live or made up."""
 
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from scheduling.planner.decisions import Decisions
 from scheduling.planner.ordering.balance import funded_again, slice_cost
-from scheduling.planner.snapshot import AccountId, Job, JobId, Run, Snapshot
+from scheduling.planner.snapshot import AccountId, Booking, BookingId, Job, JobId, Run, Snapshot
 
 from .backlog import Backlog
 from .forecasting.changes import Change
@@ -30,6 +31,10 @@ class Cluster:
         self._reservations = first.reservations
         self._replacements = {replacement.job: replacement for replacement in first.replacements}
         self._usage = Usage(first.accounts, first.now, first.settings.standing_window_s)
+        self.bookings = {each.id: each for each in first.bookings if first.now < each.ends_at}
+        # Each start and end of a booking that is yet to come, with the GPUs that come or go.
+        self._edges = deque(sorted(_edges_of(self.bookings.values(), first.now)))
+        self._pass_edges(first.now)
         for run in first.runs:
             self._meter(run, run.job.gpus)
         # What each project with a limit has to spend, including what its slices have set aside.
@@ -69,6 +74,7 @@ class Cluster:
             reservations=self._reservations,
             replacements=list(self._replacements.values()),
             paused=self._first.paused,
+            bookings=list(self.bookings.values()),
         )
 
     def apply(self, decisions: Decisions) -> None:
@@ -93,18 +99,45 @@ class Cluster:
                 start.displaced,
             )
             self._meter(run, job.gpus)
+        for job_id, entry in decisions.entries.items():
+            run = self.runs[job_id]
+            job = replace(run.job, booking=entry.booking)
+            self._swap(replace(run, job=job, funded=True, slice_ends_at=entry.protected_until))
+        for key, booked in decisions.booked.items():
+            if booked.placement != self.bookings[key].placement:
+                self.bookings[key] = replace(self.bookings[key], placement=booked.placement)
         self._reservations = decisions.reservations
 
     def advance(self, time: int) -> None:
         """Moves the clock. A run that has used what it set aside turns spare if its project has run out."""
+        self._pass_edges(time)
         self.now = time
         if spent := {project for project, balance in self._free_balances().items() if balance <= 0}:
             for run in list(self.runs.values()):
-                if run.funded and run.job.project in spent and covered_until(run) <= time and not run.kill_at:
+                if (
+                    _is_charged(run)
+                    and run.job.project in spent
+                    and covered_until(run) <= time
+                    and not run.kill_at
+                ):
                     self._meter(run, -run.job.gpus)
                     self.runs[run.job.id] = replace(
                         run, funded=False, slice_ends_at=min(run.slice_ends_at, time)
                     )
+
+    def _pass_edges(self, until: int) -> None:
+        while self._edges and self._edges[0][0] <= until:
+            self.now, gpus, key = self._edges.popleft()
+            self._usage.book(self.now, self.bookings[key].project, gpus)
+            if gpus < 0:
+                del self.bookings[key]
+                for run in [run for run in self.runs.values() if run.job.booking == key]:
+                    self._swap(replace(run, job=replace(run.job, booking=None)))
+
+    def _swap(self, run: Run) -> None:
+        self._meter(self.runs[run.job.id], -run.job.gpus)
+        self.runs[run.job.id] = run
+        self._meter(run, run.job.gpus)
 
     def change(self, change: Change) -> None:
         if changed := {node.id: node for node in change.nodes}:
@@ -132,6 +165,8 @@ class Cluster:
             self._meter(run, run.job.gpus)
 
     def submit(self, job: Job) -> None:
+        if job.booking is not None:
+            job = replace(job, booking=None)
         self.waiting[job.id] = job
         self._backlog.add(job)
 
@@ -145,7 +180,7 @@ class Cluster:
         return run
 
     def _meter(self, run: Run, gpus: int) -> None:
-        if run.funded:
+        if _is_charged(run):
             self._usage.hold(self.now, run.job.project, run.job.user, gpus)
 
     def _free_balances(self) -> dict[AccountId, int]:
@@ -159,9 +194,19 @@ class Cluster:
         amounts = dict.fromkeys(self._funds, 0)
         for run in self.runs.values() if amounts else ():
             job = run.job
-            if run.funded and job.project in amounts:
+            if _is_charged(run) and job.project in amounts:
                 amounts[job.project] += job.gpus * (max(covered_until(run) - self.now, 0) + job.grace_s)
         return amounts
+
+
+def _edges_of(bookings: Iterable[Booking], now: int) -> Iterator[tuple[int, int, BookingId]]:
+    for booking in bookings:
+        yield max(booking.starts_at, now), booking.gpus, booking.id
+        yield booking.ends_at, -booking.gpus, booking.id
+
+
+def _is_charged(run: Run) -> bool:
+    return run.funded and run.job.booking is None
 
 
 def covered_until(run: Run) -> int:

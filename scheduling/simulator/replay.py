@@ -9,7 +9,7 @@ from typing import Literal
 
 from scheduling.planner import plan
 from scheduling.planner.holdings import Holdings
-from scheduling.planner.snapshot import Account, AccountId, Job, JobId, Node, Run, Settings, Snapshot
+from scheduling.planner.snapshot import Account, AccountId, Booking, Job, JobId, Node, Run, Settings, Snapshot
 
 from . import baselines
 from .cluster import Cluster, Policy
@@ -47,7 +47,13 @@ class _Replay:
         account_ids, accounts = _accounts(workload)
         size = workload.gpus_per_node
         nodes = [Node(id=index, cluster=0, gpus=size, installed_gpus=size) for index in range(workload.nodes)]
-        self._cluster = Cluster(Snapshot(0, settings, accounts, nodes, runs=(), waiting=()))
+        bookings = [
+            Booking(index, account_ids[each.account], each.gpus, each.start_s, each.end_s, each.whole_nodes)
+            for index, each in enumerate(workload.bookings)
+        ]
+        self._cluster = Cluster(
+            Snapshot(0, settings, accounts, nodes, runs=(), waiting=(), bookings=bookings)
+        )
         self._arrivals = deque(sorted(_jobs(workload, account_ids, settings), key=lambda job: job.queued_at))
         self._work_left = [job.duration_s for job in workload.jobs]
         # When each run ends and how. The heap may also hold ends that a notice has since replaced.
@@ -56,6 +62,7 @@ class _Replay:
         # The first start promised for each job's next run, and for the run that it has now.
         self._first_promise: dict[JobId, int] = {}
         self._was_promised: dict[JobId, int | None] = {}
+        self._booked: dict[JobId, list[tuple[int, int]]] = {}
         self._finished: list[SimulatedRun] = []
 
     def run(self, on_progress: Callable[[int], object] | None) -> list[SimulatedRun]:
@@ -66,8 +73,8 @@ class _Replay:
             self._end_runs()
             while self._arrivals and self._arrivals[0].queued_at <= time:
                 cluster.submit(self._arrivals.popleft())
-            # With nobody waiting and no node draining, no policy has anything to decide.
-            wake_at = self._decide() if cluster.waiting else None
+            # With nobody waiting, no booking and no node draining, no policy has anything to decide.
+            wake_at = self._decide() if cluster.waiting or cluster.bookings else None
             if on_progress:
                 on_progress(time)
 
@@ -119,6 +126,8 @@ class _Replay:
             self._was_promised[start.job] = self._first_promise.pop(start.job, None)
             reload_s = 0 if cluster.runs[start.job].job.requeued_at is None else RELOAD_S
             self._end_at(cluster.now + reload_s + self._work_left[start.job], start.job, "done")
+        for job_id, entry in decisions.entries.items():
+            self._booked.setdefault(job_id, []).append((cluster.now, cluster.bookings[entry.booking].ends_at))
         for notice in decisions.preemptions:
             done_at, _ = self._ends[notice.job]
             if done_at > notice.kill_at:
@@ -135,14 +144,17 @@ class _Replay:
     def _record(self, run: Run, outcome: Literal["done", "preempted", "running"]) -> None:
         job = self._workload.jobs[run.job.id]
         promised = self._was_promised.pop(run.job.id)
+        now = self._cluster.now
+        booked = tuple((since, min(until, now)) for since, until in self._booked.pop(run.job.id, ()))
         self._finished.append(
-            SimulatedRun(job, run.started_at, self._cluster.now, run.placement, outcome, promised)
+            SimulatedRun(job, run.started_at, now, run.placement, outcome, promised, booked)
         )
 
 
 def _accounts(workload: Workload) -> tuple[dict[str, AccountId], list[Account]]:
     """The tree that the projects' paths spell out. A project without a budget has weight 0."""
-    projects = dict.fromkeys((job.account for job in workload.jobs), 0.0) | dict(workload.weights)
+    named = [job.account for job in workload.jobs] + [booking.account for booking in workload.bookings]
+    projects = dict.fromkeys(named, 0.0) | dict(workload.weights)
     # As in a live pool, weights that add up to more than there is shrink in proportion.
     if (granted := sum(projects.values())) > (gpus := workload.nodes * workload.gpus_per_node):
         projects = {project: weight * gpus / granted for project, weight in projects.items()}

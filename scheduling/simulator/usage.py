@@ -38,7 +38,15 @@ class Usage:
 
     def hold(self, time: int, project: AccountId, member: UserId, gpus: int) -> None:
         """From `time` on, the member holds `gpus` more funded GPUs, or fewer if negative."""
-        meters = [self._member_meters[project].setdefault(member, _Meter())]
+        self._bend(time, project, [self._member_meters[project].setdefault(member, _Meter())], gpus)
+        if project in self._charged:
+            self._charged[project].bend(time, gpus)
+
+    def book(self, time: int, project: AccountId, gpus: int) -> None:
+        """As `hold`, for a booking: it is paid for already, and is no member's."""
+        self._bend(time, project, [], gpus)
+
+    def _bend(self, time: int, project: AccountId, meters: list[_Meter], gpus: int) -> None:
         account_id: AccountId | None = project
         while account_id is not None:
             meters.append(self._meters[account_id])
@@ -46,8 +54,6 @@ class Usage:
         for meter in meters:
             meter.bend(time, gpus)
         self._echoes.append((time + self._window_s, meters, -gpus))
-        if project in self._charged:
-            self._charged[project].bend(time, gpus)
 
     def reweigh(self, account: AccountId, weight: float) -> None:
         self._accounts[account] = replace(self._accounts[account], weight=weight)

@@ -34,6 +34,15 @@ class WorkloadJob:
 
 
 @dataclass(frozen=True, slots=True)
+class WorkloadBooking:
+    account: str
+    gpus: int
+    start_s: int
+    end_s: int
+    whole_nodes: bool = False
+
+
+@dataclass(frozen=True, slots=True)
 class Workload:
     jobs: Sequence[WorkloadJob]
     # Each project's weight, by path. A parent's weight is the sum of its children's.
@@ -41,6 +50,8 @@ class Workload:
     nodes: int
     gpus_per_node: int
     until_s: int
+    # All are known from the replay's start.
+    bookings: Sequence[WorkloadBooking] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,3 +64,5 @@ class SimulatedRun:
     outcome: Literal["done", "preempted", "running"]
     # The first latest start that was promised for this run.
     promised_s: int | None = None
+    # From when to when it ran in each of its project's bookings.
+    booked: tuple[tuple[int, int], ...] = ()

@@ -16,11 +16,11 @@ def set_aside(gpus: int, covered_s: int, grace_s: int) -> int:
 
 
 def slice_cost(job: Job) -> int:
-    return set_aside(job.gpus, job.covered_s or job.slice_s, job.grace_s)
+    return set_aside(job.gpus, job.covered_s or job.slice_s, job.grace_s) if job.booking is None else 0
 
 
 def is_funded(job: Job, project: Share) -> bool:
-    return job.funded and slice_cost(job) <= project.balance
+    return job.funded and (job.booking is not None or slice_cost(job) <= project.balance)
 
 
 def funded_again(costs: Mapping[AnyRun, int], balance: int) -> Iterator[AnyRun]:

@@ -23,7 +23,7 @@ def keep_gpus_free(state: PoolState) -> None:
     usable = {
         node: gpus
         for node in state.roomy.values()
-        if (not (node.promises or state.closing) or _has_time(state, node))
+        if (not (node.promises or node.holds or state.closing) or _has_time(state, node))
         and node.held_for is None
         and (gpus := node.usable_free())
     }
@@ -37,11 +37,11 @@ def keep_gpus_free(state: PoolState) -> None:
 
 
 def _has_time(state: PoolState, node: NodeState) -> bool:
-    """Whether a quick job would be gone before the node's promises fall due, or its maintenance."""
+    """Whether a quick job would be gone before the node's promises fall due, or a booking or maintenance."""
     settings = state.settings
     free_by = state.free_by(state.now + settings.quick_max_slice_s, settings.spare_max_grace_s)
     is_promised = any(promise.earmarked or promise.at < free_by for promise in node.promises.values())
-    return not is_promised and free_by <= node.closes_at
+    return not is_promised and free_by <= min(node.closes_at, node.booked_at)
 
 
 def may_take_kept(state: PoolState, job: Job) -> bool:

@@ -27,6 +27,7 @@ RELUCTANCE = {
     Why.PRIORITY: 2,
     Why.MEMBER_USE: 2,
     Why.OVERTOOK: 2,
+    Why.BOOKING: 8,
     Why.PROMISE: 8,
     Why.QUICK: 8,
     Why.REPLACEMENT: 8,
@@ -161,7 +162,7 @@ def reason_to_yield(state: PoolState, holder: Holder, job: Job, why: Why) -> Rea
     if why in BETWEEN_ACCOUNTS:
         own, other = rivals(holder.project, project)
         return Reason(why, other_job=job.id, own=own.figures(), other=other.figures(job.gpus))
-    return Reason(why, other_job=job.id)
+    return Reason(why, other_job=job.id, booking=job.booking)
 
 
 def displaced_account(state: PoolState, holder: Holder, job: Job) -> Share | None:

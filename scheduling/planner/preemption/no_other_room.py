@@ -67,7 +67,7 @@ def _makes_room_alone(state: PoolState, holding: Job, placement: Placement, job:
     rooms = {
         node: gpus_in_place_of(node.spec, (holding, placement[node.id]), job)
         for node in state.nodes_of(placement)
-        if node.in_service and suits(node.spec, job)
+        if node.in_service and state.now < node.booked_at and suits(node.spec, job)
     }
     clusters = {node.spec.cluster for node in rooms}
     return any(shape.cluster in clusters and shape.fits(job, rooms) for shape in state.shapes.of(job))

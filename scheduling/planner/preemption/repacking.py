@@ -101,7 +101,9 @@ def _move_elsewhere(
         rooms = {
             node: node.room_after(job, [other.job for other, seat in new_places.items() if seat is node])
             for node in gaps
-            if node.free >= job.gpus and free_by <= node.closes_at and suits(node.spec, job)
+            if node.free >= job.gpus
+            and free_by <= min(node.closes_at, node.booked_at)
+            and suits(node.spec, job)
         }
         fitting = [node for node, room in rooms.items() if room >= job.gpus]
         if not fitting:

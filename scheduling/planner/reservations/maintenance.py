@@ -24,6 +24,8 @@ def crossed_by(state: PoolState, nodes: Iterable[NodeId], free_by: int) -> Reaso
 
 
 def in_the_way(state: PoolState, job: Job, reservation: Reservation) -> Reason | None:
+    if job.booking is not None:
+        return None  # its protection ends in time for the window
     start = max(reservation.promised_at, state.now)
     return crossed_by(state, reservation.placement, state.ask(job, start).free_by)
 

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Container, Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import groupby
 
 from scheduling.planner.decisions import Reason, Why
@@ -19,7 +20,7 @@ from scheduling.planner.preemption.claims import (
     why_yields,
 )
 from scheduling.planner.preemption.victims import Room, cheapest_room, might_fit
-from scheduling.planner.snapshot import Job, Reservation
+from scheduling.planner.snapshot import Job, JobId, Reservation
 
 from . import maintenance
 
@@ -30,9 +31,10 @@ def earliest_room(
     state: PoolState, job: Job, claims: Mapping[Holder, Claim], *, may_take_kept: bool
 ) -> Room | None:
     """The room that opens first as the slices of the claimed runs end."""
-    closings = sorted({node.closes_at for node in state.closing})
+    bookings = {hold.booking.starts_at for hold in state.holds.values()}
+    closings = sorted({node.closes_at for node in state.closing} | bookings)
     times = sorted({holder.free_by for holder in claims})
-    # A later start has more room, until the slice would run into the next maintenance window.
+    # A later start has more room, until the slice would run into the next maintenance window or booking.
     for _, stretch in groupby(times, lambda time: bisect_left(closings, state.ask(job, time).free_by)):
         if room := _earliest_among(list(stretch), state, job, claims, may_take_kept=may_take_kept):
             return room
@@ -116,7 +118,7 @@ def restore(state: PoolState, reservations: Sequence[Reservation], waiting: Iter
     jobs = {job.id: job for job in (*waiting, *(holder.job for holder in state.leaving))}
     # Latest first: if a job has lengthened its slice into a later promise, its own is the one to go.
     for reservation in sorted(reservations, key=lambda r: (-r.promised_at, r.job)):
-        job = jobs.get(reservation.job)
+        job = _job_of(state, reservation, jobs)
         if job is None or not _is_unchanged(state, job, reservation):
             if reservation.job not in state.holders:
                 state.decisions.voided[reservation.job] = Reason(Why.JOB_CHANGED)
@@ -132,6 +134,16 @@ def restore(state: PoolState, reservations: Sequence[Reservation], waiting: Iter
             _give_back(state, reservation)
 
 
+def _job_of(state: PoolState, reservation: Reservation, jobs: Mapping[JobId, Job]) -> Job | None:
+    """The job as it will run, unless it has left the queue or lost the booking that it was to run in."""
+    job = jobs.get(reservation.job)
+    if job is None or job.booking == reservation.booking:
+        return job
+    if reservation.booking is None or reservation.booking in state.holds:
+        return replace(job, booking=reservation.booking)
+    return None
+
+
 def _give_back(state: PoolState, earmark: Reservation) -> None:
     """Earmarks the victims' own GPUs for them again, since the job that they yield to has changed or gone.
 
@@ -139,7 +151,7 @@ def _give_back(state: PoolState, earmark: Reservation) -> None:
     """
     victims = {h: None for node in state.nodes_of(earmark.placement) for h in node.holders if h.leaving}
     for victim in victims:
-        job, nodes = victim.job, state.nodes_of(victim.run.placement)
+        job, nodes = replace(victim.job, booking=None), state.nodes_of(victim.run.placement)
         ask = state.ask(job, victim.free_by, may_take_kept=True)
         is_free = all(
             node.in_service and node.room(ask, {victim}) >= victim.run.placement[node.id] for node in nodes
@@ -243,7 +255,8 @@ def give_notice_if_due(state: PoolState, promise: Promise) -> None:
 def _reason_to_make_way(state: PoolState, victim: Holder, promise: Promise) -> Reason:
     """The claim behind the promise if it still holds, or else the promise and the figures that back it."""
     job, project = promise.job, state.shares[promise.job.project]
-    if (why := why_yields(state, victim, job)) and why is not Why.NO_OTHER_ROOM:
+    why = why_yields(state, victim, job) if job.booking is None else Why.BOOKING
+    if why and why is not Why.NO_OTHER_ROOM:
         return reason_to_yield(state, victim, job, why)
     own_side, other_side = rivals(victim.project, project)
     own, other = own_side.figures(), other_side.figures(job.gpus)

@@ -25,12 +25,13 @@ def hold_healthy_nodes(
     """Holds each gang's healthy nodes, even while its last run leaves. Returns when each hold ends."""
     if not replacements:
         return {}
-    present = {job.id for job in waiting} | {
-        job_id for job_id, holder in state.holders.items() if holder.leaving
-    }
+    leavers = [holder.job for holder in state.holders.values() if holder.leaving]
+    present = {job.id: job for job in (*waiting, *leavers)}
     current = [each for each in replacements if each.job in present and state.now < each.until]
     for replacement in current:
         for node in state.nodes_of(replacement.healthy_nodes):
+            if node.is_booked_against(present[replacement.job].project, replacement.until):
+                continue
             node.held_for = replacement.job
             # Promises here relied on the gang leaving, so void them. Earmarks stay: runs have yielded for
             # them.
@@ -56,6 +57,7 @@ def _hold_stand_ins(state: PoolState, leaving: Holder, replacement: Replacement)
         for node in state.nodes.values()
         if node.in_service and node.spec.cluster in clusters and suits(node.spec, job)
         if node.id not in placement and node.held_for is None and not node.promises
+        if not node.is_booked_against(job.project, replacement.until)
     ]
     # Prefer the node that comes free soonest, and then the emptiest.
     candidates.sort(key=lambda node: (max((each.free_by for each in node.holders), default=0), -node.free))
@@ -71,7 +73,7 @@ def find_replacement(state: PoolState, job: Job) -> None:
     # The cap on protection does not apply, since the gang only gets back as many GPUs as it held.
     if promise is None and not is_funded(job, project):
         return
-    if promise and promise.earmarked:
+    if promise and (promise.earmarked or promise.job.booking is not None):
         return
 
     if placement := place(state, state.ask(job, state.now, may_take_kept=True)):

@@ -9,6 +9,7 @@ from ..workload import SimulatedRun, Workload
 from . import waits
 from .accounts import AccountDelivery, account_histories
 from .arithmetic import Steps, percent, percentile, rounded
+from .bookings import bookings_kept_pct
 from .history import job_histories, overhead_s, thrown_away_s
 from .rules import broken_rules
 
@@ -34,6 +35,7 @@ class Figures:
     wait_p90_s: int | None
     preemptions: int
     jobs_done: int
+    bookings_kept_pct: float | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,6 +91,7 @@ def measure(workload: Workload, runs: Sequence[SimulatedRun]) -> Result:
         wait_p90_s=percentile(first_waits, 90),
         preemptions=sum(run.outcome == "preempted" for run in runs),
         jobs_done=sum(run.outcome == "done" for run in runs),
+        bookings_kept_pct=bookings_kept_pct(workload, funded),
     )
     demand_to_supply = demand.total(0, until) / (capacity * until)
     everybody_saves = all(history.job.saves for history in jobs)

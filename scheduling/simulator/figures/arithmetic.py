@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from math import inf
 from typing import NamedTuple
 
@@ -46,6 +46,17 @@ class Steps:
     def total(self, start: int, end: int) -> float:
         """The GPU-seconds between two times."""
         return self._total_before(end) - self._total_before(max(start, 0))
+
+    def stretches_up_to(self, height: float, start: int, end: int) -> Iterator[tuple[int, int]]:
+        """Each stretch between two times in which the GPUs are no more than `height`."""
+        since = None
+        for time in [start, *(time for time in self._times if start < time < end), end]:
+            is_low = time < end and self.at(time) <= height
+            if is_low and since is None:
+                since = time
+            elif not is_low and since is not None:
+                yield since, time
+                since = None
 
     def _total_before(self, time: int) -> float:
         step = self._step_at(time)

@@ -25,6 +25,8 @@ class Figure:
     at_most: float | None = None
     # If set, the goal holds only for a replay whose `everybody_saves` is this.
     if_everybody_saves: bool | None = None
+    # Left out of a scorecard that has no case for it.
+    is_optional: bool = False
 
     @property
     def goal(self) -> str:
@@ -59,6 +61,13 @@ FIGURES = (
         "Times that a node was overbooked, a gang split, a slice, protection or promise broken, "
         "work miscounted, or a run preempted for nobody.",
         at_most=0,
+    ),
+    Figure(
+        "bookings_kept_pct",
+        "Bookings kept",
+        "Those in which no run was preempted, and no job waited for over a grace while it had room.",
+        at_least=100,
+        is_optional=True,
     ),
     Figure(
         "occupancy_pct",
@@ -144,4 +153,9 @@ FIGURES = (
 
 def scorecard(results: Mapping[str, Result]) -> list[tuple[Figure, list[Score]]]:
     """A row for each figure, with a score for each policy."""
-    return [(figure, [figure.score(result) for result in results.values()]) for figure in FIGURES]
+    return [
+        (figure, [figure.score(result) for result in results.values()])
+        for figure in FIGURES
+        if not figure.is_optional
+        or any(getattr(each.figures, figure.key) is not None for each in results.values())
+    ]

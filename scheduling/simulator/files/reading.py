@@ -1,18 +1,19 @@
-"""Reads a workload's folder: jobs.csv, budgets.csv and cluster.json. See docs/guides/simulator.md."""
+"""Reads a workload's folder: jobs.csv, budgets.csv, cluster.json and perhaps bookings.csv."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from math import isclose
 from pathlib import Path
 
 from gpuportal.core.lib.tables import InputError, Row, quoted, read_file, read_table
 from scheduling.planner.snapshot import DAY, HOUR
 from scheduling.simulator.paths import lineage
-from scheduling.simulator.workload import Workload, WorkloadJob
+from scheduling.simulator.workload import Workload, WorkloadBooking, WorkloadJob
 
 MOST_MEGABYTES = 64
 MOST_JOBS = 500_000
 MOST_ACCOUNTS = 10_000
+MOST_BOOKINGS = 200
 MOST_LEVELS = 16
 MOST_GPUS = 1_000_000
 MOST_PRIORITY = 1000
@@ -20,11 +21,12 @@ LONGEST_SLICE_S = 72 * HOUR
 LONGEST_TIME_S = 3660 * DAY
 CLUSTER_LIMITS = {"nodes": 10_000, "gpus_per_node": 128, "until_s": 366 * DAY}
 
-FILES = ("jobs.csv", "budgets.csv", "cluster.json")
+FILES = ("jobs.csv", "budgets.csv", "cluster.json", "bookings.csv")
 JOB_COLUMNS = ("job", "submit_s", "duration_s", "gpus", "account", "user", "slice_s")
 OPTIONAL_JOB_COLUMNS = ("priority", "limit_s", "saves")
 SAVES = ("notice", "never", "unknown")
 BUDGET_COLUMNS = ("account", "gpus")
+BOOKING_COLUMNS = ("account", "gpus", "start_s", "end_s")
 NAMES_OF_A_TOTAL = ("total", "totals", "grand total", "sum", "all")
 
 
@@ -39,7 +41,10 @@ def read_workload(folder: Path) -> Workload:
     if all(job.submit_s >= cluster["until_s"] for job in jobs):
         cause = f"it has no job whose submit_s is below until_s, which is {cluster['until_s']:,}."
         raise InputError(str(folder / "jobs.csv"), f"{cause} Times are seconds from the replay's start.")
-    return Workload(jobs, weights, **cluster)
+    projects = {*weights, *(job.account for job in jobs)}
+    gpus = cluster["nodes"] * cluster["gpus_per_node"]
+    bookings = _read_bookings(folder / "bookings.csv", tree, projects, gpus)
+    return Workload(jobs, weights, bookings=bookings, **cluster)
 
 
 def cautions(workload: Workload) -> list[str]:
@@ -177,6 +182,28 @@ def _read_jobs(path: Path, tree: _Tree) -> list[WorkloadJob]:
         _refuse_repeat(row, "job", job.name, lines)
         jobs.append(job)
     return jobs
+
+
+def _read_bookings(path: Path, tree: _Tree, projects: Container[str], gpus: int) -> list[WorkloadBooking]:
+    if not path.exists():
+        return []
+    bookings: list[WorkloadBooking] = []
+    for row in read_table(_text(path), str(path), BOOKING_COLUMNS, most_rows=MOST_BOOKINGS):
+        booking = WorkloadBooking(
+            account=tree.project_of(row),
+            gpus=row.whole_number("gpus", least=1, most=gpus),
+            start_s=row.whole_number("start_s", least=0, most=LONGEST_TIME_S),
+            end_s=row.whole_number("end_s", least=0, most=LONGEST_TIME_S),
+        )
+        if booking.account not in projects:
+            raise row.error(f"account {quoted(booking.account)} is in neither budgets.csv nor jobs.csv.")
+        if booking.end_s <= booking.start_s:
+            raise row.error("end_s must be after start_s.")
+        bookings.append(booking)
+        for time in {each.start_s for each in bookings if booking.start_s <= each.start_s < booking.end_s}:
+            if (booked := sum(each.gpus for each in bookings if each.start_s <= time < each.end_s)) > gpus:
+                raise row.error(f"{booked:,} GPUs are booked at {time:,} s, and the cluster has {gpus:,}.")
+    return bookings
 
 
 def _priority(row: Row) -> int:

@@ -3,11 +3,12 @@
 import csv
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from operator import attrgetter
 from pathlib import Path
 
 from scheduling.simulator.workload import SimulatedRun, Workload, WorkloadJob
 
-from .reading import BUDGET_COLUMNS, CLUSTER_LIMITS, JOB_COLUMNS
+from .reading import BOOKING_COLUMNS, BUDGET_COLUMNS, CLUSTER_LIMITS, JOB_COLUMNS
 
 RUN_COLUMNS = ("job", "start_s", "end_s", "nodes", "outcome", "promised_s")
 
@@ -24,6 +25,10 @@ def write_workload(workload: Workload, folder: Path) -> None:
     """Without priorities."""
     cluster = {key: getattr(workload, key) for key in CLUSTER_LIMITS}
     write_workload_files(workload.jobs, workload.weights, cluster, folder)
+    if workload.bookings:
+        _write_table(
+            folder / "bookings.csv", BOOKING_COLUMNS, map(attrgetter(*BOOKING_COLUMNS), workload.bookings)
+        )
 
 
 def write_workload_files(

@@ -68,6 +68,7 @@ class _Future:
             [
                 *(change.at for change in changes if change.nodes),
                 *(end for node in first.nodes for _, end in node.maintenance),
+                *(booking.ends_at for booking in first.bookings),
                 first.now,
             ]
         )
@@ -221,7 +222,7 @@ def _times_of_running_out(snapshot: Snapshot) -> list[int]:
     times = []
     spending: Counter[AccountId] = Counter()
     for run in snapshot.runs:
-        if run.funded and run.kill_at is None and run.job.project in balances:
+        if run.funded and run.job.booking is None and run.kill_at is None and run.job.project in balances:
             if covered_until(run) <= snapshot.now:
                 spending[run.job.project] += run.job.gpus
             else:

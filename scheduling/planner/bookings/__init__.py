@@ -1,0 +1,1 @@
+"""Bookings: the nodes that are kept for each, the jobs that it takes, and what it means for all others."""
