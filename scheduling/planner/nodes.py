@@ -83,6 +83,7 @@ class NodeState:
         "in_service",
         "is_uneven",
         "kept",
+        "now",
         "promises",
         "protected_until",
         "spec",
@@ -105,6 +106,7 @@ class NodeState:
 
     def reset(self, now: int) -> None:
         """Clears what each pass works out anew."""
+        self.now = now
         # The gang that this node is kept for, while the gang's lost node is replaced.
         self.held_for: JobId | None = None
         # How many of the free GPUs are kept for quick jobs.
@@ -145,9 +147,10 @@ class NodeState:
             return self._unused_of(self.holds[booking], ask) if booking in self.holds else 0
         if ask.free_by > self.closes_at:
             return 0
-        return (
-            self.spec.gpus if ask.is_spare or ask.free_by <= self.booked_at else self.uncommitted(ask, gone)
-        )
+        if ask.is_spare or ask.free_by <= self.booked_at:
+            return self.spec.gpus
+        # Counted from now, since a job starts as soon as its victims have left, whenever it asked to.
+        return self.uncommitted(Ask(ask.job, self.now, ask.free_by), gone)
 
     def uncommitted(self, ask: Ask, gone: Container[Holder] = ()) -> int:
         """The GPUs that no protection, promise or booking takes at any moment of the ask.

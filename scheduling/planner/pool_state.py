@@ -48,7 +48,7 @@ class PoolState:
         self._set_times(self.holders.values())
         self._count_running_slices()
         for booking in sorted(snapshot.bookings, key=lambda booking: (booking.starts_at, booking.id)):
-            if self.now < booking.ends_at:
+            if not booking.is_over(self.now):
                 self._count_booking(self.add_hold(booking))
         # The nodes in service that have a free GPU, unless they are earmarked in full.
         self.roomy = {node.id: node for node in self.nodes.values() if node.free > 0 and node.in_service}

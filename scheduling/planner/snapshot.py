@@ -202,6 +202,9 @@ class Booking:
     # As the last pass returned it. The planner chooses nodes for whatever this lacks.
     placement: Placement = field(default_factory=dict)
 
+    def is_over(self, now: int) -> bool:
+        return self.ends_at <= max(now, self.starts_at)
+
 
 @dataclass(frozen=True, slots=True)
 class Replacement:

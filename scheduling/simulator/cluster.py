@@ -31,7 +31,7 @@ class Cluster:
         self._reservations = first.reservations
         self._replacements = {replacement.job: replacement for replacement in first.replacements}
         self._usage = Usage(first.accounts, first.now, first.settings.standing_window_s)
-        self.bookings = {each.id: each for each in first.bookings if first.now < each.ends_at}
+        self.bookings = {each.id: each for each in first.bookings if not each.is_over(first.now)}
         # Each start and end of a booking that is yet to come, with the GPUs that come or go.
         self._edges = deque(sorted(_edges_of(self.bookings.values(), first.now)))
         self._pass_edges(first.now)

@@ -15,10 +15,12 @@ def void_promises_in_the_way(state: PoolState) -> None:
     for promise in latest_first if state.holds else ():
         job = promise.job
         ask = state.ask(job, max(promise.at, state.now))
+        is_own = job.booking is not None
         for node in state.nodes_of(promise.placement):
-            if node.spec.reachable and node.room_by_calendar(ask) < promise.placement[node.id]:
+            if not (node.spec.reachable and (is_own or node.booked_at < ask.free_by)):
+                continue
+            if (node.room_by_calendar if is_own else node.uncommitted)(ask) < promise.placement[node.id]:
                 state.release(job)
-                is_own = job.booking is not None
                 state.decisions.voided[job.id] = Reason(Why.JOB_CHANGED) if is_own else _first_on([node])
                 break
 
@@ -54,7 +56,7 @@ def changes(state: PoolState) -> Iterator[int]:
 
 def opens_at(state: PoolState, hold: Hold) -> int:
     """When waiting jobs are promised the booking's start: in time for a notice with the longest grace."""
-    return hold.booking.starts_at - state.free_by(0, state.settings.max_grace_s) - state.settings.handover_s
+    return hold.booking.starts_at - state.free_by(0, state.settings.max_grace_s)
 
 
 def _fits_in_empty_pool(state: PoolState, ask: Ask) -> bool:

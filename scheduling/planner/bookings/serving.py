@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from scheduling.planner.decisions import Entry, Reason, Why
-from scheduling.planner.nodes import Ask, Hold, Holder
+from scheduling.planner.nodes import NEVER, Ask, Hold, Holder
 from scheduling.planner.ordering.balance import is_funded
 from scheduling.planner.ordering.queue_order import QueueOrder
 from scheduling.planner.placement.packing import place
@@ -86,13 +86,14 @@ def _serve_waiting(state: PoolState, hold: Hold, job: Job) -> bool:
 
 def _promise_the_start(state: PoolState, hold: Hold, job: Job) -> bool:
     """A job that comes too late for this is served once the booking has begun."""
-    starts_at = hold.booking.starts_at
-    if (promise := state.promises.get(job.id)) and promise.at <= starts_at:
+    # It cannot start early, and the pass that starts it may be late.
+    at = hold.booking.starts_at + state.settings.handover_s
+    promise = state.promises.get(job.id)
+    if min(promise.at if promise else NEVER, job.promised_elsewhere or NEVER) <= at:
         return False
-    in_time = [holder for holder in _holders_on(state, hold) if holder.free_by <= starts_at]
-    room = cheapest_room(state, state.ask(job, starts_at), _claims(state, job, in_time))
-    if room and starts_at < (job.promised_elsewhere or starts_at + 1):
-        promises.give_notice_if_due(state, state.reserve(job, room.placement, starts_at))
+    in_time = [holder for holder in _holders_on(state, hold) if holder.free_by <= at]
+    if room := cheapest_room(state, state.ask(job, at), _claims(state, job, in_time)):
+        promises.give_notice_if_due(state, state.reserve(job, room.placement, at))
         return True
     return False
 
