@@ -3,14 +3,13 @@
 from collections.abc import Container, Iterable
 from dataclasses import dataclass
 
+from .bookings.room import beside_bookings, within_booking
 from .ordering.shares import Share
 from .placement.resources import Load, gpus_left
 from .snapshot import AccountId, Booking, BookingId, Job, JobId, Node, Placement, Run
 
 NEVER = 2**62
 ALWAYS = -NEVER
-# Takes each node's proportion of CPUs and memory, as booked GPUs do.
-ANY_JOB = Job(id=-1, project=-1, user=-1, gpus=0, slice_s=0, grace_s=0, queued_at=0)
 
 
 @dataclass(slots=True, eq=False)
@@ -29,6 +28,11 @@ class Holder:
     leaving: bool = False
     # The earliest start that can be promised on its GPUs.
     free_by: int = NEVER
+
+    @property
+    def is_stuck(self) -> bool:
+        """Nobody can tell when it will leave: its node is silent, or it has outstayed its grace."""
+        return self.free_by == NEVER
 
 
 @dataclass(slots=True, eq=False)
@@ -144,46 +148,16 @@ class NodeState:
     def room_by_calendar(self, ask: Ask, gone: Container[Holder] = ()) -> int:
         """The most that maintenance and bookings leave the job here, whoever holds the GPUs now."""
         if (booking := ask.job.booking) is not None:
-            return self._unused_of(self.holds[booking], ask) if booking in self.holds else 0
+            return within_booking(self, self.holds[booking], ask) if booking in self.holds else 0
         if ask.free_by > self.closes_at:
             return 0
         if ask.is_spare or ask.free_by <= self.booked_at:
             return self.spec.gpus
-        # Counted from now, since a job starts as soon as its victims have left, whenever it asked to.
-        return self.uncommitted(Ask(ask.job, self.now, ask.free_by), gone)
-
-    def uncommitted(self, ask: Ask, gone: Container[Holder] = ()) -> int:
-        """The GPUs that no protection, promise or booking takes at any moment of the ask.
-
-        A job in a booking does not count that booking. Runs past their slices never count: they can yield.
-        """
-        starts = [promise.at for promise in self.promises.values()]
-        starts += [hold.booking.starts_at for hold in self.holds.values()]
-        times = {ask.start, *(time for time in starts if ask.start < time < ask.free_by)}
-        return min(gpus_left(self.spec, self._committed_at(time, ask.job, gone), ask.job) for time in times)
-
-    def booked_during(self, start: int, end: int, *, but: BookingId | None = None) -> int:
-        """The most GPUs that bookings have here at any one moment from `start` to just before `end`."""
-        holds = [(hold.booking, hold.placement[self.id]) for key, hold in self.holds.items() if key != but]
-        times = {start, *(booking.starts_at for booking, _ in holds if start < booking.starts_at < end)}
-        return max(
-            sum(gpus for booking, gpus in holds if booking.starts_at <= time < booking.ends_at)
-            for time in times
-        )
+        return beside_bookings(self, ask, gone)
 
     def is_booked_against(self, project: AccountId, before: int) -> bool:
         bookings = (hold.booking for hold in self.holds.values())
         return any(booking.project != project and booking.starts_at < before for booking in bookings)
-
-    def room_for_booking(self, hold: Hold, start: int, gone: Container[Holder] = ()) -> int:
-        """How many GPUs the booking can have from `start` on, counting those that it has here already."""
-        end = hold.booking.ends_at
-        rooms = [self.uncommitted(Ask(hold.job, start, end), gone)]
-        alongside = self.booked_during(start, end, but=hold.booking.id)
-        for promise in self.promises.values():
-            if end <= promise.at < hold.free_by and promise.job.booking is None:
-                rooms.append(gpus_left(self.spec, self._protected_at(promise.at, hold.job, gone)) - alongside)
-        return min(rooms)
 
     def room_to_stay(self, ask: Ask, gone: Container[Holder] = ()) -> int:
         """How many GPUs a job that is already placed here may keep, with every promise kept."""
@@ -215,7 +189,7 @@ class NodeState:
 
     def room_when_due(self, promise: Promise, gone: Container[Holder]) -> int:
         """How many GPUs the promised job finds here, if `gone` and every run that can leave in time do."""
-        loads = self._promised_at(promise.at, but=promise.job)
+        loads = self.promised_at(promise.at, but=promise.job)
         for holder, gpus in self.holders.items():
             if holder.free_by > promise.at and holder not in gone:
                 loads.append((holder.job, gpus))
@@ -235,42 +209,6 @@ class NodeState:
     def _is_held_against(self, job: Job) -> bool:
         return job.id != self.held_for and job.id not in self.promises
 
-    def _unused_of(self, hold: Hold, ask: Ask) -> int:
-        job, booking = ask.job, hold.booking
-        # Its protection is cut short for maintenance, so it only needs the time to leave.
-        leaves_by = ask.start + ask.free_by - booking.ends_at
-        if not booking.starts_at <= ask.start < booking.ends_at or leaves_by >= self.closes_at:
-            return 0
-        unused = hold.placement[self.id]
-        for holder, gpus in self.holders.items():
-            if holder.job.booking == booking.id and not holder.leaving:
-                unused -= gpus
-        for promise in self.promises.values():
-            if promise.job.booking == booking.id and promise.job.id != job.id:
-                unused -= promise.placement[self.id]
-        return unused
-
-    def _committed_at(self, time: int, job: Job, gone: Container[Holder]) -> list[Load]:
-        # One booking may follow another at once. Any other job keeps clear of the slices that one leaves.
-        lingering = [hold.booking.ends_at - 1 for hold in self.holds.values() if time < hold.free_by]
-        since = min([time, *lingering]) if job.booking is None else time
-        booked = self.booked_during(since, time + 1, but=job.booking)
-        return [*self._protected_at(time, job, gone), (ANY_JOB, booked)]
-
-    def _protected_at(self, time: int, job: Job, gone: Container[Holder]) -> list[Load]:
-        """The runs and promised jobs that cannot yield by then, apart from those that a booking covers."""
-        promised = [load for load in self._promised_at(time, but=job) if load[0].booking not in self.holds]
-        return promised + [
-            (holder.job, gpus)
-            for holder, gpus in self.holders.items()
-            if holder.free_by > time and holder not in gone and self.is_committed(holder, time)
-        ]
-
-    def is_committed(self, holder: Holder, time: int) -> bool:
-        if (booking := holder.job.booking) is not None and booking in self.holds:
-            return self.holds[booking].booking.ends_at <= time < holder.run.slice_ends_at
-        return holder.free_by == NEVER or not (holder.open or holder.leaving)
-
     def _room_at_start(self, ask: Ask, gone: Container[Holder]) -> int:
         loads = [(holder.job, gpus) for holder, gpus in self.holders.items() if holder not in gone]
         if ask.job.id not in self.promises or gone:
@@ -285,14 +223,14 @@ class NodeState:
         """What is left for a job that would still be here when the promise falls due (rule 8)."""
         # A job without a promise here may not take GPUs freed for an earmark: more runs would have to yield.
         others_stay = promise.earmarked and job.id not in self.promises
-        loads = self._promised_at(promise.at, but=job)
+        loads = self.promised_at(promise.at, but=job)
         for holder, gpus in self.holders.items():
             stays = holder.free_by > promise.at or (others_stay and not holder.leaving)
             if stays and holder not in gone:
                 loads.append((holder.job, gpus))
         return gpus_left(self.spec, loads, job)
 
-    def _promised_at(self, time: int, *, but: Job) -> list[Load]:
+    def promised_at(self, time: int, *, but: Job) -> list[Load]:
         return [
             (promise.job, promise.placement[self.id])
             for promise in self.promises.values()

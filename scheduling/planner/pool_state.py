@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from .bookings.room import ANY_JOB
 from .decisions import Decisions, Preemption, Reason, Start
 from .holdings import Holdings
-from .nodes import ALWAYS, ANY_JOB, NEVER, Ask, Hold, Holder, NodeState, Promise
+from .nodes import ALWAYS, NEVER, Ask, Hold, Holder, NodeState, Promise
 from .ordering.balance import slice_cost
 from .ordering.protection_cap import ProtectionCap
 from .ordering.shares import Share

@@ -1,12 +1,14 @@
 """What bookings mean for other jobs. `NodeState.room` is what stops a protection from running into one."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 
 from scheduling.planner.decisions import Reason, Why
 from scheduling.planner.nodes import Ask, Hold, Holder, NodeState
 from scheduling.planner.placement.packing import place, rooms_in
 from scheduling.planner.pool_state import PoolState
-from scheduling.planner.snapshot import Job
+from scheduling.planner.snapshot import Job, Placement
+
+from .room import uncommitted
 
 
 def void_promises_in_the_way(state: PoolState) -> None:
@@ -15,25 +17,30 @@ def void_promises_in_the_way(state: PoolState) -> None:
     for promise in latest_first if state.holds else ():
         job = promise.job
         ask = state.ask(job, max(promise.at, state.now))
-        is_own = job.booking is not None
-        for node in state.nodes_of(promise.placement):
-            if not (node.spec.reachable and (is_own or node.booked_at < ask.free_by)):
-                continue
-            if (node.room_by_calendar if is_own else node.uncommitted)(ask) < promise.placement[node.id]:
-                state.release(job)
-                state.decisions.voided[job.id] = Reason(Why.JOB_CHANGED) if is_own else _first_on([node])
-                break
+        nodes = [node for node in state.nodes_of(promise.placement) if node.spec.reachable]
+        if job.booking is not None:
+            is_kept = all(node.room_by_calendar(ask) >= promise.placement[node.id] for node in nodes)
+            reason = None if is_kept else Reason(Why.JOB_CHANGED)
+        else:
+            reason = _crossed(state, ask, {node.id: promise.placement[node.id] for node in nodes})
+        if reason:
+            state.release(job)
+            state.decisions.voided[job.id] = reason
 
 
 def crossed_by(state: PoolState, holder: Holder, free_by: int) -> Reason | None:
     """The booking that would lack GPUs if the run were protected for longer."""
-    ask = Ask(holder.job, state.now, free_by)
+    return _crossed(state, Ask(holder.job, state.now, free_by), holder.run.placement, {holder})
+
+
+def _crossed(state: PoolState, ask: Ask, placement: Placement, gone: Container[Holder] = ()) -> Reason | None:
     crossed = [
         node
-        for node in state.nodes_of(holder.run.placement)
-        if node.booked_at < free_by and node.uncommitted(ask, {holder}) < node.holders[holder]
+        for node in state.nodes_of(placement)
+        if any(_overlaps(hold, ask) for hold in node.holds.values())
+        and uncommitted(node, ask.job, ask.start, ask.free_by, gone) < placement[node.id]
     ]
-    return _first_on(crossed, but=holder.job.booking) if crossed else None
+    return _first_on(crossed, ask) if crossed else None
 
 
 def keeps_waiting(state: PoolState, job: Job) -> Reason | None:
@@ -44,9 +51,9 @@ def keeps_waiting(state: PoolState, job: Job) -> Reason | None:
         return None
     unhindered = Ask(job, ask.start, ask.free_by, may_take_kept=True, is_spare=True)
     if placement := place(state, unhindered):
-        return None if place(state, ask) else _first_on(state.nodes_of(placement))
+        return None if place(state, ask) else _first_on(state.nodes_of(placement), ask)
     is_too_large = _fits_in_empty_pool(state, unhindered) and not _fits_in_empty_pool(state, ask)
-    return _first_on(booked) if is_too_large else None
+    return _first_on(booked, ask) if is_too_large else None
 
 
 def changes(state: PoolState) -> Iterator[int]:
@@ -64,7 +71,12 @@ def _fits_in_empty_pool(state: PoolState, ask: Ask) -> bool:
     return any(shape.fits(ask.job, rooms_in(shape, nodes, ask, gone)) for shape in state.shapes.of(ask.job))
 
 
-def _first_on(nodes: Iterable[NodeState], *, but: int | None = None) -> Reason:
-    bookings = [hold.booking for node in nodes for key, hold in node.holds.items() if key != but]
-    first = min(bookings, key=lambda booking: (booking.starts_at, booking.id), default=None)
-    return Reason(Why.BOOKING, booking=first.id, at=first.starts_at) if first else Reason(Why.BOOKING)
+def _overlaps(hold: Hold, ask: Ask) -> bool:
+    booking = hold.booking
+    return booking.id != ask.job.booking and booking.starts_at < ask.free_by and ask.start < booking.ends_at
+
+
+def _first_on(nodes: Iterable[NodeState], ask: Ask) -> Reason:
+    bookings = [hold.booking for node in nodes for hold in node.holds.values() if _overlaps(hold, ask)]
+    first = min(bookings, key=lambda booking: (booking.starts_at, booking.id))
+    return Reason(Why.BOOKING, booking=first.id, at=first.starts_at)

@@ -5,6 +5,8 @@ from functools import cached_property
 from scheduling.planner.nodes import NEVER, Hold, NodeState
 from scheduling.planner.pool_state import PoolState
 
+from .room import for_booking, is_committed, unbooked
+
 
 class Offer:
     def __init__(self, state: PoolState, hold: Hold, node: NodeState) -> None:
@@ -12,7 +14,7 @@ class Offer:
         self._hold = hold
         self._start, self._end = max(hold.booking.starts_at, state.now), hold.booking.ends_at
         # No protection, promise or other booking is in the way of this many.
-        self.on_time = node.room_for_booking(hold, self._start)
+        self.on_time = for_booking(node, hold, self._start)
 
     def amounts(self) -> set[int]:
         """What it has on time, and what it has once the protections in the way are over."""
@@ -40,14 +42,13 @@ class Offer:
         return NEVER
 
     def _most(self) -> int:
-        others = self.node.booked_during(self._start, self._end, but=self._hold.booking.id)
-        return self.node.spec.gpus - others
+        return unbooked(self.node, self._start, self._end, but=self._hold.booking.id)
 
     @cached_property
     def _in_the_way(self) -> list[tuple[int, int]]:
         """When each protected run or promised job would be gone, and its GPUs. Earliest first."""
         node = self.node
-        runs = [(h.free_by, gpus) for h, gpus in node.holders.items() if node.is_committed(h, self._start)]
+        runs = [(h.free_by, gpus) for h, gpus in node.holders.items() if is_committed(node, h, self._start)]
         promised = [
             (promise.free_by, promise.placement[node.id])
             for promise in node.promises.values()

@@ -17,6 +17,7 @@ from scheduling.planner.snapshot import Job, JobId, Placement
 
 from .calendar import opens_at
 from .holding import in_use, keep_whole
+from .room import for_booking, uncommitted
 
 
 def serve(state: PoolState, hold: Hold, waiting: Sequence[Job], *, replacing: Collection[JobId]) -> None:
@@ -155,7 +156,7 @@ def _may_outlast(state: PoolState, job: Job, placement: Placement) -> bool:
     ask = Ask(job, state.now, state.ask(ordinary, state.now).free_by)
     return all(
         ask.free_by <= node.closes_at
-        and min(node.uncommitted(ask), node.room_to_stay(ask)) >= placement[node.id]
+        and min(uncommitted(node, job, ask.start, ask.free_by), node.room_to_stay(ask)) >= placement[node.id]
         for node in state.nodes_of(placement)
     )
 
@@ -173,7 +174,7 @@ def _take_in(state: PoolState, hold: Hold, holder: Holder) -> bool:
         splits_a_node = (
             booking.whole_nodes and hold.placement.get(node.id, 0) < gpus < node.spec.installed_gpus
         )
-        if splits_a_node or not node.in_service or node.room_for_booking(hold, start, {holder}) < gpus:
+        if splits_a_node or not node.in_service or for_booking(node, hold, start, {holder}) < gpus:
             return False
         if node.room_to_stay(ask, {holder}) < node.holders[holder]:
             return False
