@@ -1,13 +1,14 @@
 """Writes a changed copy of a workload, to see how the planner does on what it was not tuned for.
 
     python benchmarks/vary_workload.py SOURCE_DIR NEW_DIR [--supply 0.5] [--gpus-per-node 4] [--nest]
-        [--never-save 0.5] [--redraw ACCOUNT] [--seed 1]
+        [--never-save 0.5] [--redraw ACCOUNT] [--book-hours 24] [--seed 1]
 
 Jobs that no longer fit in the cluster are left out.
 """
 
 import argparse
 import csv
+import itertools
 import json
 import math
 import random
@@ -49,6 +50,22 @@ def redraw(jobs: list[dict[str, str]], chance: random.Random) -> None:
         job["submit_s"] = str(max(0, int(job["submit_s"]) + chance.randint(-12 * HOUR, 12 * HOUR)))
 
 
+def weekly_bookings(
+    budgets: list[dict[str, str]], gpus: int, hours: int, until_s: int
+) -> list[dict[str, str]]:
+    """One from the second day of each week. The projects take turns, the largest first."""
+    largest_first = sorted(budgets, key=lambda budget: -float(budget["gpus"]))
+    return [
+        {
+            "account": budget["account"],
+            "gpus": str(gpus),
+            "start_s": str(start),
+            "end_s": str(start + hours * HOUR),
+        }
+        for budget, start in zip(itertools.cycle(largest_first), range(DAY, until_s, 7 * DAY))
+    ]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("source", type=Path)
@@ -58,6 +75,7 @@ def main() -> None:
     parser.add_argument("--nest", action="store_true", help="puts the accounts under two more levels")
     parser.add_argument("--never-save", type=float, metavar="SHARE", help="of the people, from 0 to 1")
     parser.add_argument("--redraw", metavar="ACCOUNT", help="draws this account's jobs anew")
+    parser.add_argument("--book-hours", type=int, help="books a quarter of the pool for so long each week")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
 
@@ -84,6 +102,9 @@ def main() -> None:
     (options.new / "cluster.json").write_text(json.dumps(cluster))
     write(options.new / "budgets.csv", budgets)
     write(options.new / "jobs.csv", jobs)
+    if options.book_hours:
+        bookings = weekly_bookings(budgets, int(gpus // 4), options.book_hours, cluster["until_s"])
+        write(options.new / "bookings.csv", bookings)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """A node during a pass: who holds its GPUs, who was promised them, and what room that leaves."""
 
 from collections.abc import Container, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from .bookings.room import beside_bookings, within_booking
 from .ordering.shares import Share
@@ -58,6 +58,8 @@ class Hold:
     placement: Placement
     # The earliest start that could be promised on its GPUs, since a slice may begin in its last second.
     free_by: int
+    # The runs that have joined it in this pass.
+    joining: set[Holder] = field(default_factory=set)
 
 
 @dataclass(slots=True)

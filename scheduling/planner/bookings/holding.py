@@ -30,7 +30,7 @@ def place_booking(snapshot: Snapshot, booking: Booking) -> Trial:
     promises.restore(state, snapshot.reservations, snapshot.waiting)
     hold = state.add_hold(replace(booking, placement={}))
     placement: Counter[NodeId] = Counter()
-    sound = _fill(state, hold, placement, keeps_useless=True)
+    sound = _fill(state, hold, placement, keeps_useless=True)[0]
     is_whole = all(placement[node.id] == node.spec.installed_gpus for node in state.nodes_of(placement))
     is_sound = sound == booking.gpus and (is_whole or not booking.whole_nodes)
     ready = (Offer(state, hold, node).ready_at(placement[node.id]) for node in state.nodes_of(placement))
@@ -39,13 +39,11 @@ def place_booking(snapshot: Snapshot, booking: Booking) -> Trial:
 
 def in_use(state: PoolState, hold: Hold) -> Counter[NodeId]:
     """The booking's GPUs that its runs hold, or that its jobs were promised."""
-    key, entries = hold.booking.id, state.decisions.entries
-    runs = {*state.runs_in(hold), *(state.holders[job] for job in entries if entries[job].booking == key)}
     used: Counter[NodeId] = Counter()
-    for holder in runs:
+    for holder in (*state.runs_in(hold), *hold.joining):
         used.update(holder.run.placement)
     for promise in state.promises.values():
-        if promise.job.booking == key:
+        if promise.job.booking == hold.booking.id:
             used.update(promise.placement)
     return used
 
@@ -64,24 +62,28 @@ def keep_whole(state: PoolState, hold: Hold) -> None:
 
     sound = placement.total()
     if sound < booking.gpus:
-        sound += _fill(state, hold, placement)
+        # Its jobs are only owed a start within a grace.
+        allowed_s = state.free_by(0, state.settings.max_grace_s)
+        sound += sum(gpus for lost_s, gpus in _fill(state, hold, placement).items() if lost_s <= allowed_s)
     state.move_hold(hold, dict(sorted(placement.items())))
     state.decisions.booked[booking.id] = Booked(hold.placement, max(booking.gpus - sound, 0))
 
 
-def _fill(state: PoolState, hold: Hold, placement: Counter[NodeId], *, keeps_useless: bool = False) -> int:
-    """Adds what the placement lacks, as far as it can. Returns how many of those come with no time lost."""
+def _fill(
+    state: PoolState, hold: Hold, placement: Counter[NodeId], *, keeps_useless: bool = False
+) -> Counter[int]:
+    """Adds what the placement lacks, as far as it can. Returns those GPUs, by the seconds that they lose."""
     offers = [Offer(state, hold, node) for node in state.nodes.values()]
     ranking = _Ranking(hold, offers, placement, keeps_useless=keeps_useless)
-    sound = 0
+    added: Counter[int] = Counter()
     while (lacking := hold.booking.gpus - placement.total()) > 0 and (best := ranking.best_first(lacking)):
         for offer, gpus in best:
             placement[offer.node.id] += gpus
-            sound += 0 if offer.lost_s(placement[offer.node.id]) else gpus
+            added[offer.lost_s(placement[offer.node.id])] += gpus
             lacking -= gpus
             if lacking < state.largest_node:
                 break  # the rest may fit better elsewhere
-    return sound
+    return added
 
 
 class _Ranking:

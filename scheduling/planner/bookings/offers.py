@@ -14,7 +14,7 @@ class Offer:
         self._hold = hold
         self._start, self._end = max(hold.booking.starts_at, state.now), hold.booking.ends_at
         # No protection, promise or other booking is in the way of this many.
-        self.on_time = for_booking(node, hold, self._start)
+        self.on_time = for_booking(node, hold, self._start, hold.joining)
 
     def amounts(self) -> set[int]:
         """What it has on time, and what it has once the protections in the way are over."""
@@ -48,7 +48,11 @@ class Offer:
     def _in_the_way(self) -> list[tuple[int, int]]:
         """When each protected run or promised job would be gone, and its GPUs. Earliest first."""
         node = self.node
-        runs = [(h.free_by, gpus) for h, gpus in node.holders.items() if is_committed(node, h, self._start)]
+        runs = [
+            (holder.free_by, gpus)
+            for holder, gpus in node.holders.items()
+            if is_committed(node, holder, self._start) and holder not in self._hold.joining
+        ]
         promised = [
             (promise.free_by, promise.placement[node.id])
             for promise in node.promises.values()

@@ -174,7 +174,11 @@ def _take_in(state: PoolState, hold: Hold, holder: Holder) -> bool:
         splits_a_node = (
             booking.whole_nodes and hold.placement.get(node.id, 0) < gpus < node.spec.installed_gpus
         )
-        if splits_a_node or not node.in_service or for_booking(node, hold, start, {holder}) < gpus:
+        if (
+            splits_a_node
+            or not node.in_service
+            or for_booking(node, hold, start, {holder, *hold.joining}) < gpus
+        ):
             return False
         if node.room_to_stay(ask, {holder}) < node.holders[holder]:
             return False
@@ -182,6 +186,7 @@ def _take_in(state: PoolState, hold: Hold, holder: Holder) -> bool:
     holder.open, holder.free_by = False, ask.free_by
     if booking.starts_at <= state.now:
         state.decisions.entries[job.id] = Entry(booking.id, until)
+        hold.joining.add(holder)
         _follow(state, hold, holder.run.placement)
     return True
 
