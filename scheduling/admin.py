@@ -30,6 +30,20 @@ class RunAdmin(ReadOnlyAdmin):
     exclude = ["save_token", "engine_error", "awaited"]
 
 
+@admin.register(models.BookedNodes)
+class BookedNodesAdmin(ReadOnlyAdmin):
+    list_display = ["booking", "missing"]
+    list_filter = ["booking__pool"]
+    search_fields = ["booking__project__path"]
+
+
+@admin.register(models.BookedRun)
+class BookedRunAdmin(ReadOnlyAdmin):
+    list_display = ["run", "booking", "starts_at", "ends_at"]
+    list_filter = ["booking__pool"]
+    search_fields = ["run__key", "booking__project__path"]
+
+
 @admin.register(models.CodeVersion)
 class CodeVersionAdmin(ReadOnlyAdmin):
     list_display = ["__str__", "owner", "commit", "is_snapshot", "stored_bytes", "sent_at"]

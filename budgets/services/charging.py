@@ -37,6 +37,12 @@ def start_charging(
     )
 
 
+def stop_charging(run_id: int, *, at: datetime) -> None:
+    """For a run that goes on. `at` must be the moment that the pool is settled to."""
+    for interval in FundedInterval.objects.filter(run_id=run_id, ends_at=None):
+        _close(interval, at)
+
+
 def extend_set_aside(run_id: int, *, slice_ends_at: datetime) -> bool:
     """Move the end of the slice that hours are set aside for. Return False if the run is not charged."""
     return bool(

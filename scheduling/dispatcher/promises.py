@@ -27,6 +27,7 @@ def store_reservations(pool: Pool, decisions: Decisions) -> None:
             promised_at=from_seconds(reservation.promised_at),
             earmarked=reservation.earmarked,
             displaced=sorted(reservation.displaced),
+            booking_id=reservation.booking,
             position=position,
         )
         for position, reservation in enumerate(decisions.reservations)

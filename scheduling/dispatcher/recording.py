@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from functools import partial
 
@@ -11,6 +11,8 @@ from django.db.models import Exists, OuterRef
 from budgets.accounting.funds import load_funds
 from budgets.models import Pool
 from gpuportal.core.clock import from_seconds
+from scheduling.bookings import runs as booked_runs
+from scheduling.bookings.placing import store_nodes
 from scheduling.cpu_jobs.reading import has_cpu_jobs, part_on
 from scheduling.explanations.stored_reasons import stored_figures, stored_reason
 from scheduling.jobs.change_protection import protect_until
@@ -18,7 +20,7 @@ from scheduling.jobs.lifecycle import change_state, give_notice
 from scheduling.jobs.variables import review_variables
 from scheduling.models import Gpu, Holding, Job, Plan, Replacement, Reservation, Run
 from scheduling.models.keys import new_run_key
-from scheduling.planner.decisions import Decisions, Preemption, Start
+from scheduling.planner.decisions import Decisions, Entry, Preemption, Start
 from scheduling.selectors.snapshots import stored_placement
 
 from .error_isolation import back_off, isolating_errors
@@ -28,7 +30,11 @@ from .settling.funding import start_charging, tell_unfunded
 
 def record(pool: Pool, decisions: Decisions, now: datetime) -> None:
     if decisions.starts:
-        _record_starts(pool, decisions.starts, now)
+        _record_starts(pool, decisions.starts, decisions.entries, now)
+    if decisions.entries:
+        _record_joins(decisions.entries, now)
+    if decisions.booked:
+        store_nodes(decisions.booked, now)
     if decisions.preemptions:
         _record_preemptions(decisions.preemptions, now)
     if decisions.protected_again:
@@ -37,7 +43,7 @@ def record(pool: Pool, decisions: Decisions, now: datetime) -> None:
     _store_plan(pool, decisions, now)
 
 
-def _record_starts(pool: Pool, starts: Sequence[Start], now: datetime) -> None:
+def _record_starts(pool: Pool, starts: Sequence[Start], entries: Mapping[int, Entry], now: datetime) -> None:
     jobs = Job.objects.select_related("project", "owner", "pool__settings").in_bulk(
         [start.job for start in starts]
     )
@@ -56,7 +62,9 @@ def _record_starts(pool: Pool, starts: Sequence[Start], now: datetime) -> None:
             run = _create_run(
                 job, start, gpus, now, promised_at=promises.get(job.pk), leaves_cpus=leaves_cpus
             )
-            if run.funded:
+            if job.pk in entries:
+                booked_runs.start_in(entries[job.pk], run)
+            elif run.funded:
                 covered_until = now + timedelta(seconds=job.protection.covered_s)
                 start_charging(funds_by_project[job.project_id], run, slice_ends_at=covered_until)
             elif job.funded and not job.runs.filter(number=run.number - 1, funded=False).exists():
@@ -113,6 +121,12 @@ def _free_gpus(node_ids: set[int]) -> dict[int, list[Gpu]]:
     for gpu in usable.select_related("node__cluster").order_by("index"):
         by_node[gpu.node_id].append(gpu)
     return by_node
+
+
+def _record_joins(entries: Mapping[int, Entry], now: datetime) -> None:
+    for run in Run.objects.live().filter(job__in=entries, booking=None).select_related("job").order_by("id"):
+        with isolating_errors(run, "find a booking for"):
+            booked_runs.join(entries[run.job_id], run, now)
 
 
 def _record_preemptions(preemptions: Sequence[Preemption], now: datetime) -> None:

@@ -18,6 +18,7 @@ STARTS = {
     Why.BACKFILL: "It filled a gap: it can yield before {job} is due at {at}.",
     Why.SPARE: "It started as spare, on GPUs that no funded job could use.",
     Why.REPLACEMENT: "It went ahead of the queue, having lost a node.",
+    Why.BOOKING: "It started in its project’s booking {booking}, which pays for it.",
 }
 PREEMPTIONS = {
     Why.DRAIN: "Preempted because {node} is being drained.",
@@ -42,6 +43,7 @@ PREEMPTIONS = {
     "for the gap.",
     Why.REPACK: "Moved to free GPUs on another node, so that {job} gets this node whole.",
     Why.WAS_SPARE: "It was spare, so it yielded to {job}, which is funded.",
+    Why.BOOKING: "Preempted for {job}, whose project has booked these GPUs (booking {booking}).",
 }
 WAITS = {
     Why.BEING_FREED: "Its GPUs are being freed: the runs on them have had their notice and end by {at}.",
@@ -67,6 +69,8 @@ WAITS = {
     Why.MAINTENANCE: "Its slice or time limit would run into maintenance of the nodes that it needs: "
     "{node} from {at}.",
     Why.REPLACEMENT: "It has lost a node, and no other can be had yet. The rest are kept for it until {at}.",
+    Why.BOOKING: "Its slice or time limit would run into booking {booking}, which has the GPUs that it needs "
+    "from {at}. Until then they go to shorter jobs, and to spare ones.",
     Why.PAUSED: "On-call has paused this pool, so nothing starts.",
 }
 VOID_PROMISES = {
@@ -74,6 +78,7 @@ VOID_PROMISES = {
     Why.JOB_CHANGED: "The job or its funding changed.",
     Why.MAINTENANCE: "Its slice would now run into the maintenance of {node} from {at}.",
     Why.REPLACEMENT: "It waited for the GPUs of {job}, which has lost a node and starts its slice again.",
+    Why.BOOKING: "Its slice would now run into booking {booking}, from {at}.",
     Why.PAUSED: "On-call has paused the pool.",
     Why.OUTAGE: "The dispatcher was down when notice had to be given. It is now promised a start by {at}.",
 }
@@ -81,6 +86,7 @@ REFUSALS_TO_EXTEND = {
     Why.BEING_FREED: "The run has already had its notice.",
     Why.DRAIN: "{node} is being drained.",
     Why.MAINTENANCE: "{node} has maintenance from {at}.",
+    Why.BOOKING: "Booking {booking} has these GPUs from {at}.",
     Why.PROMISE: "{job} is promised these GPUs by {at}.",
     Why.BETTER_CLAIM: "{job} is waiting with a better claim{claim}.",
     Why.QUICK: "It has its GPUs only because it is a quick job.",
@@ -92,6 +98,7 @@ RESERVED_LATER = (
     "Its slice or time limit would run into a reservation in Slurm of the nodes that it needs: "
     "{node} from {at} until {until}."
 )
+BOOKED_NOW = "The GPUs that it needs are in booking {booking}. While they are idle, only spare jobs get them."
 MOST_DECIMALS = 9
 CLAIM = ": {other} ({other_figures} with that job) went before {own} ({own_figures})"
 CAPPED = (
@@ -124,6 +131,8 @@ class Explainer:
     def wait(self, reason: Reason, job: Job) -> str:
         if reason.why is Why.MAINTENANCE and (sentence := self._wait_for_reserved_node(reason)):
             return sentence
+        if reason.why is Why.BOOKING and (reason.at or 0) <= to_seconds(now()):
+            return BOOKED_NOW.format(booking=reason.booking)
         ahead = self.jobs.get(reason.other_job)
         if ahead and ahead.priority > job.priority:
             first_because = f"which has a higher priority ({ahead.priority} against {job.priority})"
@@ -156,6 +165,7 @@ class Explainer:
         words: dict[str, object] = {
             "job": f"{job.owner}’s job #{job.pk}" if job else "another job",
             "node": node,
+            "booking": reason.booking,
             "cluster": f"The cluster {node.cluster}" if node else "Its cluster",
             "outside_end": OUTSIDE_ENDS.format(at=_moment(reason.at)) if reason.at else OUTSIDE_GOES_ON,
             "at": _moment(reason.at),

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from budgets.services import charging
 from gpuportal.core import audit
-from gpuportal.core.clock import format_moment
+from gpuportal.core.clock import format_moment, now
 from gpuportal.core.models import User
 from scheduling.models import JobEvent, Run
 
@@ -21,7 +21,5 @@ def protect_until(run: Run, until: datetime, *, why: str, actor: User | None = N
     audit.record(action, run.job, actor=actor, run=run.pk, was=was, slice_ends_at=until)
     if until < was:
         charging.shorten_set_aside(run.pk, slice_ends_at=until)
-        note = f"{why} It is no longer protected."
-    else:
-        note = f"{why} It is protected until {format_moment(until)}."
-    record_event(run.job, JobEvent.Kind.PROTECTION, note, run=run, actor=actor)
+    state = f"protected until {format_moment(until)}" if until > now() else "no longer protected"
+    record_event(run.job, JobEvent.Kind.PROTECTION, f"{why} It is {state}.", run=run, actor=actor)

@@ -1,4 +1,5 @@
 from .associations import AssociationWriter
+from .bookings import BookedNodes, BookedRun
 from .code_versions import CodeCheck, CodeContents, CodeVersion
 from .dependencies import Dependency, Recheck
 from .dispatching import Dispatcher, Estimate, Forecast, Heartbeat, Plan, Reservation
@@ -20,6 +21,8 @@ from .settings import PoolSettings
 
 __all__ = [
     "AssociationWriter",
+    "BookedNodes",
+    "BookedRun",
     "Cluster",
     "CodeCheck",
     "CodeContents",

@@ -2,7 +2,7 @@
 
 from django.db import models
 
-from budgets.models import Pool
+from budgets.models import Booking, Pool
 from gpuportal.core import clock
 
 from .jobs import Job
@@ -65,6 +65,7 @@ class Reservation(models.Model):
     promised_at = models.DateTimeField()
     earmarked = models.BooleanField(default=False)
     displaced = models.JSONField(default=list, blank=True)
+    booking = models.ForeignKey(Booking, models.CASCADE, null=True, blank=True, related_name="+")
     # The planner honours reservations in the order in which it returned them.
     position = models.PositiveIntegerField(default=0)
 

@@ -3,6 +3,7 @@
 from django.db import models
 from django.db.models import Q
 
+from budgets.models import Booking
 from gpuportal.core import clock
 from scheduling.backends.protocol import RunRef
 from scheduling.cpu_jobs.amounts import Amount
@@ -77,6 +78,8 @@ class Run(models.Model):
     protection_s = models.PositiveBigIntegerField(null=True, blank=True)
     # Whether it is being charged now, or was when it ended.
     funded = models.BooleanField()
+    # While it runs in one, or if it ended in one. It is then funded, and the booking has paid.
+    booking = models.ForeignKey(Booking, models.PROTECT, null=True, blank=True, related_name="+")
     quick = models.BooleanField(default=False)
     displaced = models.JSONField(default=list, blank=True)
     promised_at = models.DateTimeField(null=True, blank=True)

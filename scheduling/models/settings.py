@@ -45,7 +45,7 @@ class PoolSettings(models.Model):
         validators=_PERCENT,
         help_text="Higher lets a returning team start sooner, and leaves more GPUs idle while nobody slices.",
     )
-    max_grace_s = models.PositiveIntegerField("longest grace", default=300)
+    max_grace_s = models.PositiveIntegerField("longest grace", default=_DEFAULTS.max_grace_s)
     spare_max_grace_s = models.PositiveIntegerField(
         "longest grace of a spare run", default=_DEFAULTS.spare_max_grace_s
     )

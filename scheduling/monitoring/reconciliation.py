@@ -14,7 +14,7 @@ from budgets.accounting.capacity import SECONDS_TOLERANCE
 from budgets.accounting.reconciliation import broken_rules
 from budgets.models import Allocation, FundedInterval, LedgerEntry, Pool, Rate
 from gpuportal.core.database import Seconds
-from scheduling.models import Run
+from scheduling.models import BookedRun, Run
 
 LENGTH = Seconds("ends_at") - Seconds("starts_at")
 # With what was then refunded.
@@ -61,6 +61,7 @@ def _charges_against_runs(pool: Pool) -> Iterator[str]:
     later = intervals.filter(run_id=OuterRef("run_id"), starts_at__gte=OuterRef("starts_at"))
     others = later.exclude(pk=OuterRef("pk"))
     is_open = Q(ends_at=None)
+    booked = BookedRun.objects.filter(is_open | Q(ends_at__gt=OuterRef("starts_at")), run=OuterRef("run_id"))
     faults = {
         "to another project or pool than its own": ~Exists(
             run.filter(job__project=OuterRef("allocation__account"), cluster__pool=pool)
@@ -71,6 +72,8 @@ def _charges_against_runs(pool: Pool) -> Iterator[str]:
         | (is_open & Exists(run.exclude(ended_at=None))),
         "twice for the same time": Exists(others.filter(starts_at__lt=OuterRef("ends_at")))
         | (is_open & Exists(others)),
+        "for time in a booking": Exists(booked.filter(starts_at__lt=OuterRef("ends_at")))
+        | (is_open & Exists(booked)),
     }
     for fault, condition in faults.items():
         for interval in intervals.filter(condition, allocation__pool=pool).order_by("id").iterator():
@@ -79,10 +82,10 @@ def _charges_against_runs(pool: Pool) -> Iterator[str]:
 
 
 def _unpaid_slices(pool: Pool) -> Iterator[str]:
-    """A run that starts funded pays for its slice, whatever then happens to its budget."""
+    """A funded run pays for its slice, whatever then happens to its budget, unless a booking does."""
     intervals = FundedInterval.objects.filter(run_id=OuterRef("pk"))
     with_a_slice = intervals.filter(starts_at=OuterRef("started_at"), slice_ends_at__gt=F("starts_at"))
-    runs = Run.objects.filter(cluster__pool=pool)
+    runs = Run.objects.filter(~Exists(BookedRun.objects.filter(run=OuterRef("pk"))), cluster__pool=pool)
     for run in runs.filter(~Exists(intervals), funded=True).iterator():
         yield f"{run} is funded, and no allocation pays for it."
     # An uninterrupted run sets aside only the first part of its protection.

@@ -20,20 +20,24 @@ RENEWED_EVERY_S = 600
 
 
 @transaction.atomic
-def note(key: str, text: str, *, link: str, patience: timedelta) -> None:
-    """It has gone wrong again. The webhook gets the text too, so that must quote no engine and no job."""
+def note(key: str, text: str, *, link: str, patience: timedelta) -> bool:
+    """It has gone wrong again. Return whether on-call has now been told.
+
+    The webhook gets the text too, so that must quote no engine and no job.
+    """
     now = clock.now()
     trouble, _ = Trouble.objects.select_for_update().get_or_create(key=key)
     if trouble.text and len({clock.to_seconds(at) // RENEWED_EVERY_S for at in (now, trouble.last_at)}) == 1:
-        return
+        return False
     if now - trouble.last_at > FORGOTTEN_AFTER:
         trouble = Trouble(key=key)
     trouble.last_at, trouble.times = now, trouble.times + 1
     has_lasted = trouble.times >= FEWEST_TIMES and now - trouble.since >= patience
-    if not trouble.text and (has_lasted or not patience):
+    if is_news := not trouble.text and (has_lasted or not patience):
         trouble.text, trouble.link = text, link
         alert(text, link=link)
     trouble.save()
+    return is_news
 
 
 def end(texts: Mapping[str, str]) -> None:

@@ -99,6 +99,8 @@ class Node:
     maintenance: tuple[tuple[int, int], ...] = ()
     # Those of them that are reservations in its engine.
     reserved: tuple[tuple[int, int], ...] = ()
+    # False if its engine starts jobs there by itself, so that no GPU can be kept.
+    bookable: bool = True
 
 
 @dataclass(frozen=True, slots=True)

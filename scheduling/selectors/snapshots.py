@@ -10,7 +10,7 @@ from typing import Any
 from django.db.models import Count, Q, Sum
 
 from budgets.accounting.funds import load_funds
-from budgets.models import Account, Pool
+from budgets.models import Account, Booking, Pool
 from budgets.selectors.shares import shares
 from gpuportal import job_spec
 from gpuportal.core import clock
@@ -51,6 +51,7 @@ _COPIED = {*_ASKED} & {field.name for field in fields(planner.Job)} - {"slice_s"
 PLANNED_RUN_FIELDS = (
     *("placement", "started_at", "slice_ends_at", "funded", "quick", "kill_at", "displaced"),
     *("parked_since", "cpus_per_gpu", "memory_mb_per_gpu", "protection_s", "saved", "saved_at", "launched"),
+    "booking_id",
 )
 # How long a job keeps off a node that failed it. Not for ever: that node may become the only one in service.
 AVOIDANCE = timedelta(minutes=10)
@@ -75,7 +76,11 @@ class Hardware:
     @cached_property
     def nodes(self) -> list[planner.Node]:
         windows = _maintenance_by_node(self._pool)
-        return [planned_node(node, windows[node.pk]) for node in self.stored]
+        shared = {pk for pk, cluster in self._clusters.items() if cluster.is_left_to_slurm}
+        return [
+            planned_node(node, windows[node.pk], bookable=node.cluster_id not in shared)
+            for node in self.stored
+        ]
 
     @cached_property
     def in_service(self) -> int:
@@ -222,7 +227,20 @@ def take_snapshot(
             for each in Replacement.objects.filter(Job.in_pool(pool), until__gt=now).order_by("until")
         ],
         paused=Pause.objects.filter(pool=pool).exists(),
+        bookings=_bookings(pool, now),
     )
+
+
+def _bookings(pool: Pool, now: datetime) -> list[planner.Booking]:
+    rows = Booking.objects.not_over(now).filter(pool=pool).order_by("id")
+    return [
+        planner.Booking(
+            pk, project, gpus, to_seconds(start), to_seconds(end), is_whole, dict(placement or ())
+        )
+        for pk, project, gpus, start, end, is_whole, placement in rows.values_list(
+            "id", "project", "gpus", "starts_at", "ends_at", "whole_nodes", "nodes__placement"
+        )
+    ]
 
 
 def planned_reservation(reservation: Reservation) -> planner.Reservation:
@@ -232,6 +250,7 @@ def planned_reservation(reservation: Reservation) -> planner.Reservation:
         promised_at=to_seconds(reservation.promised_at),
         earmarked=reservation.earmarked,
         displaced=frozenset(reservation.displaced),
+        booking=reservation.booking_id,
     )
 
 
@@ -269,7 +288,9 @@ def _maintenance_by_node(pool: Pool) -> dict[int, list[tuple[int, int]]]:
     return windows
 
 
-def planned_node(node: Node, maintenance: Iterable[tuple[int, int]] = ()) -> planner.Node:
+def planned_node(
+    node: Node, maintenance: Iterable[tuple[int, int]] = (), *, bookable: bool = True
+) -> planner.Node:
     return planner.Node(
         id=node.pk,
         cluster=node.cluster_id,
@@ -283,12 +304,15 @@ def planned_node(node: Node, maintenance: Iterable[tuple[int, int]] = ()) -> pla
         reachable=node.reachable and node.cluster.takes_orders,
         maintenance=tuple(sorted([*maintenance, *map(tuple, node.reserved)])),
         reserved=tuple(map(tuple, node.reserved)),
+        bookable=bookable,
     )
 
 
 def _run(run: Run, job: planner.Job, now: int) -> planner.Run:
     started_at, slice_ends_at = to_seconds(run.started_at), to_seconds(run.slice_ends_at)
-    if not run.launched and now > started_at:
+    if run.booking_id:
+        job = replace(job, booking=run.booking_id)
+    elif not run.launched and now > started_at:
         # Its slice will count from when it really begins, which a slow engine puts off.
         started_at, slice_ends_at = now, slice_ends_at + now - started_at
     due_until = (

@@ -34,6 +34,11 @@ def extend_slice(*, actor: User, job: Job, by_s: int) -> Run:
     job, pool, now = run.job, run.job.pool, clock.now()
     if not run.funded:
         raise Conflict(f"A {'spare run' if job.gpus else 'job without GPUs'} has no slice to extend.")
+    if run.booking:
+        ends = clock.format_moment(run.booking.ends_at)
+        raise Conflict(
+            f"{job} runs in a booking, which protects it. It can be extended once that ends, at {ends}."
+        )
     if by_s <= 0:
         raise Refused("Say how much longer.", field="by_s")
     until = max(run.slice_ends_at, now) + timedelta(seconds=by_s)
@@ -121,10 +126,10 @@ def stop_parked_run(*, run: Run) -> bool:
 
 @transaction.atomic
 def unprotect_parked_run(*, run: Run) -> bool:
-    """End an idle uninterrupted run's protection, and return whether it had any. A slice is never cut."""
+    """End an idle uninterrupted run's protection, and return whether it did. No slice or booking is cut."""
     wake_dispatcher(lock_pool(run.job.pool_id).pk)
     run.refresh_from_db()
-    if not (run.protection_s and run.phase == "in_slice"):
+    if run.booking_id or not (run.protection_s and run.phase == "in_slice"):
         return False
     protect_until(run, clock.now(), why="Its GPUs stayed idle after a warning.")
     return True

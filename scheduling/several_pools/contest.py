@@ -104,6 +104,7 @@ def _hold_back_starts(snapshot: Snapshot, decisions: Decisions, to_beat: Mapping
     """Their GPUs stay free, and their promises stand, for the moment that the other pool needs."""
     lost = {start.job for start in decisions.starts if snapshot.now >= to_beat.get(start.job, NEVER)}
     decisions.starts = [start for start in decisions.starts if start.job not in lost]
+    decisions.entries = {job: entry for job, entry in decisions.entries.items() if job not in lost}
     decisions.reservations += [each for each in snapshot.reservations if each.job in lost]
     decisions.waits = dict.fromkeys(sorted(lost), SOONER_ELSEWHERE) | decisions.waits
 

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from budgets.accounting.funds import ProjectFunds, load_funds
-from budgets.models import Pool
+from budgets.models import Booking, Pool
 from gpuportal.core.clock import to_seconds
 from scheduling.jobs.protection import protection_of
 from scheduling.jobs.waiting_for import WaitKind, WaitsFor
@@ -95,7 +95,14 @@ class Places:
         if pool_id not in self._funds:
             self._funds[pool_id] = load_funds(self.pools[pool_id], self._now)
         cost = set_aside(job.gpus, protection_of(job, self._settings[pool_id]).covered_s, job.grace_s)
-        return cost <= self._funds[pool_id][job.project_id].free_balance
+        is_booked = job.gpus <= self._booked.get((pool_id, job.project_id), -1)
+        return is_booked or cost <= self._funds[pool_id][job.project_id].free_balance
+
+    @cached_property
+    def _booked(self) -> dict[tuple[int, int], int]:
+        """By pool and project, the GPUs of its largest booking that is under way."""
+        begun = Booking.objects.not_over(self._now).filter(starts_at__lte=self._now).order_by("gpus")
+        return {(pool, project): gpus for pool, project, gpus in begun.values_list("pool", "project", "gpus")}
 
     @cached_property
     def _settings(self) -> dict[int, Settings]:

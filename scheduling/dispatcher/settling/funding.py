@@ -23,7 +23,7 @@ from scheduling.selectors.snapshots import UNPLANNED_FIELDS
 def update_funding(pool: Pool, settings: Settings, now: datetime) -> None:
     """Mark runs as spare if metering has stopped charging them, and as funded if hours are back."""
     is_charged = Exists(FundedInterval.objects.filter(run_id=OuterRef("pk"), ends_at=None))
-    unpaid = Q(~is_charged, funded=True) | Q(funded=False, job__funded=True, kill_at=None)
+    unpaid = Q(~is_charged, funded=True, booking=None) | Q(funded=False, job__funded=True, kill_at=None)
     runs = Run.objects.live().filter(unpaid, cluster__pool=pool).select_related("job").order_by("id")
     costs_by_project: dict[int, dict[Run, int]] = defaultdict(dict)
     for run in runs.defer(*(f"job__{field}" for field in UNPLANNED_FIELDS)):

@@ -8,6 +8,7 @@ from budgets.models import Pool, Revision
 from budgets.services import charging
 from gpuportal.core.lib.durations import format_duration
 from scheduling.backends.protocol import Observation, RunReport, RunState
+from scheduling.bookings import runs as booked_runs
 from scheduling.dependencies.review import follow_rechecks, has_rechecks
 from scheduling.dispatcher.error_isolation import end_plainly, isolating_errors
 from scheduling.dispatcher.observing import ClusterReport
@@ -64,12 +65,19 @@ def settle_runs(pool: Pool, cluster_reports: Sequence[ClusterReport], now: datet
         if run.pk not in ended_at and reports[run].gpus:
             with isolating_errors(run, "note the GPUs of"):
                 assign_gpus(run, reports[run].gpus, now)
+    _follow_bookings(pool, now)
     update_funding(pool, settings.for_planner(), now)
     if cluster_reports and has_rechecks(pool.pk):
         with isolating_errors(cluster_reports[0].cluster, "unblock the jobs of"):
             follow_rechecks(pool.pk, now)
     stop_jobs_of_departed_owners(pool, now)
     return now
+
+
+def _follow_bookings(pool: Pool, now: datetime) -> None:
+    for stretch in booked_runs.stretches_to_follow(pool, now):
+        with isolating_errors(stretch.run, "follow the booking of"):
+            booked_runs.follow(stretch, pool, now)
 
 
 def _runs_with_news(
@@ -112,7 +120,9 @@ def _note_beginning(run: Run, report: RunReport, now: datetime) -> None:
     delay = min(max(began_at, run.started_at), now) - run.started_at
     Revision.note(run.job.pool_id, run.started_at)
     run.engine_run, run.log_path = report.engine_run, report.log_path
-    run.started_at, run.slice_ends_at = run.started_at + delay, run.slice_ends_at + delay
+    run.started_at += delay
+    if not (run.booking and run.slice_ends_at <= run.booking.ends_at):
+        run.slice_ends_at += delay
     run.save(update_fields=["engine_run", "log_path", "started_at", "slice_ends_at"])
     if delay:
         charging.begin_later(run.pk, at=run.started_at, by=delay)

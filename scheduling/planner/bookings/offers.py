@@ -23,7 +23,7 @@ class Offer:
     def lost_s(self, gpus: int) -> int:
         """For how much of its time the booking would lack some of this many GPUs here."""
         spec, start, end = self.node.spec, self._start, self._end
-        if not spec.reachable or spec.draining:
+        if not (spec.reachable and spec.bookable) or spec.draining:
             return end - start
         closed_s = sum(max(min(end, until) - max(start, since), 0) for since, until in spec.maintenance)
         return min(closed_s + self.ready_at(gpus) - start, end - start)
