@@ -349,7 +349,7 @@ def test_a_full_cycle_makes_the_same_queries_whatever_the_load_and_history(lab):
     add_work(1)
     few = queries_of_a_quiet_cycle()
     add_work(6)
-    assert queries_of_a_quiet_cycle() == few == {"sqlite": 67, "postgresql": 68}[connection.vendor]
+    assert queries_of_a_quiet_cycle() == few == {"sqlite": 69, "postgresql": 70}[connection.vendor]
     assert Run.objects.live().count() == 14
 
 

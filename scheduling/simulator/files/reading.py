@@ -27,6 +27,7 @@ OPTIONAL_JOB_COLUMNS = ("priority", "limit_s", "saves")
 SAVES = ("notice", "never", "unknown")
 BUDGET_COLUMNS = ("account", "gpus")
 BOOKING_COLUMNS = ("account", "gpus", "start_s", "end_s")
+WHOLE_NODES = "whole_nodes"
 NAMES_OF_A_TOTAL = ("total", "totals", "grand total", "sum", "all")
 
 
@@ -44,7 +45,7 @@ def read_workload(folder: Path) -> Workload:
     projects = {*weights, *(job.account for job in jobs)}
     gpus = cluster["nodes"] * cluster["gpus_per_node"]
     bookings = _read_bookings(folder / "bookings.csv", tree, projects, gpus)
-    return Workload(jobs, weights, bookings=bookings, **cluster)
+    return Workload(jobs, weights, bookings=tuple(bookings), **cluster)
 
 
 def cautions(workload: Workload) -> list[str]:
@@ -188,12 +189,16 @@ def _read_bookings(path: Path, tree: _Tree, projects: Container[str], gpus: int)
     if not path.exists():
         return []
     bookings: list[WorkloadBooking] = []
-    for row in read_table(_text(path), str(path), BOOKING_COLUMNS, most_rows=MOST_BOOKINGS):
+    rows = read_table(
+        _text(path), str(path), BOOKING_COLUMNS, optional=[WHOLE_NODES], most_rows=MOST_BOOKINGS
+    )
+    for row in rows:
         booking = WorkloadBooking(
             account=tree.project_of(row),
             gpus=row.whole_number("gpus", least=1, most=gpus),
             start_s=row.whole_number("start_s", least=0, most=LONGEST_TIME_S),
             end_s=row.whole_number("end_s", least=0, most=LONGEST_TIME_S),
+            whole_nodes=row.has(WHOLE_NODES) and bool(row.whole_number(WHOLE_NODES, least=0, most=1)),
         )
         if booking.account not in projects:
             raise row.error(f"account {quoted(booking.account)} is in neither budgets.csv nor jobs.csv.")

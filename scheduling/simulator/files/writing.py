@@ -3,12 +3,11 @@
 import csv
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from operator import attrgetter
 from pathlib import Path
 
 from scheduling.simulator.workload import SimulatedRun, Workload, WorkloadJob
 
-from .reading import BOOKING_COLUMNS, BUDGET_COLUMNS, CLUSTER_LIMITS, JOB_COLUMNS
+from .reading import BOOKING_COLUMNS, BUDGET_COLUMNS, CLUSTER_LIMITS, JOB_COLUMNS, WHOLE_NODES
 
 RUN_COLUMNS = ("job", "start_s", "end_s", "nodes", "outcome", "promised_s")
 
@@ -26,9 +25,8 @@ def write_workload(workload: Workload, folder: Path) -> None:
     cluster = {key: getattr(workload, key) for key in CLUSTER_LIMITS}
     write_workload_files(workload.jobs, workload.weights, cluster, folder)
     if workload.bookings:
-        _write_table(
-            folder / "bookings.csv", BOOKING_COLUMNS, map(attrgetter(*BOOKING_COLUMNS), workload.bookings)
-        )
+        rows = [(b.account, b.gpus, b.start_s, b.end_s, int(b.whole_nodes)) for b in workload.bookings]
+        _write_table(folder / "bookings.csv", (*BOOKING_COLUMNS, WHOLE_NODES), rows)
 
 
 def write_workload_files(

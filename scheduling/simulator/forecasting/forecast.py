@@ -183,7 +183,10 @@ class _Future:
         elapsed = self._cluster.now - self._first.now
         scale = max(elapsed, self._first.settings.handover_s, 1)
         delay = (LOOK_AHEAD_S / scale) ** (1 / passes_left) - 1
-        return self._cluster.now + int(scale * min(delay, MOST_DELAY))
+        now = self._cluster.now
+        # People plan around a booking's start, so no pass is late for one.
+        starts = [each.starts_at for each in self._cluster.bookings.values() if now < each.starts_at]
+        return min([now + int(scale * min(delay, MOST_DELAY)), *starts])
 
 
 class _SlowestFuture(_Future):
