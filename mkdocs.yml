@@ -32,6 +32,7 @@ nav:
       - Variables and secrets: guides/secrets.md
   - Managers:
       - Requests and budgets: guides/managers.md
+      - Less waiting for a manager: guides/less-waiting.md
       - Reports: guides/reports.md
       - Bringing your history: guides/history.md
       - The simulator: guides/simulator.md

@@ -122,3 +122,24 @@ class GroupRuleAdmin(ReadOnlyAdmin):
     list_display = ["group", "role", "account"]
     list_filter = ["role"]
     search_fields = ["group", "account__path"]
+
+
+@admin.register(models.StandingApproval)
+class StandingApprovalAdmin(ReadOnlyAdmin):
+    list_display = ["account", "pool", "gpu_seconds", "every", "starter_gpu_seconds", "set_by"]
+    list_filter = ["pool"]
+    search_fields = ["account__path"]
+
+
+@admin.register(models.StandingGrant)
+class StandingGrantAdmin(ReadOnlyAdmin):
+    list_display = ["day", "parent", "allocation", "request", "gpu_seconds"]
+    list_filter = ["day"]
+    search_fields = ["allocation__account__path"]
+
+
+@admin.register(models.Deputy)
+class DeputyAdmin(ReadOnlyAdmin):
+    list_display = ["user", "manager", "first_day", "last_day"]
+    list_filter = ["last_day"]
+    search_fields = ["user__username", "manager__username"]

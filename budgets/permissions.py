@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from gpuportal.core.models import User
 
-from .models import Account, Membership, Request, ids_in
+from .models import Account, Deputy, Membership, Request, ids_in
 
 
 def is_member(user: User, account: Account) -> bool:
@@ -73,51 +74,132 @@ def _managing(user: User) -> QuerySet[Membership]:
 
 @dataclass(frozen=True)
 class Deciders:
-    """The managers who may decide one request, and the account that they manage."""
+    """Everyone who may decide one request, and the account whose managers it went to first."""
 
     account: Account | None
     people: list[User]
+    # Why each may who is not one of those managers, such as "as deputy for Max".
+    capacities: dict[int, str] = field(default_factory=dict)
+
+    def capacity_of(self, person: User) -> str:
+        return self.capacities.get(person.pk, "")
+
+
+class _Ask(NamedTuple):
+    """All of a request that says who decides it."""
+
+    down_to_parent: list[int]
+    requester: int
+    # The account that would get the hours, if that is known.
+    child: int | None = None
+    is_proposal: bool = False
+    escalated_to: int | None = None
+
+    @classmethod
+    def of(cls, request: Request) -> "_Ask":
+        is_proposal, lineage = bool(request.new_project), request.parent.lineage_ids
+        return cls(lineage, request.requester_id, request.account_id, is_proposal, request.escalated_to_id)
+
+
+class _Seat(NamedTuple):
+    """A manager of an account, or a deputy in the place of one."""
+
+    account: int
+    manager: int
+
+
+class _Roll:
+    """Who manages each account, and who stands in for whom today. It holds only ids."""
+
+    def __init__(self, memberships: Iterable[tuple[int, int]]) -> None:
+        self.managers: dict[int, list[int]] = defaultdict(list)
+        for account_id, user_id in memberships:
+            self.managers[account_id].append(user_id)
+        # By manager, and then by deputy: the accounts that the deputy is in, or is below.
+        self.deputies: dict[int, dict[int, set[int]]] = defaultdict(dict)
+        acting = Deputy.objects.acting().order_by("id")
+        for manager, deputy, lineage in acting.values_list(
+            "manager", "user", "user__memberships__account__lineage"
+        ):
+            self.deputies[manager].setdefault(deputy, set()).update(ids_in(lineage) if lineage else ())
+
+    def levels(self, ask: _Ask) -> list[tuple[int, list[int]]]:
+        """Upwards from the parent, each account that has managers and is not managed by the requester."""
+        root, *between = ask.down_to_parent
+        levels = [
+            (ancestor, self.managers[ancestor])
+            for ancestor in reversed(between)
+            if self.managers[ancestor] and ask.requester not in self.managers[ancestor]
+        ]
+        if others := [manager for manager in self.managers[root] if manager != ask.requester]:
+            return [*levels, (root, others)]
+        # Above a sole root manager there is nobody to ask.
+        return levels or [(root, self.managers[root])]
+
+    def seats(self, ask: _Ask) -> dict[int, _Seat]:
+        """By person: the first level's managers, those of the levels that it has gone up to, and deputies."""
+        path = ask.down_to_parent
+        gone_up_to = path[path.index(ask.escalated_to) :] if ask.escalated_to in path else []
+        first, *above = self.levels(ask)
+        seats: dict[int, _Seat] = {}
+        for account_id, managers in [first, *(level for level in above if level[0] in gone_up_to)]:
+            for manager in managers:
+                seats.setdefault(manager, _Seat(account_id, manager))
+        # Approving a proposal makes its requester a manager, which no deputy may do.
+        for seat in [] if ask.is_proposal else list(seats.values()):
+            for deputy, inside in self.deputies[seat.manager].items():
+                if deputy != ask.requester and ask.child not in inside:
+                    seats.setdefault(deputy, seat)
+        return seats
 
 
 class Managers:
-    """Every account's managers, read once, so that a list of requests costs one query."""
+    """Every account's managers and their deputies, read once, so that a list of requests costs no more."""
 
     def __init__(self) -> None:
         memberships = list(_active_managers().select_related("user", "account").order_by("user__username"))
-        self._people = {each.user_id: each.user for each in memberships}
+        self._roll = _Roll((each.account_id, each.user_id) for each in memberships)
         self._accounts = {each.account_id: each.account for each in memberships}
-        self._ids = _by_account((each.account_id, each.user_id) for each in memberships)
+        self._people = {each.user_id: each.user for each in memberships}
+        self._people |= User.objects.in_bulk({pk for named in self._roll.deputies.values() for pk in named})
 
-    def deciding(self, parent: Account, requester: User) -> Deciders:
-        account_id, user_ids = _deciding(self._ids, parent.lineage_ids, requester.pk)
-        return Deciders(self._accounts.get(account_id), [self._people[user_id] for user_id in user_ids])
+    def deciding(self, parent: Account, requester: User, *, child: Account | None = None) -> Deciders:
+        """For what is not a request. No deputy decides for a `child` that they are in."""
+        return self._deciders(_Ask(parent.lineage_ids, requester.pk, child.pk if child else None))
+
+    def deciding_on(self, request: Request) -> Deciders:
+        return self._deciders(_Ask.of(request))
+
+    def next_level(self, request: Request) -> Account | None:
+        """The nearest account above that has a manager who cannot decide it yet."""
+        ask = _Ask.of(request)
+        seats = self._roll.seats(ask)
+        above = (pk for pk, managers in self._roll.levels(ask) if not seats.keys() >= set(managers))
+        return next((self._accounts[pk] for pk in above), None)
+
+    def _deciders(self, ask: _Ask) -> Deciders:
+        first, seats, capacities = self._roll.levels(ask)[0][0], self._roll.seats(ask), {}
+        for person, seat in seats.items():
+            if person != seat.manager:
+                capacities[person] = f"as deputy for {self._people[seat.manager]}"
+            elif seat.account != first:
+                capacities[person] = f"for {self._accounts[seat.account]}, since it was overdue"
+        return Deciders(self._accounts.get(first), [self._people[person] for person in seats], capacities)
 
 
 def _active_managers() -> QuerySet[Membership]:
     return Membership.objects.filter(role=Membership.Role.MANAGER, user__is_active=True)
 
 
-def _by_account(memberships: Iterable[tuple[int, int]]) -> dict[int, list[int]]:
-    managers = defaultdict(list)
-    for account_id, user_id in memberships:
-        managers[account_id].append(user_id)
-    return managers
-
-
-def _deciding(
-    managers: dict[int, list[int]], down_to_parent: list[int], requester: int
-) -> tuple[int, list[int]]:
-    """The parent's managers, or the nearest ones above if the requester is one or there are none."""
-    root, *between = down_to_parent
-    for ancestor in reversed(between):
-        if managers[ancestor] and requester not in managers[ancestor]:
-            return ancestor, managers[ancestor]
-    # Above a sole root manager there is nobody to ask.
-    return root, [manager for manager in managers[root] if manager != requester] or managers[root]
-
-
 def deciders_of(request: Request) -> Deciders:
-    return Managers().deciding(request.parent, request.requester)
+    return Managers().deciding_on(request)
+
+
+def decides_any(user: User) -> bool:
+    """Manages a group, or is today the deputy of someone who does."""
+    stood_in_for = Deputy.objects.acting().filter(user=user).values("manager")
+    theirs = Membership.objects.filter(Q(user=user) | Q(user__in=stood_in_for), role=Membership.Role.MANAGER)
+    return theirs.filter(account__is_project=False).exists()
 
 
 def inbox(user: User) -> list[Request]:
@@ -132,14 +214,15 @@ def inbox_rows(user: User) -> QuerySet[Request]:
 
 def inbox_ids(user: User) -> list[int]:
     """Every page counts these, so no more is read of a request than says who decides it."""
-    if not manages_any(user):
+    if not decides_any(user):
         return []
-    managers, found = _by_account(_active_managers().values_list("account", "user")), []
+    roll, found = _Roll(_active_managers().values_list("account", "user")), []
     pending = Request.objects.filter(state=Request.State.PENDING)
-    for request_id, is_proposal, lineage, requester in pending.values_list(
-        "id", "new_project", "account__lineage", "requester"
+    for request_id, new_project, lineage, requester, escalated_to in pending.values_list(
+        "id", "new_project", "account__lineage", "requester", "escalated_to"
     ):
-        down_to_parent = ids_in(lineage) if is_proposal else ids_in(lineage)[:-1]
-        if user.pk in _deciding(managers, down_to_parent, requester)[1]:
+        path = ids_in(lineage)
+        ask = _Ask(path if new_project else path[:-1], requester, path[-1], bool(new_project), escalated_to)
+        if user.pk in roll.seats(ask):
             found.append(request_id)
     return found

@@ -4,17 +4,19 @@ from collections import defaultdict
 from datetime import timedelta
 
 from django.db import transaction
-from django.utils import formats, timezone
+from django.utils import formats
 
 from gpuportal.core import clock
 from gpuportal.core.lib.amounts import format_hours
-from gpuportal.core.models import Notification, SiteSettings, User
+from gpuportal.core.models import Notification, User
 from gpuportal.core.services.notifications import announce, notify, tell
 
 from . import permissions
 from .locking import lock_root
-from .models import Allocation, Request
+from .models import Allocation, Deputy
 from .selectors.balances import Balance, balances
+from .services.deputies import tell_what_waits
+from .services.escalation import follow_overdue_requests
 
 NEARLY_SPENT = 0.8
 ENDING_SOON = timedelta(days=7)
@@ -33,7 +35,9 @@ def send_reminders() -> None:
     _remind_of_endings(
         [balance for balance in current if balance.allocation.ends_at <= clock.now() + TOLD_TOGETHER]
     )
-    _remind_of_overdue_requests()
+    for deputy in Deputy.objects.acting().select_related("manager", "user"):
+        tell_what_waits(deputy)
+    follow_overdue_requests()
 
 
 def _remind_of_use(balance: Balance) -> None:
@@ -87,18 +91,3 @@ def _ending_text(balance: Balance) -> str:
         f"{formats.date_format(allocation.period.last_day)}, with {format_hours(max(0, balance.left))} "
         "GPU-hours unspent so far."
     )
-
-
-def _remind_of_overdue_requests() -> None:
-    limit = clock.now() - timedelta(days=SiteSettings.load().overdue_days)
-    managers = permissions.Managers()
-    for request in Request.objects.filter(state=Request.State.PENDING, sent_at__lte=limit):
-        assert request.sent_at is not None
-        since = formats.date_format(timezone.localdate(request.sent_at))
-        notify(
-            managers.deciding(request.parent, request.requester).people,
-            Kind.REQUEST_OVERDUE,
-            f"The request of {request.requester} for {request.path} has waited for a decision since {since}.",
-            link=request.get_absolute_url(),
-            key=f"{Kind.REQUEST_OVERDUE} {request.pk} {request.version}",
-        )

@@ -1,6 +1,16 @@
 from django.urls import path
 
-from .views import accounts, asking, changes, default_pool, engine_accounts, groups, rollover
+from .views import (
+    accounts,
+    asking,
+    changes,
+    default_pool,
+    deputies,
+    engine_accounts,
+    groups,
+    rollover,
+    standing_approvals,
+)
 
 urlpatterns = [
     path("requests/new/", asking.ask, name="ask"),
@@ -23,6 +33,12 @@ urlpatterns = [
     path("accounts/<int:pk>/make-default/", accounts.make_default, name="make-default"),
     path("accounts/<int:pk>/archive/", accounts.archive, name="archive-account"),
     path("accounts/<int:pk>/members/<int:user_id>/remove/", accounts.remove_member, name="remove-member"),
+    path(
+        "accounts/<int:pk>/standing-approval/", standing_approvals.standing_approval, name="standing-approval"
+    ),
+    path("standing-approvals/<int:pk>/end/", standing_approvals.end, name="end-standing-approval"),
+    path("requests/deputies/", deputies.deputy_list, name="deputies"),
+    path("requests/deputies/<int:pk>/end/", deputies.end, name="end-deputy"),
     path("settings/groups/", groups.rule_list, name="group-rules"),
     path("settings/groups/<int:pk>/remove/", groups.remove_rule, name="remove-group-rule"),
 ]

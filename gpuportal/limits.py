@@ -19,6 +19,9 @@ LIST_ITEMS = 10_000
 # Budgets
 TREE_DEPTH = 20
 TEXT_CHARACTERS = 5000
+STANDING_GRANTS = 20  # to one account, in one pool, in a month or quarter
+DEPUTIES = 10
+DEPUTY_DAYS = 366
 
 # Jobs
 QUEUED_JOBS = 20_000

@@ -74,7 +74,7 @@ class WhatIfSerializer(serializers.ModelSerializer):
 
     class Meta:
         model = WhatIf
-        fields = ["id", "request", "description", "state", "progress", "effects"]
+        fields = ["id", "request", "allocation", "description", "state", "progress", "effects"]
 
     @extend_schema_field(EffectSerializer(many=True))
     def get_effects(self, what_if: WhatIf) -> Any:
@@ -82,7 +82,7 @@ class WhatIfSerializer(serializers.ModelSerializer):
 
 
 class WhatIfViewSet(mixins.RetrieveModelMixin, viewsets.GenericViewSet):
-    """A simulation, started by `requests/{id}/what-if/`."""
+    """A simulation, started by `requests/{id}/what-if/` or `allocations/{id}/what-if/`."""
 
     queryset = WhatIf.objects.all()
     serializer_class = WhatIfSerializer

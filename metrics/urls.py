@@ -1,6 +1,7 @@
 from django.urls import path
 
 from . import views
+from .advice.views import advice, transfer_what_if
 from .parking import views as parking
 from .readiness.views import cluster_readiness
 from .telemetry.views import cluster_telemetry
@@ -18,5 +19,7 @@ urlpatterns = [
     path("allocations/<int:pk>/plot/", views.allocation_plot, name="allocation-plot"),
     path("pools/<slug:name>/plot/", views.pool_plot, name="pool-plot"),
     path("requests/<int:pk>/plot/", views.room_plot, name="room-plot"),
+    path("accounts/<int:pk>/what-to-move/", advice, name="advice"),
+    path("allocations/<int:pk>/transfer/what-if/", transfer_what_if, name="transfer-what-if"),
     path("what-ifs/<int:pk>/", views.what_if_progress, name="what-if"),
 ]

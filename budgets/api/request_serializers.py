@@ -27,12 +27,13 @@ class RequestSerializer(serializers.ModelSerializer):
             *("account", "account_path", "new_project", "pool", "requester", "created_at", "sent_at"),
             *("first_day", "last_day", "gpu_seconds", "weight", "purpose"),
             *("decided_by", "decided_at", "decision_reason"),
+            *("by_standing_approval", "waits_because", "escalated_to", "escalated_at"),
             *("allocation", "approved_first_day", "approved_last_day", "approved_gpu_seconds"),
         ]
 
 
 class RemarkSerializer(serializers.ModelSerializer):
-    author = serializers.CharField(source="author.username")
+    author = serializers.CharField(source="author.username", default="portal")
 
     class Meta:
         model = Remark

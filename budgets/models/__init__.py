@@ -2,15 +2,18 @@ from .accounts import Account, Membership, Pool, ids_in
 from .allocations import Allocation, FundedInterval, LedgerEntry, Outcome, Rate
 from .bookings import Booking
 from .days import FixedDays
+from .deputies import Deputy
 from .groups import GroupRule
 from .requests import Remark, Request
 from .revisions import Revision
+from .standing_approvals import StandingApproval, StandingGrant
 from .versions import VersionStep, merge_version_steps, raise_version, version_of
 
 __all__ = [
     "Account",
     "Allocation",
     "Booking",
+    "Deputy",
     "FixedDays",
     "FundedInterval",
     "GroupRule",
@@ -22,6 +25,8 @@ __all__ = [
     "Remark",
     "Request",
     "Revision",
+    "StandingApproval",
+    "StandingGrant",
     "VersionStep",
     "ids_in",
     "merge_version_steps",

@@ -66,10 +66,17 @@ class Request(models.Model):
     created_at = models.DateTimeField(default=clock.now)
     # When it last went to its deciders.
     sent_at = models.DateTimeField(null=True, blank=True)
+    # Why the parent's standing approval, if it has one, left it to them.
+    waits_because = models.TextField(blank=True)
+    # The highest account that it has gone up to for being overdue, and when.
+    escalated_to = models.ForeignKey(Account, models.PROTECT, null=True, blank=True, related_name="+")
+    escalated_at = models.DateTimeField(null=True, blank=True)
 
     decided_by = models.ForeignKey(User, models.PROTECT, null=True, blank=True, related_name="+")
     decided_at = models.DateTimeField(null=True, blank=True)
     decision_reason = models.TextField(blank=True)
+    # `decided_by` is then the person who had set it.
+    by_standing_approval = models.BooleanField(default=False)
     allocation = models.ForeignKey(Allocation, models.PROTECT, null=True, blank=True, related_name="requests")
     approved_first_day = models.DateField(null=True, blank=True)
     approved_last_day = models.DateField(null=True, blank=True)
@@ -121,6 +128,14 @@ class Request(models.Model):
         return bool(self.kind == self.Kind.EXTENSION and self.sent_at and basis and basis.has_lapsed)
 
     @property
+    def adds_to(self) -> Allocation | None:
+        """What an approval adds to. None means a new allocation, as when a cut has ended the old one."""
+        basis = self.based_on
+        if basis is None or self.kind == self.Kind.RENEWAL:
+            return None
+        return basis if basis.state != "ended" or self.reopens else None
+
+    @property
     def parent(self) -> Account:
         """The account that the hours would come from."""
         parent = self.account if self.is_proposal else self.account.parent
@@ -139,11 +154,12 @@ class Remark(AppendOnly):
     """One line of a request's story: a comment, or a step with what was said about it."""
 
     request = models.ForeignKey(Request, models.PROTECT, related_name="remarks")
-    author = models.ForeignKey(User, models.PROTECT, related_name="+")
+    # None is the portal itself.
+    author = models.ForeignKey(User, models.PROTECT, null=True, blank=True, related_name="+")
     # Such as "asked for changes". Empty for a comment.
     step = models.TextField(blank=True)
     text = models.TextField(blank=True)
     at = models.DateTimeField(default=clock.now)
 
     def __str__(self) -> str:
-        return f"{self.author} {self.step or 'commented'}"
+        return f"{self.author or 'The portal'} {self.step or 'commented'}"

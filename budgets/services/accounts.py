@@ -14,6 +14,7 @@ from gpuportal.core.services.notifications import notify
 
 from . import adjusting, charging, moving
 from .notifying import ask_deciders
+from .standing_grants import grant_starters
 
 
 @transaction.atomic
@@ -31,7 +32,9 @@ def create_root(*, actor: User, name: str) -> Account:
 
 
 @transaction.atomic
-def create_account(*, actor: User, parent: Account, name: str, is_project: bool) -> Account:
+def create_account(
+    *, actor: User, parent: Account, name: str, is_project: bool, with_starter: bool = True
+) -> Account:
     lock_tree()
     parent.refresh_from_db()
     require(permissions.may_organise(actor, parent), f"Only a manager of {parent} can add to it.")
@@ -42,6 +45,8 @@ def create_account(*, actor: User, parent: Account, name: str, is_project: bool)
     save_valid(account)
     _place(account)
     audit.record("account.create", account, actor=actor, is_project=is_project)
+    if is_project and with_starter:
+        grant_starters(account, actor)
     return account
 
 

@@ -51,7 +51,12 @@ def weight_ahead(allocation: Allocation, now: datetime) -> list[Span]:
 
 
 def give(
-    allocation: Allocation, spans: Sequence[Span], gpu_seconds: int, kind: Rate.Kind, actor: User, note: str
+    allocation: Allocation,
+    spans: Sequence[Span],
+    gpu_seconds: int,
+    kind: Rate.Kind,
+    actor: User | None,
+    note: str,
 ) -> None:
     """Add weight, and the hours that go with it."""
     now = clock.now()

@@ -47,7 +47,7 @@ def grant(
 
 
 def allocate(
-    actor: User,
+    actor: User | None,
     account: Account,
     pool: Pool,
     period: Period,
@@ -58,7 +58,7 @@ def allocate(
 ) -> Allocation:
     """Grant if the parent has room, as a new allocation or `into` one, which is prolonged or reopened.
 
-    The caller holds the pool's lock and has checked roles.
+    The caller holds the pool's lock and has checked roles. An actor of None is a standing approval.
     """
     assert account.parent is not None
     if shortfall := room_in(account.parent, pool, period).shortfall(gpu_seconds):

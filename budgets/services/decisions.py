@@ -58,7 +58,7 @@ def approve_request(
         period,
         gpu_seconds,
         note=reason,
-        into=_allocation_to_add_to(request),
+        into=request.adds_to,
     )
     request.approved_first_day, request.approved_last_day = period.first_day, period.last_day
     request.approved_gpu_seconds = gpu_seconds
@@ -106,7 +106,7 @@ def pass_up(
 ) -> Request:
     """Ask the parent's own parent for what is missing, and return that request.
 
-    The child's request stays with its deciders, since a manager decides for children only.
+    The child's request stays with its deciders: those above only decide on the parent's budget.
     """
     request = _to_decide(actor, request, version)
     parent, reason = request.parent, checked_text(reason, "reason")
@@ -129,11 +129,11 @@ def pass_up(
         upward.kind, upward.based_on = Request.Kind.TOP_UP, basis
     purpose = f"{reason}\n\nFor {request.path}: {request.purpose}"[: limits.TEXT_CHARACTERS]
     requests.set_figures(upward, period, missing / HOUR, purpose)
-    requests.send(upward, "asked for")
     step = f"passed it up, asking {parent.parent} for {format_hours(missing)} more GPU-hours for {parent}"
     Remark.objects.create(request=request, author=actor, step=step, text=reason)
     audit.record("request.pass_up", request, actor=actor, upward=upward.pk)
     _tell_requester(request, actor, step, reason)
+    requests.send(upward, "asked for")
     return upward
 
 
@@ -171,19 +171,12 @@ def _make_room(actor: User, request: Request, room: Room, gpu_seconds: int, sibl
 
 
 def _found_project(actor: User, request: Request) -> Account:
+    """It gets what is approved and no starter, or proposals of one hour would collect those."""
     project = accounts.create_account(
-        actor=actor, parent=request.parent, name=request.new_project, is_project=True
+        actor=actor, parent=request.parent, name=request.new_project, is_project=True, with_starter=False
     )
     accounts.set_member(actor=actor, account=project, user=request.requester, role="manager")
     return project
-
-
-def _allocation_to_add_to(request: Request) -> Allocation | None:
-    """The allocation that the approval adds to. None means a new one, as when a cut has ended the old one."""
-    basis = request.based_on
-    if basis is None or request.kind == Request.Kind.RENEWAL:
-        return None
-    return basis if basis.state != "ended" or request.reopens else None
 
 
 def _answer(request: Request, state: Request.State, actor: User, step: str, reason: str) -> None:

@@ -18,7 +18,8 @@ from gpuportal.core.services.notifications import notify
 
 from .accounts import require_place_in
 from .checks import check_fundable, check_period, checked_amount, checked_text
-from .notifying import ask_deciders, tell_of_step
+from .notifying import ask_deciders, remark_above, tell_of_step
+from .standing_grants import approve_at_once, grant_if_covered
 
 
 @transaction.atomic
@@ -112,7 +113,8 @@ def withdraw_request(*, actor: User, request: Request) -> Request:
 
 
 def may_comment(user: User, request: Request) -> bool:
-    return user == request.requester or permissions.is_involved(user, request.account)
+    is_party = user == request.requester or permissions.is_involved(user, request.account)
+    return is_party or (request.is_open and user in permissions.deciders_of(request).people)
 
 
 @transaction.atomic
@@ -158,12 +160,17 @@ def send(request: Request, step: str) -> None:
         raise Refused("Say what the hours are for.", field="purpose")
     request.state, request.sent_at = Request.State.PENDING, clock.now()
     request.decided_by, request.decided_at, request.decision_reason = None, None, ""
+    request.escalated_to, request.escalated_at = None, None
+    approval = grant_if_covered(request)
     request.save()
     figures = f"{format_gpu_hours(request.gpu_seconds)} of {request.pool}"
     Remark.objects.create(
         request=request, author=request.requester, step=f"{step} {figures}, {request.period}"
     )
-    ask_deciders(request)
+    if approval:
+        approve_at_once(request, approval)
+    else:
+        ask_deciders(request)
 
 
 def take_step(request: Request, state: Request.State, actor: User, step: str, reason: str = "") -> None:
@@ -173,17 +180,15 @@ def take_step(request: Request, state: Request.State, actor: User, step: str, re
     request.save()
     own = state != Request.State.WITHDRAWN and actor == request.requester
     step += ", on their own request, as the only manager at the root" if own else ""
+    capacity = permissions.deciders_of(request).capacity_of(actor)
+    step += f", {capacity}" if capacity else ""
     Remark.objects.create(request=request, author=actor, step=step, text=reason)
-    for upward in request.passed_up.filter(state__in=Request.OPEN):
-        Remark.objects.create(
-            request=upward,
-            author=actor,
-            step=f"changed the request that this is for, which is now {state.label.lower()}",
-        )
+    remark_above(request, actor)
     if (waiting := request.passed_up_from) and state != Request.State.APPROVED:
         step = f"changed the request that was passed up for this, which is now {state.label.lower()}"
         Remark.objects.create(request=waiting, author=actor, step=step, text=reason)
-    audit.record(f"request.{state}", request, actor=actor, reason=reason, decided_own_request=own)
+    details = {"decided_own_request": own} | ({"capacity": capacity} if capacity else {})
+    audit.record(f"request.{state}", request, actor=actor, reason=reason, **details)
 
 
 def check_fits_its_basis(request: Request, period: Period) -> None:

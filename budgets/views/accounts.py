@@ -11,10 +11,11 @@ from django.views.decorators.http import require_POST
 
 from budgets import permissions
 from budgets.forms.accounts import AccountForm, MemberForm, MoveForm, RenameForm
-from budgets.models import Account, Outcome, Pool
+from budgets.models import Account, Deputy, Outcome, Pool
 from budgets.selectors.balances import balances
 from budgets.selectors.default_pool import default_pool
 from budgets.selectors.request_context import OUTCOMES_SHOWN
+from budgets.selectors.standing_approvals import standing_approvals
 from budgets.services import accounts
 from gpuportal.core import clock
 from gpuportal.core.errors import require
@@ -52,6 +53,10 @@ def account_page(request: PageRequest, pk: int) -> HttpResponse:
         "may_move": account.parent and permissions.may_organise(request.user, account.parent),
         "may_plan": not account.is_project and permissions.manages(request.user, account),
         "outcomes": Outcome.objects.filter(allocation__account=account).order_by("-id")[:OUTCOMES_SHOWN],
+        "standing_approvals": standing_approvals().filter(account=account).order_by("pool"),
+        "deputies": Deputy.objects.not_over()
+        .filter(manager__memberships__account=account)
+        .select_related("manager", "user"),
         "may_fund": permissions.may_fund(request.user, account),
     }
     return render(request, "budgets/account.html", context)

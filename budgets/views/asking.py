@@ -7,6 +7,7 @@ from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 
 from budgets import permissions
+from budgets.accounting.periods import Period
 from budgets.forms.fields import as_typed
 from budgets.forms.requests import AskForm
 from budgets.models import Allocation, Pool, Request
@@ -14,6 +15,7 @@ from budgets.selectors.balances import balances
 from budgets.selectors.default_project import default_project
 from budgets.selectors.follow_ups import suggest
 from budgets.selectors.projections import RECENT
+from budgets.selectors.standing_approvals import Cover, cover_of
 from budgets.selectors.usage import recent_use
 from budgets.services import requests
 from gpuportal.core import clock
@@ -22,6 +24,11 @@ from gpuportal.core.lib.durations import HOUR
 from gpuportal.core.web.pages import PageRequest, posted, refusal_on
 
 from .choosing import usual_pool
+
+SAVED: dict[str, str] = {
+    Request.State.DRAFT: "Saved as a draft that only you can see.",
+    Request.State.APPROVED: "Granted at once. The hours are yours.",
+}
 
 
 def ask(request: PageRequest) -> HttpResponse:
@@ -82,10 +89,7 @@ def _page(
     if form.is_valid():
         with refusal_on(form):
             saved = _save(request, form)
-            is_draft = saved.state == Request.State.DRAFT
-            messages.success(
-                request, "Saved as a draft that only you can see." if is_draft else "Your request is sent."
-            )
+            messages.success(request, SAVED.get(saved.state, "Your request is sent."))
             return redirect(saved)
     return render(request, "budgets/ask.html", {"form": form, "subject": subject, "title": title})
 
@@ -123,14 +127,29 @@ def _preview(request: PageRequest, form: AskForm) -> HttpResponse:
         with refusal_on(form):
             context["room"], context["amount"] = room, amount = form.worked_out()
             context["shortfall"] = room.shortfall(round(amount.gpu_hours * HOUR))
+            context["cover"] = _cover(request, form, room.period, amount.gpu_hours)
 
     values = getattr(form, "cleaned_data", {})
     account, pool = values.get("account"), values.get("pool")
     if account:
-        context["deciders"] = permissions.Managers().deciding(form.parent, request.user)
+        context["deciders"] = permissions.deciders_of(_as_typed(request, form))
     if account and pool and not form.proposing:
         context["recent_gpus"] = recent_use(account, pool, RECENT) / RECENT.total_seconds()
         context["current"] = balances(
             account.allocations.filter(pool=pool, ends_at__gt=clock.now()).order_by("ends_at")
         )
     return render(request, "budgets/_ask_preview.html", context)
+
+
+def _as_typed(request: PageRequest, form: AskForm) -> Request:
+    """An unsaved request that says who asks, and for whom."""
+    subject, name = form.subject, "proposed" if form.proposing else ""
+    whose = {"requester": request.user, "account": form.cleaned_data["account"], "new_project": name}
+    return Request(kind=subject.kind, based_on=subject.based_on, sent_at=subject.sent_at, **whose)
+
+
+def _cover(request: PageRequest, form: AskForm, period: Period, gpu_hours: float) -> Cover | None:
+    asked = _as_typed(request, form)
+    asked.pool, asked.gpu_seconds = form.cleaned_data["pool"], round(gpu_hours * HOUR)
+    asked.first_day, asked.last_day = period.first_day, period.last_day
+    return cover_of(asked)

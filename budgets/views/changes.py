@@ -81,12 +81,13 @@ def transfer(request: PageRequest, pk: int) -> HttpResponse:
     allocation = _to_fund(request, pk)
     return _page(
         request,
-        TransferForm(posted(request), account=allocation.account),
+        TransferForm(posted(request), account=allocation.account, initial=request.GET.dict()),
         moving.transfer,
         allocation,
         title=f"Transfer hours of {allocation.account}",
         lead=_movable(allocation),
         button="Transfer",
+        template="budgets/transfer.html",
         done="Transferred, as this new allocation.",
     )
 

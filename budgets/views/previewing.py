@@ -25,6 +25,7 @@ def change_page(
     *,
     pool: Pool | None,
     done: str,
+    template: str = "budgets/change.html",
     **page: Any,
 ) -> HttpResponse:
     """`change` is a service that lacks only the actor and the form's fields. What it returns is opened."""
@@ -36,7 +37,7 @@ def change_page(
             changed = change(actor=request.user, **form.arguments())
             messages.success(request, done)
             return redirect(changed)
-    return render(request, "budgets/change.html", {"form": form} | page)
+    return render(request, template, {"form": form} | page)
 
 
 def result_of(

@@ -4,10 +4,11 @@ from django.urls import path
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerView
 from rest_framework.routers import SimpleRouter
 
-from budgets.api import accounts, groups
+from budgets.api import accounts, deputies, groups, standing_approvals
 from gpuportal.core.api import audit, machine_tokens, people, settings
 from gpuportal.core.api.schema import KeptSchemaGenerator
 from metrics import api as metrics
+from metrics.advice import api as advice
 from metrics.parking import api as parking
 from metrics.readiness.api import ReadinessView
 from metrics.reports import api as reports
@@ -44,6 +45,8 @@ router.register("accounts", accounts.AccountViewSet)
 router.register("lab", lab_file.LabViewSet, basename="lab")
 router.register("slurm-import", slurm_import.SlurmImportViewSet, basename="slurm-import")
 router.register("group-rules", groups.GroupRuleViewSet)
+router.register("standing-approvals", standing_approvals.StandingApprovalViewSet)
+router.register("deputies", deputies.DeputyViewSet)
 router.register("requests", requests.RequestViewSet)
 router.register("allocations", allocations.AllocationViewSet)
 router.register("ledger", allocations.LedgerViewSet)
@@ -95,6 +98,8 @@ urlpatterns = [
     ),
     path("schema/", SpectacularAPIView.as_view(generator_class=KeptSchemaGenerator), name="schema"),
     path("allocations/<int:id>/use/", metrics.allocation_use, name="allocation-use"),
+    path("allocations/<int:id>/what-if/", advice.transfer_what_if, name="allocation-what-if"),
+    path("accounts/<int:id>/advice/", advice.advice, name="account-advice"),
     path("clusters/<slug:name>/slurm-accounts/", associations.slurm_accounts, name="slurm-accounts"),
     path("pools/<slug:name>/use/", metrics.pool_use, name="pool-use"),
     path("pools/<slug:name>/failing-nodes/", faults.failing_nodes, name="pool-failing-nodes"),

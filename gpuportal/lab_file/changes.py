@@ -14,6 +14,7 @@ class Section(StrEnum):
     TREE = "Tree"
     ROLES = "Managers and members"
     POOLS = "Pools and clusters"
+    STANDING = "Standing approvals"
     ALLOCATIONS = "Allocations"
 
 

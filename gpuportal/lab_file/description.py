@@ -27,6 +27,14 @@ class Person:
 
 
 @dataclass(frozen=True)
+class StandingApproval:
+    pool: str
+    # Those that are said, by the names that `set_standing_approval` takes.
+    terms: Mapping[str, Any]
+    place: str = field(default="", compare=False)
+
+
+@dataclass(frozen=True)
 class Account:
     # Names below the root, such as "vision/depth". The root's own is "".
     path: str
@@ -40,6 +48,7 @@ class Account:
     # What Slurm calls it.
     engine_account: str | None = None
     default_pool: str | None = None
+    standing_approvals: Sequence[StandingApproval] = ()
     place: str = field(default="", compare=False)
 
 

@@ -39,7 +39,7 @@ def home(request: PageRequest) -> HttpResponse:
     if user.is_superuser and next_step() in ("pool", "project") and not request.htmx:
         return redirect("setup")
     context = {
-        "manager": _for_manager(user, request.live_state) if permissions.manages_any(user) else None,
+        "manager": _for_manager(user, request.live_state) if permissions.decides_any(user) else None,
         "on_call": _for_on_call(request.live_state) if user.is_operator else None,
         "researcher": _for_researcher(user) if permissions.own_projects(user).exists() else None,
         "plotted_pool": usual_pool(request),
@@ -69,7 +69,8 @@ def _for_manager(user: User, edition: str) -> dict[str, Any]:
     group_ids = permissions.managed_groups(user).values_list("id", flat=True)
     return {
         "inbox": permissions.inbox_rows(user)[:ROWS_SHOWN],
-        "grants": shared_part("home/_grants.html", _grants, *group_ids, edition=edition),
+        # A deputy may manage nothing.
+        "grants": shared_part("home/_grants.html", _grants, *group_ids, edition=edition) if group_ids else "",
         "overcommitments": shared_part("home/_overcommitments.html", _overcommitments, edition=edition),
     }
 

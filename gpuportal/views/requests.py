@@ -76,6 +76,7 @@ def request_page(request: PageRequest, pk: int) -> HttpResponse:
         "comment_form": CommentForm() if requests.may_comment(request.user, asked) else None,
         "passed_up": _passed_up(asked),
         "deciders": deciders,
+        "capacity": deciders.capacity_of(request.user),
         "what_if": what_if,
         "effects": effects(what_if) if what_if else [],
     }
@@ -173,8 +174,10 @@ def _decide(request: PageRequest, asked: Request, form: ApprovalForm) -> bool:
             service(actor=request.user, request=asked, **answer.cleaned_data)
         elif "pass_up" in request.POST:
             figures = {name: value for name, value in form.arguments().items() if name != "take_from"}
-            decisions.pass_up(actor=request.user, request=asked, **figures)
+            upward = decisions.pass_up(actor=request.user, request=asked, **figures)
             done = "Passed up. It stays in your inbox, and you are told when that is decided."
+            if upward.by_standing_approval:
+                done = "Passed up, and granted at once by standing approval. You can now approve this one."
         else:
             require_as_shown(request)
             decisions.approve_request(actor=request.user, request=asked, **form.arguments())

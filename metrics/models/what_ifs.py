@@ -4,17 +4,19 @@ from datetime import timedelta
 
 from django.db import models
 
-from budgets.models import Request
+from budgets.models import Allocation, Pool, Request
 from gpuportal.core import clock
 from gpuportal.core.models import User
 
 
 class WhatIf(models.Model):
-    """A replay of a pool's recent jobs, with and without the weight that a request would add."""
+    """A replay of a pool's recent jobs, with and without the weight from a request or a transfer."""
 
     SILENCE = timedelta(minutes=2)
 
-    request = models.ForeignKey(Request, models.CASCADE, related_name="what_ifs")
+    request = models.ForeignKey(Request, models.CASCADE, null=True, blank=True, related_name="what_ifs")
+    # In place of a request: the allocation that hours would be transferred from.
+    allocation = models.ForeignKey(Allocation, models.CASCADE, null=True, blank=True, related_name="+")
     asked_by = models.ForeignKey(User, models.PROTECT, related_name="+")
     # What is tried, in words, and as the weights of both replays, by lineage.
     description = models.TextField()
@@ -28,6 +30,12 @@ class WhatIf(models.Model):
 
     def __str__(self) -> str:
         return f"What if {self.pk}"
+
+    @property
+    def pool(self) -> Pool:
+        subject = self.request or self.allocation
+        assert subject is not None
+        return subject.pool
 
     @property
     def state(self) -> str:

@@ -27,13 +27,13 @@ def may_ask(user: User, job: Job) -> bool:
 def deciders_of(job: Job) -> list[User]:
     """Those who would decide a request of its owner's for hours, since it is their hours that idle."""
     assert job.project.parent is not None
-    return permissions.Managers().deciding(job.project.parent, job.owner).people
+    return permissions.Managers().deciding(job.project.parent, job.owner, child=job.project).people
 
 
 def may_decide(user: User, job: Job) -> bool:
     """So may any other manager above, and on-call: a stop does not wait for one person to be back."""
     is_above = user.is_operator or permissions.oversees(user, job.project)
-    return is_above and (user.pk != job.owner_id or deciders_of(job) == [user])
+    return (is_above and user.pk != job.owner_id) or user in deciders_of(job)
 
 
 @transaction.atomic

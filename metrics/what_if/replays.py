@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from decimal import Decimal
 from functools import partial
 from itertools import product
@@ -16,7 +16,7 @@ from budgets.accounting.capacity import room_in
 from budgets.accounting.periods import Period
 from budgets.accounting.weights import effective_weight
 from budgets.locking import lock_pool
-from budgets.models import Account, Allocation, Request
+from budgets.models import Account, Allocation, Pool, Request
 from budgets.services import decisions
 from gpuportal.core import audit, clock
 from gpuportal.core.background import run_after_commit
@@ -77,11 +77,9 @@ def start_what_if(
     lock_pool(request.pool_id)
     decisions.require_decider(actor, request)
     period, gpu_seconds = decisions.checked_figures(request, period, gpu_hours)
-    running = WhatIf.objects.filter(result__isnull=True, heard_at__gte=clock.now() - WhatIf.SILENCE)
-    if running.count() >= MOST_AT_ONCE:
-        raise Conflict("Other simulations are running. Try again when they have finished.")
+    require_free_worker()
 
-    before = _weights_at_start(request, period)
+    before = weights_at(request.pool, period.starts_at)
     after, weight = defaultdict(float, before), period.weight_of(gpu_seconds)
     asker = path_of(request.account.lineage)
     after[f"{asker}/{PROPOSED}".removeprefix("/") if request.is_proposal else asker] += weight
@@ -103,11 +101,17 @@ def start_what_if(
     return what_if
 
 
+def require_free_worker() -> None:
+    running = WhatIf.objects.filter(result__isnull=True, heard_at__gte=clock.now() - WhatIf.SILENCE)
+    if running.count() >= MOST_AT_ONCE:
+        raise Conflict("Other simulations are running. Try again when they have finished.")
+
+
 def simulate(what_if_id: int) -> None:
     what_if = WhatIf.objects.select_related("request__pool").get(pk=what_if_id)
     if what_if.result is not None:
         return
-    pool, progress = what_if.request.pool, _Progress(what_if_id)
+    pool, progress = what_if.pool, _Progress(what_if_id)
     since, settings = what_if.created_at - LENGTH, pool.settings.for_planner()
     # Both sides replay these very jobs, whatever is submitted or put on hold meanwhile.
     recent = recent_workload(pool, since, what_if.created_at, {})
@@ -128,11 +132,11 @@ def effects(what_if: WhatIf) -> list[Effect]:
     return sorted(rows, key=lambda row: row.account.tree_order)
 
 
-def _weights_at_start(request: Request, period: Period) -> dict[str, float]:
-    """Everyone's weight when the request's period begins, which is what it would be added to."""
-    at = max(clock.now(), period.starts_at)
+def weights_at(pool: Pool, starts_at: datetime) -> dict[str, float]:
+    """Everyone's weight when what is asked for begins."""
+    at = max(clock.now(), starts_at)
     weights: dict[str, float] = defaultdict(float)
-    active = Allocation.objects.active(at).filter(pool=request.pool)
+    active = Allocation.objects.active(at).filter(pool=pool)
     for allocation in active.select_related("account").prefetch_related("rates"):
         weights[path_of(allocation.account.lineage)] += effective_weight([allocation]).at(
             clock.to_seconds(at)

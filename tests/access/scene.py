@@ -11,9 +11,11 @@ from django.urls import reverse
 
 from budgets.models import Account
 from budgets.services import accounts, allocations, decisions, loans, requests
+from budgets.services.deputies import name_deputy
 from budgets.services.groups import add_group_rule
 from budgets.services.outcomes import record_outcome
 from budgets.services.rollover import preview_rollover
+from budgets.services.standing_approvals import set_standing_approval
 from gpuportal.core.encryption import encrypt
 from gpuportal.core.models import Delivery, KeyedCall, SiteSettings, User
 from gpuportal.core.services import notifications, people
@@ -151,6 +153,10 @@ class Scene:
             "outcome": record_outcome(actor=lab.alice, allocation=allocation, kind="paper", title=HOSTILE),
             "whatif": start_what_if(actor=lab.manager, request=asked),
             "subscription": subscribe(actor=lab.manager, pool=lab.pool, account=lab.language),
+            "standing": set_standing_approval(
+                actor=lab.manager, account=lab.language, pool=lab.pool, gpu_hours=0.5
+            ),
+            "deputy": name_deputy(actor=lab.manager, user=lab.sam, **vars(days(2, after=9))),
         }
 
     def _jobs(self):

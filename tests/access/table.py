@@ -19,6 +19,7 @@ OWNER = {"alice"}
 MEMBERS = {"alice", "amir"}
 PARENTS_MANAGER = {"manager"}
 MANAGERS_ABOVE = {"director", "manager"}
+GROUP_MANAGERS = MANAGERS_ABOVE | {"other_manager"}
 ORGANISERS = MANAGERS_ABOVE | ADMINISTRATORS
 CONTROLLERS = OWNER | MANAGERS_ABOVE
 INVOLVED = MEMBERS | MANAGERS_ABOVE
@@ -85,6 +86,7 @@ APRIL = {"first_day": "2027-03-31", "last_day": "2027-04-30"}
 HOURS = DAYS | {"pool": "$pool_id", "gpu_hours": 1}
 ASKED = HOURS | {"account": "$account", "purpose": "Tests."}
 DECISION = DAYS | {"gpu_hours": 1, "version": "$version", "reason": "So."}
+STANDING = {"gpu_hours": 10, "every": "month"}
 JOB = {"project": "$account", "pool": "$pool_id", "gpus": 1, "slice_s": "1h", "funded": True}
 SLURM = {"partition": "gpu", "slurm_conf": "/none"}
 NEWCOMER = confirmation_of("new")
@@ -140,6 +142,11 @@ PAGES = [
     *do("archive-account empty", ORGANISERS),
     *do("remove-member account person", ORGANISERS),
     *do("make-default account", MEMBERS),
+    *see_each("standing-approval parent, standing-approval root, advice parent, advice root, deputies"),
+    *do("standing-approval parent", PARENTS_MANAGER, **STANDING, starter_days=7, most_starters=1),
+    *do("end-standing-approval standing", PARENTS_MANAGER),
+    *do("deputies", GROUP_MANAGERS, user="bob", **DAYS),
+    *do("end-deputy deputy", ADMINISTRATORS | {"manager", "sam"}),
     # Requests
     *see_each("requests, ask, request request, request refused, request hostile_request, what-if whatif"),
     *see_each("room-plot request, room-plot hostile_request"),
@@ -167,6 +174,7 @@ PAGES = [
     *form("lend allocation", MEMBERS | PARENTS_MANAGER, **DAYS, to="$sibling", weight=1),
     *form("recall allocation", MEMBERS | PARENTS_MANAGER, **DAYS, to="$sibling"),
     *form("transfer allocation", PARENTS_MANAGER, to="$sibling", gpu_hours=1, reason="A deadline."),
+    *do("transfer-what-if allocation", PARENTS_MANAGER, to="$sibling", gpu_hours=1),
     *form("add-outcome allocation", INVOLVED, kind="paper", title="A paper"),
     *do("remove-outcome outcome", INVOLVED),
     *see("rollover parent", PARENTS_MANAGER),
@@ -307,6 +315,12 @@ API = [
     *do("account-set-member account", ORGANISERS, user="bob"),
     *do("account-remove-member account", ORGANISERS, user="amir"),
     *do("account-make-default account", MEMBERS),
+    *see_each("standingapproval-list, deputy-list"),
+    *see("account-advice parent", pool="h100"),
+    *do("standingapproval-list", PARENTS_MANAGER, **STANDING, account="language", pool="h100"),
+    *do("standingapproval-detail standing", PARENTS_MANAGER, "delete"),
+    *do("deputy-list", GROUP_MANAGERS, user="bob", **DAYS),
+    *do("deputy-detail deputy", ADMINISTRATORS | {"manager", "sam"}, "delete"),
     # Requests
     *see_each("request-list, request-inbox, whatif-detail whatif"),
     *see_each("request-detail request, request-room request, request-remarks request"),
@@ -329,6 +343,7 @@ API = [
     *do("allocation-lend allocation", MEMBERS | PARENTS_MANAGER, **DAYS, **TO_SPEECH, weight=1),
     *do("allocation-recall allocation", MEMBERS | PARENTS_MANAGER, **TO_SPEECH),
     *do("allocation-transfer allocation", PARENTS_MANAGER, **TO_SPEECH),
+    *do("allocation-what-if allocation", PARENTS_MANAGER, to="language/speech", gpu_hours=1),
     *do("outcome-list", INVOLVED, allocation="$allocation", kind="paper", title="A paper"),
     *do("outcome-detail outcome", INVOLVED, "delete"),
     *ask("preview-grant", PARENTS_MANAGER, **AMOUNT),

@@ -8,6 +8,7 @@ from budgets.accounting.periods import Period
 from budgets.models import Allocation, Request
 from budgets.selectors.balances import balance_of
 from budgets.services import accounts, decisions
+from budgets.services.standing_approvals import set_standing_approval
 from gpuportal.core import audit
 from gpuportal.core.errors import Conflict, Refused
 from tests.budgets.together import together
@@ -126,3 +127,11 @@ def test_two_approvals_at_once_with_room_for_one(lab):
     assert Allocation.objects.count() == 1
     [refusal] = [result for result in results if isinstance(result, Refused)]
     assert "has 6 GPUs left" in str(refusal)
+
+
+@pytest.mark.django_db(transaction=True)
+def test_requests_at_the_same_moment_share_one_standing_approval(lab):
+    lab.fund(lab.language, 8)
+    set_standing_approval(actor=lab.manager, account=lab.language, pool=lab.pool, gpu_hours=100)
+    asked = together(*[lambda: lab.ask(lab.alice, lab.chat, 60)] * 3)
+    assert sorted(each.state for each in asked) == ["approved", "pending", "pending"]

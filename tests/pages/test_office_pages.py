@@ -230,6 +230,7 @@ def test_each_page_makes_the_same_queries_at_ten_times_the_rows(lab, browse):
             "/pools/h100/plot/",
         ]
         paths += [f"/accounts/{each.pk}/rollover/" for each in (lab.root, lab.language)]
+        paths += [f"/accounts/{lab.language.pk}/{page}/" for page in ("what-to-move", "standing-approval")]
         paths += [
             f"/admin/budgets/{model}/" for model in ("request", "allocation", "ledgerentry", "membership")
         ]
@@ -249,4 +250,5 @@ def test_each_page_makes_the_same_queries_at_ten_times_the_rows(lab, browse):
     add_rows(9)
     assert count_queries() == few
     of_manager = [count for (user, _), count in few.items() if user == "manager"]
-    assert of_manager == [35, 30, 34, 23, 27, 18, 28, 15, 17, 23, 21, 10, 10, 2, 11, 18, 21, 11, 14, 37]
+    expected = [37, 31, 35, 24, 30, 21, 30, 17, 18, 24, 22, 11, 11, 2, 11, 18, 22, 11, 14, 38, 23, 14]
+    assert of_manager == expected

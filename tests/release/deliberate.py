@@ -27,6 +27,7 @@ BREAKS: dict[str, list[str]] = {
     "`unknown_gpu_seconds`": ["* /api/v1/jobs/*/activity/ answers unknown_gpu_seconds: *"],
     "`drain_waits_for`": ["* /api/v1/nodes/* answers empty_by: None, *"],
     "Logs show `[secret]`": ["* /api/v1/jobs/*/log/ answers text: *HF_TOKEN=[[]secret]*"],
+    "A what-if of a transfer has no `request`": ["* /api/v1/*what-if* answers request, never null"],
     "`no_date_because`": [
         "* answers *wait.outlook.looked_until: *",
         "* answers *wait.outlook: {*, not None, *",

@@ -113,7 +113,10 @@ def request(options: Namespace) -> None:
     if options.json:
         print_json(asked)
         return
-    show(f"Sent request {asked['id']}: {_terms(asked)}.")
+    if asked["state"] == "approved":
+        show(f"Granted at once, by standing approval: {_terms(asked)}.")
+    else:
+        show(f"Sent request {asked['id']}: {_terms(asked)}. {asked.get('waits_because', '')}".strip())
     show(f"{portal.url}/requests/{asked['id']}/")
 
 

@@ -14,6 +14,7 @@ from .default_pools import compare_default_pools
 from .people import compare_people, deactivate_left_out
 from .pools import compare_pools
 from .roles import compare_roles
+from .standing_approvals import compare_standing_approvals, compare_starters
 from .tree import archive_left_out, compare_tree
 
 
@@ -31,7 +32,9 @@ def difference(
         compare_roles,
         compare_pools,
         compare_default_pools,
+        compare_standing_approvals,
         compare_allocations,
+        compare_starters,
         archive_left_out,
         deactivate_left_out,
     ):

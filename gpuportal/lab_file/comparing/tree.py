@@ -136,8 +136,9 @@ def _create_root(root: Account, actor: User) -> None:
 
 
 def _create(account: Account, parent: Account, actor: User) -> None:
+    """A starter is a change of its own, so that the difference shows it."""
     made = accounts.create_account(
-        actor=actor, parent=parent, name=account.name, is_project=account.is_project
+        actor=actor, parent=parent, name=account.name, is_project=account.is_project, with_starter=False
     )
     account.pk = made.pk
     account.refresh_from_db()

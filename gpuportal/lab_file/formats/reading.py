@@ -7,7 +7,7 @@ from django.db import models
 
 from gpuportal import limits
 from gpuportal.core.lib.tables import quoted, read_text
-from gpuportal.lab_file.description import Account, Allocation, Cluster, Lab, Person, Pool
+from gpuportal.lab_file.description import Account, Allocation, Cluster, Lab, Person, Pool, StandingApproval
 from scheduling.backends.kind import Option
 from scheduling.backends.registry import KINDS
 from scheduling.models import PoolSettings
@@ -28,7 +28,12 @@ def read_lab(file: BinaryIO, name: str) -> Lab:
     text = read_text(file, name, most_megabytes=limits.LAB_FILE_BYTES // limits.MIB)
     top = parse(text, name).fields("people", "tree", "pools", "allocations")
     root = (
-        _given(top, "tree", lambda tree: tree.fields("name", "slurm_account", "managers", "accounts")) or {}
+        _given(
+            top,
+            "tree",
+            lambda tree: tree.fields("name", "slurm_account", "managers", "standing_approvals", "accounts"),
+        )
+        or {}
     )
     return Lab(
         name=_given(root, "name", Value.text),
@@ -74,16 +79,41 @@ def _subtree(path: str, fields: Fields, entry: Value) -> Iterator[Account]:
         was=_given(fields, "was", Value.text),
         engine_account=_given(fields, "slurm_account", Value.text),
         default_pool=_given(fields, "default_pool", Value.text),
+        standing_approvals=tuple(_each(fields, "standing_approvals", _standing_approvals)),
         place=entry.place,
     )
     if "accounts" not in fields:
         return
     for name, its_fields, child in fields["accounts"].entries(
-        "name", "slurm_account", "default_pool", "managers", "members", "accounts", "was"
+        "name",
+        "slurm_account",
+        "default_pool",
+        "managers",
+        "members",
+        "standing_approvals",
+        "accounts",
+        "was",
     ):
         if "/" in name:
             raise child.error(f"{quoted(name)} has a slash in it. Write it under its parent's `accounts`.")
         yield from _subtree(f"{path}/{name}".removeprefix("/"), its_fields, child)
+
+
+def _standing_approvals(approvals: Value) -> Iterator[StandingApproval]:
+    readers: dict[str, Callable[[Value], object]] = {
+        "gpu_hours": Value.number,
+        "every": lambda value: value.text().casefold(),
+        "starter_gpu_hours": Value.number,
+        "starter_days": Value.whole_number,
+        "most_starters": Value.whole_number,
+    }
+    seen = set()
+    for pool, fields, entry in approvals.entries("pool", *readers):
+        if pool.casefold() in seen:
+            raise entry.error(f"{quoted(pool)} is listed twice.")
+        seen.add(pool.casefold())
+        terms = {key: readers[key](value) for key, value in fields.items() if not value.is_null}
+        yield StandingApproval(pool, terms, entry.place)
 
 
 def _pools(pools: Value) -> Iterator[Pool]:

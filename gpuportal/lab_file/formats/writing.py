@@ -9,7 +9,8 @@ from typing import Any
 import yaml
 
 from budgets.models import Account, Membership, Pool
-from gpuportal.core.lib.durations import format_duration
+from budgets.selectors.standing_approvals import standing_approvals
+from gpuportal.core.lib.durations import HOUR, format_duration
 from gpuportal.core.models import User
 from scheduling.models import Cluster
 
@@ -68,6 +69,7 @@ def _tree(memberships: list[Membership]) -> Lines:
     for each in memberships:
         usernames[each.account_id, _role_by_hand(each)].append(each.user.username)
     written: dict[int, Lines] = {}
+    approvals = _standing_approvals()
     accounts = Account.objects.filter(archived_at=None).select_related("default_pool")
     for account in sorted(accounts, key=lambda each: each.tree_order):
         lines = written[account.pk] = {"name": account.name} if account.is_root else {}
@@ -77,6 +79,8 @@ def _tree(memberships: list[Membership]) -> Lines:
             lines["default_pool"] = account.default_pool.name
         if managers := usernames[account.pk, Membership.Role.MANAGER]:
             lines["managers"] = managers
+        if account.pk in approvals:
+            lines["standing_approvals"] = approvals[account.pk]
         if account.is_project:
             lines["members"] = usernames[account.pk, Membership.Role.MEMBER]
         else:
@@ -84,6 +88,19 @@ def _tree(memberships: list[Membership]) -> Lines:
         if account.parent_id:
             written[account.parent_id]["accounts"][account.name] = lines
     return next(iter(written.values()), {})
+
+
+def _standing_approvals() -> dict[int, Lines]:
+    """By account. One that is not in force is left out, since applying it would put it in force."""
+    found: dict[int, Lines] = defaultdict(dict)
+    for each in standing_approvals().order_by("pool"):
+        if each.is_in_force:
+            lines = {"gpu_hours": _setting("", each.gpu_seconds / HOUR), "every": each.every}
+            lines["starter_gpu_hours"] = _setting("", each.starter_gpu_seconds / HOUR)
+            if each.starter_gpu_seconds:
+                lines |= {"starter_days": each.starter_days, "most_starters": each.most_starters}
+            found[each.account_id][each.pool.name] = lines
+    return found
 
 
 def _pools() -> Lines:

@@ -1,0 +1,1 @@
+"""What a manager could move: hours that will lapse, to accounts that wait. Nothing here changes anything."""
