@@ -5,10 +5,11 @@ import pytest
 from django.core.management import CommandError, call_command
 from django.db.models import Min
 
-from budgets.models import Account, Allocation, FundedInterval, Pool, Request
+from budgets.models import Account, Allocation, Deputy, FundedInterval, Pool, Request
 from gpuportal.core import clock
 from gpuportal.core.models import User
 from gpuportal.demo.cast import SIGN_INS, demo_password
+from metrics.advice.transfers import advice_for
 from metrics.pyramid.report import Report, period_between
 from metrics.pyramid.totals import roll_up
 from metrics.telemetry.readings import latest_readings
@@ -30,6 +31,12 @@ def test_the_demo_is_a_whole_lab_and_seeding_it_again_changes_nothing(settings, 
     assert Job.objects.count() == jobs
     assert {account.depth for account in Account.objects.all()} == {0, 1, 2}
     assert Request.objects.filter(state="pending").count() == 3
+    assert Request.objects.filter(by_standing_approval=True).count() == 1
+    assert Request.objects.exclude(escalated_to=None).count() == Deputy.objects.acting().count() == 1
+    assert Account.at_path("vision/tracking").allocations.exists()
+    assert any(
+        advice_for(Account.at_path(path), Pool.objects.get()).transfers for path in ("language", "vision")
+    )
     assert (clock.now() - Run.objects.aggregate(first=Min("started_at"))["first"]).days == 14
     from_intervals = sum(interval.cost_until(interval.ends_at) for interval in FundedInterval.objects.all())
     assert sum(charged(allocation) for allocation in Allocation.objects.all()) == from_intervals

@@ -20,7 +20,7 @@ from gpuportal.core.models import User
 from gpuportal.core.services import people
 from scheduling.services.clusters import create_local_pool
 
-from . import cast, history
+from . import cast, delegating, history
 
 BUDGET_DAYS = 45
 # Everything is scaled down, so that jobs take turns while someone watches.
@@ -62,6 +62,7 @@ def set_up_lab() -> None:
             actor=everyone[username], allocation=tree[path].allocations.get(), kind=kind, title=title
         )
 
+    delegating.delegate(everyone, tree, pool)
     today = timezone.localdate()
     for username, path, gpus, days, purpose in cast.REQUESTS:
         requests.submit_request(
@@ -72,6 +73,7 @@ def set_up_lab() -> None:
             gpu_hours=gpus * days * 24,
             purpose=purpose,
         )
+    delegating.let_a_request_be_overdue()
 
 
 def _add_people(director: User) -> dict[str, User]:
