@@ -13,6 +13,7 @@ from zoneinfo import ZoneInfo
 
 import hypothesis
 from django.db import transaction
+from django.db.models import Sum
 from django.test import override_settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
@@ -23,13 +24,14 @@ from budgets.accounting.capacity import room_in
 from budgets.accounting.periods import Period
 from budgets.accounting.timeline import Timeline
 from budgets.accounting.weights import effective_weight, granted_weight, own_weight
-from budgets.models import Account, Allocation, FundedInterval, LedgerEntry, Request
+from budgets.models import Account, Allocation, FundedInterval, LedgerEntry, Request, StandingGrant
 from budgets.selectors.balances import balance_of
 from budgets.selectors.follow_ups import suggest
 from budgets.selectors.loans import loans_ahead
 from budgets.selectors.previews import preview
 from budgets.selectors.siblings import siblings_that_can_give
 from budgets.services import accounts, allocations, charging, decisions, loans, moving, rollover
+from budgets.services.standing_approvals import end_standing_approval, set_standing_approval
 from gpuportal.core import clock
 from gpuportal.core.clock import to_seconds
 from gpuportal.core.errors import Refused
@@ -212,6 +214,30 @@ class Office(RuleBasedStateMachine):
         if room.ungranted_seconds >= 0:
             assert weight - room.free_weight - HAIR <= lost <= weight + HAIR
         self.done["at a sibling's cost"] += 1
+
+    @rule(who=one, kind=st.sampled_from(["new", "top_up", "extension"]), length=lengths, delay=delays)
+    def ask_under_a_standing_approval(self, who, kind, length, delay):
+        """Twice, for over half of the limit. It is then ended, since the other rules' requests must wait."""
+        account, options, period = self.any_account(who), {}, days(length, delay)
+        if kind != "new" and (basis := pick(self.books.live, who)):
+            account, options, period = (
+                basis.account,
+                {"kind": kind, "based_on": basis},
+                suggest(kind, basis).period,
+            )
+        place = {"account": account.parent, "pool": self.lab.pool}
+        approval = set_standing_approval(actor=self.lab.director, gpu_hours=40, **place)
+        asked = [self.ask(account, period, 24, **options) for _ in range(1 if kind == "extension" else 2)]
+        end_standing_approval(actor=self.lab.director, approval=approval)
+
+        granted = sum(each.by_standing_approval for each in asked)
+        assert Books().granted - self.books.granted == granted * 24 * HOUR <= 40 * HOUR
+        assert all(each.by_standing_approval != bool(each.waits_because) for each in asked)
+        by_month = StandingGrant.objects.values("allocation__account", "day__month").annotate(
+            all=Sum("gpu_seconds")
+        )
+        assert all(each["all"] <= 40 * HOUR for each in by_month)
+        self.done["by standing approval"] += granted
 
     @rule(which=one, part=st.sampled_from([0.5, 0.2, 0.9, 0]))
     def cut(self, which, part):
