@@ -64,6 +64,7 @@ nav:
   - Internals:
       - Architecture: internals/architecture.md
       - The planner: internals/planner.md
+      - Bookings in the planner: internals/bookings.md
       - Start-time estimates: internals/estimates.md
       - When things fail: internals/failures.md
       - Extending the portal: internals/extending.md
