@@ -80,7 +80,7 @@ def _assess(cluster: Cluster, store: Callable[..., None]) -> None:
         if intake
         else []
     )
-    in_use = {Claim(each.unix_account, each.booked_to, 0, each.qos) for each in today if each.qos}
+    in_use = {Claim(each.unix_account, each.billed_to, 0, each.qos) for each in today if each.qos}
     limits, left_out = None, []
     try:
         limits_on = cast(LimitLister, backend).every_limit(in_use)

@@ -81,7 +81,7 @@ def judge(
     taken_in = set(cluster.jobs.filter(in_engine=True).values_list("submission_id", flat=True))
     for when, job in _jobs(today, past, now):
         verdict = rehearsal.verdict(job, joins_queue=when == "waiting" and job.id not in taken_in)
-        default = None if job.account else rehearsal.project_of(job.unix_account, "", job.booked_to)
+        default = None if job.account else rehearsal.project_of(job.unix_account, "", job.billed_to)
         case = verdict, job.unix_account, default.engine_account if default else job.account
         judged[when] += 1
         counts[case][when] += 1

@@ -52,7 +52,7 @@ class Submission:
     # The reason that the engine now shows for the portal's refusal of it.
     refusal: str = ""
     # The account that the engine books it to, whether named or not, and what else its limits go by.
-    booked_to: str = ""
+    billed_to: str = ""
     qos: str = ""
     licences: tuple[tuple[str, int], ...] = ()
     # The engine's reservation, if it can run only on nodes that are set aside there. The engine places it.

@@ -81,7 +81,7 @@ class Adopter:
 
     def _checked_fields(self, submission: Submission, now: datetime) -> dict[str, object]:
         owner = self._directory.person(submission.unix_account)
-        project = self._directory.project(owner, submission.account, submission.booked_to)
+        project = self._directory.project(owner, submission.account, submission.billed_to)
         if submission.problem:
             raise Refused(submission.problem)
         terms = terms_of(submission, self._cluster.pool.settings)

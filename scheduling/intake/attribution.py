@@ -29,7 +29,7 @@ class Directory:
             raise Refused(f"{who} the Unix account {unix_account}. Ask an administrator.")
         return people[0]
 
-    def project(self, person: User, account: str, booked_to: str = "") -> Account:
+    def project(self, person: User, account: str, billed_to: str = "") -> Account:
         """`account` is a project's Slurm account or the end of its path, in any letter case.
 
         If it is empty, the account that the engine books the job to decides, or else the person's default.
@@ -40,7 +40,7 @@ class Directory:
         if not projects:
             raise Refused(f"{person.username} is not in any project. Ask a manager.")
         in_engine = {project.engine_account: project for project in projects if project.engine_account}
-        if project := in_engine.get((account or booked_to).lower()):
+        if project := in_engine.get((account or billed_to).lower()):
             return project
         if not account:
             default = [each.account for each in memberships if each.is_default] or projects

@@ -150,5 +150,5 @@ def _claim_of(row: Any, submission: Submission | None) -> Claim:
     # Only an administrator can have changed its time limit, and theirs is exempt.
     minutes = (row.engine_limit_s or 0) // 60 if row.engine_limit_s == submission.time_limit_s else 0
     return Claim(
-        submission.unix_account, submission.booked_to, row.gpus, submission.qos, minutes, submission.licences
+        submission.unix_account, submission.billed_to, row.gpus, submission.qos, minutes, submission.licences
     )

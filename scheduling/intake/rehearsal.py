@@ -65,9 +65,9 @@ class Rehearsal(Adopter):
                 return Verdict(Cause.QUEUE_LENGTH, str(refusal))
         return verdict
 
-    def project_of(self, unix_account: str, account: str, booked_to: str = "") -> Account | None:
+    def project_of(self, unix_account: str, account: str, billed_to: str = "") -> Account | None:
         try:
-            return self._directory.project(self._directory.person(unix_account), account, booked_to)
+            return self._directory.project(self._directory.person(unix_account), account, billed_to)
         except Refused:
             return None
 
@@ -87,6 +87,6 @@ class Rehearsal(Adopter):
             self._directory.person(submission.unix_account)
         except Refused:
             return Cause.PERSON
-        if not self.project_of(submission.unix_account, submission.account, submission.booked_to):
+        if not self.project_of(submission.unix_account, submission.account, submission.billed_to):
             return Cause.PROJECT
         return Cause.SIZE if refusal.field in _FIELDS_OF_SIZE else Cause.REQUEST

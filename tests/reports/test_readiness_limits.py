@@ -112,7 +112,7 @@ def test_limits_that_the_portal_cannot_plan_for_are_listed_too(limits):
 def test_a_qos_that_is_nobodys_default_is_listed_once_a_job_names_it(limits):
     assert "MaxWall=60" not in limits()
 
-    job = submission("7", unix_account="daemon", booked_to="chat", qos="short")
+    job = submission("7", unix_account="daemon", billed_to="chat", qos="short")
     assert limits(RECORDED, job)["MaxWall=60"]["set_on"] == "the QOS short"
 
 
@@ -138,7 +138,7 @@ def test_a_qos_that_has_had_no_job_has_its_limits_on_each_person_and_account(lim
 
 @pytest.mark.parametrize(("each_gets", "clear"), [(1, []), (8, ["chat"])])
 def test_an_account_that_is_kept_from_its_weight_is_not_one_to_begin_with(limits, each_gets, clear):
-    job = submission("7", unix_account="daemon", account="chat", booked_to="chat")
+    job = submission("7", unix_account="daemon", account="chat", billed_to="chat")
 
     limits(NO_JOB_YET, job, stored=f"normal|8||gres/gpu={each_gets}|||||\n")
 

@@ -104,7 +104,7 @@ def test_a_job_is_left_to_its_reservation_only_once_it_is_taken_in(lab, cluster)
 
 def test_a_job_larger_than_a_limit_waits_for_it_to_be_raised_and_its_owner_is_told_once(lab, cluster):
     people.change_person(actor=lab.director, person=lab.alice, unix_account="carol")
-    array = [submission(f"7_{task}", gpus=6, account="chat", booked_to="chat") for task in (1, 2)]
+    array = [submission(f"7_{task}", gpus=6, account="chat", billed_to="chat") for task in (1, 2)]
     cluster.intake = Intake(array, limits=ChatsLimit(4))
 
     lab.wait("3m", every="1m")

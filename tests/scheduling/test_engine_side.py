@@ -120,7 +120,7 @@ def test_while_slurms_jobs_wait_a_project_goes_first_for_its_weight_and_no_more(
 def test_a_job_that_is_no_longer_due_its_place_is_held_again(lab, cluster, engine, change):
     lab.fund_halves()
     Cluster.objects.update(options={"accounts": "chat"})
-    job = submission("1", gpus=4, booked_to="chat")
+    job = submission("1", gpus=4, billed_to="chat")
     engine(job, wants_gpus=True)
     assert waits() == ["first_in_line"]
 
@@ -150,7 +150,7 @@ def test_outside_work_counts_against_its_own_projects_weight_and_no_others(lab, 
 def test_a_job_over_a_limit_waits_for_that_and_leaves_the_turn_to_the_next(lab, cluster, engine):
     lab.fund_halves()
     jobs = [
-        submission(job_id, gpus=gpus, booked_to="chat") for job_id, gpus in [("1", 8), ("2", 4), ("3", 4)]
+        submission(job_id, gpus=gpus, billed_to="chat") for job_id, gpus in [("1", 8), ("2", 4), ("3", 4)]
     ]
 
     engine(*jobs, wants_gpus=True, limits=ChatsLimit(4))

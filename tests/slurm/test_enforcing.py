@@ -30,7 +30,7 @@ def test_jobs_over_a_limit_wait_with_slurms_reason_and_start_when_it_is_lifted(l
     lab.until_state(over[1], "finished")
 
 
-def test_a_job_is_booked_to_its_project_and_slurms_default_names_the_project(lab, slurm):
+def test_a_job_is_billed_to_its_project_and_slurms_default_names_the_project(lab, slurm):
     accounts.set_member(actor=lab.director, account=lab.vision, user=lab.alice)
     limit(slurm, "account", "chat", "MaxWall=90")
     own = lab.submit(lab.alice, project=lab.chat, command="true")

@@ -63,7 +63,7 @@ class Reader:
             name=record.name,
             unix_account=record.owner,
             account="" if "default-account" in record.mark.notes else record.account,
-            booked_to=record.account,
+            billed_to=record.account,
             submitted_at=record.submitted_at,
             gpus=fields.gpu_count(record.resources),
             requeueable=record.is_requeueable,
