@@ -51,7 +51,7 @@ class Submission:
     problem: str = ""
     # The reason that the engine now shows for the portal's refusal of it.
     refusal: str = ""
-    # The account that the engine books it to, whether named or not, and what else its limits go by.
+    # The account that the engine bills it to, whether named or not, and what else its limits go by.
     billed_to: str = ""
     qos: str = ""
     licences: tuple[tuple[str, int], ...] = ()

@@ -32,7 +32,7 @@ class Directory:
     def project(self, person: User, account: str, billed_to: str = "") -> Account:
         """`account` is a project's Slurm account or the end of its path, in any letter case.
 
-        If it is empty, the account that the engine books the job to decides, or else the person's default.
+        If it is empty, the account that the engine bills the job to decides, or else the person's default.
         """
         memberships = self._memberships[person.pk]
         projects = [membership.account for membership in memberships]
