@@ -76,10 +76,10 @@ class Release:
         volume = {"metadata": {"name": self.namespace}, "spec": spec}
         self.plane.call("POST", "/api/v1/persistentvolumes", volume)
 
-    def scheduled_pod(self):
+    def scheduled_pod(self, replica=0):
         def found():
             pods = [pod for pod in self.pods() if "deletionTimestamp" not in pod["metadata"]]
-            return next((pod for pod in pods if pod["spec"].get("nodeName")), None)
+            return next(iter([pod for pod in pods if pod["spec"].get("nodeName")][replica:]), None)
 
         return wait_for(found, 120)
 

@@ -97,8 +97,8 @@ def folder(release):
 
 
 @contextmanager
-def running_portal(release, folder):
-    found = release.scheduled_pod()
+def running_portal(release, folder, replica=0):
+    found = release.scheduled_pod(replica)
     pod = PortalPod(release, found, folder / found["metadata"]["name"], data=folder / "claim")
     try:
         pod.start()
@@ -111,12 +111,16 @@ def running_portal(release, folder):
         pod.kill()
 
 
+def call_api(client, token, method, path, body):
+    headers = {"Authorization": f"Bearer {token}"}
+    response = client.request(method, f"/api/v1/{path}", json=body or None, headers=headers)
+    assert response.is_success, response.text
+    return response.json()
+
+
 def test_the_portal_runs_jobs_through_a_rotation_and_an_upgrade(release, sandbox, folder):
     def call(username, method, path, **body):
-        headers = {"Authorization": f"Bearer {tokens[username]}"}
-        response = client.request(method, f"/api/v1/{path}", json=body or None, headers=headers)
-        assert response.is_success, response.text
-        return response.json()
+        return call_api(client, tokens[username], method, path, body)
 
     def submit(command, **more):
         usual = {"project": "language/chat", "pool": "h100", "gpus": 1, "image": "trainer:1"}
@@ -185,3 +189,38 @@ def test_the_portal_runs_jobs_through_a_rotation_and_an_upgrade(release, sandbox
         assert log_at_the_end(submit("echo ${#HF_TOKEN}", secrets=["HF_TOKEN"])) == "12\n"
         check_that_the_worker_lists_pods(release.namespace)
     assert (folder / "claim" / "data").stat().st_mode & 0o777 == 0o700
+
+
+def test_a_second_replica_carries_on_when_the_first_has_gone(release, sandbox, folder):
+    def call(client, method, path, by="alice", **body):
+        return call_api(client, tokens[by], method, path, body)
+
+    def run_until(client, state, job):
+        wait_for(lambda: call(client, "GET", f"jobs/{job}/")["state"] == state, PATIENCE_S, every_s=0.5)
+
+    def submit(client, command):
+        terms = {"project": "language/chat", "pool": "h100", "gpus": 1, "image": "trainer:1"}
+        return call(client, "POST", "jobs/", command=command, **terms)["id"]
+
+    release.install(url=URL, webWorkers=1, replicas=2, persistence={"accessMode": "ReadWriteMany"})
+    release.provide_volume(folder / "claim")
+    release.kubectl("create", "configmap", "gpuportal-accounts", *ACCOUNTS)
+    release.scheduled_pod(1)
+    with ExitStack() as first_replica:
+        pod, first = first_replica.enter_context(running_portal(release, folder))
+        options = sandbox.options | {"kubeconfig": "", "in_cluster": True}
+        set_up = SET_UP.format(backend="kubernetes", options=options, settings={})
+        tokens = json.loads(pod.execute("manage", "shell", "--command", set_up).splitlines()[-1])
+        alice = call(first, "GET", "people/me/")["id"]
+        call(first, "PATCH", f"people/{alice}/", by="director", unix_account="ada")
+
+        with running_portal(release, folder, replica=1) as (_, second):
+            lasting = submit(first, "until [ -e /shared/both ]; do sleep 0.2; done; echo on")
+            run_until(second, "running", lasting)
+            first_replica.close()
+
+            (sandbox.volume / "both").touch()
+            run_until(second, "finished", lasting)
+            run_until(second, "finished", submit(second, "true"))
+            assert call(second, "GET", f"jobs/{lasting}/log/")["text"] == "on\n"
+            assert len(call(second, "GET", f"jobs/{lasting}/runs/")["results"]) == 1
