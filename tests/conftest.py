@@ -53,6 +53,7 @@ def pytest_configure():
 
 def pytest_collection_finish():
     gc.freeze()  # or each full collection walks through every module and test
+    gc.set_threshold(20_000)
 
 
 def pytest_collection_modifyitems(config, items):

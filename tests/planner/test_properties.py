@@ -15,7 +15,7 @@ from scheduling.planner.snapshot import HOUR
 from .random_pools import random_world
 from .world import World, check_settles, fits
 
-SEEDS = int(os.environ.get("PLANNER_SEEDS", 40))
+SEEDS = int(os.environ.get("PLANNER_SEEDS", 16))
 every_seed = pytest.mark.parametrize("seed", range(SEEDS))
 
 

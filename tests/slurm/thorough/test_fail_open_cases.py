@@ -21,7 +21,7 @@ from tests.slurm.switch import (
     renew,
     reservations,
 )
-from tests.slurm.test_privileges import governor, watcher  # noqa: F401
+from tests.slurm.thorough.test_privileges import governor, watcher  # noqa: F401
 
 pytestmark = pytest.mark.slurm
 

@@ -15,7 +15,7 @@ from scheduling.models import Job
 from tests.lab import charged, last_run, news, state
 from tests.slurm.cluster import ALICE, BOB, running_slurm
 from tests.slurm.enforcing import UNTIL_GO, until_running
-from tests.slurm.test_faults import stopped
+from tests.slurm.thorough.test_faults import stopped
 from tests.waiting import is_running, wait_for
 
 pytestmark = pytest.mark.slurm

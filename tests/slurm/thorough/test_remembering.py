@@ -13,7 +13,7 @@ from scheduling.backends.slurm.reading import queue
 from scheduling.jobs.waiting_for import WaitKind
 from tests.backends.harness import STAY
 from tests.lab import state
-from tests.slurm.test_faults import stopped, with_stand_in
+from tests.slurm.thorough.test_faults import stopped, with_stand_in
 from tests.waiting import wait_for
 
 pytestmark = pytest.mark.slurm

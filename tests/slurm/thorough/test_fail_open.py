@@ -1,6 +1,6 @@
 """Slurm schedules by itself when the portal goes silent, on a cluster that enforces associations.
 
-These bring the timer forward. tests/slurm/thorough/test_portal_killed.py waits for it.
+These bring the timer forward. tests/slurm/test_portal_killed.py waits for it.
 """
 
 import re
