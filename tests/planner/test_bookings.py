@@ -166,6 +166,15 @@ def test_one_booking_can_follow_another_on_the_same_node():
     assert world.started_at("a1") == [END + GRACE]
 
 
+def test_a_slice_that_the_next_booking_would_cut_short_goes_to_another_node():
+    bookings = [begun({0: 8}), replace(booking({0: 8}, start=END, end=END + HOUR, number=2), project="a")]
+    first = booked_pool(bookings, nodes(2), [], [job("b1", 8, slice_s=8 * HOUR)], accounts=RICH)
+
+    decisions = plan(first)
+
+    assert (started(decisions), decisions.entries) == ({"b1": {1: 8}}, {"b1": Entry(1, NOW + 8 * HOUR)})
+
+
 def test_its_idle_gpus_count_as_held_and_its_runs_only_once():
     decisions = plan(booked_pool([begun({0: 8})], nodes(1), [inside("b1", {0: 3})]))
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from scheduling.planner.decisions import Entry, Reason, Why
-from scheduling.planner.nodes import NEVER, Ask, Hold, Holder
+from scheduling.planner.nodes import NEVER, Ask, Hold, Holder, NodeState
 from scheduling.planner.ordering.balance import is_funded
 from scheduling.planner.ordering.queue_order import QueueOrder
 from scheduling.planner.placement.packing import place
@@ -70,14 +70,27 @@ def _in_turn(state: PoolState, hold: Hold, waiting: Sequence[Job], replacing: Co
 def _serve_waiting(state: PoolState, hold: Hold, job: Job) -> bool:
     if state.now < hold.booking.starts_at:
         return _promise_the_start(state, hold, job)
+    # Near the end, it first looks for nodes on which nothing that follows would cut its slice short.
+    if _may_outlast(state, hold, job):
+        nodes = state.nodes_of(hold.placement)
+        cut = {
+            node.id for node in nodes if _room_to_outlast(state, node, job) < min(job.gpus, node.spec.gpus)
+        }
+        if cut and _find_gpus(state, hold, replace(job, excluded_nodes=job.excluded_nodes | cut)):
+            return True
+    return _find_gpus(state, hold, job)
 
+
+def _find_gpus(state: PoolState, hold: Hold, job: Job) -> bool:
     # Where the job runs on other nodes, the booking follows it, and gives up as many unused GPUs.
     outsider = replace(job, booking=None, slice_s=hold.free_by - state.free_by(state.now, job.grace_s))
     may_stray = not hold.booking.whole_nodes or all(job.gpus % size == 0 for size in _sizes(state, hold))
     placement = place(state, state.ask(job, state.now))
-    if placement := placement or (may_stray and place(state, state.ask(outsider, state.now))):
+    if placement := placement or (place(state, state.ask(outsider, state.now)) if may_stray else None):
         _start(state, hold, job, placement)
-    elif room := _room_in(state, hold, job) or (may_stray and _room_elsewhere(state, hold, outsider)):
+    elif room := _room_in(state, hold, job) or (
+        _room_elsewhere(state, hold, outsider) if may_stray else None
+    ):
         promises.take(state, job, room)
     else:
         return False
@@ -137,8 +150,11 @@ def _sizes(state: PoolState, hold: Hold) -> set[int]:
 def _start(state: PoolState, hold: Hold, job: Job, placement: Placement) -> None:
     booking = hold.booking
     until = _protected_until(state, hold, job, placement)
-    if until == booking.ends_at and _may_outlast(state, job, placement):
-        until = max(until, state.now + job.slice_s)
+    has_room = (
+        _room_to_outlast(state, node, job) >= placement[node.id] for node in state.nodes_of(placement)
+    )
+    if _may_outlast(state, hold, job) and all(has_room):
+        until = state.now + job.slice_s
     state.start(job, placement, Reason(Why.BOOKING, booking=booking.id), slice_ends_at=until)
     state.decisions.entries[job.id] = Entry(booking.id, until)
 
@@ -148,17 +164,18 @@ def _protected_until(state: PoolState, hold: Hold, job: Job, placement: Placemen
     return min(hold.booking.ends_at, closes_at - state.free_by(0, job.grace_s))
 
 
-def _may_outlast(state: PoolState, job: Job, placement: Placement) -> bool:
-    """Whether the job may have its whole slice, if that ends after the booking: as any other job might."""
+def _may_outlast(state: PoolState, hold: Hold, job: Job) -> bool:
+    """Whether the job's slice would end after the booking, and any other job of its project could have it."""
     ordinary = replace(job, booking=None)
-    if not is_funded(ordinary, state.shares[job.project]) or state.is_capped(ordinary):
-        return False
-    ask = Ask(job, state.now, state.ask(ordinary, state.now).free_by)
-    return all(
-        ask.free_by <= node.closes_at
-        and min(uncommitted(node, job, ask.start, ask.free_by), node.room_to_stay(ask)) >= placement[node.id]
-        for node in state.nodes_of(placement)
-    )
+    is_longer = state.now + job.slice_s > hold.booking.ends_at
+    return is_longer and is_funded(ordinary, state.shares[job.project]) and not state.is_capped(ordinary)
+
+
+def _room_to_outlast(state: PoolState, node: NodeState, job: Job) -> int:
+    ask = Ask(job, state.now, state.free_by(state.now + job.slice_s, job.grace_s))
+    if ask.free_by > node.closes_at:
+        return 0
+    return min(uncommitted(node, job, ask.start, ask.free_by), node.room_to_stay(ask))
 
 
 def _take_in(state: PoolState, hold: Hold, holder: Holder) -> bool:
