@@ -67,6 +67,7 @@ def load_funds(pool: Pool, at: datetime, *, project: Account | None = None) -> d
         funds[allocation.pk] = funds_by_project[allocation.account_id], fund
 
     for allocation_id, run_id, gpus, starts_at, slice_ends_at, grace_s in intervals:
+        assert run_id is not None  # a booking has no open interval
         project_funds, fund = funds[allocation_id]
         fund.left -= gpus * max(0, seconds_between(starts_at, at))
         project_funds.holders.append(FundedRun(run_id, gpus, fund, to_seconds(slice_ends_at), grace_s))

@@ -182,7 +182,7 @@ def _settle_project(project_funds: ProjectFunds, until: datetime, ended: Mapping
         _switch_payer(running.get(run_id=switch.run_id), switch)
     if run_ids := [holder.run_id for holder in project_funds.holders if holder.run_id in ended]:
         for interval in running.filter(run_id__in=run_ids).order_by("run_id"):
-            _close(interval, min(ended[interval.run_id], until))
+            _close(interval, min(ended[interval.run_id or 0], until))
     for fund in unspent:
         if fund.spent_at is not None:
             Allocation.objects.filter(pk=fund.allocation_id).update(spent_at=from_seconds(fund.spent_at))

@@ -91,7 +91,7 @@ def _store_activity(runs: Sequence[Run]) -> None:
             allocation_id=interval.allocation_id, lineage=interval.lineage
         )
         activity.sampled_gpu_seconds += held
-        activity.idle_gpu_seconds += round(held * _idle_share(jobs[interval.run_id]))
+        activity.idle_gpu_seconds += round(held * _idle_share(jobs[interval.run_id or 0]))
         activity.save()
 
 

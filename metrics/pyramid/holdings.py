@@ -67,11 +67,11 @@ def held_by_runs(runs: QuerySet[Run], window: Window) -> dict[int, Held]:
         thrown_away = within(span, to_seconds(undone_since), span.end) if undone_since else None
         held[run_id] = Held(span, f"project:{project}", dict(placement), job_id, thrown_away=thrown_away)
     intervals = FundedInterval.objects.filter(run_id__in=runs.values("id"))
-    for run_id, lineage, starts_at, ends_at, refunded_until in intervals.values_list(
+    for paid_id, lineage, starts_at, ends_at, refunded_until in intervals.values_list(
         "run_id", "lineage", "starts_at", "ends_at", "refunded_until"
     ):
         # One that is missing began after the first query.
-        if run := held.get(run_id):
+        if run := held.get(paid_id or 0):
             paid = window.cut(starts_at, ends_at, run.span.level)
             run.paid[lineage] += _shared(paid, run.span)
             run.paid_in_vain[lineage] += _shared(paid, run.thrown_away)

@@ -63,8 +63,8 @@ def summarise_runs(runs: Sequence[Run]) -> list[RunSummary]:
     charged: Counter[int] = Counter()
     refunded: Counter[int] = Counter()
     for interval in FundedInterval.objects.filter(run_id__in=[run.pk for run in runs]):
-        charged[interval.run_id] += interval.cost_until(interval.ends_at or clock.now())
-        refunded[interval.run_id] += interval.refunded
+        charged[interval.run_id or 0] += interval.cost_until(interval.ends_at or clock.now())
+        refunded[interval.run_id or 0] += interval.refunded
     code = code_of_runs(runs)
 
     return [

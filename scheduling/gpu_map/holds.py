@@ -146,7 +146,8 @@ def _funded_runs(run_ids: Collection[int], at: datetime) -> dict[int, bool]:
     intervals = FundedInterval.objects.filter(
         Q(ends_at=None) | Q(ends_at__gt=at) | Q(refunded_until__gt=at), run_id__in=run_ids, starts_at__lte=at
     )
-    return {run_id: bool(end and end <= at) for run_id, end in intervals.values_list("run_id", "ends_at")}
+    ends = intervals.values_list("run_id", "ends_at")
+    return {run_id: bool(end and end <= at) for run_id, end in ends if run_id}
 
 
 def _slice_ends_before_extension(runs: QuerySet[Run], at: datetime) -> dict[int, datetime]:

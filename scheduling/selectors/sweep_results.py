@@ -139,7 +139,7 @@ def results_of_sweep(sweep: Sweep, *, with_private: bool) -> SweepResults:
     for interval in FundedInterval.objects.filter(run_id__in=runs.values("id")).only(
         "run_id", "gpus", "starts_at", "ends_at"
     ):
-        charges[interval.run_id] += interval.cost_until(interval.ends_at or now)
+        charges[interval.run_id or 0] += interval.cost_until(interval.ends_at or now)
     ran_s: Counter[int] = Counter()
     charged: Counter[int] = Counter()
     for run_id, job_id, first_try, started_at, ended_at in runs.values_list(
