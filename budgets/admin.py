@@ -67,6 +67,14 @@ class BookingAdmin(ReadOnlyAdmin):
     search_fields = ["project__path", "request__purpose"]
 
 
+@admin.register(models.BookingFeed)
+class BookingFeedAdmin(ReadOnlyAdmin):
+    list_display = ["user", "created_at"]
+    list_filter = ["created_at"]
+    search_fields = ["user__username"]
+    exclude = ["digest"]
+
+
 @admin.register(models.Rate)
 class RateAdmin(ReadOnlyAdmin):
     list_display = ["allocation", "kind", "weight", "starts_at", "ends_at", "note"]

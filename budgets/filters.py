@@ -1,12 +1,12 @@
 """Filters that the pages and the API share."""
 
 import django_filters
-from django.db.models import Q, QuerySet
+from django.db.models import F, Q, QuerySet
 
 from gpuportal.core import clock
 from gpuportal.core.web.filters import UsernameFilter
 
-from .models import Account, Allocation, LedgerEntry, Request
+from .models import Account, Allocation, Booking, LedgerEntry, Request
 from .selectors.default_project import default_project
 
 
@@ -54,6 +54,21 @@ class AllocationFilter(django_filters.FilterSet):
     def filter_ended(self, allocations: QuerySet[Allocation], name: str, ended: bool) -> QuerySet[Allocation]:
         is_over = Q(ends_at__lte=clock.now())
         return allocations.filter(is_over if ended else ~is_over)
+
+
+class BookingFilter(django_filters.FilterSet):
+    pool = django_filters.CharFilter("pool__name")
+    member = UsernameFilter("project__memberships__user__username")
+    request = django_filters.NumberFilter("request")
+    over = django_filters.BooleanFilter(method="filter_over", help_text="Ended or cancelled.")
+
+    class Meta:
+        model = Booking
+        fields = ["project"]
+
+    def filter_over(self, bookings: QuerySet[Booking], name: str, over: bool) -> QuerySet[Booking]:
+        is_over = Q(ends_at__lte=clock.now()) | Q(starts_at=F("ends_at"))
+        return bookings.filter(is_over if over else ~is_over)
 
 
 class LedgerFilter(django_filters.FilterSet):

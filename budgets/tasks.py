@@ -3,8 +3,15 @@
 from gpuportal.celery import app
 
 from .reminders import send_reminders
+from .services import booking_requests
 
 
 @app.task(name="budgets.remind")
 def remind() -> None:
     send_reminders()
+
+
+@app.task(name="budgets.follow_booking_requests")
+def follow_booking_requests() -> None:
+    booking_requests.lapse_undecided()
+    booking_requests.remind_of_starts()

@@ -3,6 +3,7 @@ from django.urls import path
 from .views import (
     accounts,
     asking,
+    booking_feeds,
     changes,
     default_pool,
     deputies,
@@ -39,6 +40,9 @@ urlpatterns = [
     path("standing-approvals/<int:pk>/end/", standing_approvals.end, name="end-standing-approval"),
     path("requests/deputies/", deputies.deputy_list, name="deputies"),
     path("requests/deputies/<int:pk>/end/", deputies.end, name="end-deputy"),
+    path("bookings/feed/", booking_feeds.feed_address, name="booking-feed-address"),
+    path("bookings/feed/revoke/", booking_feeds.revoke, name="revoke-booking-feed"),
+    path("bookings/feed/<slug:secret>.ics", booking_feeds.feed, name="booking-feed"),
     path("settings/groups/", groups.rule_list, name="group-rules"),
     path("settings/groups/<int:pk>/remove/", groups.remove_rule, name="remove-group-rule"),
 ]

@@ -302,6 +302,7 @@ CELERY_BEAT_SCHEDULE = {
         ("metrics.roll_up_samples", 600),
         ("scheduling.look_for_stalled_logs", 120),
         ("scheduling.warn_of_running_out", 120),
+        ("budgets.follow_booking_requests", 300),
         ("budgets.remind", 300),
         ("metrics.report", 60),
         ("core.deliver", 30),

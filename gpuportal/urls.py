@@ -3,6 +3,7 @@ from django.urls import include, path
 
 from .views import (
     allocations,
+    booking_requests,
     deactivating,
     errors,
     health,
@@ -43,6 +44,8 @@ urlpatterns = [
     path("requests/<int:pk>/", requests.request_page, name="request"),
     path("requests/<int:pk>/fit/", requests.fit, name="request-fit"),
     path("requests/<int:pk>/what-if/", requests.what_if, name="start-what-if"),
+    path("requests/<int:pk>/booking/fit/", booking_requests.fit, name="booking-fit"),
+    path("requests/<int:pk>/booking/what-if/", booking_requests.what_if, name="start-booking-what-if"),
     path("requests/<int:pk>/comment/", requests.comment, name="comment"),
     path("requests/<int:pk>/withdraw/", requests.withdraw, name="withdraw-request"),
     path("allocations/", allocations.allocation_list, name="allocations"),

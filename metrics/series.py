@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import accumulate, pairwise
-from operator import add
+from operator import add, sub
 
-from django.db.models import Q, QuerySet, Value
+from django.db.models import F, Q, QuerySet, Value
 from django.db.models.functions import StrIndex, Substr
 
 from budgets.accounting import ledger
@@ -13,11 +13,11 @@ from budgets.accounting.weights import effective_weight
 from budgets.models import Account, Allocation, FundedInterval, Pool
 from budgets.selectors.balances import balance_of
 from budgets.selectors.projections import projection
-from budgets.selectors.usage import intervals_against, overlapping
+from budgets.selectors.usage import intervals_against, overlapping, overlaps
 from gpuportal.core import clock
 from gpuportal.core.clock import to_seconds
 from gpuportal.core.database import Seconds
-from scheduling.models import OutsideRun, Run
+from scheduling.models import BookedRun, OutsideRun, Run
 
 from .intervals import Grid, Stretches
 
@@ -60,13 +60,16 @@ def allocation_use(allocation: Allocation) -> AllocationUse:
     times, in_use, weight = grid.times, intervals.gpu_seconds(grid), effective_weight([allocation])
     refunded = refunds.gpu_seconds(grid)
 
-    grants = allocation.entries.exclude(kind__in=ledger.USE).values_list("at", "gpu_seconds")
-    changes = [(to_seconds(at), amount) for at, amount in grants]
+    # A project pays for a booking when it is approved, and not as its time passes.
+    at_once = allocation.entries.exclude(kind__in=ledger.USE, booking=None).values_list("at", "gpu_seconds")
+    changes = [(to_seconds(at), amount) for at, amount in at_once]
+    booked = Stretches(intervals.rows.filter(run_id=None))
+    metered = map(sub, in_use, booked.gpu_seconds(grid)) if allocation.account.is_project else in_use
     # The balance fell while such a run ran, and came back at its end.
     for first, last, gpus in refunds.rows.values_list(Seconds(refunds.start), Seconds(refunds.end), "gpus"):
         last = min(last, max(times, default=start))
         changes.append((last, gpus * max(0, last - max(first, start))))
-    drawn = accumulate(map(add, in_use, refunded), initial=0.0)
+    drawn = accumulate(map(add, metered, refunded), initial=0.0)
     left = [
         sum(amount for at, amount in changes if at <= time) - drawn_by_then
         for time, drawn_by_then in zip(times, drawn, strict=False)
@@ -97,8 +100,13 @@ def pool_use(pool: Pool, since: datetime) -> PoolUse:
         return PoolUse([], {}, [], [], [])
     grid = Grid(max(to_seconds(since), min(firsts)), to_seconds(now))
 
-    intervals = Stretches(overlapping(since, now).filter(allocation__pool=pool))
+    # Of a booking, only what its runs held counts. The rest was idle, or held by others.
+    intervals = Stretches(overlapping(since, now).filter(allocation__pool=pool, run_id__isnull=False))
     by_top = intervals.gpu_seconds_by(TOP_OF_LINEAGE, grid)
+    booked = BookedRun.objects.filter(overlaps(since, now), booking__pool=pool)
+    in_bookings = Stretches(booked.annotate(lineage=F("booking__project__lineage")), gpus="run__job__gpus")
+    for top, amounts in in_bookings.gpu_seconds_by(TOP_OF_LINEAGE, grid).items():
+        by_top[top] = list(map(add, by_top[top], amounts))
     tops = Account.objects.filter(pk__in=by_top).order_by("id")
     funded = {account: grid.means(by_top[str(account.pk)]) for account in tops}
     refunded = _refunded(FundedInterval.objects.filter(run_id__in=runs.values("id"))).gpu_seconds(grid)

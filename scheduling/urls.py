@@ -2,7 +2,9 @@ from django.urls import path
 
 from .models import Job, Sweep
 from .views import (
+    asking_for_bookings,
     associations,
+    bookings,
     clusters,
     control,
     gpus,
@@ -19,6 +21,13 @@ from .views import (
 from .views.code_versions import job_diff
 
 urlpatterns = [
+    path("bookings/", bookings.booking_calendar, name="bookings"),
+    path("bookings/new/", asking_for_bookings.book, name="book"),
+    path("bookings/<int:pk>/", bookings.booking_page, name="booking"),
+    path("bookings/<int:pk>/shorten/", bookings.shorten, name="shorten-booking"),
+    path("bookings/<int:pk>/give-back/", bookings.give_back, name="give-back-booking"),
+    path("bookings/<int:pk>/call-off/", bookings.call_off, name="call-off-booking"),
+    path("requests/<int:pk>/booking/edit/", asking_for_bookings.edit, name="edit-booking-request"),
     path("jobs/", queue.queue, name="queue"),
     path("jobs/ended/", queue.ended_jobs, name="ended-jobs"),
     path("jobs/new/", submit.submit, name="submit"),

@@ -18,7 +18,7 @@ from .lab.size import NOW
 
 # These take no GET, only redirect, or need a secret in their address.
 NO_PAGES = re.compile(
-    r"sign-in|oidc|welcome|choose-password|terminal-login|password-link|^setup$|"
+    r"sign-in|oidc|welcome|choose-password|terminal-login|password-link|^setup$|^booking-feed$|"
     r"^(remove|revoke|grant|refuse)-|subscribe|api:(saved|token-detail)|"
     r"admin:(None|login|logout|autocomplete|view_on_site|auth_user_password_change)"
 )

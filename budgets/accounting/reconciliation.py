@@ -91,11 +91,10 @@ def _charged_before_last_move(allocation: Allocation) -> int:
         charges = charges.filter(allocation=allocation)
     else:
         below = FundedInterval.objects.filter(lineage__contains=f"/{allocation.account_id}/")
-        charges = charges.filter(
-            allocation__pool=allocation.pool_id,
-            at__gt=allocation.starts_at,
-            run_id__in=below.values("run_id"),
-        )
+        of_runs = Q(at__gt=allocation.starts_at, run_id__in=below.values("run_id"))
+        # A booking may be paid before the allocation starts.
+        of_bookings = Q(booking__in=below.filter(ends_at__gt=allocation.starts_at).values("booking"))
+        charges = charges.filter(of_runs | of_bookings, allocation__pool=allocation.pool_id)
     return -charges.aggregate(total=Sum("gpu_seconds", default=0))["total"]
 
 

@@ -19,6 +19,7 @@ class RequestSerializer(serializers.ModelSerializer):
     requester = serializers.CharField(source="requester.username")
     decided_by = serializers.CharField(source="decided_by.username", allow_null=True, default=None)
     weight = serializers.FloatField()
+    summary = serializers.CharField(help_text="What is asked, and for when, in words.")
 
     class Meta:
         model = Request
@@ -26,6 +27,7 @@ class RequestSerializer(serializers.ModelSerializer):
             *("id", "state", "version", "kind", "based_on", "passed_up_from"),
             *("account", "account_path", "new_project", "pool", "requester", "created_at", "sent_at"),
             *("first_day", "last_day", "gpu_seconds", "weight", "purpose"),
+            *("gpus", "starts_at", "ends_at", "whole_nodes", "summary"),
             *("decided_by", "decided_at", "decision_reason"),
             *("by_standing_approval", "waits_because", "escalated_to", "escalated_at"),
             *("allocation", "approved_first_day", "approved_last_day", "approved_gpu_seconds"),

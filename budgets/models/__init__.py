@@ -1,5 +1,6 @@
 from .accounts import Account, Membership, Pool, ids_in
 from .allocations import Allocation, FundedInterval, LedgerEntry, Outcome, Rate
+from .booking_feeds import BookingFeed
 from .bookings import Booking
 from .days import FixedDays
 from .deputies import Deputy
@@ -13,6 +14,7 @@ __all__ = [
     "Account",
     "Allocation",
     "Booking",
+    "BookingFeed",
     "Deputy",
     "FixedDays",
     "FundedInterval",

@@ -6,6 +6,7 @@ from django.db import models
 from django.db.models import F, Q
 from django.urls import reverse
 
+from budgets.accounting.booking_terms import BookingTerms
 from gpuportal.core import clock
 
 from .accounts import Account, Pool
@@ -43,11 +44,15 @@ class Booking(models.Model):
         return f"Booking {self.pk}"
 
     def get_absolute_url(self) -> str:
-        return reverse("request", args=[self.request_id])
+        return reverse("booking", args=[self.pk])
+
+    @property
+    def terms(self) -> BookingTerms:
+        return BookingTerms(self.gpus, self.starts_at, self.ends_at, self.whole_nodes)
 
     @property
     def gpu_seconds(self) -> int:
-        return self.gpus * clock.seconds_between(self.starts_at, self.ends_at)
+        return self.terms.gpu_seconds
 
     @property
     def state(self) -> str:
@@ -58,3 +63,7 @@ class Booking(models.Model):
         if now >= self.ends_at:
             return "ended"
         return "upcoming" if now < self.starts_at else "active"
+
+    @property
+    def is_over(self) -> bool:
+        return self.state in ("ended", "cancelled")

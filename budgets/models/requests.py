@@ -4,8 +4,10 @@ from django.db import models
 from django.db.models import F, Q
 from django.urls import reverse
 
+from budgets.accounting.booking_terms import BookingTerms
 from budgets.accounting.periods import Period
 from gpuportal.core import clock
+from gpuportal.core.lib.amounts import format_gpu_hours
 from gpuportal.core.models import AppendOnly, User
 
 from .accounts import Account, Pool
@@ -116,6 +118,18 @@ class Request(models.Model):
     @property
     def is_booking(self) -> bool:
         return self.kind == self.Kind.BOOKING
+
+    @property
+    def booking_terms(self) -> BookingTerms:
+        assert self.gpus and self.starts_at and self.ends_at  # noqa: PT018
+        return BookingTerms(self.gpus, self.starts_at, self.ends_at, self.whole_nodes)
+
+    @property
+    def summary(self) -> str:
+        """What is asked, and for when."""
+        if self.is_booking:
+            return f"a booking of {self.booking_terms.described(self.pool)}"
+        return f"{format_gpu_hours(self.gpu_seconds)} of {self.pool}, {self.period}"
 
     @property
     def is_proposal(self) -> bool:

@@ -13,7 +13,7 @@ from gpuportal.core import clock
 from gpuportal.core.clock import to_seconds
 
 from .usage import overlapping, use_between, use_by_projects
-from .usage_below import use_below_parents
+from .usage_below import booked_below_parents, use_below_parents
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,7 @@ class Balance:
 
     allocation: Allocation
     weight: float
+    # With all that it has paid for bookings, also for time that lies ahead.
     used: int
     # What an even pace would have used by now.
     paced: int
@@ -39,6 +40,7 @@ def balances(allocations: QuerySet[Allocation], *, newest: int | None = None) ->
     used = use_by_projects({row.pk: row.charged for row in rows if row.account.is_project}, now)
     parents = [row for row in rows if not row.account.is_project]
     used.update(use_below_parents(parents, min((row.starts_at for row in parents), default=now), now))
+    used.update(booked_below_parents(parents))
     return [Balance(row, _weight_to_show(row, now), used[row.pk], _paced(row, now)) for row in rows]
 
 
@@ -47,9 +49,9 @@ def balance_of(allocation: Allocation) -> Balance:
 
 
 def use_against(allocations: Sequence[Allocation], start: datetime, end: datetime) -> Counter[int]:
-    """GPU-seconds by allocation, from `start` to `end`, which is the present."""
+    """GPU-seconds by allocation, from `start` to `end`, which is the present. Bookings are left out."""
     paid = overlapping(start, end).filter(
-        allocation__in=[row for row in allocations if row.account.is_project]
+        allocation__in=[row for row in allocations if row.account.is_project], booking=None
     )
     by_allocation = paid.values_list("allocation").annotate(use=use_between(start, end))
     used = Counter({allocation_id: int(use) for allocation_id, use in by_allocation})

@@ -10,6 +10,7 @@ from gpuportal.core.lib.durations import DAY
 from .balances import Balance, use_against
 
 # The pace is the mean use over this long, or over the allocation's life if that is shorter.
+# Bookings are no part of it: those ahead are already paid.
 RECENT = timedelta(days=7)
 # A first hour of heavy use says little about a month, so a pace is spread over at least this.
 SHORTEST_PACE_S = DAY

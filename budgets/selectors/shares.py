@@ -46,13 +46,13 @@ def shares(pool: Pool, now: datetime, window_s: int, *, in_service: int | None =
         share.weight *= kept
 
     intervals = overlapping(since, now).filter(allocation__pool=pool)
-    for lineage, user_id, used in intervals.values_list("lineage", "user").annotate(
-        used=use_between(since, now)
-    ):
+    by_user = intervals.values_list("lineage", "user", "booking")
+    for lineage, user_id, booking_id, used in by_user.annotate(used=use_between(since, now)):
         accounts = ids_in(lineage)
         for account_id in accounts:
             result[account_id].used += int(used)
-        result[accounts[-1]].used_by_member[user_id] += int(used)
+        if booking_id is None:  # a booking is the whole project's
+            result[accounts[-1]].used_by_member[user_id] += int(used)
     return result
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from django.db.models import Sum
+from django.db.models import Case, CharField, Sum, Value, When
 
 from budgets.models import Allocation, LedgerEntry
 from gpuportal.core import clock
@@ -22,8 +22,10 @@ class Line:
 def statement(balance: Balance) -> list[Line]:
     """The ledger's entries summed by kind, and use that has no entry. The lines add up to what is left."""
     allocation = balance.allocation
-    sums = dict(allocation.entries.values_list("kind").annotate(Sum("gpu_seconds")))
-    lines = [Line(f"{kind.label}s", sums[kind]) for kind in LedgerEntry.Kind if kind in sums]
+    label = Case(When(booking=None, then="kind"), default=Value("booking"), output_field=CharField())
+    sums = dict(allocation.entries.values_list(label).annotate(Sum("gpu_seconds")))
+    kinds = [*LedgerEntry.Kind.choices, ("booking", "Booking")]
+    lines = [Line(f"{name}s", sums[kind]) for kind, name in kinds if kind in sums]
     if not allocation.account.is_project:
         lines.append(Line("Charged to its projects", -balance.used))
     elif running := balance.used - allocation.charged:
@@ -46,12 +48,13 @@ def statement_rows(balance: Balance) -> Iterator[tuple[object, ...]]:
 
 
 def use_by_member(allocation: Allocation) -> list[tuple[User, int]]:
-    """GPU-seconds, most first."""
+    """GPU-seconds, most first. Bookings count for no member."""
     now = clock.now()
     # A project's last slice may outlast its allocation, and is still charged to it.
     until = now if allocation.account.is_project else min(now, allocation.ends_at)
     used = dict(
         intervals_against(allocation)
+        .filter(booking=None)
         .values_list("user")
         .annotate(use=use_between(allocation.starts_at, until))
     )

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
 
 from budgets.accounting.weights import weight_of
-from budgets.models import Allocation, Rate, ids_in
-from gpuportal.core.clock import to_seconds
+from budgets.models import Allocation, FundedInterval, Rate, ids_in
+from gpuportal.core.clock import seconds_between, to_seconds
 
 from .usage import moved_since, overlapping, payers_below, use_between, use_by_projects
 
@@ -14,7 +14,7 @@ Bounds = tuple[datetime, datetime]
 
 
 def use_below_parents(allocations: Sequence[Allocation], since: datetime, now: datetime) -> Counter[int]:
-    """GPU-seconds by allocation."""
+    """Runs' GPU-seconds, by allocation."""
     by_period: dict[Bounds, list[Allocation]] = {}
     for allocation in allocations:
         bounds = max(allocation.starts_at, since), min(allocation.ends_at, now)
@@ -31,6 +31,30 @@ def use_below_parents(allocations: Sequence[Allocation], since: datetime, now: d
             if allocation.pool_id == pool_id and allocation.account_id in ancestors:
                 used[allocation.pk] += use
     return _shared_by_weight(used, by_period)
+
+
+def booked_below_parents(allocations: Sequence[Allocation]) -> Counter[int]:
+    """Bookings' GPU-seconds in each allocation's period, also those that lie ahead, by allocation."""
+    booked: Counter[int] = Counter()
+    if not allocations:
+        return booked
+    paid = overlapping(min(each.starts_at for each in allocations), max(each.ends_at for each in allocations))
+    rows = paid.filter(run_id=None).values_list("allocation__pool", "lineage", "gpus", "starts_at", "ends_at")
+    by_account = defaultdict(list)
+    for allocation in allocations:
+        by_account[allocation.pool_id, allocation.account_id].append(allocation)
+    for pool_id, lineage, gpus, start, end in rows:
+        for allocation in (each for pk in ids_in(lineage) for each in by_account[pool_id, pk]):
+            inside_s = seconds_between(
+                max(start, allocation.starts_at), min(end or start, allocation.ends_at)
+            )
+            booked[allocation.pk] += gpus * max(0, inside_s)
+
+    by_period: dict[Bounds, list[Allocation]] = defaultdict(list)
+    for allocation in allocations:
+        if booked[allocation.pk]:
+            by_period[allocation.starts_at, allocation.ends_at].append(allocation)
+    return _shared_by_weight(booked, by_period)
 
 
 def _use_by_lineage(
@@ -53,11 +77,14 @@ def _use_by_lineage(
         if payer.starts_at >= last_cut and moved.isdisjoint(ids_in(payer.account__lineage))
     }
     sums_of_whole = use_by_projects({payer.id: payer.charged for payer in whole.values()}, now)
+    for paid in FundedInterval.objects.filter(run_id=None, ends_at__gt=last_cut) if whole else []:
+        sums_of_whole[paid.allocation_id] -= paid.cost_until(paid.ends_at or now)
     for start, end in periods:
         for payer in whole.values() if end == now else []:
             yield (start, end), payer.pool, payer.account__lineage, sums_of_whole[payer.id]
 
-    intervals = overlapping(first, now).filter(allocation__in={payer.id for payer in payers} - whole.keys())
+    others = {payer.id for payer in payers} - whole.keys()
+    intervals = overlapping(first, now).filter(allocation__in=others, run_id__isnull=False)
     sums = (use_between(*period) for period in periods)
     by_lineage = intervals.values_list("allocation__pool", "lineage")
     for pool_id, lineage, *uses in by_lineage.annotate(**{f"use_{at}": each for at, each in enumerate(sums)}):

@@ -20,7 +20,7 @@ from gpuportal.core.errors import Refused, require
 from gpuportal.core.lib.amounts import format_gpus
 from gpuportal.core.models import User
 
-from . import adjusting, moving
+from . import adjusting, booking_charges, moving
 from .checks import check_fundable, check_period, checked_amount, checked_text
 from .notifying import tell_account
 
@@ -97,6 +97,7 @@ def cut_allocation(*, actor: User, allocation: Allocation, weight: float, reason
     if weight:
         _lower(allocation, weight, now, actor, reason)
     else:
+        booking_charges.require_no_booking_ahead(allocation, now)
         _end(allocation, now, adjusting.unspent(allocation), actor, reason)
     require_children_fit(account, allocation.pool)
     what = (

@@ -141,6 +141,7 @@ def checked_figures(
     request: Request, period: Period | None, gpu_hours: Decimal | float | None
 ) -> tuple[Period, int]:
     """What an approval would grant. By default, the weight that was asked, from today on."""
+    requests.require_no_booking(request)
     period = period or request.period.from_today()
     check_period(period, may_have_begun=period.first_day >= request.first_day)
     requests.check_fits_its_basis(request, period)

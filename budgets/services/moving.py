@@ -9,7 +9,7 @@ from django.db.models import Q
 from budgets import permissions
 from budgets.accounting.capacity import SECONDS_TOLERANCE, Room, require_children_fit, room_in
 from budgets.accounting.timeline import Span, Timeline
-from budgets.models import Account, Allocation, Pool, Rate, Request
+from budgets.models import Account, Allocation, FundedInterval, Pool, Rate, Request
 from budgets.selectors.balances import balance_of, balances
 from budgets.selectors.siblings import siblings_that_can_give
 from budgets.selectors.usage import payers_below
@@ -20,7 +20,7 @@ from gpuportal.core.lib.amounts import format_gpu_hours, format_gpus, format_hou
 from gpuportal.core.lib.durations import HOUR
 from gpuportal.core.models import User
 
-from . import adjusting, charging
+from . import adjusting, booking_charges, charging
 from .checks import checked_sibling, checked_text
 from .notifying import tell_account, tell_both_sides
 
@@ -109,6 +109,11 @@ def rehome(actor: User, account: Account, old_parent: Account, pool: Pool, *, fu
     What it has spent stays with the old parent. The caller holds the tree's lock and has checked roles.
     """
     now = charging.settle(pool, clock.now())
+    # Time that is booked and has not passed will be used under the new parent, so its hours go there too.
+    payers, note = payers_below([account.pk]).filter(pool=pool, ends_at__gt=now), f"{account} was moved."
+    booked = booking_charges.uncharge(
+        FundedInterval.objects.filter(allocation__in=payers), actor, now, note=note
+    )
     own = balances(account.allocations.filter(pool=pool, ends_at__gt=now).order_by("ends_at", "id"))
     hours = [max(0, balance.left) for balance in own]
     # A group's projects may have saved hours from an allocation of the group that has ended.
@@ -124,6 +129,7 @@ def rehome(actor: User, account: Account, old_parent: Account, pool: Pool, *, fu
         hours[-1] += saved
     for balance, gpu_seconds in zip(own, hours, strict=True):
         _rehome_one(actor, balance.allocation, gpu_seconds, old_parent, fund_new_parent=fund_new_parent)
+    booking_charges.charge(booked, actor, now, note=note)
 
 
 def _unspent_below(group: Account, pool: Pool, now: datetime) -> int:

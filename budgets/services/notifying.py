@@ -32,6 +32,8 @@ def tell_both_sides(one: Allocation, other: Allocation, actor: User, what: str, 
 
 def ask_deciders(request: Request) -> None:
     figures = f"{format_gpu_hours(request.gpu_seconds)} of {request.pool}"
+    if request.is_booking:
+        figures = f"{request.summary},"
     notify(
         set(permissions.deciders_of(request).people) - {request.requester},
         Notification.Kind.REQUEST_WAITING,

@@ -11,7 +11,6 @@ from budgets.locking import lock_pool
 from budgets.models import Account, Allocation, Pool, Remark, Request
 from gpuportal.core import audit, clock
 from gpuportal.core.errors import Conflict, Refused, require
-from gpuportal.core.lib.amounts import format_gpu_hours
 from gpuportal.core.lib.durations import HOUR
 from gpuportal.core.models import Notification, User
 from gpuportal.core.services.notifications import notify
@@ -137,6 +136,7 @@ def reread(request: Request, version: int | None, *states: Request.State) -> Req
     if request.state not in states:
         now_is = {
             Request.State.DRAFT: "has not been sent",
+            Request.State.LAPSED: "has lapsed, since its time went by undecided",
             Request.State.CHANGES_ASKED: f"was sent back for changes by {request.decided_by}",
         }.get(Request.State(request.state), f"was already {request.state} by {request.decided_by}")
         raise Conflict(f"Nothing was changed: this request {now_is}.")
@@ -163,10 +163,7 @@ def send(request: Request, step: str) -> None:
     request.escalated_to, request.escalated_at = None, None
     approval = grant_if_covered(request)
     request.save()
-    figures = f"{format_gpu_hours(request.gpu_seconds)} of {request.pool}"
-    Remark.objects.create(
-        request=request, author=request.requester, step=f"{step} {figures}, {request.period}"
-    )
+    Remark.objects.create(request=request, author=request.requester, step=f"{step} {request.summary}")
     if approval:
         approve_at_once(request, approval)
     else:
@@ -191,6 +188,14 @@ def take_step(request: Request, state: Request.State, actor: User, step: str, re
     audit.record(f"request.{state}", request, actor=actor, reason=reason, **details)
 
 
+def require_no_booking(request: Request) -> None:
+    """For all that works on days and hours. So nothing here can approve a booking without its nodes."""
+    if request.is_booking:
+        raise Refused(
+            "A booking has GPUs and times. Use its page, or the API's booking-requests/.", field="kind"
+        )
+
+
 def check_fits_its_basis(request: Request, period: Period) -> None:
     if request.based_on is None:
         return
@@ -210,6 +215,7 @@ def check_fits_its_basis(request: Request, period: Period) -> None:
 
 
 def _check_subject(request: Request) -> None:
+    require_no_booking(request)
     basis = request.based_on
     if request.kind not in Request.Kind.values or (request.kind == Request.Kind.NEW) != (basis is None):
         raise Refused(

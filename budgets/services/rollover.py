@@ -8,14 +8,14 @@ from budgets import permissions
 from budgets.accounting.capacity import require_children_fit, require_hours_fit
 from budgets.accounting.periods import Period
 from budgets.locking import lock_pool
-from budgets.models import Account, Allocation, Pool, Rate
+from budgets.models import Account, Allocation, FundedInterval, Pool, Rate
 from budgets.rollover.table import Row, Table, draw_up
-from gpuportal.core import audit
+from gpuportal.core import audit, clock
 from gpuportal.core.errors import Conflict, Refused, require
 from gpuportal.core.lib.amounts import format_gpus
 from gpuportal.core.models import User
 
-from . import adjusting
+from . import adjusting, booking_charges, charging
 from .allocations import end_replaced
 from .checks import check_period
 from .notifying import tell_account
@@ -53,12 +53,16 @@ def apply_rollover(
         raise Conflict("Nothing was applied: the table is not as you last saw it. Check it, then apply it.")
 
     changed = [row for row in table.rows if not row.is_as_planned_before]
+    now, note = charging.settle(pool, clock.now()), "The plan for this period was replaced."
+    paid = FundedInterval.objects.filter(allocation__in=[each for row in changed for each in row.replaced])
+    booked = booking_charges.uncharge(paid, actor, now, note=note)
     for row in changed:
         for earlier in row.replaced:
             end_replaced(earlier, actor, "Replaced by a new plan for this period.")
             if not row.gpu_seconds:
                 tell_account(earlier, actor, f"planned nothing for {row.account}, {period}", "")
     granted = [_grant(actor, row, table) for row in changed if row.gpu_seconds]
+    booking_charges.pay_again(booked, actor, now, note=note)
     for group in [account, *(row.account for row in table.rows if not row.account.is_project)]:
         require_hours_fit(group, pool, period, grants=len(table.rows))
         if not group.is_root:

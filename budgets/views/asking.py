@@ -52,7 +52,7 @@ def propose_project(request: PageRequest) -> HttpResponse:
 
 
 def follow_up(request: PageRequest, pk: int, kind: str) -> HttpResponse:
-    if kind not in Request.Kind.values or kind == Request.Kind.NEW:
+    if kind not in Request.Kind.values or kind in (Request.Kind.NEW, Request.Kind.BOOKING):
         raise Http404
     basis = get_object_or_404(Allocation, pk=pk)
     require(
@@ -67,6 +67,8 @@ def follow_up(request: PageRequest, pk: int, kind: str) -> HttpResponse:
 def edit(request: PageRequest, pk: int) -> HttpResponse:
     subject = get_object_or_404(Request.objects.visible_to(request.user), pk=pk)
     require(request.user == subject.requester, "Only the person who asked can edit a request.")
+    if subject.is_booking:
+        return redirect("edit-booking-request", pk)
     if not subject.is_open and request.method == "GET":
         return redirect(subject)
     initial = vars(subject.period.from_today()) | {"purpose": subject.purpose, "version": subject.version}

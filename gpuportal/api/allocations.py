@@ -173,7 +173,7 @@ class LedgerEntrySerializer(serializers.ModelSerializer):
 
     class Meta:
         model = LedgerEntry
-        fields = ["id", "allocation", "kind", "gpu_seconds", "at", "actor", "run_id", "note"]
+        fields = ["id", "allocation", "kind", "gpu_seconds", "at", "actor", "run_id", "booking", "note"]
 
 
 class LedgerViewSet(mixins.ListModelMixin, viewsets.GenericViewSet):

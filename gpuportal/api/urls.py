@@ -32,7 +32,7 @@ from scheduling.api import (
     sweeps,
 )
 
-from . import allocations, lab_file, previews, requests, rollover, slurm_import
+from . import allocations, bookings, lab_file, previews, requests, rollover, slurm_import
 
 app_name = "api"
 
@@ -49,6 +49,8 @@ router.register("standing-approvals", standing_approvals.StandingApprovalViewSet
 router.register("deputies", deputies.DeputyViewSet)
 router.register("requests", requests.RequestViewSet)
 router.register("allocations", allocations.AllocationViewSet)
+router.register("booking-requests", bookings.BookingRequestViewSet, basename="booking-request")
+router.register("bookings", bookings.BookingViewSet)
 router.register("ledger", allocations.LedgerViewSet)
 router.register("outcomes", allocations.OutcomeViewSet)
 router.register("previews", previews.PreviewViewSet, basename="preview")
@@ -104,6 +106,7 @@ urlpatterns = [
     path("pools/<slug:name>/use/", metrics.pool_use, name="pool-use"),
     path("pools/<slug:name>/failing-nodes/", faults.failing_nodes, name="pool-failing-nodes"),
     path("jobs/<int:id>/activity/", parking.job_activity, name="job-activity"),
+    path("booking-feed/", bookings.BookingFeedView.as_view(), name="booking-feed"),
     path("search/", search.search, name="search"),
     path("preferences/", settings.PreferencesView.as_view(), name="preferences"),
     path("settings/", settings.SiteSettingsView.as_view(), name="settings"),

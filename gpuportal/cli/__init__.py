@@ -12,6 +12,7 @@ from gpuportal.client import PortalError
 
 from . import shell
 from .commands import (
+    bookings,
     budgets,
     code,
     collect,
@@ -44,6 +45,7 @@ PARTS = [
     job_files,
     secrets,
     budgets,
+    bookings,
     managing,
     nodes,
     printing,

@@ -23,6 +23,11 @@ def show(text: str) -> None:
     print(plain(text), flush=True)
 
 
+def answers_yes(question: str) -> bool:
+    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+
 def show_log(text: str) -> None:
     """Colours and progress bars get through."""
     pieces = _COLOUR_OR_RETURN.split(text)

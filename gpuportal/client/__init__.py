@@ -9,6 +9,7 @@ for line in job.logs(follow=True):
 job.wait()
 """
 
+from .bookings import Booking, BookingRequest, Refund
 from .errors import (
     Conflict,
     Forbidden,
@@ -33,6 +34,8 @@ from .sweeps import Sweep, Trial
 from .terms import JobOptions
 
 __all__ = [
+    "Booking",
+    "BookingRequest",
     "Budget",
     "Code",
     "Conflict",
@@ -50,6 +53,7 @@ __all__ = [
     "Portal",
     "PortalError",
     "Quote",
+    "Refund",
     "Run",
     "RunCode",
     "ServerFault",

@@ -4,12 +4,13 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from .bookings import Booking, BookingRequest, End, Start, times_of
 from .connection import Connection, Json
 from .jobs import OPEN_STATES, Job
 from .pipelines import Pipeline, StepOptions, body_of, with_defaults
 from .records import Budget, Quote
 from .sweeps import Sweep
-from .terms import Command, JobOptions, project_to_use, terms_of
+from .terms import Command, JobOptions, pool_to_use, project_to_use, terms_of
 from .variations import Values, variations_of
 
 if TYPE_CHECKING:
@@ -108,6 +109,32 @@ class Portal(Connection):
         """Those of your accounts that have not ended."""
         rows = self.each("allocations/", member=None if everyone else self.username, ended=False, pool=pool)
         return [Budget.from_answer(row) for row in rows]
+
+    def book(
+        self,
+        purpose: str,
+        *,
+        gpus: int,
+        start: Start,
+        end: End,
+        whole_nodes: bool = False,
+        project: str | None = None,
+        pool: str | None = None,
+    ) -> BookingRequest:
+        """Ask for GPUs from one time to another. They are paid for, used or not, once it is approved."""
+        body = times_of(start, end) | {"purpose": purpose, "gpus": gpus, "whole_nodes": whole_nodes}
+        body |= {"project": project_to_use(self, project), "pool": pool_to_use(self, pool, project)}
+        return BookingRequest.from_answer(self.post("booking-requests/", body), _portal=self)
+
+    def bookings(self, *, pool: str | None = None, everyone: bool = False) -> list[Booking]:
+        """Those of your projects that are not over, soonest first."""
+        rows = self.each("bookings/", member=None if everyone else self.username, over=False, pool=pool)
+        return sorted(
+            (Booking.from_answer(row, _portal=self) for row in rows), key=lambda each: each.starts_at
+        )
+
+    def get_booking(self, id: int) -> Booking:
+        return Booking.from_answer(self.get(f"bookings/{id}/"), _portal=self)
 
 
 def _is_worked_out(quote: Json) -> bool:

@@ -8,7 +8,7 @@ from django.shortcuts import redirect
 
 from budgets import permissions
 from budgets.accounting.capacity import overcommitment
-from budgets.models import Account, Allocation, Pool, Request
+from budgets.models import Account, Allocation, Booking, Pool, Request
 from budgets.selectors.balances import balances
 from budgets.views.choosing import usual_pool
 from gpuportal.core import clock
@@ -51,6 +51,7 @@ def _for_researcher(user: User) -> dict[str, Any]:
     """How are my jobs doing, and what can I still spend?"""
     projects = permissions.own_projects(user)
     current = Allocation.objects.filter(account__in=projects, ends_at__gt=clock.now())
+    booked = Booking.objects.not_over(clock.now()).filter(project__in=projects)
     queued = list(listed_jobs().filter(owner=user, state__in=Job.QUEUED).order_by("id")[:ROWS_SHOWN])
     return {
         "counts": dict(user.jobs.filter(state__in=Job.OPEN).values_list("state").annotate(Count("id"))),
@@ -58,6 +59,7 @@ def _for_researcher(user: User) -> dict[str, Any]:
         "waits": waits_of(queued).values(),
         "ended": listed_jobs().filter(owner=user).exclude(ended_at=None).order_by("-ended_at", "-id")[:3],
         "balances": balances(current.order_by("account__path", "starts_at")),
+        "bookings": booked.select_related("project", "pool").order_by("starts_at", "id")[:ROWS_SHOWN],
         "pending": user.requests.filter(state__in=Request.OPEN).select_related(
             "account", "pool", "requester"
         ),

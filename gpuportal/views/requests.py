@@ -26,7 +26,11 @@ from gpuportal.core.web.exports import csv_response
 from gpuportal.core.web.pages import PageRequest, page_of, posted, refusal_as_message, refusal_on
 from metrics.idleness import idleness
 from metrics.what_if.replays import effects, start_what_if
+from scheduling.forms.bookings import BookingApprovalForm
 
+from . import booking_requests
+
+DecisionForm = ApprovalForm | BookingApprovalForm
 # The buttons that need a reason and no figures.
 ANSWERS = {
     "refuse": (decisions.refuse_request, "Refused."),
@@ -56,7 +60,9 @@ def request_page(request: PageRequest, pk: int) -> HttpResponse:
     period = asked.period.from_today()
     hours = as_typed(asked.weight * period.seconds / HOUR)
     initial = vars(period) | {"gpu_hours": hours, "version": asked.version}
-    form = ApprovalForm(posted(request), initial=initial)
+    form: DecisionForm = ApprovalForm(posted(request), initial=initial)
+    if asked.is_booking:
+        form = BookingApprovalForm(posted(request), asked=asked)
     if request.method == "POST":
         with refusal_on(form):
             if _decide(request, asked, form):
@@ -80,7 +86,10 @@ def request_page(request: PageRequest, pk: int) -> HttpResponse:
         "what_if": what_if,
         "effects": effects(what_if) if what_if else [],
     }
-    if asked.state == Request.State.PENDING and request.user in deciders.people:
+    is_deciding = asked.state == Request.State.PENDING and request.user in deciders.people
+    if asked.is_booking:
+        return booking_requests.page(request, asked, context | {"form": form if is_deciding else None})
+    if is_deciding:
         context |= {"form": form} | _fit(asked, FiguresForm(request.POST or initial))
     return render(request, "budgets/request.html", context)
 
@@ -161,7 +170,7 @@ def _fit(asked: Request, figures: FiguresForm) -> dict[str, Any]:
     return context | {"take_from": typed["take_from"] if is_offered else None}
 
 
-def _decide(request: PageRequest, asked: Request, form: ApprovalForm) -> bool:
+def _decide(request: PageRequest, asked: Request, form: DecisionForm) -> bool:
     """Return whether the form is done with. A conflict is told on the page as it now stands."""
     pressed = next((name for name in ANSWERS if name in request.POST), None)
     answer = AnswerForm(request.POST) if pressed else form
@@ -172,6 +181,8 @@ def _decide(request: PageRequest, asked: Request, form: ApprovalForm) -> bool:
         if pressed:
             service, done = ANSWERS[pressed]
             service(actor=request.user, request=asked, **answer.cleaned_data)
+        elif asked.is_booking:
+            done = booking_requests.approve(request, asked, form.arguments())
         elif "pass_up" in request.POST:
             figures = {name: value for name, value in form.arguments().items() if name != "take_from"}
             upward = decisions.pass_up(actor=request.user, request=asked, **figures)

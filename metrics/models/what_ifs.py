@@ -10,7 +10,7 @@ from gpuportal.core.models import User
 
 
 class WhatIf(models.Model):
-    """A replay of a pool's recent jobs, with and without the weight from a request or a transfer."""
+    """A replay of a pool's recent jobs, with and without a grant, a transfer or a booking."""
 
     SILENCE = timedelta(minutes=2)
 
@@ -22,6 +22,8 @@ class WhatIf(models.Model):
     description = models.TextField()
     weights_before = models.JSONField()
     weights_after = models.JSONField()
+    # For a booking's request: those of the replays, as the simulator takes them. The last is the one tried.
+    bookings = models.JSONField(default=list, blank=True)
     created_at = models.DateTimeField(default=clock.now)
     progress = models.PositiveSmallIntegerField(default=0)
     heard_at = models.DateTimeField(default=clock.now)

@@ -25,7 +25,7 @@ from gpuportal.core.lib.amounts import format_gpus
 from gpuportal.core.models import User
 from metrics.models import WhatIf
 from scheduling.simulator.replay import replay
-from scheduling.simulator.workload import SimulatedRun, Workload, WorkloadJob
+from scheduling.simulator.workload import SimulatedRun, Workload, WorkloadBooking, WorkloadJob
 
 from .recent_workload import own_parts, path_of, recent_workload
 
@@ -77,8 +77,6 @@ def start_what_if(
     lock_pool(request.pool_id)
     decisions.require_decider(actor, request)
     period, gpu_seconds = decisions.checked_figures(request, period, gpu_hours)
-    require_free_worker()
-
     before = weights_at(request.pool, period.starts_at)
     after, weight = defaultdict(float, before), period.weight_of(gpu_seconds)
     asker = path_of(request.account.lineage)
@@ -92,10 +90,12 @@ def start_what_if(
         giver = path_of(take_from.account.lineage)
         after[giver] = max(0, after[giver] - missing)
         description += f", and {take_from.account} has {format_gpus(missing)} less"
+    return queue_what_if(actor, request, description, weights_before=before, weights_after=after)
 
-    what_if = WhatIf.objects.create(
-        request=request, asked_by=actor, description=description, weights_before=before, weights_after=after
-    )
+
+def queue_what_if(actor: User, request: Request, description: str, **sides: object) -> WhatIf:
+    require_free_worker()
+    what_if = WhatIf.objects.create(request=request, asked_by=actor, description=description, **sides)
     audit.record("request.what_if", request, actor=actor, description=description)
     run_after_commit("metrics.what_if", what_if.pk)
     return what_if
@@ -115,9 +115,12 @@ def simulate(what_if_id: int) -> None:
     since, settings = what_if.created_at - LENGTH, pool.settings.for_planner()
     # Both sides replay these very jobs, whatever is submitted or put on hold meanwhile.
     recent = recent_workload(pool, since, what_if.created_at, {})
-    sides, tallies = (what_if.weights_before, what_if.weights_after), []
-    for number, (weights, seed) in enumerate(product(sides, range(REPLAYS))):
-        workload = replace(recent, jobs=_jittered(recent, seed), weights=own_parts(weights))
+    bookings = [WorkloadBooking(**each) for each in what_if.bookings]
+    filling = _jobs_to_fill(bookings[-1], recent, pool.settings.usual_slice_s) if bookings else []
+    sides, tallies = [(what_if.weights_before, bookings[:-1]), (what_if.weights_after, bookings)], []
+    for number, ((weights, booked), seed) in enumerate(product(sides, range(REPLAYS))):
+        jobs = [*_jittered(recent, seed), *filling]
+        workload = replace(recent, jobs=jobs, weights=own_parts(weights), bookings=booked)
         runs = replay(workload, settings=settings, on_progress=partial(progress.reach, number))
         tallies.append(_tally(workload, runs))
 
@@ -153,6 +156,23 @@ class _Tally:
     @property
     def mean_wait_s(self) -> int:
         return self.waited_s // self.jobs
+
+
+def _jobs_to_fill(booking: WorkloadBooking, workload: Workload, slice_s: int) -> list[WorkloadJob]:
+    """The work that a booking is for is not among the past jobs, so a job for each node stands in."""
+    size = workload.gpus_per_node
+    return [
+        WorkloadJob(
+            name=f"booked-{first}",
+            submit_s=booking.start_s,
+            duration_s=booking.end_s - booking.start_s,
+            gpus=min(size, booking.gpus - first),
+            account=booking.account,
+            user="booked",
+            slice_s=slice_s,
+        )
+        for first in range(0, booking.gpus, size)
+    ]
 
 
 def _jittered(workload: Workload, seed: int) -> list[WorkloadJob]:

@@ -95,6 +95,18 @@ class PoolSettings(models.Model):
         help_text="Of its CPUs and memory. A GPU job that names its own can still have all of them.",
     )
 
+    bookable_percent = models.FloatField(
+        "percent of the pool that can be booked at once",
+        default=50,
+        validators=_PERCENT,
+        help_text="Rounded down to whole GPUs. 0 turns bookings off. Those that are approved stay.",
+    )
+    booking_notice_s = models.PositiveIntegerField(
+        "notice for a booking's refund",
+        default=DAY,
+        help_text="Booked time that is released at least this long ahead is refunded.",
+    )
+
     handover_s = models.PositiveIntegerField(
         "allowance for a handover",
         default=_DEFAULTS.handover_s,

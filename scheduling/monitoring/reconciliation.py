@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from django.db.models import Case, Exists, F, FloatField, Func, OuterRef, Q, QuerySet, Subquery, Value, When
-from django.db.models.functions import Coalesce, Least
+from django.db.models.functions import Coalesce, Greatest, Least
 
 from budgets.accounting import ledger
 from budgets.accounting.capacity import SECONDS_TOLERANCE
@@ -24,6 +24,7 @@ FUNDED_LENGTH = Seconds(Coalesce("refunded_until", "ends_at")) - Seconds("starts
 def differences_in(pool: Pool) -> Iterator[str]:
     yield from _balances(pool)
     yield from _charges_against_runs(pool)
+    yield from _charges_against_bookings(pool)
     yield from _unpaid_slices(pool)
     yield from broken_rules(pool)
 
@@ -56,7 +57,7 @@ def _balances(pool: Pool) -> Iterator[str]:
 
 def _charges_against_runs(pool: Pool) -> Iterator[str]:
     # One that a refund has emptied charges nothing.
-    intervals = FundedInterval.objects.filter(Q(ends_at=None) | Q(ends_at__gt=F("starts_at")))
+    intervals = FundedInterval.objects.filter(Q(ends_at=None) | Q(ends_at__gt=F("starts_at")), booking=None)
     run = Run.objects.filter(pk=OuterRef("run_id"))
     later = intervals.filter(run_id=OuterRef("run_id"), starts_at__gte=OuterRef("starts_at"))
     others = later.exclude(pk=OuterRef("pk"))
@@ -77,8 +78,35 @@ def _charges_against_runs(pool: Pool) -> Iterator[str]:
     }
     for fault, condition in faults.items():
         for interval in intervals.filter(condition, allocation__pool=pool).order_by("id").iterator():
-            name = Run.objects.filter(pk=interval.run_id).first() or f"The unknown run {interval.run_id}"
+            name = Run.objects.filter(pk=interval.run_id or 0).first() or f"The unknown run {interval.run_id}"
             yield f"{name} is charged {fault}, in allocation {interval.allocation_id}."
+
+
+def _charges_against_bookings(pool: Pool) -> Iterator[str]:
+    """A booking pays once for all of its time. It may also have paid for time that it released too late."""
+    intervals = FundedInterval.objects.filter(run_id=None, ends_at__gt=F("starts_at"))
+    later = intervals.filter(booking=OuterRef("booking"), starts_at__gte=OuterRef("starts_at"))
+    faults = {
+        "to another project or pool than its own": ~Q(
+            booking__project=F("allocation__account"), booking__pool=pool
+        ),
+        "for other GPUs than it has": ~Q(booking__gpus=F("gpus")),
+        "for time that was not asked for": Q(starts_at__lt=F("booking__request__starts_at"))
+        | Q(ends_at__gt=F("booking__request__ends_at")),
+        "twice for the same time": Exists(
+            later.exclude(pk=OuterRef("pk")).filter(starts_at__lt=OuterRef("ends_at"))
+        ),
+    }
+    for fault, condition in faults.items():
+        for interval in intervals.filter(condition, allocation__pool=pool).order_by("id"):
+            yield f"{interval.booking} is charged {fault}, in allocation {interval.allocation_id}."
+
+    start, end = OuterRef("starts_at"), OuterRef("ends_at")
+    inside = intervals.filter(booking=OuterRef("pk"), starts_at__lt=end, ends_at__gt=start)
+    paid_s = _total(inside, Seconds(Least("ends_at", end)) - Seconds(Greatest("starts_at", start)))
+    short = pool.bookings.annotate(unpaid_s=LENGTH - paid_s).filter(unpaid_s__gt=0)
+    for pk, unpaid_s in short.order_by("id").values_list("pk", "unpaid_s"):
+        yield f"Booking {pk} has not paid for {unpaid_s:,.0f} seconds of its time."
 
 
 def _unpaid_slices(pool: Pool) -> Iterator[str]:

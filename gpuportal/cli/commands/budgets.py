@@ -15,11 +15,14 @@ from gpuportal.cli.options import (
     check_names,
     number,
 )
-from gpuportal.cli.output import print_json, print_table, say, show
+from gpuportal.cli.output import answers_yes, print_json, print_table, say, show
 from gpuportal.client import Portal
+from gpuportal.client.bookings import times_of
 from gpuportal.client.connection import Json, given
 from gpuportal.client.terms import pool_names, pool_to_use, project_to_use
 from gpuportal.core.lib.amounts import format_gpu_hours, format_gpus, format_hours, format_number
+
+from .bookings import add_times
 
 USUAL_DAYS = 30
 
@@ -50,6 +53,8 @@ def add_to(subparsers: Any) -> None:
     parser = add_command(subparsers, "approve", approve)
     add_completed(parser, _inbox_ids, "request", type=number, nargs="?", metavar="REQUEST", help="its number")
     parser.add_argument("--gpu-hours", type=amount, metavar="N", help="grant this, and not what was asked")
+    parser.add_argument("--gpus", type=number, metavar="N", help="of a booking: fewer than were asked")
+    add_times(parser, of="of a booking, within what was asked: ")
     parser.add_argument("--reason", default="", help="the requester is told")
     parser.add_argument("-y", "--yes", action="store_true", help="do not ask first, in a terminal")
 
@@ -123,23 +128,31 @@ def request(options: Namespace) -> None:
 def approve(options: Namespace) -> None:
     """Grant a request. Without one, list those that wait for you."""
     portal = connect()
+    of_booking = given({"gpus": options.gpus}) | times_of(options.start, options.end)
     if options.request is None:
-        if options.gpu_hours is not None or options.reason or options.yes:
+        if options.gpu_hours is not None or of_booking or options.reason or options.yes:
             raise WrongCommandLine("Give the request's number. `gpuportal approve` alone lists them.")
         _list_inbox(portal, as_json=options.json)
         return
-    route = f"requests/{options.request}/"
-    decision = given({"gpu_hours": options.gpu_hours, "reason": options.reason})
+    asked = portal.get(f"requests/{options.request}/")
+    is_booking = asked["kind"] == "booking"
+    if is_booking and options.gpu_hours is not None:
+        raise WrongCommandLine("That request is for a booking. Give --gpus, --from or --until.")
+    if of_booking and not is_booking:
+        raise WrongCommandLine("That request is for GPU-hours. Give --gpu-hours.")
+    route = f"{'booking-requests' if is_booking else 'requests'}/{options.request}/"
+    decision = given({"gpu_hours": options.gpu_hours, "reason": options.reason}) | of_booking
     if sys.stdin.isatty() and not options.yes:
-        asked = portal.get(route)
         say(f"{asked['requester']} asks for {_terms(asked)}:\n  {asked['purpose']}")
-        print("Approve it? [y/N] ", end="", file=sys.stderr, flush=True)
-        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        if not answers_yes("Approve it?"):
             raise Failure("Nothing was decided.")
         decision["version"] = asked["version"]  # what was shown, and no later edit
     granted = portal.post(f"{route}approve/", decision)
     if options.json:
         print_json(granted)
+    elif is_booking:
+        gpus = f"{format_gpus(granted['gpus'])} of {granted['pool']}"
+        show(f"Approved booking {granted['id']}: {gpus} for {granted['project_path']}, {granted['span']}.")
     else:
         left, weight = format_hours(granted["left_gpu_seconds"]), format_gpus(granted["weight"])
         show(f"Approved: {left} GPU-hours for {granted['account_path']}, with a weight of {weight}.")
@@ -170,6 +183,8 @@ def _inbox_ids(portal: Portal) -> list[int]:
 
 
 def _terms(asked: Json) -> str:
+    if asked["kind"] == "booking":
+        return f"{asked['summary']}, for {asked['account_path']}"
     hours = f"{format_gpu_hours(asked['gpu_seconds'])} of {asked['pool']}"
     return f"{hours} for {asked['account_path']}, {asked['first_day']} to {asked['last_day']}"
 

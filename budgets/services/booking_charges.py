@@ -1,0 +1,162 @@
+"""Paying for a booking ahead of its time, and taking that back. Callers lock and settle the pool."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from datetime import datetime
+from typing import NamedTuple
+
+from django.db.models import F, Q, QuerySet
+
+from budgets.accounting import ledger
+from budgets.accounting.booking_payers import Payers, payers_for
+from budgets.accounting.booking_terms import BookingTerms
+from budgets.accounting.funds import load_funds
+from budgets.models import Account, Allocation, Booking, FundedInterval, LedgerEntry, Pool
+from budgets.selectors.balances import balance_of
+from gpuportal.core import clock
+from gpuportal.core.clock import from_seconds, to_seconds
+from gpuportal.core.errors import Refused
+from gpuportal.core.lib.amounts import format_gpu_hours, format_hours
+from gpuportal.core.models import User
+from gpuportal.core.moments import format_day_and_time
+
+from . import charging
+
+
+class PaidTime(NamedTuple):
+    booking: Booking
+    allocation_id: int
+    starts_at: datetime
+    ends_at: datetime
+
+    @property
+    def gpu_seconds(self) -> int:
+        return self.booking.gpus * clock.seconds_between(self.starts_at, self.ends_at)
+
+
+def shortfall(project: Account, pool: Pool, terms: BookingTerms, now: datetime) -> str:
+    """Why the project cannot pay for these terms, or nothing if it can. It needs no lock."""
+    return _why_unpaid(project, pool, terms, _payers(project, pool, terms, now))
+
+
+def pay(booking: Booking, terms: BookingTerms, actor: User, now: datetime, *, note: str = "") -> None:
+    payers = _payers(booking.project, booking.pool, terms, now)
+    if why := _why_unpaid(booking.project, booking.pool, terms, payers):
+        raise Refused(why)
+    times = [
+        PaidTime(booking, allocation_id, from_seconds(start), from_seconds(end))
+        for allocation_id, start, end in payers.payments
+    ]
+    charge(times, actor, now, note=note)
+
+
+def charge(times: Iterable[PaidTime], actor: User, now: datetime, *, note: str) -> None:
+    """The time counts under the accounts that are above its project now."""
+    for paid in times:
+        FundedInterval.objects.create(
+            allocation_id=paid.allocation_id,
+            booking=paid.booking,
+            user_id=paid.booking.request.requester_id,
+            lineage=Account.objects.get(pk=paid.booking.project_id).lineage,
+            gpus=paid.booking.gpus,
+            starts_at=paid.starts_at,
+            ends_at=paid.ends_at,
+            slice_ends_at=paid.starts_at,
+            grace_s=0,
+        )
+        _post(paid, LedgerEntry.Kind.CHARGE, actor, now, note)
+
+
+def refund(booking: Booking, start: datetime, end: datetime, actor: User, now: datetime, *, note: str) -> int:
+    """Give back what was paid for that time, to the allocations that paid. Return the GPU-seconds."""
+    times = uncharge(booking.funded_intervals.all(), actor, now, note=note, start=start, end=end)
+    for payer in Allocation.objects.filter(pk__in=[paid.allocation_id for paid in times]):
+        if payer.spent_at and balance_of(payer).left > 0:
+            charging.revive(payer.pk, now)
+    return sum(paid.gpu_seconds for paid in times)
+
+
+def uncharge(
+    intervals: QuerySet[FundedInterval],
+    actor: User,
+    now: datetime,
+    *,
+    note: str,
+    start: datetime | None = None,
+    end: datetime | None = None,
+) -> list[PaidTime]:
+    """Cut time out of those intervals that are bookings', and return it. By default, all that lies ahead."""
+    start, times = max(now, start or now), []
+    lasting = intervals.filter(run_id=None, ends_at__gt=start, starts_at__lt=F("ends_at"))
+    for interval in lasting.select_related("booking").order_by("starts_at", "id"):
+        assert interval.booking is not None
+        assert interval.ends_at is not None
+        old_end = interval.ends_at
+        bounds = max(interval.starts_at, start), min(old_end, end or old_end)
+        paid = PaidTime(interval.booking, interval.allocation_id, *bounds)
+        if paid.gpu_seconds <= 0:
+            continue
+        interval.ends_at = paid.starts_at
+        interval.save(update_fields=["ends_at"])
+        if paid.ends_at < old_end:
+            interval.pk, interval._state.adding = None, True
+            interval.starts_at = interval.slice_ends_at = paid.ends_at
+            interval.ends_at = old_end
+            interval.save()
+        _post(paid, LedgerEntry.Kind.REFUND, actor, now, note)
+        times.append(paid)
+    return times
+
+
+def pay_again(times: Iterable[PaidTime], actor: User, now: datetime, *, note: str) -> None:
+    """From whatever their projects have now, since the allocations that paid are gone."""
+    for paid in sorted(times, key=lambda paid: paid.starts_at):
+        terms = replace(paid.booking.terms, starts_at=paid.starts_at, ends_at=paid.ends_at)
+        try:
+            pay(paid.booking, terms, actor, now, note=note)
+        except Refused as refusal:
+            raise Refused(
+                f"{paid.booking} could no longer be paid. {refusal} Leave it more, or call the booking off."
+            ) from refusal
+
+
+def require_no_booking_ahead(allocation: Allocation, now: datetime) -> None:
+    """For an allocation that is to end. A later refund would go to it, and be lost."""
+    still_booked = Q(booking__starts_at__lt=F("ends_at"), booking__ends_at__gt=F("starts_at"))
+    paid_ahead = allocation.funded_intervals.filter(still_booked, ends_at__gt=now, starts_at__lt=F("ends_at"))
+    if booking := Booking.objects.not_over(now).filter(pk__in=paid_ahead.values("booking")).first():
+        raise Refused(
+            f"This allocation pays for booking {booking.pk}, {booking.terms.span}. Call that off first."
+        )
+
+
+def _payers(project: Account, pool: Pool, terms: BookingTerms, now: datetime) -> Payers:
+    project_funds = load_funds(pool, now, project=project)[project.pk]
+    return payers_for(project_funds, terms.gpus, to_seconds(terms.starts_at), to_seconds(terms.ends_at))
+
+
+def _why_unpaid(project: Account, pool: Pool, terms: BookingTerms, payers: Payers) -> str:
+    if payers.unpaid_from is None:
+        return ""
+    at = from_seconds(payers.unpaid_from)
+    if not project.allocations.active(at).filter(pool=pool).exists():
+        return f"{project} has no allocation in {pool} on {format_day_and_time(at)} to pay from."
+    paid = terms.gpus * (payers.unpaid_from - to_seconds(terms.starts_at))
+    return (
+        f"It costs {format_gpu_hours(terms.gpu_seconds)}, and what {project} has free in {pool} pays for "
+        f"{format_hours(paid)}, until {format_day_and_time(at)}."
+    )
+
+
+def _post(paid: PaidTime, kind: LedgerEntry.Kind, actor: User, now: datetime, note: str) -> None:
+    terms = replace(paid.booking.terms, starts_at=paid.starts_at, ends_at=paid.ends_at)
+    entry = LedgerEntry(
+        allocation_id=paid.allocation_id,
+        booking=paid.booking,
+        kind=kind,
+        gpu_seconds=paid.gpu_seconds if kind == LedgerEntry.Kind.REFUND else -paid.gpu_seconds,
+        at=now,
+        actor=actor,
+        note=f"{paid.booking}, {terms.span}. {note}".strip(),
+    )
+    ledger.post([entry])
