@@ -11,6 +11,7 @@ from django.urls import reverse
 
 from budgets.models import Account
 from budgets.services import accounts, allocations, decisions, loans, requests
+from budgets.services.booking_feeds import make_feed_address
 from budgets.services.deputies import name_deputy
 from budgets.services.groups import add_group_rule
 from budgets.services.outcomes import record_outcome
@@ -28,11 +29,13 @@ from metrics.telemetry.exporters import set_exporter
 from metrics.what_if.replays import start_what_if
 from scheduling.models import Gpu, Job, Node
 from scheduling.services import clusters, code_versions, jobs, runs, secrets
+from scheduling.services.bookings.releasing import give_back_booking
 from scheduling.services.pipelines import submit_pipeline
 from scheduling.services.repairs import maintenance, nodes
 from scheduling.services.results import report_results
 from scheduling.services.saves import report_url
 from scheduling.services.sweeps import submit_sweep
+from tests.bookings.office import ask, book
 from tests.fake_cluster import node, outside_work
 from tests.lab import days
 
@@ -79,7 +82,15 @@ class Scene:
     def __init__(self, lab):
         self.lab = lab
         self.subjects = {"pool": "h100", "pool_id": lab.pool.pk, "cluster": "h100", "digest": "0" * 64}
-        for add in (self._people, self._tree, self._budgets, self._jobs, self._hardware, self._office):
+        for add in (
+            self._people,
+            self._tree,
+            self._budgets,
+            self._jobs,
+            self._hardware,
+            self._bookings,
+            self._office,
+        ):
             self.subjects |= {name: getattr(each, "pk", each) for name, each in add().items()}
 
     def url(self, route, names):
@@ -243,6 +254,17 @@ class Scene:
             "maintenance": maintenance.plan_maintenance(
                 actor=lab.on_call, pool=lab.pool, reason=HOSTILE, **WINDOW
             ),
+        }
+
+    def _bookings(self):
+        lab = self.lab
+        hostile = book(lab, 1, "9 Mar 9:00", "4h", by=lab.bob, project=self.hostile)
+        ask(lab, 1, "9 Mar 9:00", "4h", by=lab.bob, project=self.hostile)
+        return {
+            "booking": book(lab, 1, "8 Mar 9:00", "4h", purpose=HOSTILE),
+            "hostile_booking": give_back_booking(actor=lab.bob, booking=hostile, reason=HOSTILE).booking,
+            "booking_request": ask(lab, 1, "10 Mar 9:00", "4h", purpose=HOSTILE),
+            "feed_key": make_feed_address(actor=lab.alice).rpartition("/")[2].removesuffix(".ics"),
         }
 
     def _office(self):

@@ -88,6 +88,8 @@ ASKED = HOURS | {"account": "$account", "purpose": "Tests."}
 DECISION = DAYS | {"gpu_hours": 1, "version": "$version", "reason": "So."}
 STANDING = {"gpu_hours": 10, "every": "month"}
 JOB = {"project": "$account", "pool": "$pool_id", "gpus": 1, "slice_s": "1h", "funded": True}
+TIMES = {"gpus": 1, "starts_at": "10 Mar 10:00", "ends_at": "1h"}
+BOOKED = TIMES | {"project": "$account", "pool": "$pool_id", "purpose": "Tests."}
 SLURM = {"partition": "gpu", "slurm_conf": "/none"}
 NEWCOMER = confirmation_of("new")
 SEARCHES = ("s3cr3t", scene.HOSTILE[:12], "alice")
@@ -165,6 +167,20 @@ PAGES = [
     *ask("request-fit request", EVERYONE, **DECISION),
     *ask("request-fit draft", OWNER, **DECISION),
     *do("start-what-if request", PARENTS_MANAGER, **DAYS, gpu_hours=1, version="$version"),
+    # Bookings
+    *see_each("bookings, book, booking booking, booking hostile_booking, request booking_request"),
+    *do("book", MEMBERS, **BOOKED),
+    *form("edit-booking-request booking_request", OWNER, **BOOKED),
+    *do("request booking_request", PARENTS_MANAGER, **TIMES, version=1),
+    *ask("booking-fit booking_request", EVERYONE, **TIMES),
+    *do("start-booking-what-if booking_request", PARENTS_MANAGER, **TIMES),
+    *form("shorten-booking booking", MEMBERS | PARENTS_MANAGER, starts_at="10:00", ends_at="1h", version=1),
+    *form("give-back-booking booking", MEMBERS | PARENTS_MANAGER, version=1),
+    *form("call-off-booking booking", PARENTS_MANAGER | OPERATORS, reason="Repairs.", version=1),
+    *form("booking-feed-address", EVERYONE),
+    *do("revoke-booking-feed", OWNER),
+    *see("booking-feed feed_key", PUBLIC, pool="h100"),  # its address is the secret
+    *see("booking-feed wrong", NOBODY),
     # Allocations
     *see_each("allocations, allocation allocation, allocation-plot allocation, statement allocation"),
     *see("allocations", csv=""),
@@ -334,6 +350,18 @@ API = [
     *do("request-ask-for-changes request", PARENTS_MANAGER, reason="Less."),
     *do("request-pass-up large", PARENTS_MANAGER),
     *do("request-what-if request", PARENTS_MANAGER, gpu_hours=1),
+    *see_each("booking-list, booking-detail booking, booking-use booking, booking-feed"),
+    *see("booking-request-fit booking_request"),
+    *ask("booking-request-quote", EVERYONE, **TIMES, project="language/chat", pool="h100"),
+    *do("booking-request-list", MEMBERS, **BOOKED | {"pool": "h100"}),
+    *do("booking-request-detail booking_request", OWNER, "patch", gpus=2),
+    *do("booking-request-approve booking_request", PARENTS_MANAGER),
+    *do("booking-request-what-if booking_request", PARENTS_MANAGER),
+    *do("booking-shorten booking", MEMBERS | PARENTS_MANAGER, ends_at="1h"),
+    *do("booking-give-back booking", MEMBERS | PARENTS_MANAGER),
+    *do("booking-call-off booking", PARENTS_MANAGER | OPERATORS, reason="Repairs."),
+    *do("booking-feed", EVERYONE),
+    *do("booking-feed", OWNER, "delete"),
     # Allocations
     *see_each("allocation-list, ledgerentry-list, outcome-list"),
     *see_each("allocation-detail allocation, allocation-statement allocation, allocation-use allocation"),

@@ -17,6 +17,7 @@ from budgets.services import accounts
 from gpuportal.core.services.tokens import create_token
 from scheduling.models import Node
 from scheduling.services.sweeps import submit_sweep
+from tests.bookings.office import ask, book
 from tests.pipelines.helpers import pipeline_of
 
 # For each route, and each of valid and invalid.
@@ -52,6 +53,8 @@ def real_things(lab):
         "pipelines": pipeline_of(lab, a={}, b={"after": ["a"]}).pk,
         "accounts": lab.vision.pk,
         "requests": lab.ask(lab.bob, lab.vision).pk,
+        "booking-requests": ask(lab, 1, "thu", "4h", by=lab.bob).pk,
+        "bookings": book(lab, 1, "fri", "4h", by=lab.bob).pk,
         "allocations": allocation.pk,
         "nodes": Node.objects.first().pk,
         "people": lab.bob.pk,

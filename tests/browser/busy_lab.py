@@ -19,6 +19,7 @@ from scheduling.services.pipelines import submit_pipeline
 from scheduling.services.repairs import nodes
 from scheduling.services.repairs.maintenance import plan_maintenance
 from scheduling.services.results import report_results
+from tests.bookings.office import ask, book
 from tests.fake_cluster import node, outside_work
 from tests.telemetry.conftest import Collector
 
@@ -29,7 +30,10 @@ VARIABLES = {f"CARRIED_FROM_THE_SHELL_{number}": "x" for number in range(60)}
 
 def make_busy(lab):
     """Return, by the word before it in an address, what can stand in each part of one."""
-    return _use_budgets(lab) | _run_pipeline(lab) | _run_jobs(lab) | _use_settings(lab)
+    subjects = _use_budgets(lab) | _run_pipeline(lab) | _run_jobs(lab) | _use_settings(lab)
+    booking = book(lab, 4, "thu 9:00", "18:00")
+    subjects["requests"] += [ask(lab, 2, "thu", "fri").pk, booking.request_id]
+    return subjects | {"bookings": [booking.pk], "feed": []}
 
 
 def _use_budgets(lab):

@@ -16,7 +16,7 @@ from django.db import transaction
 from django.db.models import Sum
 from django.test import override_settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
+from hypothesis.stateful import initialize, invariant, rule, run_state_machine_as_test
 from pytest import approx  # noqa: PT013
 
 from budgets.accounting import midnights
@@ -33,10 +33,11 @@ from budgets.selectors.siblings import siblings_that_can_give
 from budgets.services import accounts, allocations, charging, decisions, loans, moving, rollover
 from budgets.services.standing_approvals import end_standing_approval, set_standing_approval
 from gpuportal.core import clock
-from gpuportal.core.clock import to_seconds
+from gpuportal.core.clock import from_seconds, to_seconds
 from gpuportal.core.errors import Refused
 from scheduling.models import Job
 from scheduling.monitoring.reconciliation import differences_in
+from tests.budgets import booking_rules
 from tests.lab import HOUR
 
 EXAMPLES, SEED = int(os.environ.get("BOOKS_EXAMPLES", 6)), int(os.environ.get("BOOKS_SEED", 0))
@@ -101,7 +102,7 @@ class Books:
         return granted_weight(self.allocations.values())
 
 
-class Office(RuleBasedStateMachine):
+class Office(booking_rules.BookingRules):
     def __init__(self, lab, time_machine, done):
         super().__init__()
         self.lab, self.time_machine, self.done = lab, time_machine, done
@@ -122,6 +123,7 @@ class Office(RuleBasedStateMachine):
         chat = Allocation.objects.get(account=lab.chat)
         loans.lend(actor=lab.director, allocation=chat, to=lab.speech, weight=2, period=days(5))
         lab.fund(self.account("applied"), 5, period=days(5, after=4))
+        self.book_at_the_start()
         self.books = Books()
 
     def teardown(self):
@@ -356,6 +358,7 @@ class Office(RuleBasedStateMachine):
         the_ledger_adds_up(self.books)
         weights_nest(self.books, self.lab.pool)
         hours_nest(self.books, self.overdrawn)
+        booking_rules.bookings_hold(self.books, self.lab.pool)
         if len(self.books.ledger) > len(before.ledger):
             assert list(differences_in(self.lab.pool)) == []
             self.done.update(kind for _, kind, _ in self.books.ledger[len(before.ledger) :])
@@ -367,7 +370,10 @@ def the_past_is_unchanged(before, after):
         assert are_equal(effective_weight([old]), effective_weight([after.allocations[pk]]), 0, before.at)
     for old, new in zip(before.intervals, after.intervals, strict=False):
         assert (new.allocation_id, new.lineage) == (old.allocation_id, old.lineage)
-        if old.ends_at:
+        if old.booking_id:
+            past = from_seconds(before.at)
+            assert new.cost_until(min(new.ends_at, past)) == old.cost_until(min(old.ends_at, past))
+        elif old.ends_at:
             assert (new.refunded_until or new.ends_at) == (old.refunded_until or old.ends_at)
 
 

@@ -17,6 +17,9 @@ SCHEMAS = {
     client.Code: "CodeVersion",
     client.Quote: "Quote",
     client.Budget: "Allocation",
+    client.Booking: "Booking",
+    client.BookingRequest: "Request",
+    client.Refund: "Release",
     client.WayIn: "WayIn",
 }
 PLAIN = {
