@@ -23,6 +23,7 @@ nav:
       - The terminal: guides/terminal.md
       - Shells and Jupyter: guides/sessions.md
       - Sweeps: guides/sweeps.md
+      - Bookings: guides/bookings.md
       - Pipelines: guides/pipelines.md
       - Jobs without GPUs: guides/cpu-jobs.md
       - Several pools: guides/several-pools.md
