@@ -6,6 +6,8 @@ from django.core.exceptions import PermissionDenied
 from budgets import permissions, tasks
 from budgets.models import Booking, Request
 from budgets.services import accounts, decisions, requests
+from budgets.services.deputies import name_deputy
+from budgets.services.standing_approvals import set_standing_approval
 from gpuportal.core.errors import Conflict, Refused
 from metrics.models import WhatIf
 from metrics.what_if import replays
@@ -146,6 +148,15 @@ def test_nothing_for_hours_acts_on_a_booking(lab, chat):
             act()
     with pytest.raises(Refused, match="not for a booking"):
         approve(lab, lab.ask(lab.alice, lab.chat))
+
+
+def test_no_standing_approval_grants_it_and_a_deputy_can(lab, chat):
+    set_standing_approval(actor=lab.manager, account=lab.language, pool=lab.pool, gpu_hours=100)
+    name_deputy(actor=lab.manager, user=lab.outsider, last_day=days(3).last_day)
+    asked = ask(lab, 4, "thu", "4h")
+    assert (asked.state, charged(chat)) == ("pending", 0)
+    approve_booking(actor=lab.outsider, request=asked)
+    assert asked.remarks.latest("id").step.endswith("as deputy for manager")
 
 
 def test_deciders_are_reminded_before_its_start_and_it_lapses_at_its_end(lab, chat):
