@@ -34,6 +34,7 @@ nav:
   - Managers:
       - Requests and budgets: guides/managers.md
       - Less waiting for a manager: guides/less-waiting.md
+      - Prices and monthly statements: guides/money.md
       - Reports: guides/reports.md
       - Bringing your history: guides/history.md
       - The simulator: guides/simulator.md

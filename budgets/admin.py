@@ -104,6 +104,43 @@ class OutcomeAdmin(ReadOnlyAdmin):
     actions = [service_action("Remove", outcomes.remove_outcome, "outcome")]
 
 
+@admin.register(models.LabCurrency)
+class LabCurrencyAdmin(ReadOnlyAdmin):
+    list_display = ["code"]
+    list_filter = ["code"]
+    search_fields = ["code"]
+
+
+@admin.register(models.Price)
+class PriceAdmin(ReadOnlyAdmin):
+    list_display = ["pool", "first_day", "per_gpu_hour", "set_at"]
+    list_filter = ["pool"]
+    search_fields = ["pool__name"]
+
+
+@admin.register(models.FundingCode)
+class FundingCodeAdmin(ReadOnlyAdmin):
+    list_display = ["code", "allocation", "first_day"]
+    list_filter = ["allocation__pool"]
+    search_fields = ["code", "allocation__account__path"]
+
+
+@admin.register(models.ClosedMonth)
+class ClosedMonthAdmin(ReadOnlyAdmin):
+    list_display = ["month", "currency", "time_zone", "closed_at", "closed_by"]
+    list_filter = ["currency"]
+    search_fields = ["closed_by__username"]
+    unlisted = ["account_names"]
+
+
+@admin.register(models.StatementLine)
+class StatementLineAdmin(ReadOnlyAdmin):
+    list_display = ["closed_month", "used_in", "account_path", "pool_name", "funding_code", "amount"]
+    list_filter = ["pool_name", "used_in"]
+    search_fields = ["account_path", "funding_code"]
+    unlisted = ["closed_month__account_names"]
+
+
 @admin.register(models.VersionStep)
 class VersionStepAdmin(ReadOnlyAdmin):
     list_display = ["pool", "by"]

@@ -4,6 +4,7 @@ from gpuportal.celery import app
 
 from .reminders import send_reminders
 from .services import booking_requests
+from .services.closing_months import close_due_months
 
 
 @app.task(name="budgets.remind")
@@ -15,3 +16,8 @@ def remind() -> None:
 def follow_booking_requests() -> None:
     booking_requests.lapse_undecided()
     booking_requests.remind_of_starts()
+
+
+@app.task(name="budgets.close_months")
+def close_months() -> None:
+    close_due_months()

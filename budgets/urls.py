@@ -9,6 +9,8 @@ from .views import (
     deputies,
     engine_accounts,
     groups,
+    monthly_statements,
+    prices,
     rollover,
     standing_approvals,
 )
@@ -43,6 +45,12 @@ urlpatterns = [
     path("bookings/feed/", booking_feeds.feed_address, name="booking-feed-address"),
     path("bookings/feed/revoke/", booking_feeds.revoke, name="revoke-booking-feed"),
     path("bookings/feed/<slug:secret>.ics", booking_feeds.feed, name="booking-feed"),
+    path("allocations/<int:pk>/funding-code/", prices.funding_code, name="funding-code"),
+    path("prices/", prices.price_list, name="prices"),
+    path("prices/currency/", prices.currency, name="currency"),
+    path("prices/<int:pk>/remove/", prices.remove_price, name="remove-price"),
+    path("statements/", monthly_statements.statement_page, name="monthly-statement"),
+    path("statements/<slug:month>/close/", monthly_statements.close_month, name="close-month"),
     path("settings/groups/", groups.rule_list, name="group-rules"),
     path("settings/groups/<int:pk>/remove/", groups.remove_rule, name="remove-group-rule"),
 ]

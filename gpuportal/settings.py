@@ -304,6 +304,7 @@ CELERY_BEAT_SCHEDULE = {
         ("scheduling.warn_of_running_out", 120),
         ("budgets.follow_booking_requests", 300),
         ("budgets.remind", 300),
+        ("budgets.close_months", 3600),
         ("metrics.report", 60),
         ("core.deliver", 30),
         ("core.tidy", 3600),

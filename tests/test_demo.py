@@ -1,4 +1,4 @@
-from datetime import timedelta
+from datetime import date, timedelta
 from io import StringIO
 
 import pytest
@@ -6,6 +6,7 @@ from django.core.management import CommandError, call_command
 from django.db.models import Min
 
 from budgets.models import Account, Allocation, Deputy, FundedInterval, Pool, Request
+from budgets.money.monthly_statements import monthly_statement
 from gpuportal.core import clock
 from gpuportal.core.models import User
 from gpuportal.demo.cast import SIGN_INS, demo_password
@@ -17,12 +18,13 @@ from scheduling.gpu_map.holds import runs_at
 from scheduling.gpu_map.moments import Moment
 from scheduling.gpu_map.rows import read_rows, slots_of
 from scheduling.models import Holding, Job, Node, Run
-from tests.lab import charged
+from tests.lab import MORNING, charged
 
 pytestmark = pytest.mark.django_db
 
 
-def test_the_demo_is_a_whole_lab_and_seeding_it_again_changes_nothing(settings, client):
+def test_the_demo_is_a_whole_lab_and_seeding_it_again_changes_nothing(settings, client, time_machine):
+    time_machine.move_to(MORNING + timedelta(days=13))
     settings.DEMO = True
     call_command("seed_demo")
     jobs = Job.objects.count()
@@ -37,9 +39,18 @@ def test_the_demo_is_a_whole_lab_and_seeding_it_again_changes_nothing(settings, 
     assert any(
         advice_for(Account.at_path(path), Pool.objects.get()).transfers for path in ("language", "vision")
     )
-    assert (clock.now() - Run.objects.aggregate(first=Min("started_at"))["first"]).days == 14
+    assert (clock.now() - Run.objects.aggregate(first=Min("started_at"))["first"]).days == 16
     from_intervals = sum(interval.cost_until(interval.ends_at) for interval in FundedInterval.objects.all())
     assert sum(charged(allocation) for allocation in Allocation.objects.all()) == from_intervals
+
+    director, root = User.objects.get(username="director"), Account.objects.get(parent=None)
+    february, march = (
+        monthly_statement(actor=director, account=root, month=date(2027, month, 1)) for month in (2, 3)
+    )
+    assert (bool(february.closed_at), march.closed_at) == (True, None)
+    assert len(february.by_code) > 2
+    assert february.gpu_seconds + march.gpu_seconds == from_intervals
+    assert any(line.used_in == february.month for line in march.lines)
 
     a_week_ago = Moment.of(clock.now() - timedelta(days=7))
     slots = [slot for slot in slots_of(read_rows(Node.objects.all(), a_week_ago)) if slot.hold]

@@ -1,37 +1,59 @@
 """What the request routes accept and answer."""
 
 from datetime import timedelta
+from functools import cached_property
 from typing import Any
 
+from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from budgets.accounting import midnights
 from budgets.accounting.periods import Period
 from budgets.models import Remark, Request
+from budgets.money.readers import Reader
 from gpuportal.core.api.inputs import Input
 
 from .fields import AccountField, AllocationField, PoolField
+from .money import MoneySerializer, WithPriceBook
 
 
-class RequestSerializer(serializers.ModelSerializer):
+class RequestSerializer(WithPriceBook, serializers.ModelSerializer):
+    """Its funding code is null unless the context has the call, as `request`."""
+
     account_path = serializers.CharField(source="path")
     pool = serializers.CharField(source="pool.name")
     requester = serializers.CharField(source="requester.username")
     decided_by = serializers.CharField(source="decided_by.username", allow_null=True, default=None)
     weight = serializers.FloatField()
     summary = serializers.CharField(help_text="What is asked, and for when, in words.")
+    cost = serializers.SerializerMethodField(help_text="If the hours are used evenly. Null without a price.")
+    funding_code = serializers.SerializerMethodField(
+        help_text="As asked. Null unless you may read its codes."
+    )
 
     class Meta:
         model = Request
         fields = [
             *("id", "state", "version", "kind", "based_on", "passed_up_from"),
             *("account", "account_path", "new_project", "pool", "requester", "created_at", "sent_at"),
-            *("first_day", "last_day", "gpu_seconds", "weight", "purpose"),
+            *("first_day", "last_day", "gpu_seconds", "weight", "purpose", "cost", "funding_code"),
             *("gpus", "starts_at", "ends_at", "whole_nodes", "summary"),
             *("decided_by", "decided_at", "decision_reason"),
             *("by_standing_approval", "waits_because", "escalated_to", "escalated_at"),
             *("allocation", "approved_first_day", "approved_last_day", "approved_gpu_seconds"),
         ]
+
+    @cached_property
+    def reader(self) -> Reader | None:
+        return Reader(self.context["request"].user) if "request" in self.context else None
+
+    @extend_schema_field(MoneySerializer(allow_null=True))
+    def get_cost(self, asked: Request) -> Any:
+        cost = self.book.cost_of_request(asked)
+        return cost and MoneySerializer(cost).data
+
+    def get_funding_code(self, asked: Request) -> str | None:
+        return asked.funding_code if self.reader and self.reader.may_read_code_of(asked) else None
 
 
 class RemarkSerializer(serializers.ModelSerializer):
@@ -56,6 +78,9 @@ class AskedInput(Input):
         required=False, help_text="Instead of gpu_hours: of the parent's weight."
     )
     purpose = serializers.CharField(required=False, allow_blank=True)
+    funding_code = serializers.CharField(
+        required=False, allow_blank=True, help_text="The usual one by default."
+    )
     draft = serializers.BooleanField(required=False)
 
 

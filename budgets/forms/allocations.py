@@ -7,6 +7,7 @@ from django import forms
 from budgets.models import Account, Outcome, Pool
 
 from .fields import ChangeForm, PeriodForm, choose_if_only_one, number_field, text_field
+from .money import offer_funding_code
 
 
 class GrantForm(PeriodForm):
@@ -14,6 +15,10 @@ class GrantForm(PeriodForm):
     gpu_hours = number_field("GPU-hours")
     reason = text_field(required=False)
     field_order = ["pool"]
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        offer_funding_code(self)
 
 
 class CutForm(ChangeForm):

@@ -15,6 +15,7 @@ from gpuportal.core.models import User
 
 from .accounts import groups
 from .fields import PeriodForm, choose_if_only_one, number_field, text_field
+from .money import offer_funding_code
 
 
 class AskForm(PeriodForm):
@@ -42,6 +43,9 @@ class AskForm(PeriodForm):
             self.fields["account"].label = "In"
         else:
             del self.fields["new_project"]
+        if not subject.adds_to_its_basis:
+            offer_funding_code(self)
+            self.initial.setdefault("funding_code", subject.funding_code)
         if subject.account_id:
             self._fix(account=subject.account, pool=subject.pool)
             self.initial["new_project"] = subject.new_project

@@ -12,6 +12,7 @@ from gpuportal.core.models import AppendOnly, User
 
 from .accounts import Account, Pool
 from .allocations import Allocation
+from .prices import FundingCode
 
 
 class RequestQuerySet(models.QuerySet["Request"]):
@@ -57,6 +58,8 @@ class Request(models.Model):
     starts_at = models.DateTimeField(null=True, blank=True)
     ends_at = models.DateTimeField(null=True, blank=True)
     whole_nodes = models.BooleanField(default=False)
+    # For the allocation that it makes. Empty is the usual one: see money/funding_codes.py.
+    funding_code = models.CharField(max_length=FundingCode.LONGEST, blank=True)
     # The child's request that a manager had no room for, and asks their own parent to make room for.
     passed_up_from = models.ForeignKey(
         "self", models.PROTECT, null=True, blank=True, related_name="passed_up"
@@ -134,6 +137,10 @@ class Request(models.Model):
     @property
     def is_proposal(self) -> bool:
         return bool(self.new_project) and self.state != self.State.APPROVED
+
+    @property
+    def adds_to_its_basis(self) -> bool:
+        return self.kind in (self.Kind.TOP_UP, self.Kind.EXTENSION)
 
     @property
     def reopens(self) -> bool:

@@ -9,6 +9,7 @@ from budgets import permissions
 from budgets.accounting import midnights
 from budgets.accounting.periods import Period
 from budgets.models import Request, StandingApproval, StandingGrant
+from budgets.money.funding_codes import default_code
 from gpuportal import limits
 from gpuportal.core.lib.amounts import format_gpu_hours, format_hours, format_most_hours
 
@@ -50,6 +51,7 @@ def cover_of(request: Request) -> Cover | None:
             carried = max(0, balance_of(basis).left)
     obstacle = (
         _whose_obstacle(approval, request)
+        or _code_obstacle(request)
         or _dates_obstacle(approval, request)
         or _amount_obstacle(approval, request, approval.period_around(day), carried)
     )
@@ -74,6 +76,13 @@ def _whose_obstacle(approval: StandingApproval, request: Request) -> str:
         return f"{request.requester} can set it, and nobody decides their own request."
     if not permissions.is_member(request.requester, request.account):
         return f"{request.requester} is not in {request.account}."
+    return ""
+
+
+def _code_obstacle(request: Request) -> str:
+    """Otherwise a member could bill any grant, with nobody looking."""
+    if request.funding_code and request.funding_code != default_code(request):
+        return "It names another funding code than the usual one, and that is for a manager to decide."
     return ""
 
 

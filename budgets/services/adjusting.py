@@ -11,6 +11,7 @@ from budgets.accounting.timeline import Span, Timeline
 from budgets.accounting.weights import loans_of, own_weight, unlent_weight
 from budgets.locking import lock_pool
 from budgets.models import Account, Allocation, LedgerEntry, Pool, Rate
+from budgets.money.funding_codes import usual_code
 from budgets.selectors.balances import balance_of
 from gpuportal.core import audit, clock
 from gpuportal.core.background import wake_dispatcher
@@ -35,13 +36,23 @@ def settled(allocation: Allocation, *, may_have_ended: bool = False) -> tuple[Al
 
 
 def open_allocation(
-    account: Account, pool: Pool, starts_at: datetime, ends_at: datetime, *, is_planned: bool = False
+    account: Account,
+    pool: Pool,
+    starts_at: datetime,
+    ends_at: datetime,
+    *,
+    is_planned: bool = False,
+    funding_code: str | None = None,
 ) -> Allocation:
-    """Create an empty allocation. `give` adds its weight and hours."""
+    """Create an empty allocation. `give` adds its weight and hours. By default it has the usual code."""
     wake_dispatcher(pool.pk)
-    return Allocation.objects.create(
+    code = usual_code(account, pool, starts_at, ends_at) if funding_code is None else funding_code
+    allocation = Allocation.objects.create(
         account=account, pool=pool, starts_at=starts_at, ends_at=ends_at, is_planned=is_planned
     )
+    if code:
+        allocation.funding_codes.create(code=code)
+    return allocation
 
 
 def weight_ahead(allocation: Allocation, now: datetime) -> list[Span]:

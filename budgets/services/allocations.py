@@ -21,13 +21,20 @@ from gpuportal.core.lib.amounts import format_gpus
 from gpuportal.core.models import User
 
 from . import adjusting, booking_charges, moving
-from .checks import check_fundable, check_period, checked_amount, checked_text
+from .checks import check_fundable, check_period, checked_amount, checked_funding_code, checked_text
 from .notifying import tell_account
 
 
 @transaction.atomic
 def grant(
-    *, actor: User, account: Account, pool: Pool, period: Period, gpu_hours: Decimal | float, reason: str = ""
+    *,
+    actor: User,
+    account: Account,
+    pool: Pool,
+    period: Period,
+    gpu_hours: Decimal | float,
+    reason: str = "",
+    funding_code: str = "",
 ) -> Allocation:
     """Grant to a child directly, without a request."""
     pool = lock_pool(pool.pk)
@@ -40,7 +47,8 @@ def grant(
     gpu_seconds, reason = checked_amount(gpu_hours, pool, period), checked_text(reason, "reason")
     if permissions.is_member(actor, account):
         reason = f"{reason} (Granted directly by someone who is in {account}.)".strip()
-    allocation = allocate(actor, account, pool, period, gpu_seconds, note=reason)
+    code = checked_funding_code(funding_code) or None
+    allocation = allocate(actor, account, pool, period, gpu_seconds, note=reason, funding_code=code)
     weight = format_gpus(period.weight_of(gpu_seconds))
     tell_account(allocation, actor, f"granted {account} a weight of {weight}, {period}", reason)
     return allocation
@@ -55,6 +63,7 @@ def allocate(
     *,
     note: str,
     into: Allocation | None = None,
+    funding_code: str | None = None,
 ) -> Allocation:
     """Grant if the parent has room, as a new allocation or `into` one, which is prolonged or reopened.
 
@@ -70,7 +79,9 @@ def allocate(
         allocation.save(update_fields=["ends_at"])
         moving.catch_up_with_moves(allocation, now)
     else:
-        allocation = adjusting.open_allocation(account, pool, period.starts_at, period.ends_at)
+        allocation = adjusting.open_allocation(
+            account, pool, period.starts_at, period.ends_at, funding_code=funding_code
+        )
     weight = period.weight_of(gpu_seconds)
     span = Span(to_seconds(period.starts_at), to_seconds(period.ends_at), weight)
     adjusting.give(allocation, [span], gpu_seconds, Rate.Kind.GRANT, actor, note)

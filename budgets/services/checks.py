@@ -6,7 +6,7 @@ from django.utils import timezone
 
 from budgets.accounting import midnights
 from budgets.accounting.periods import Period
-from budgets.models import Account, Pool
+from budgets.models import Account, FundingCode, Pool
 from gpuportal import limits
 from gpuportal.core.errors import Refused
 from gpuportal.core.lib.amounts import format_gpu_hours, format_gpus
@@ -65,3 +65,12 @@ def checked_text(text: str, field: str, *, needed_because: str = "") -> str:
     if needed_because and not text:
         raise Refused(needed_because, field=field)
     return text
+
+
+def checked_funding_code(code: str, field: str = "funding_code") -> str:
+    code = code.strip()
+    if len(code) > FundingCode.LONGEST or not code.isprintable():
+        raise Refused(
+            f"A funding code is one line of at most {FundingCode.LONGEST} printable characters.", field=field
+        )
+    return code

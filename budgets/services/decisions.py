@@ -10,6 +10,7 @@ from budgets.accounting.capacity import Room, room_in
 from budgets.accounting.periods import Period
 from budgets.locking import lock_tree
 from budgets.models import Account, Allocation, Remark, Request
+from budgets.money.funding_codes import code_if_approved
 from gpuportal import limits
 from gpuportal.core import audit
 from gpuportal.core.errors import Conflict, Refused, require
@@ -44,7 +45,7 @@ def approve_request(
         lock_tree()
     request = _to_decide(actor, request, version)
     period, gpu_seconds = checked_figures(request, period, gpu_hours)
-    reason = checked_text(reason, "reason")
+    reason, funding_code = checked_text(reason, "reason"), code_if_approved(request)
 
     if take_from:
         _make_room(actor, request, room_in(request.parent, request.pool, period), gpu_seconds, take_from)
@@ -59,6 +60,7 @@ def approve_request(
         gpu_seconds,
         note=reason,
         into=request.adds_to,
+        funding_code=funding_code,
     )
     request.approved_first_day, request.approved_last_day = period.first_day, period.last_day
     request.approved_gpu_seconds = gpu_seconds

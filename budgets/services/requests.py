@@ -16,7 +16,7 @@ from gpuportal.core.models import Notification, User
 from gpuportal.core.services.notifications import notify
 
 from .accounts import require_place_in
-from .checks import check_fundable, check_period, checked_amount, checked_text
+from .checks import check_fundable, check_period, checked_amount, checked_funding_code, checked_text
 from .notifying import ask_deciders, remark_above, tell_of_step
 from .standing_grants import approve_at_once, grant_if_covered
 
@@ -33,6 +33,7 @@ def submit_request(
     kind: str = Request.Kind.NEW,
     based_on: Allocation | None = None,
     new_project: str = "",
+    funding_code: str = "",
     draft: bool = False,
 ) -> Request:
     """Ask the parent account, or save a `draft`.
@@ -55,6 +56,7 @@ def submit_request(
         requester=actor,
     )
     _check_subject(request)
+    _set_funding_code(request, funding_code)
     set_figures(request, period, gpu_hours, purpose)
     audit.record("request.create", request, actor=actor, gpu_seconds=request.gpu_seconds, period=str(period))
     if not draft:
@@ -71,6 +73,7 @@ def edit_request(
     gpu_hours: Decimal | float | None = None,
     purpose: str | None = None,
     new_project: str | None = None,
+    funding_code: str | None = None,
     draft: bool = False,
     version: int | None = None,
 ) -> Request:
@@ -87,6 +90,8 @@ def edit_request(
             )
         request.new_project = checked_text(new_project, "new_project", needed_because="Give it a name.")
     _check_subject(request)
+    if funding_code is not None:
+        _set_funding_code(request, funding_code)
     set_figures(
         request,
         period or request.period,
@@ -211,6 +216,15 @@ def check_fits_its_basis(request: Request, period: Period) -> None:
     ):
         raise Refused(
             f"An extension starts the day after its allocation's period, {basis}.", field="first_day"
+        )
+
+
+def _set_funding_code(request: Request, code: str) -> None:
+    request.funding_code = checked_funding_code(code)
+    if request.funding_code and request.adds_to_its_basis:
+        raise Refused(
+            "A top-up or an extension has its allocation's code. For another, make a new request.",
+            field="funding_code",
         )
 
 

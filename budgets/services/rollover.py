@@ -9,6 +9,7 @@ from budgets.accounting.capacity import require_children_fit, require_hours_fit
 from budgets.accounting.periods import Period
 from budgets.locking import lock_pool
 from budgets.models import Account, Allocation, FundedInterval, Pool, Rate
+from budgets.money.funding_codes import code_to_follow
 from budgets.rollover.table import Row, Table, draw_up
 from gpuportal.core import audit, clock
 from gpuportal.core.errors import Conflict, Refused, require
@@ -78,7 +79,12 @@ def apply_rollover(
 def _grant(actor: User, row: Row, table: Table) -> Allocation:
     period = table.period
     allocation = adjusting.open_allocation(
-        row.account, table.pool, period.starts_at, period.ends_at, is_planned=True
+        row.account,
+        table.pool,
+        period.starts_at,
+        period.ends_at,
+        is_planned=True,
+        funding_code=code_to_follow(row.replaced, period.first_day),
     )
     adjusting.give(allocation, row.to_grant, row.gpu_seconds, Rate.Kind.GRANT, actor, "Rollover.")
     audit.record("allocation.grant", allocation, actor=actor, gpu_seconds=row.gpu_seconds, weight=row.weight)

@@ -8,6 +8,7 @@ from budgets import permissions
 from budgets.accounting import midnights
 from budgets.accounting.periods import Period
 from budgets.models import Account, Allocation, Remark, Request, StandingApproval, StandingGrant
+from budgets.money.funding_codes import code_if_approved
 from budgets.selectors.standing_approvals import cover_of, grants_in, lapsed_because, standing_approvals
 from gpuportal.core import audit, clock
 from gpuportal.core.errors import Refused
@@ -42,6 +43,7 @@ def grant_if_covered(request: Request) -> StandingApproval | None:
                 request.gpu_seconds,
                 note=f"By the standing approval that {approval.set_by} set.",
                 into=request.adds_to,
+                funding_code=code_if_approved(request),
             )
     except Refused as refusal:
         request.waits_because = f"{approval} did not grant it. {refusal}"

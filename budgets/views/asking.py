@@ -101,6 +101,8 @@ def _save(request: PageRequest, form: AskForm) -> Request:
     room, amount = form.worked_out()
     figures = {"period": room.period, "gpu_hours": amount.gpu_hours, "purpose": values["purpose"]}
     figures["draft"] = "draft" in request.POST
+    if "funding_code" in values:
+        figures["funding_code"] = values["funding_code"]
     if subject.pk:
         return requests.edit_request(
             actor=request.user,
@@ -154,4 +156,5 @@ def _cover(request: PageRequest, form: AskForm, period: Period, gpu_hours: float
     asked = _as_typed(request, form)
     asked.pool, asked.gpu_seconds = form.cleaned_data["pool"], round(gpu_hours * HOUR)
     asked.first_day, asked.last_day = period.first_day, period.last_day
+    asked.funding_code = form.cleaned_data.get("funding_code", "")
     return cover_of(asked)

@@ -66,6 +66,9 @@ class GrantInput(PeriodInput, ReasonInput):
     account = AccountField()
     pool = PoolField()
     gpu_hours = serializers.FloatField()
+    funding_code = serializers.CharField(
+        required=False, allow_blank=True, help_text="The usual one by default."
+    )
 
 
 class CutInput(ReasonInput):

@@ -46,7 +46,7 @@ class RequestViewSet(viewsets.ReadOnlyModelViewSet):
         if not _convert_amount(details, parent, details["pool"]):
             raise Refused("Give gpu_hours, gpus or percent.", field="gpu_hours")
         asked = requests.submit_request(actor=request.user, **details)
-        return Response(shapes.RequestSerializer(asked).data, status.HTTP_201_CREATED)
+        return Response(self.get_serializer(asked).data, status.HTTP_201_CREATED)
 
     @extend_schema(request=shapes.EditInput)
     def partial_update(self, request: ApiRequest, pk: str) -> Response:
@@ -61,7 +61,7 @@ class RequestViewSet(viewsets.ReadOnlyModelViewSet):
     @action(detail=False, pagination_class=None, filterset_class=None)
     def inbox(self, request: ApiRequest) -> Response:
         """The requests that wait for your decision."""
-        return Response(shapes.RequestSerializer(permissions.inbox(request.user), many=True).data)
+        return Response(self.get_serializer(permissions.inbox(request.user), many=True).data)
 
     @extend_schema(responses=shapes.RoomSerializer)
     @action(detail=True)
@@ -108,7 +108,7 @@ class RequestViewSet(viewsets.ReadOnlyModelViewSet):
         asked = self.get_object()
         answer = with_period(asked.period, parsed(shapes.PassUpInput, request.data))
         upward = decisions.pass_up(actor=request.user, request=asked, **answer)
-        return Response(shapes.RequestSerializer(upward).data, status.HTTP_201_CREATED)
+        return Response(self.get_serializer(upward).data, status.HTTP_201_CREATED)
 
     @extend_schema(request=shapes.FiguresInput, responses={202: WhatIfSerializer})
     @action(detail=True, methods=["post"], url_path="what-if")

@@ -4,7 +4,7 @@ from django.urls import path
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerView
 from rest_framework.routers import SimpleRouter
 
-from budgets.api import accounts, deputies, groups, standing_approvals
+from budgets.api import accounts, deputies, groups, money, monthly_statements, standing_approvals
 from gpuportal.core.api import audit, machine_tokens, people, settings
 from gpuportal.core.api.schema import KeptSchemaGenerator
 from metrics import api as metrics
@@ -52,6 +52,10 @@ router.register("allocations", allocations.AllocationViewSet)
 router.register("booking-requests", bookings.BookingRequestViewSet, basename="booking-request")
 router.register("bookings", bookings.BookingViewSet)
 router.register("ledger", allocations.LedgerViewSet)
+router.register("prices", money.PriceViewSet)
+router.register(
+    "monthly-statements", monthly_statements.MonthlyStatementViewSet, basename="monthly-statement"
+)
 router.register("outcomes", allocations.OutcomeViewSet)
 router.register("previews", previews.PreviewViewSet, basename="preview")
 router.register("rollover", rollover.RolloverViewSet, basename="rollover")
@@ -107,6 +111,8 @@ urlpatterns = [
     path("pools/<slug:name>/failing-nodes/", faults.failing_nodes, name="pool-failing-nodes"),
     path("jobs/<int:id>/activity/", parking.job_activity, name="job-activity"),
     path("booking-feed/", bookings.BookingFeedView.as_view(), name="booking-feed"),
+    path("allocations/<int:id>/funding-codes/", money.FundingCodesView.as_view(), name="funding-codes"),
+    path("currency/", money.CurrencyView.as_view(), name="currency"),
     path("search/", search.search, name="search"),
     path("preferences/", settings.PreferencesView.as_view(), name="preferences"),
     path("settings/", settings.SiteSettingsView.as_view(), name="settings"),

@@ -5,6 +5,8 @@ import re
 import sys
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+from decimal import Decimal
+from typing import Any
 
 import msgspec
 
@@ -87,3 +89,9 @@ def seconds_until(text: str) -> int:
 
 def roughly(seconds: float) -> str:
     return format_duration(max(0, round(seconds)), most_units=2)
+
+
+def cost_in(answer: dict[str, Any]) -> str:
+    """Such as " (EUR 12.50)", to follow the hours. Empty without a price."""
+    cost = answer.get("cost")
+    return f" ({cost['currency']} {Decimal(cost['amount']):,})" if cost else ""

@@ -29,7 +29,20 @@ from .logs import LogChunk
 from .parents import Parent
 from .pipelines import Pipeline, Step, StepOptions
 from .portal import Portal
-from .records import Budget, Code, Outlook, Quote, Run, RunCode, Wait, WayIn
+from .records import (
+    Budget,
+    Code,
+    Money,
+    MonthlyStatement,
+    Outlook,
+    Price,
+    Quote,
+    Run,
+    RunCode,
+    StatementLine,
+    Wait,
+    WayIn,
+)
 from .sweeps import Sweep, Trial
 from .terms import JobOptions
 
@@ -45,6 +58,8 @@ __all__ = [
     "JobFailed",
     "JobOptions",
     "LogChunk",
+    "Money",
+    "MonthlyStatement",
     "NotFound",
     "NotSignedIn",
     "Outlook",
@@ -52,11 +67,13 @@ __all__ = [
     "Pipeline",
     "Portal",
     "PortalError",
+    "Price",
     "Quote",
     "Refund",
     "Run",
     "RunCode",
     "ServerFault",
+    "StatementLine",
     "Step",
     "StepOptions",
     "Stuck",

@@ -97,6 +97,9 @@ class Connection:
     def get(self, route: str, **query: object) -> Any:
         return self._call("GET", route, params=given(query))
 
+    def get_file(self, route: str, **query: object) -> bytes:
+        return self._call("GET", route, is_file=True, params=given(query))
+
     def get_once(self, route: str, **query: object) -> Any:
         """For a caller that will ask again anyway."""
         return self._call_once("GET", route, params=given(query))
@@ -149,7 +152,7 @@ class Connection:
                 else:
                     raise
 
-    def _call_once(self, method: str, route: str, **details: Any) -> Any:
+    def _call_once(self, method: str, route: str, *, is_file: bool = False, **details: Any) -> Any:
         import httpx2
 
         # A whole address would get the token, whoever it belongs to.
@@ -164,6 +167,8 @@ class Connection:
             was_never_sent = isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout)
             kind = Unreachable if was_never_sent else Unanswered
             raise kind(f"{self.url} does not answer: {cause}. Running jobs carry on.") from error
+        if is_file and response.is_success and "Content-Disposition" in response.headers:
+            return response.content
         return self._answer_in(response, route)
 
     def _answer_in(self, response: "httpx2.Response", route: str) -> Any:

@@ -1,14 +1,17 @@
-"""The way in: submitting jobs and sweeps, finding them again, and reading budgets."""
+"""The way in: submitting jobs and sweeps, finding them again, and reading budgets and statements."""
 
+import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from .bookings import Booking, BookingRequest, End, Start, times_of
 from .connection import Connection, Json
+from .errors import Invalid, NotFound
 from .jobs import OPEN_STATES, Job
 from .pipelines import Pipeline, StepOptions, body_of, with_defaults
-from .records import Budget, Quote
+from .records import Budget, MonthlyStatement, Price, Quote
 from .sweeps import Sweep
 from .terms import Command, JobOptions, pool_to_use, project_to_use, terms_of
 from .variations import Values, variations_of
@@ -135,6 +138,49 @@ class Portal(Connection):
 
     def get_booking(self, id: int) -> Booking:
         return Booking.from_answer(self.get(f"bookings/{id}/"), _portal=self)
+
+    def prices(self, *, pool: str | None = None) -> list[Price]:
+        """By pool, oldest first."""
+        found = map(Price.from_answer, self.each("prices/", pool=pool))
+        return sorted(found, key=lambda price: (price.pool, price.first_day))
+
+    def statement(
+        self, month: str | None = None, *, account: str | None = None, code: str | None = None
+    ) -> MonthlyStatement:
+        """For a month such as "2027-03", or this one, and for an account's path, or your highest.
+
+        With `code`, only the use under that funding code. "" is the use that has none.
+        """
+        return MonthlyStatement.from_answer(
+            self.get(self._month_route(month), account_path=account, code=code)
+        )
+
+    def export_statement(
+        self,
+        file: str | Path,
+        month: str | None = None,
+        *,
+        account: str | None = None,
+        code: str | None = None,
+    ) -> None:
+        """Write what `statement` gives to a file whose name ends in .csv or .xlsx."""
+        if (kind := Path(file).suffix.lower()) not in (".csv", ".xlsx"):
+            raise Invalid(f"The file's name must end in .csv or .xlsx, unlike “{file}”.")
+        route = f"{self._month_route(month)}{kind[1:]}/"
+        Path(file).write_bytes(self.get_file(route, account_path=account, code=code))
+
+    def close_month(self, month: str) -> None:
+        """For every account, and for good. Only an administrator may."""
+        self.post(f"{self._month_route(month)}close/")
+
+    def _month_route(self, month: str | None) -> str:
+        if month is None:
+            if not (months := self.get("monthly-statements/")):
+                raise NotFound("There are no statements, since no price has begun.")
+            month = months[0]["month"]
+        if not re.fullmatch(r"[0-9]{4}-[0-9]{2}", month):
+            raise Invalid(f"Write a month as 2027-03, unlike “{month}”.")
+        return f"monthly-statements/{month}/"
 
 
 def _is_worked_out(quote: Json) -> bool:

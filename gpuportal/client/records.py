@@ -4,6 +4,7 @@ A field that they do not know is ignored, and a state is any text, so that a new
 """
 
 from datetime import date, datetime
+from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -68,6 +69,14 @@ class Handle(Record, kw_only=True):
         for name in self.__struct_fields__:
             setattr(self, name, getattr(renewed, name))
         return self
+
+
+class Money(msgspec.Struct):
+    amount: Decimal
+    currency: str
+
+    def __str__(self) -> str:
+        return f"{self.currency} {self.amount:,}"
 
 
 class Outlook(msgspec.Struct):
@@ -144,6 +153,8 @@ class Run(Record):
     why_stopped: str
     # None if nothing is known of it, or you may not read the job's command.
     code: RunCode | None = None
+    # Of the charge. None without a price.
+    cost: Money | None = None
 
 
 class PoolQuote(msgspec.Struct):
@@ -153,6 +164,7 @@ class PoolQuote(msgspec.Struct):
     free_gpu_seconds: int
     covered: bool
     outlook: Outlook | None
+    cost: Money | None = None
 
 
 class Quote(Record):
@@ -172,6 +184,8 @@ class Quote(Record):
     # Of several, the one that would start it first. The fields above are for that one.
     pool: str
     by_pool: list[PoolQuote]
+    # Of `slice_gpu_seconds`. None if it is spare, or without a price.
+    cost: Money | None = None
 
 
 class Budget(Record):
@@ -201,6 +215,50 @@ class Budget(Record):
     @property
     def left_gpu_hours(self) -> float:
         return self.left_gpu_seconds / HOUR
+
+
+class Price(Record):
+    """It holds from its first day until the pool's next."""
+
+    id: int
+    pool: str
+    first_day: date
+    per_gpu_hour: Decimal
+    currency: str
+
+
+class StatementLine(msgspec.Struct):
+    """One allocation's use in one month, under one code and at one price."""
+
+    # Such as 2027-03. If that is before the statement's month, the line is a correction.
+    used_in: str
+    account_path: str
+    allocation: int
+    pool: str
+    funding_code: str
+    gpu_seconds: int
+    per_gpu_hour: Decimal | None
+    amount: Decimal
+    currency: str
+
+
+class Subtotal(msgspec.Struct):
+    name: str
+    gpu_seconds: int
+    totals: list[Money]
+
+
+class MonthlyStatement(Record):
+    month: str
+    account_name: str
+    # None while it can still change.
+    closed_at: datetime | None
+    gpu_seconds: int
+    # One, unless a correction is in a currency that the lab had before.
+    totals: list[Money]
+    by_code: list[Subtotal]
+    by_account: list[Subtotal]
+    lines: list[StatementLine]
 
 
 class WayIn(Record, kw_only=True):

@@ -10,7 +10,10 @@ COPIED_TO_SLURM = {"budgets.account", "core.user", "scheduling.cluster"}
 
 
 def record(action: str, subject: models.Model, *, actor: User | None, **details: object) -> None:
-    """Note a change, in the transaction that makes it. An actor of None is the portal itself."""
+    """Note a change, in the transaction that makes it. An actor of None is the portal itself.
+
+    On-call reads the trail too, all but the detail `for_administrators`.
+    """
     AuditEvent.objects.create(
         actor=actor,
         actor_name=actor.username if actor else "portal",

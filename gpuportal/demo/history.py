@@ -1,4 +1,4 @@
-"""Two weeks of the made-up lab's past: random jobs, scheduled by the simulator, stored as if they had run."""
+"""The made-up lab's past: random jobs, scheduled by the simulator, stored as if they had run."""
 
 import random
 from collections.abc import Iterator, Sequence
@@ -22,9 +22,13 @@ from . import cast
 from .past_gpus import assign_past_gpus
 from .samples import store_past_samples
 
-LENGTH_S = 14 * DAY
 MEAN_DURATION_S = 5 * HOUR
 SPARE_SHARE = 0.12
+
+
+def length_s() -> int:
+    """Two weeks, or back to the last days of last month, so that its statements have something on them."""
+    return max(14, timezone.localdate().day + 2) * DAY
 
 
 def store_history(pool: Pool, began_at: datetime) -> None:
@@ -33,7 +37,7 @@ def store_history(pool: Pool, began_at: datetime) -> None:
         (job for project in cast.PROJECTS for job in _jobs_of(project, chance)), key=lambda j: j.submit_s
     )
     weights = {project.path: project.weight for project in cast.PROJECTS}
-    workload = Workload(jobs, weights, cast.NODES, cast.GPUS_PER_NODE, LENGTH_S)
+    workload = Workload(jobs, weights, cast.NODES, cast.GPUS_PER_NODE, length_s())
     simulated, nodes = replay(workload), list(nodes_of(pool))
 
     people = User.objects.in_bulk(field_name="username")
@@ -50,7 +54,7 @@ def _jobs_of(project: cast.Project, chance: random.Random) -> Iterator[WorkloadJ
     mean_gpu_seconds = MEAN_DURATION_S * sum(project.sizes) / len(project.sizes)
     mean_gap_s = mean_gpu_seconds / (project.weight * project.appetite)
     submit_s, number = 0, 0
-    while submit_s < LENGTH_S:
+    while submit_s < length_s():
         number += 1
         is_spare = chance.random() < SPARE_SHARE
         yield WorkloadJob(
@@ -101,7 +105,9 @@ def _store_repair(node: Node, runs: Sequence[SimulatedRun], index: int, began_at
         Span(run.start_s, run.end_s, run.placement[index]) for run in runs if index in run.placement
     )
     gaps = [
-        step for step in held.steps(LENGTH_S - 6 * DAY, LENGTH_S - HOUR) if step.level < cast.GPUS_PER_NODE
+        step
+        for step in held.steps(length_s() - 6 * DAY, length_s() - HOUR)
+        if step.level < cast.GPUS_PER_NODE
     ]
     if not gaps:
         return

@@ -20,9 +20,9 @@ from gpuportal.core.models import User
 from gpuportal.core.services import people
 from scheduling.services.clusters import create_local_pool
 
-from . import cast, delegating, history
+from . import cast, delegating, history, money
 
-BUDGET_DAYS = 45
+BUDGET_DAYS_LEFT = 31
 # Everything is scaled down, so that jobs take turns while someone watches.
 POOL_SETTINGS = {
     "min_slice_s": 20,
@@ -53,9 +53,10 @@ def set_up_lab() -> None:
         virtual_gpus=cast.GPUS_PER_NODE,
         **POOL_SETTINGS,
     )
-    began_at = clock.now() - timedelta(seconds=history.LENGTH_S)
+    began_at = clock.now() - timedelta(seconds=history.length_s())
     tree = _add_accounts(director, everyone, pool, began_at)
     history.store_history(pool, began_at)
+    money.add_money(director, pool)
 
     for username, path, kind, title in cast.OUTCOMES:
         outcomes.record_outcome(
@@ -125,7 +126,7 @@ def _add_accounts(
 def _grant_in_the_past(manager: User, account: Account, pool: Pool, weight: float, at: datetime) -> None:
     """The services only ever grant from now on, so the demo writes its past itself."""
     first_day = timezone.localdate(at)
-    period = Period(first_day, first_day + timedelta(days=BUDGET_DAYS - 1))
+    period = Period(first_day, timezone.localdate() + timedelta(days=BUDGET_DAYS_LEFT - 1))
     allocation = Allocation.objects.create(
         account=account, pool=pool, starts_at=period.starts_at, ends_at=period.ends_at, created_at=at
     )

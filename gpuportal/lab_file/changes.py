@@ -15,6 +15,7 @@ class Section(StrEnum):
     ROLES = "Managers and members"
     POOLS = "Pools and clusters"
     STANDING = "Standing approvals"
+    PRICES = "Prices"
     ALLOCATIONS = "Allocations"
 
 

@@ -6,6 +6,7 @@ Usernames, paths and names match in any letter case.
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
+from decimal import Decimal
 from typing import Any
 
 
@@ -71,6 +72,8 @@ class Pool:
     settings: Mapping[str, Any] = field(default_factory=dict)
     clusters: Sequence[Cluster] = ()
     place: str = field(default="", compare=False)
+    # Of a GPU-hour, by first day.
+    prices: Mapping[date, Decimal] | None = None
 
 
 @dataclass(frozen=True)
@@ -84,12 +87,14 @@ class Allocation:
     # In GPUs.
     weight: float
     place: str = field(default="", compare=False)
+    funding_code: str | None = None
 
 
 @dataclass(frozen=True)
 class Lab:
     # The root's name. If it is not said of a new lab, that is called "Lab".
     name: str | None = None
+    currency: str | None = None
     people: Sequence[Person] = ()
     # In any order. Each one's parent is here too, or in the portal.
     accounts: Sequence[Account] = ()

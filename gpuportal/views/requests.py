@@ -156,6 +156,7 @@ def _fit(asked: Request, figures: FiguresForm) -> dict[str, Any]:
     room = room_in(asked.parent, asked.pool, period)
     context = {
         "room": room,
+        "gpu_seconds": gpu_seconds,
         "weight": period.weight_of(gpu_seconds),
         "shortfall": room.shortfall(gpu_seconds),
     }

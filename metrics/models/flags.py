@@ -3,6 +3,8 @@
 from django.db import models
 from django.db.models import Q
 
+from budgets.money.amounts import Money
+from budgets.money.price_book import PriceBook
 from gpuportal.core import clock
 from gpuportal.core.models import User
 from scheduling.models import Cluster, Gpu, Job, OutsideRun, Run
@@ -54,6 +56,11 @@ class Flag(models.Model):
     @property
     def idle_gpu_seconds(self) -> int:
         return self.idle_gpus * self.length_s
+
+    def cost_at(self, prices: PriceBook) -> Money | None:
+        """What the idle GPU-hours are worth, whether or not a budget paid for them."""
+        held = (self.cluster.pool_id, self.since, self.cleared_at or clock.now(), self.idle_gpus)
+        return prices.cost_of([held]) if self.idle_gpus else None
 
 
 class ExemptionQuerySet(models.QuerySet["Exemption"]):

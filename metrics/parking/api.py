@@ -1,12 +1,15 @@
 """API routes for a job's activity, flags and exemptions."""
 
+from typing import Any
+
 from django.shortcuts import get_object_or_404
-from drf_spectacular.utils import extend_schema
+from drf_spectacular.utils import extend_schema, extend_schema_field
 from rest_framework import mixins, serializers, status, viewsets
 from rest_framework.decorators import action, api_view
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from budgets.api.money import MoneySerializer, WithPriceBook
 from gpuportal.core.api.authentication import ApiRequest
 from gpuportal.core.api.inputs import DurationField, IdField, Input, parsed
 from metrics.models import Exemption, Flag
@@ -29,14 +32,20 @@ def job_activity(request: Request, id: int) -> Response:
     return Response(ActivitySerializer(activity_of(get_object_or_404(Job, pk=id))).data)
 
 
-class FlagSerializer(serializers.ModelSerializer):
+class FlagSerializer(WithPriceBook, serializers.ModelSerializer):
     cluster = serializers.CharField()
     job = serializers.IntegerField(source="run.job_id", allow_null=True)
     idle_gpu_seconds = serializers.IntegerField()
+    cost = serializers.SerializerMethodField(help_text="What those are worth. Null without a price.")
 
     class Meta:
         model = Flag
         exclude = ["run", "cleared_at"]
+
+    @extend_schema_field(MoneySerializer(allow_null=True))
+    def get_cost(self, flag: Flag) -> Any:
+        cost = flag.cost_at(self.book)
+        return cost and MoneySerializer(cost).data
 
 
 class FlagViewSet(mixins.ListModelMixin, viewsets.GenericViewSet):

@@ -6,6 +6,7 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
+from budgets.money.price_book import PriceBook
 from budgets.views.choosing import chosen_pool
 from gpuportal.core.errors import require
 from gpuportal.core.lib.durations import HOUR
@@ -42,14 +43,21 @@ def flag_list(request: PageRequest) -> HttpResponse:
     if pool is None:
         return render(request, "no_pool.html", {"title": "Idle GPUs"})
     flags = Flag.objects.raised().filter(cluster__pool=pool)
-    idle = flags.filter(gpu=None).select_related("run__job__owner", "run__job__project", "outside_run")
+    idle = flags.filter(gpu=None).select_related(
+        "run__job__owner", "run__job__project", "outside_run", "cluster"
+    )
     strays = flags.exclude(gpu=None).select_related("gpu__node").order_by("since", "id")
     current = (Exemption.objects.waiting() | Exemption.objects.in_force()).filter(
         job__pool=pool, job__state__in=Job.OPEN
     )
+    page, prices = (
+        page_of(request, sorted(idle, key=lambda flag: (-flag.idle_gpu_seconds, flag.pk))),
+        PriceBook(),
+    )
     context = {
         "pool": pool,
-        "idle": page_of(request, sorted(idle, key=lambda flag: (-flag.idle_gpu_seconds, flag.pk))),
+        "idle": page,
+        "idle_with_costs": [(flag, flag.cost_at(prices)) for flag in page],
         "strays": page_of(request, strays, parameter="stray_page"),
         "exemptions": page_of(
             request,

@@ -6,6 +6,7 @@ from django.conf import settings
 from django.urls import reverse
 
 from budgets.models import FundedInterval, Pool
+from budgets.money.price_book import PriceBook
 from gpuportal.core import clock
 from gpuportal.core.lib.amounts import format_gpu_hours, format_gpus, format_hours
 from gpuportal.core.lib.durations import format_duration
@@ -37,6 +38,8 @@ def describe(flag: Flag) -> str:
         f"{which} {'has' if flag.idle_gpus == 1 else 'have'} been idle for {length}, "
         f"which has cost {format_gpu_hours(flag.idle_gpu_seconds)}"
     )
+    if cost := flag.cost_at(PriceBook()):
+        text += f" (worth {cost})"
     if flag.run and (charged := charged_while_idle(flag)):
         share = "all" if charged == flag.idle_gpu_seconds else f"{format_hours(charged)} of them"
         text += f", {share} charged to {flag.run.job.project}"

@@ -5,6 +5,7 @@ from typing import Any
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
+from budgets.api.money import MoneySerializer
 from gpuportal.core.api.inputs import DurationField
 from gpuportal.job_spec import BY_NAME, FIELDS, Type
 from scheduling.dependencies.declaring import parent_warnings
@@ -187,6 +188,7 @@ class RunSerializer(serializers.Serializer):
     exit_meaning = serializers.CharField(help_text="Such as the signal that killed it. Usually empty.")
     failed_rank = serializers.IntegerField(allow_null=True, help_text="In a gang, the first to fail.")
     charged_gpu_seconds = serializers.IntegerField(source="charged")
+    cost = MoneySerializer(allow_null=True, help_text="Of the charge. Null without a price.")
     refunded_gpu_seconds = serializers.IntegerField(source="refunded", help_text="No part of the charge.")
     saved_at = serializers.DateTimeField(
         source="run.saved_at", allow_null=True, help_text="As the job reported."
@@ -233,6 +235,9 @@ class PoolQuoteSerializer(ChoiceSerializer):
     time_limit = DurationField(source="draft.time_limit_s", allow_null=True)
     funded = serializers.BooleanField(source="draft.funded")
     slice_gpu_seconds = serializers.IntegerField(source="protected_cost", help_text="For `protected_for`.")
+    cost = MoneySerializer(
+        allow_null=True, help_text="Of `slice_gpu_seconds`. Null if spare, or without a price."
+    )
     set_aside_gpu_seconds = serializers.IntegerField(
         source="draft.set_aside", help_text="What the budget must cover at its start."
     )

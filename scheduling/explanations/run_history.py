@@ -1,11 +1,15 @@
 """A job's runs, each with where it ran, what it cost, and why it started and stopped."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
+from django.db.models import F
+
 from budgets.models import FundedInterval
+from budgets.money.amounts import Money
+from budgets.money.price_book import Held, PriceBook
 from gpuportal.core import clock
 from scheduling.code_versions.runs import RunCode, code_of_runs
 from scheduling.connections import backend_of
@@ -22,6 +26,7 @@ class RunSummary:
     run: Run
     nodes: list[tuple[Node, int]]
     charged: int
+    cost: Money | None
     refunded: int
     why_started: str
     why_stopped: str
@@ -62,16 +67,21 @@ def summarise_runs(runs: Sequence[Run]) -> list[RunSummary]:
 
     charged: Counter[int] = Counter()
     refunded: Counter[int] = Counter()
-    for interval in FundedInterval.objects.filter(run_id__in=[run.pk for run in runs]):
-        charged[interval.run_id or 0] += interval.cost_until(interval.ends_at or clock.now())
+    held: dict[int | None, list[Held]] = defaultdict(list)
+    intervals = FundedInterval.objects.filter(run_id__in=[run.pk for run in runs])
+    for interval in intervals.annotate(pool_id=F("allocation__pool")):
+        until = interval.ends_at or clock.now()
+        charged[interval.run_id or 0] += interval.cost_until(until)
+        held[interval.run_id].append((interval.pool_id, interval.starts_at, until, interval.gpus))
         refunded[interval.run_id or 0] += interval.refunded
-    code = code_of_runs(runs)
+    code, prices = code_of_runs(runs), PriceBook()
 
     return [
         RunSummary(
             run,
             nodes=[(nodes[node_id], gpus) for node_id, gpus in run.placement],
             charged=charged[run.pk],
+            cost=prices.cost_of(held[run.pk]),
             refunded=refunded[run.pk],
             why_started=explainer.start(starts[run]) if run in starts else _unplanned(run),
             why_stopped=_why_stopped(run, explainer.preemption(stops[run]) if run in stops else ""),

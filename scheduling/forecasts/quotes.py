@@ -3,10 +3,15 @@
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, replace
+from datetime import timedelta
+from functools import cached_property
 
 from budgets.accounting.funds import load_funds
+from budgets.money.amounts import Money
+from budgets.money.price_book import PriceBook
 from gpuportal.core import clock
 from gpuportal.core.errors import Refused
+from gpuportal.core.lib.durations import HOUR
 from scheduling.cpu_jobs.terms import why_it_would_wait
 from scheduling.explanations.waiting import Outlook
 from scheduling.jobs.protection import limit_left_s
@@ -48,6 +53,27 @@ class Quote:
     @property
     def protected_cost(self) -> int:
         return self.draft.gpus * self.draft.protection.seconds
+
+    @property
+    def cost(self) -> Money | None:
+        """Of `protected_cost`, in money."""
+        return self._cost_of(self.draft.protection.seconds)
+
+    @property
+    def hourly_cost(self) -> Money | None:
+        return self._cost_of(HOUR)
+
+    def _cost_of(self, seconds: int) -> Money | None:
+        """At the prices from when it should start."""
+        if not (self.draft.funded and self.draft.gpus):
+            return None
+        start = max(clock.now(), (self.outlook and self.outlook.starts_at) or clock.now())
+        held = (self.draft.pool_id, start, start + timedelta(seconds=seconds), self.draft.gpus)
+        return self._prices.cost_of([held])
+
+    @cached_property
+    def _prices(self) -> PriceBook:
+        return PriceBook()
 
     @property
     def is_covered(self) -> bool:

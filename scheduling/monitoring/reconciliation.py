@@ -13,6 +13,7 @@ from budgets.accounting import ledger
 from budgets.accounting.capacity import SECONDS_TOLERANCE
 from budgets.accounting.reconciliation import broken_rules
 from budgets.models import Allocation, FundedInterval, LedgerEntry, Pool, Rate
+from budgets.money.verifying import statement_differences
 from gpuportal.core.database import Seconds
 from scheduling.models import BookedRun, Run
 
@@ -27,6 +28,7 @@ def differences_in(pool: Pool) -> Iterator[str]:
     yield from _charges_against_bookings(pool)
     yield from _unpaid_slices(pool)
     yield from broken_rules(pool)
+    yield from statement_differences(pool)
 
 
 def _balances(pool: Pool) -> Iterator[str]:

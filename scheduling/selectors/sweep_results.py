@@ -5,7 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from django.db.models import F
+
 from budgets.models import FundedInterval
+from budgets.money.amounts import Money
+from budgets.money.price_book import PriceBook
 from gpuportal import limits
 from gpuportal.core import clock
 from scheduling.code_versions.runs import ids_with_changed_code
@@ -86,6 +90,7 @@ class ValueGroup:
 class SweepResults:
     # In the order in which they were first submitted.
     trials: Sequence[Trial]
+    cost: Money | None = None
 
     @property
     def charged(self) -> int:
@@ -136,10 +141,13 @@ def results_of_sweep(sweep: Sweep, *, with_private: bool) -> SweepResults:
     fields = ("id", "first_try", "name", "state", "wait_kind", "exit_code", "sweep_values")
     runs = Run.objects.filter(job__sweep=sweep)
     charges: Counter[int] = Counter()
-    for interval in FundedInterval.objects.filter(run_id__in=runs.values("id")).only(
-        "run_id", "gpus", "starts_at", "ends_at"
+    held = []
+    intervals = FundedInterval.objects.filter(run_id__in=runs.values("id"))
+    for interval in intervals.only("run_id", "gpus", "starts_at", "ends_at").annotate(
+        pool_id=F("allocation__pool")
     ):
         charges[interval.run_id or 0] += interval.cost_until(interval.ends_at or now)
+        held.append((interval.pool_id, interval.starts_at, interval.ends_at or now, interval.gpus))
     ran_s: Counter[int] = Counter()
     charged: Counter[int] = Counter()
     for run_id, job_id, first_try, started_at, ended_at in runs.values_list(
@@ -165,7 +173,7 @@ def results_of_sweep(sweep: Sweep, *, with_private: bool) -> SweepResults:
             values=dict(values) if with_private else {},
             results=results[pk],
         )
-    return SweepResults(list(trials.values()))
+    return SweepResults(list(trials.values()), PriceBook().cost_of(held))
 
 
 def _most_common(mappings: Iterable[Mapping[str, object]], most: int) -> list[str]:

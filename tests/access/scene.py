@@ -3,18 +3,22 @@
 The subjects are all of the project chat, and alice is the one who asked or submitted.
 """
 
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
+from decimal import Decimal
 
 from django.db.models import Value
 from django.db.models.functions import Concat
 from django.urls import reverse
 
-from budgets.models import Account
+from budgets.models import Account, Allocation, Request
 from budgets.services import accounts, allocations, decisions, loans, requests
 from budgets.services.booking_feeds import make_feed_address
+from budgets.services.closing_months import close_month
 from budgets.services.deputies import name_deputy
+from budgets.services.funding_codes import set_funding_code
 from budgets.services.groups import add_group_rule
 from budgets.services.outcomes import record_outcome
+from budgets.services.prices import set_price
 from budgets.services.rollover import preview_rollover
 from budgets.services.standing_approvals import set_standing_approval
 from gpuportal.core.encryption import encrypt
@@ -60,6 +64,7 @@ EXPORTER = "s3cr3t-exporter"
 WEBHOOK = "s3cr3t-webhook"
 PASSWORD_LINK = "s3cr3t-link"
 
+FUNDING_CODE = "s3cr3t-grant"
 PROGRAM = {
     "name": HOSTILE,
     "command": f"{COMMAND} {HOSTILE}",
@@ -90,6 +95,7 @@ class Scene:
             self._hardware,
             self._bookings,
             self._office,
+            self._money,
         ):
             self.subjects |= {name: getattr(each, "pk", each) for name, each in add().items()}
 
@@ -209,6 +215,17 @@ class Scene:
             "sweep": submit_sweep(actor=lab.alice, variations=[{}], **terms),
             "exemption": ask_for_exemption(actor=lab.alice, job=held, length_s=3600, reason=HOSTILE),
         }
+
+    def _money(self):
+        """January is closed, and February is over."""
+        director, allocation = self.lab.director, Allocation.objects.get(pk=self.subjects["allocation"])
+        terms = {"per_gpu_hour": Decimal("2.5"), "first_day": date(2027, 1, 1), "currency": "EUR"}
+        price = set_price(actor=director, pool=self.lab.pool, **terms)
+        code = "".join(filter(str.isprintable, f"{HOSTILE[:80]} {FUNDING_CODE}"))
+        set_funding_code(actor=director, allocation=allocation, code=code)
+        Request.objects.filter(pk=self.subjects["request"]).update(funding_code=code)
+        close_month(actor=director, month=price.first_day)
+        return {"price": price}
 
     def _pipeline(self):
         """A job of its sweep has failed, and its other steps are stuck behind that."""

@@ -33,6 +33,7 @@ SECRETS = {
     **dict.fromkeys([scene.COMMAND, scene.DIRECTORY, scene.VARIABLE, scene.LOG, scene.BRANCH], READERS),
     **dict.fromkeys([scene.SWEPT, scene.RESULT], READERS),
     scene.DIFF: OWNER,
+    scene.FUNDING_CODE: INVOLVED | ADMINISTRATORS,
     **dict.fromkeys([scene.JUPYTER_TOKEN, POD_TOKEN], OWNER),
     **dict.fromkeys([scene.POD_TEMPLATE, scene.EXPORTER, scene.WEBHOOK], ADMINISTRATORS),
     # Administrators can read these two in the admin.
@@ -197,6 +198,13 @@ PAGES = [
     *see("rollover root", {"director"}),
     *ask("rollover root", {"director"}, **APRIL, pool="$pool_id", export=""),
     *do("rollover root", {"director"}, **APRIL, pool="$pool_id", fingerprint="$fingerprint", apply=""),
+    # Money
+    *see_each("prices, monthly-statement"),
+    *do("prices", ADMINISTRATORS, pool="$pool_id", per_gpu_hour=3, first_day="2027-03-01"),
+    *do("remove-price price", ADMINISTRATORS),
+    *form("currency", ADMINISTRATORS, currency="USD"),
+    *form("funding-code allocation", ORGANISERS, code="A-1", first_day="2027-03-01"),
+    *do("close-month 2027-02", ADMINISTRATORS),
     # Jobs
     *see_each(
         "queue, ended-jobs, submit, job job, job ended, job held, job waiting, job-activity held, flags"
@@ -374,6 +382,16 @@ API = [
     *do("allocation-what-if allocation", PARENTS_MANAGER, to="language/speech", gpu_hours=1),
     *do("outcome-list", INVOLVED, allocation="$allocation", kind="paper", title="A paper"),
     *do("outcome-detail outcome", INVOLVED, "delete"),
+    *see_each("price-list, currency, monthly-statement-list"),
+    *do("price-list", ADMINISTRATORS, pool="h100", per_gpu_hour="3"),
+    *do("price-detail price", ADMINISTRATORS, "delete"),
+    *do("currency", ADMINISTRATORS, "patch", currency="USD"),
+    *see("funding-codes allocation", INVOLVED | ADMINISTRATORS),
+    *do("funding-codes allocation", ORGANISERS, code="A-1"),
+    *see("monthly-statement-detail 2027-03", INVOLVED | ADMINISTRATORS, account="$account"),
+    *see("monthly-statement-csv 2027-03", INVOLVED | ADMINISTRATORS, account="$account"),
+    *see("monthly-statement-xlsx 2027-03", ORGANISERS, account="$parent"),
+    *do("monthly-statement-close 2027-02", ADMINISTRATORS),
     *ask("preview-grant", PARENTS_MANAGER, **AMOUNT),
     *ask("preview-approve", PARENTS_MANAGER, request="$request"),
     *ask("preview-cut", PARENTS_MANAGER, allocation="$allocation", weight=1, reason="Less."),

@@ -8,6 +8,7 @@ import os
 from collections import Counter
 from contextlib import ExitStack
 from datetime import datetime, timedelta
+from decimal import Decimal
 from functools import partial
 from zoneinfo import ZoneInfo
 
@@ -24,26 +25,39 @@ from budgets.accounting.capacity import room_in
 from budgets.accounting.periods import Period
 from budgets.accounting.timeline import Timeline
 from budgets.accounting.weights import effective_weight, granted_weight, own_weight
-from budgets.models import Account, Allocation, FundedInterval, LedgerEntry, Request, StandingGrant
+from budgets.models import Account, Allocation, FundedInterval, LedgerEntry, Price, Request, StandingGrant
+from budgets.money.price_book import PriceBook
 from budgets.selectors.balances import balance_of
 from budgets.selectors.follow_ups import suggest
 from budgets.selectors.loans import loans_ahead
 from budgets.selectors.previews import preview
 from budgets.selectors.siblings import siblings_that_can_give
-from budgets.services import accounts, allocations, charging, decisions, loans, moving, rollover
+from budgets.services import (
+    accounts,
+    allocations,
+    charging,
+    closing_months,
+    decisions,
+    funding_codes,
+    loans,
+    moving,
+    prices,
+    rollover,
+)
 from budgets.services.standing_approvals import end_standing_approval, set_standing_approval
 from gpuportal.core import clock
 from gpuportal.core.clock import from_seconds, to_seconds
 from gpuportal.core.errors import Refused
-from scheduling.models import Job
+from scheduling.models import Job, Run
 from scheduling.monitoring.reconciliation import differences_in
 from tests.budgets import booking_rules
 from tests.lab import HOUR
+from tests.money.audit import Auditor
 
 EXAMPLES, SEED = int(os.environ.get("BOOKS_EXAMPLES", 6)), int(os.environ.get("BOOKS_SEED", 0))
 ZONE = "America/New_York"
-# The clocks change on 14 March and 7 November.
-FIRST_DAYS = [datetime(2027, month, day, tzinfo=ZoneInfo(ZONE)) for month, day in [(3, 10), (11, 3)]]
+# The clocks change on 14 March and 7 November, and October can be closed after a day.
+FIRST_DAYS = [datetime(2027, month, day, tzinfo=ZoneInfo(ZONE)) for month, day in [(10, 31), (3, 10)]]
 FOR_EVER = 2**32
 HAIR = 1e-5
 
@@ -109,6 +123,7 @@ class Office(booking_rules.BookingRules):
         self.undo, self.books = ExitStack(), None
         # The most that a cut has ever overdrawn each allocation by.
         self.overdrawn = Counter()
+        self.auditor = Auditor(lab)
 
     @initialize(first_day=st.sampled_from(FIRST_DAYS), second=st.integers(0, 24 * HOUR - 1))
     def open_the_office(self, first_day, second):
@@ -124,6 +139,9 @@ class Office(booking_rules.BookingRules):
         loans.lend(actor=lab.director, allocation=chat, to=lab.speech, weight=2, period=days(5))
         lab.fund(self.account("applied"), 5, period=days(5, after=4))
         self.book_at_the_start()
+        price = {"per_gpu_hour": Decimal("2.3333"), "first_day": midnights.today(), "currency": "USD"}
+        prices.set_price(actor=lab.director, pool=lab.pool, **price)
+        lab.start(lab.alice, 2, "8h")
         self.books = Books()
 
     def teardown(self):
@@ -182,6 +200,9 @@ class Office(booking_rules.BookingRules):
         self.time_machine.shift(seconds + more)
         self.lab.pool.refresh_from_db()
         charging.settle(self.lab.pool, clock.now())
+        for month in PriceBook().open_months()[:-1]:
+            closing_months.close_month(actor=self.lab.director, month=month)
+            self.done["close"] += 1
 
     @rule(zone=st.sampled_from(["Asia/Tokyo", "America/Los_Angeles", "Europe/Paris"]))
     def change_the_time_zone(self, zone):
@@ -348,6 +369,30 @@ class Office(booking_rules.BookingRules):
             (self.lab.cluster.lose if is_lost else self.lab.cluster.exit)(job)
             self.lab.dispatch()
 
+    @rule(price=st.sampled_from(["0.0137", "1.005", "0", "19.99"]), delay=st.integers(-6, 2), remove=one)
+    def change_a_price(self, price, delay, remove):
+        lab, first_day = self.lab, midnights.today() + timedelta(days=delay)
+        prices.set_price(actor=lab.director, pool=lab.pool, per_gpu_hour=Decimal(price), first_day=first_day)
+        if remove % 3 == 2:
+            prices.remove_price(actor=lab.director, price=pick(Price.objects.order_by("id"), remove))
+        self.done["price"] += 1
+
+    @rule(which=one, code=st.sampled_from(["A", "B", ""]), delay=st.integers(-6, 1))
+    def change_a_code(self, which, code, delay):
+        paying = {each.allocation_id for each in self.books.intervals}
+        allocation = self.books.allocations[pick(sorted(paying), which)]
+        first_day = min(midnights.today() + timedelta(days=delay), allocation.period.last_day)
+        funding_codes.set_funding_code(
+            actor=self.lab.director, allocation=allocation, code=code, first_day=first_day
+        )
+        self.done["code"] += 1
+
+    @rule(currency=st.sampled_from(["JPY", "EUR"]), who=one)
+    def change_the_currency_and_a_name(self, currency, who):
+        prices.set_currency(actor=self.lab.director, currency=currency)
+        account = self.any_account(who)
+        accounts.rename_account(actor=self.lab.director, account=account, name=f"{account.name}2")
+
     def ask(self, account, period, hours, **options):
         return self.lab.ask(self.lab.asker, account, hours=hours, period=period, **options)
 
@@ -359,6 +404,7 @@ class Office(booking_rules.BookingRules):
         weights_nest(self.books, self.lab.pool)
         hours_nest(self.books, self.overdrawn)
         booking_rules.bookings_hold(self.books, self.lab.pool)
+        self.done["corrections seen"] += self.auditor.check()
         if len(self.books.ledger) > len(before.ledger):
             assert list(differences_in(self.lab.pool)) == []
             self.done.update(kind for _, kind, _ in self.books.ledger[len(before.ledger) :])
@@ -373,8 +419,9 @@ def the_past_is_unchanged(before, after):
         if old.booking_id:
             past = from_seconds(before.at)
             assert new.cost_until(min(new.ends_at, past)) == old.cost_until(min(old.ends_at, past))
-        elif old.ends_at:
-            assert (new.refunded_until or new.ends_at) == (old.refunded_until or old.ends_at)
+        elif old.ends_at and (new.refunded_until or new.ends_at) != (old.refunded_until or old.ends_at):
+            # A run that was killed while the dispatcher was down is found to have ended in the past.
+            assert new.ends_at == max(new.starts_at, Run.objects.get(pk=new.run_id).ended_at)
 
 
 def the_ledger_adds_up(books):
@@ -432,4 +479,5 @@ def test_the_books_hold_whatever_is_done(lab, time_machine):
     )
     run_state_machine_as_test(hypothesis.seed(SEED)(lambda: Office(lab, time_machine, done)), settings=search)
     print(done)
+    del done["corrections seen"], done["price"], done["code"]  # these are never refused
     assert done.total() > 5 * EXAMPLES, "Nearly everything was refused."

@@ -44,7 +44,7 @@ class Wire:
         if request.method == "POST" and self.answers_to_lose:
             self.answers_to_lose -= 1
             raise httpx2.ReadTimeout("timed out")
-        return httpx2.Response(answer.status_code, content=answer.content, headers=dict(answer.headers))
+        return httpx2.Response(answer.status_code, content=answer.getvalue(), headers=dict(answer.headers))
 
 
 @pytest.fixture

@@ -20,12 +20,15 @@ SCHEMAS = {
     client.Booking: "Booking",
     client.BookingRequest: "Request",
     client.Refund: "Release",
+    client.Price: "Price",
+    client.MonthlyStatement: "MonthlyStatement",
     client.WayIn: "WayIn",
 }
 PLAIN = {
     kinds.StrType: ("string", None),
     kinds.IntType: ("integer", None),
     kinds.FloatType: ("number", "double"),
+    kinds.DecimalType: ("string", "decimal"),
     kinds.BoolType: ("boolean", None),
     kinds.DateTimeType: ("string", "date-time"),
     kinds.DateType: ("string", "date"),

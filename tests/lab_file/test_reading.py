@@ -102,7 +102,7 @@ def test_the_guides_example_applies(db, cluster, time_machine):
     example = re.search(r"```yaml\n(.*?)```", guide, re.DOTALL)[1]
     assert (
         apply(actor=User.objects.create_superuser("ana"), lab=described(example)).summary
-        == "16 to add, 1 to change"
+        == "17 to add, 2 to change"
     )
 
 

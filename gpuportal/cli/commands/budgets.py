@@ -15,7 +15,7 @@ from gpuportal.cli.options import (
     check_names,
     number,
 )
-from gpuportal.cli.output import answers_yes, print_json, print_table, say, show
+from gpuportal.cli.output import answers_yes, cost_in, print_json, print_table, say, show
 from gpuportal.client import Portal
 from gpuportal.client.bookings import times_of
 from gpuportal.client.connection import Json, given
@@ -44,6 +44,7 @@ def add_to(subparsers: Any) -> None:
     end = parser.add_mutually_exclusive_group()
     end.add_argument("--last-day", metavar="YYYY-MM-DD")
     end.add_argument("--days", type=int, metavar="N", help=f"{USUAL_DAYS} by default")
+    parser.add_argument("--funding-code", metavar="CODE", help="by default, the project's usual one")
 
     parser = add_command(subparsers, "default-pool", default_pool)
     add_completed(parser, pool_names, "pool", nargs="?", metavar="POOL", help="choose this one")
@@ -106,7 +107,8 @@ def request(options: Namespace) -> None:
     """Ask for GPU-hours."""
     portal = connect()
     body = {
-        name: getattr(options, name) for name in ("purpose", "gpu_hours", "gpus", "first_day", "last_day")
+        name: getattr(options, name)
+        for name in ("purpose", "gpu_hours", "gpus", "first_day", "last_day", "funding_code")
     }
     body |= {
         "account": project_to_use(portal, options.project),
@@ -184,8 +186,8 @@ def _inbox_ids(portal: Portal) -> list[int]:
 
 def _terms(asked: Json) -> str:
     if asked["kind"] == "booking":
-        return f"{asked['summary']}, for {asked['account_path']}"
-    hours = f"{format_gpu_hours(asked['gpu_seconds'])} of {asked['pool']}"
+        return f"{asked['summary']}{cost_in(asked)}, for {asked['account_path']}"
+    hours = f"{format_gpu_hours(asked['gpu_seconds'])} of {asked['pool']}{cost_in(asked)}"
     return f"{hours} for {asked['account_path']}, {asked['first_day']} to {asked['last_day']}"
 
 

@@ -14,7 +14,7 @@ from gpuportal.cli.options import (
     check_names,
     number,
 )
-from gpuportal.cli.output import moment, print_json, print_table, roughly, say, seconds_until, show
+from gpuportal.cli.output import cost_in, moment, print_json, print_table, roughly, say, seconds_until, show
 from gpuportal.cli.outside_jobs import OutsideJobs
 from gpuportal.client import Forbidden, Portal, PortalError
 from gpuportal.client.connection import LARGEST_PAGE, Json
@@ -219,7 +219,7 @@ def _show_start(run: Json) -> None:
 
 
 def _show_run(run: Json, *, with_pool: bool) -> None:
-    cost = f"{format_gpu_hours(run['charged_gpu_seconds'])} charged"
+    cost = f"{format_gpu_hours(run['charged_gpu_seconds'])}{cost_in(run)} charged"
     cost += f" in {run['pool']}" if with_pool else ""
     if refunded := run["refunded_gpu_seconds"]:
         cost += f", {format_hours(refunded)} refunded"

@@ -9,7 +9,7 @@ from gpuportal.cli.connecting import connect
 from gpuportal.cli.errors import WrongCommandLine
 from gpuportal.cli.following import follow
 from gpuportal.cli.options import add_command
-from gpuportal.cli.output import print_json, print_table, say, show
+from gpuportal.cli.output import cost_in, print_json, print_table, say, show
 from gpuportal.cli.submitting import job_terms
 from gpuportal.cli.submitting.job_file import read_job_file
 from gpuportal.cli.submitting.pipeline_file import steps_of
@@ -191,7 +191,7 @@ def _show_cost(quote: Json, *, jobs: int) -> None:
     cost, free = quote["slice_gpu_seconds"], quote["free_gpu_seconds"]
     what = f"Running for all of {quote['protected_for']}" if quote["uninterrupted"] else "A slice"
     in_all = f" ({format_hours(jobs * cost)} for all {jobs:,} jobs)" if jobs > 1 else ""
-    show(f"{what} costs {format_gpu_hours(cost)}{in_all}, of {format_hours(free)} left.")
+    show(f"{what} costs {format_gpu_hours(cost)}{cost_in(quote)}{in_all}, of {format_hours(free)} left.")
     if quote["warning"] or not quote["covered"]:
         warning = quote["warning"] or "That does not cover it, so it would run as spare."
         show(f"{warning} `gpuportal request` asks for more.")

@@ -1,5 +1,7 @@
 """The API route of the audit trail."""
 
+from typing import Any
+
 from django.db.models import QuerySet
 from rest_framework import mixins, serializers, viewsets
 
@@ -13,6 +15,12 @@ class AuditEventSerializer(serializers.ModelSerializer):
     class Meta:
         model = AuditEvent
         exclude = ["actor"]
+
+    def to_representation(self, event: AuditEvent) -> dict[str, Any]:
+        shown = super().to_representation(event)
+        if not self.context["request"].user.is_superuser:
+            shown["details"].pop("for_administrators", None)
+        return shown
 
 
 class AuditViewSet(mixins.ListModelMixin, viewsets.GenericViewSet):

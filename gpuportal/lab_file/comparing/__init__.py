@@ -13,6 +13,7 @@ from .comparison import Comparison
 from .default_pools import compare_default_pools
 from .people import compare_people, deactivate_left_out
 from .pools import compare_pools
+from .prices import compare_prices
 from .roles import compare_roles
 from .standing_approvals import compare_standing_approvals, compare_starters
 from .tree import archive_left_out, compare_tree
@@ -33,6 +34,7 @@ def difference(
         compare_pools,
         compare_default_pools,
         compare_standing_approvals,
+        compare_prices,
         compare_allocations,
         compare_starters,
         archive_left_out,

@@ -26,7 +26,7 @@ SETTINGS = {name.removesuffix("_s"): name for name in PoolSettings.names()}
 def read_lab(file: BinaryIO, name: str) -> Lab:
     """Raises `InputError`."""
     text = read_text(file, name, most_megabytes=limits.LAB_FILE_BYTES // limits.MIB)
-    top = parse(text, name).fields("people", "tree", "pools", "allocations")
+    top = parse(text, name).fields("currency", "people", "tree", "pools", "allocations")
     root = (
         _given(
             top,
@@ -37,6 +37,7 @@ def read_lab(file: BinaryIO, name: str) -> Lab:
     )
     return Lab(
         name=_given(root, "name", Value.text),
+        currency=_given(top, "currency", Value.text),
         people=_each(top, "people", _people),
         accounts=list(_subtree("", root, top["tree"])) if root else [],
         pools=_each(top, "pools", _pools),
@@ -117,13 +118,14 @@ def _standing_approvals(approvals: Value) -> Iterator[StandingApproval]:
 
 
 def _pools(pools: Value) -> Iterator[Pool]:
-    for name, fields, entry in pools.entries("name", "gpus", "settings", "clusters"):
+    for name, fields, entry in pools.entries("name", "gpus", "settings", "clusters", "prices"):
         yield Pool(
             name,
             gpus=_given(fields, "gpus", Value.whole_number),
             settings=_given(fields, "settings", _settings) or {},
             clusters=_each(fields, "clusters", _clusters),
             place=entry.place,
+            prices=_given(fields, "prices", Value.decimals_by_day),
         )
 
 
@@ -167,10 +169,16 @@ def _option(option: Option, value: Value) -> str | bool:
 
 def _allocations(allocations: Value) -> Iterator[Allocation]:
     for entry in allocations.items():
-        fields = entry.fields(*ALLOCATION_KEYS)
+        fields = entry.fields(*ALLOCATION_KEYS, "funding_code")
         if missing := [key for key in ALLOCATION_KEYS if key not in fields or fields[key].is_null]:
             raise entry.error(f"this allocation lacks {', '.join(missing)}.")
         account, pool, first_day, last_day, weight = (fields[key] for key in ALLOCATION_KEYS)
         yield Allocation(
-            account.text(), pool.text(), first_day.day(), last_day.day(), weight.number(), entry.place
+            account.text(),
+            pool.text(),
+            first_day.day(),
+            last_day.day(),
+            weight.number(),
+            entry.place,
+            _given(fields, "funding_code", Value.text),
         )

@@ -4,11 +4,14 @@ It leaves out what the OpenID provider's groups gave, since applying that would 
 """
 
 from collections import defaultdict
+from decimal import Decimal
 from typing import Any
 
 import yaml
 
 from budgets.models import Account, Membership, Pool
+from budgets.money.amounts import as_price
+from budgets.money.price_book import PriceBook
 from budgets.selectors.standing_approvals import standing_approvals
 from gpuportal.core.lib.durations import HOUR, format_duration
 from gpuportal.core.models import User
@@ -28,12 +31,20 @@ class _Dumper(yaml.SafeDumper):
 _Dumper.add_representer(
     list, lambda dumper, names: dumper.represent_sequence("tag:yaml.org,2002:seq", names, True)
 )
+_Dumper.add_representer(
+    Decimal,
+    lambda dumper, price: dumper.represent_scalar(
+        f"tag:yaml.org,2002:{'float' if '.' in str(price) else 'int'}", str(price)
+    ),
+)
 
 
 def lab_as_yaml() -> str:
     open_ = Membership.objects.filter(account__archived_at=None).select_related("user", "account")
     by_hand = [each for each in open_.order_by("user__username") if _role_by_hand(each)]
-    sections = {"people": _people(by_hand), "tree": _tree(by_hand), "pools": _pools()}
+    book = PriceBook()
+    sections: Lines = {"currency": book.currency} if book.prices else {}
+    sections |= {"people": _people(by_hand), "tree": _tree(by_hand), "pools": _pools(book)}
     return HEADER + "".join(
         "\n" + yaml.dump({key: lines}, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100)
         for key, lines in sections.items()
@@ -103,7 +114,7 @@ def _standing_approvals() -> dict[int, Lines]:
     return found
 
 
-def _pools() -> Lines:
+def _pools(book: PriceBook) -> Lines:
     clusters: dict[int, Lines] = defaultdict(dict)
     for cluster in Cluster.objects.order_by("name"):
         public = [option.name for option in cluster.kind.options if not option.is_private]
@@ -117,9 +128,17 @@ def _pools() -> Lines:
             "gpus": pool.gpus,
             "clusters": clusters[pool.pk],
             "settings": {key: _setting(name, getattr(pool.settings, name)) for key, name in SETTINGS.items()},
+            **_prices(book, pool),
         }
         for pool in Pool.objects.select_related("settings")
     }
+
+
+def _prices(book: PriceBook, pool: Pool) -> Lines:
+    prices = {
+        each.first_day: as_price(each.per_gpu_hour, book.currency) for each in book.prices.get(pool.pk, [])
+    }
+    return {"prices": prices} if prices else {}
 
 
 def _setting(name: str, value: Any) -> object:

@@ -8,6 +8,7 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import date
+from decimal import Decimal
 from typing import Any
 
 import yaml
@@ -90,6 +91,18 @@ class Value:
             return date.fromisoformat(text)
         except ValueError:
             raise self.error(f"{self.key} is a day such as 2027-03-31, not {quoted(text)}.") from None
+
+    def decimals_by_day(self) -> dict[date, Decimal]:
+        """From lines such as `2027-03-01: 2.50`. No float comes in between, so each is exactly as written."""
+        found: dict[date, Decimal] = {}
+        for value in self._pairs():
+            day = Value(self.file, f"a key of {self.key}", yaml.ScalarNode("", value.key), value.line).day()
+            if day in found:
+                raise value.error(f"{day} is listed twice.")
+            if not re.fullmatch(r"[0-9]+\.?[0-9]*|\.[0-9]+", value.text()):
+                raise value.error(f"{day} takes a number such as 2.50, not {quoted(value.text())}.")
+            found[day] = Decimal(value.text())
+        return found
 
     def names(self) -> list[str]:
         """From a list, or from one line with commas."""

@@ -7,7 +7,7 @@ from scheduling.monitoring.reconciliation import differences_in
 
 
 class Command(BaseCommand):
-    help = "Work out every balance afresh from runs and grants, and check rule 1. It changes nothing."
+    help = "Work out every balance afresh from runs and grants, and check rule 1 and the monthly statements."
 
     def handle(self, *args: Any, **options: Any) -> None:
         count = 0

@@ -1,0 +1,1 @@
+"""Prices, funding codes and monthly statements. Amounts are never floats."""
