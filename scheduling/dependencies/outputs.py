@@ -19,6 +19,8 @@ from .refs import Ref, naming
 VARIABLE = "GPUPORTAL_PARENTS"
 # In place of a list that is too long for a variable. A loop over it fails, where an empty one would not.
 TOO_MANY = "/too-many-parents-to-list-here/see-GPUPORTAL_PARENTS_URL"
+_HAS_SNAPSHOT = Q(code_version__is_snapshot=True)
+_FIRST_TRY = Coalesce("first_try", "id", output_field=BigIntegerField())
 
 
 @dataclass(frozen=True)
@@ -59,14 +61,31 @@ def variable_of_step(name: str) -> str:
 def still_needed() -> QuerySet[Job]:
     """The finished jobs whose files an open job of the same owner's is to read."""
     open_jobs = Job.objects.filter(state__in=Job.OPEN)
-    of_open_children = Dependency.objects.filter(
-        Q(job__in=open_jobs.values(first=Coalesce("first_try", "id", output_field=BigIntegerField())))
-        | Q(sweep__in=open_jobs.values("sweep"))
-    )
-    own = of_open_children.alias(
+    # A snapshot's copy links to all that its parents' copies hold, and those link to their own parents'.
+    linked: set[Ref] = set()
+    children = _as_children(open_jobs.filter(_HAS_SNAPSHOT))
+    while generation := _refs_of(_own_finished_parents(children).filter(_HAS_SNAPSHOT)) - linked:
+        linked |= generation
+        children = naming(generation)
+    ancestors = _own_finished_parents(naming(linked)).filter(_HAS_SNAPSHOT)
+    parents = _own_finished_parents(_as_children(open_jobs))
+    return Job.objects.filter(Q(pk__in=parents) | Q(pk__in=ancestors))
+
+
+def _as_children(jobs: QuerySet[Job]) -> Q:
+    return Q(job__in=jobs.values(first=_FIRST_TRY)) | Q(sweep__in=jobs.values("sweep"))
+
+
+def _refs_of(jobs: QuerySet[Job]) -> set[Ref]:
+    return {Ref.of(*row) for row in jobs.values_list(_FIRST_TRY, "sweep")}
+
+
+def _own_finished_parents(children: Q) -> QuerySet[Job]:
+    """`children` picks dependencies by their child. A parent of another owner's is left out."""
+    own = Dependency.objects.alias(
         owner=Coalesce("job__owner", "sweep__owner", output_field=BigIntegerField()),
         parents_owner=Coalesce("parent_job__owner", "parent_sweep__owner", output_field=BigIntegerField()),
-    ).filter(owner=F("parents_owner"))
+    ).filter(children, owner=F("parents_owner"))
     jobs, sweeps = own.values("parent_job"), own.values("parent_sweep")
     return Job.objects.filter(
         Q(pk__in=jobs) | Q(first_try__in=jobs) | Q(sweep__in=sweeps), state=Job.State.FINISHED

@@ -11,10 +11,11 @@ from gpuportal.core.services.notifications import change_site_settings
 from metrics.what_if.recent_workload import recent_workload
 from scheduling.backends.submissions import Intake
 from scheduling.dependencies.declaring import parent_warnings
+from scheduling.dependencies.outputs import still_needed
 from scheduling.dependencies.outputs import TOO_MANY
 from scheduling.dispatcher import dispatch
 from scheduling.jobs.ending.endings import blame_hardware
-from scheduling.models import Demand, Job, Recheck, Reservation, Run
+from scheduling.models import CodeVersion, Demand, Job, Recheck, Reservation, Run
 from scheduling.retention.expiry import warn_of_deletions
 from scheduling.retention.tidying import tidy_files
 from scheduling.selectors.snapshots import take_snapshot
@@ -372,3 +373,18 @@ def test_a_parents_files_are_kept_until_its_child_has_ended(lab):
     let_retention_work()
     assert parent.key not in lab.cluster.folders
     assert parent_warnings(after(lab, parent)) == [f"The files of its parent {parent} have been deleted."]
+
+
+@pytest.mark.parametrize("is_snapshot", [True, False])
+def test_a_snapshot_keeps_the_files_of_all_its_ancestors_since_it_links_to_them(lab, is_snapshot):
+    code = CodeVersion.objects.create(owner=lab.bob, is_snapshot=is_snapshot, stored_bytes=1)
+    first = lab.start(lab.bob, code_version=code)
+    sweep, [second] = sweep_of(lab, 1, after=[str(first.pk)], code_version=code)
+    third = lab.submit(lab.bob, after=[str(sweep.ref)], code_version=code)
+    last = jobs.hold_job(actor=lab.bob, job=after(lab, third, code_version=code))
+    for job in (first, second, third):
+        end(lab, job)
+
+    assert set(still_needed()) == ({first, second, third} if is_snapshot else {third})
+    jobs.cancel_job(actor=lab.bob, job=last)
+    assert not still_needed()
