@@ -14,10 +14,10 @@ from scheduling.cpu_jobs.reading import CpuPool, has_cpu_jobs
 from scheduling.jobs.lifecycle import change_state, give_notice, record_event
 from scheduling.jobs.variables import review_variables
 from scheduling.models import Job, JobEvent, Node, Plan, Run
-from scheduling.models.keys import new_run_key
 from scheduling.planner.decisions import Decisions
 
 from .error_isolation import back_off, isolating_errors
+from .next_run import store_next_run
 from .observing import ClusterReport
 
 
@@ -67,14 +67,9 @@ def _record_starts(starts: Mapping[int, tuple[int, Amount]], now: datetime) -> N
         with isolating_errors(job, "start", instead=partial(back_off, job, now)):
             if review_variables([job]):
                 continue
-            job.run_count, job.not_before = job.run_count + 1, None
-            job.save(update_fields=["run_count", "not_before"])
-            run = Run.objects.create(
-                job=job,
-                number=job.run_count,
-                key=new_run_key(job.key),
+            run = store_next_run(
+                job,
                 cluster_id=cluster_of[node_id],
-                unix_account=job.owner.unix_account,
                 placement=[[node_id, 0]],
                 cpus=amount.cpus,
                 memory_mb=amount.memory_mb,

@@ -19,11 +19,11 @@ from scheduling.jobs.change_protection import protect_until
 from scheduling.jobs.lifecycle import change_state, give_notice
 from scheduling.jobs.variables import review_variables
 from scheduling.models import Gpu, Holding, Job, Plan, Replacement, Reservation, Run
-from scheduling.models.keys import new_run_key
 from scheduling.planner.decisions import Decisions, Entry, Preemption, Start
 from scheduling.selectors.snapshots import stored_placement
 
 from .error_isolation import back_off, isolating_errors
+from .next_run import store_next_run
 from .promises import store_reservations
 from .settling.funding import start_charging, tell_unfunded
 
@@ -81,8 +81,6 @@ def _create_run(
     promised_at: datetime | None,
     leaves_cpus: bool,
 ) -> Run:
-    job.run_count, job.not_before = job.run_count + 1, None
-    job.save(update_fields=["run_count", "not_before"])
     protection = job.protection
     # An sbatch job has what it asked Slurm for, and names neither only if it takes its nodes whole.
     parts = [
@@ -90,12 +88,9 @@ def _create_run(
         for node in {gpu.node for gpu in gpus}
     ]
     each = job.amount_per_gpu(parts)
-    run = Run.objects.create(
-        job=job,
-        number=job.run_count,
-        key=new_run_key(job.key),
+    run = store_next_run(
+        job,
         cluster_id=gpus[0].node.cluster_id,
-        unix_account=job.owner.unix_account,
         placement=stored_placement(start.placement),
         cpus_per_gpu=each.cpus,
         memory_mb_per_gpu=each.memory_mb,
