@@ -22,6 +22,8 @@ class Waiting:
     job: int
     owner: int
     needs: Needs
+    # False while another of its pools may start it, or make room for it.
+    may_preempt: bool = True
 
 
 @dataclass(frozen=True, slots=True)

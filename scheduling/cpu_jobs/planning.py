@@ -113,7 +113,7 @@ class _Planning:
                 turn[0] += amount.cpus
             elif owner not in passed_over and self.plan.waits[job.job] == WhyWait.CPU_JOBS:
                 passed_over.add(owner)
-                self._gather_room(job, may_preempt=not turn[0])
+                self._gather_room(job, may_preempt=job.may_preempt and not turn[0])
             if lines[owner]:
                 heapq.heappush(turns, (turn[0], turn[1], turn[2], owner))
 

@@ -13,10 +13,12 @@ from scheduling.jobs.protection import limit_left_s
 from scheduling.models import Job, Node, Pause, PoolSettings, Reservation, Run
 from scheduling.selectors.rows import live_run_rows, read_rows
 from scheduling.selectors.snapshots import PLANNED_FIELDS, Hardware
+from scheduling.several_pools.places import STALLED_AFTER
 
 from .amounts import Amount, part_per_gpu
 from .hosts import Guest, Host, Needs, Waiting
 from .planning import CpuPlan, plan_cpu_jobs
+from .several_pools import May, OtherPools
 
 RUN_FIELDS = (
     *("pk", "placement", "launched", "kill_at"),
@@ -29,7 +31,8 @@ TURNS_REMEMBERED = timedelta(days=1)
 def has_cpu_jobs(pool: Pool) -> bool:
     """Whether any runs, or waits for nothing but room."""
     states = (Job.State.WAITING, Job.State.RUNNING)
-    return Job.objects.filter(Job.not_blocked(), pool=pool, state__in=states, gpus=0).exists()
+    jobs = Job.objects.filter(Job.not_blocked(), Job.naming(pool.pk), state__in=states, gpus=0)
+    return jobs.filter(Q(pool=pool) | Q(state=Job.State.WAITING)).exists()
 
 
 def part_on(node: Node, settings: PoolSettings, *, is_wanted: bool, is_whole: bool = False) -> Amount:
@@ -48,19 +51,36 @@ class CpuPool:
         self._pool, self._hardware = pool, Hardware(pool)
         self._nodes = {node.pk: node for node in self._hardware.stored}
 
-    def plan(self, now: datetime, *, contended: Collection[int] = (), draft: Job | None = None) -> CpuPlan:
+    def plan(
+        self,
+        now: datetime,
+        *,
+        contended: Collection[int] = (),
+        locked: Collection[int] | None = None,
+        draft: Job | None = None,
+    ) -> CpuPlan:
         """`contended` are clusters: see `Host.is_contended`. A draft comes last, with the id 0."""
-        pool, jobs = self._pool, Job.objects.filter(Job.is_ready(now), pool=self._pool, gpus=0)
-        fields = ("pk", *PLANNED_FIELDS)
+        pool, others = self._pool, OtherPools(self._pool.pk, now, locked)
+        jobs = Job.objects.filter(Job.is_ready(now), Job.naming(pool.pk), gpus=0)
+        fields = ("pk", "failed_starts", *PLANNED_FIELDS)
         rows = read_rows(jobs.order_by("-priority", Job.by_place(), "id"), fields, series=(pool.pk, "cpu"))
         waiting = [
-            Waiting(job.pk or 0, job.owner_id, self.needs_of(job)) for job in filter(None, [*rows, draft])
+            Waiting(job.pk, job.owner_id, self.needs_of(job), may_preempt=may is May.PREEMPT)
+            for job in rows
+            if (may := others.allow(job)) is not May.NOTHING
         ]
+        if draft:
+            waiting.append(Waiting(0, draft.owner_id, self.needs_of(draft)))
         recent = Q(ended_at=None) | Q(ended_at__gt=now - TURNS_REMEMBERED)
         runs = Run.objects.without_gpus().filter(recent, cluster__pool=pool)
         last_runs = dict(runs.values_list("job__owner").annotate(Max("id")).order_by())
         paused = Pause.objects.filter(pool=pool).exists()
-        return plan_cpu_jobs(self._hosts_now(contended), waiting, last_runs, to_seconds(now), paused=paused)
+        plan = plan_cpu_jobs(self._hosts_now(contended), waiting, last_runs, to_seconds(now), paused=paused)
+        if any(job.pool_list_id for job in rows):
+            # Another pool may be paused, or stall, with no change to this one.
+            soon = to_seconds(now + STALLED_AFTER)
+            plan.wake_at = min(soon, plan.wake_at or soon)
+        return plan
 
     def needs_of(self, job: Job) -> Needs:
         length_s = (limit_left_s(job) or 0) + self._pool.settings.grace_of(job.grace_s, funded=False)

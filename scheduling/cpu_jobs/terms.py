@@ -28,15 +28,15 @@ def settle_terms(job: Job) -> None:
             advice = "A job with 0 GPUs names its cpus and memory_gb."
             raise Refused(f"{BY_NAME[name].label} is for a job with GPUs. {advice}", field=name)
 
-    settings = job.pool.settings
-    longest_s = settings.max_limit_s or settings.default_limit_s
+    limits_s = {pool: pool.settings.max_limit_s or pool.settings.default_limit_s for pool in job.pools}
+    strictest, longest_s = min(limits_s.items(), key=lambda each: each[1])
     # These two are dropped and not refused, since a pipeline gives its defaults to every step.
     job.funded, job.slice_s = False, None
     job.cpus = job.cpus or 1
     if job.time_limit_s is None:
         job.time_limit_s = min(USUAL_LIMIT_S, longest_s)
     if job.time_limit_s > longest_s:
-        text = f"A job without GPUs runs for at most {format_duration(longest_s)} in {job.pool}."
+        text = f"A job without GPUs runs for at most {format_duration(longest_s)} in {strictest}."
         raise Refused(text, field="time_limit_s")
 
 

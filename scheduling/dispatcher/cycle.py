@@ -94,7 +94,7 @@ def _cycle(pool_id: int, lease: Lease) -> bool:
                 take_jobs_won(pool, decisions, now)
             if decisions:
                 record(pool, decisions, now)
-                decisions = dispatch_cpu_jobs(pool, cluster_reports, decisions, now)
+                decisions = dispatch_cpu_jobs(pool, cluster_reports, decisions, now, locked)
         note_answers(cluster_reports)
         if changes:
             _note_change(pool_id, locked)

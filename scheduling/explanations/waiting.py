@@ -136,7 +136,9 @@ def waits_of(jobs: Sequence[Job]) -> dict[int, Wait]:
     attach_pools(queued.values())
 
     plans = Plan.objects.filter(pool__in=pool_ids).defer("figures", "kept_back")
-    without_room = {pk: WhyWait[why] for plan in plans for why, ids in plan.cpu_waits.items() for pk in ids}
+    without_room = {
+        (pk, plan.pk): WhyWait[why] for plan in plans for why, ids in plan.cpu_waits.items() for pk in ids
+    }
     planned = {
         (job_id, plan.pk): (place, loaded_reason(plan.reasons[reason_index]))
         for plan in plans
@@ -151,7 +153,7 @@ def waits_of(jobs: Sequence[Job]) -> dict[int, Wait]:
     def wait_in(job: Job, pool_id: int) -> Wait:
         obstacle = places.obstacle(job, pool_id) if job.pool_list_id else None
         if obstacle or (job.pk, pool_id) not in planned:
-            return unplanned_wait(job, without_room.get(job.pk), obstacle)
+            return unplanned_wait(job, without_room.get((job.pk, pool_id)), obstacle)
         place, reason = planned[job.pk, pool_id]
         promised_at = promises.get(job.pk) if pool_id == job.pool_id else None
         if has_no_date(reason):

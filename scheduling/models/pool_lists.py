@@ -29,3 +29,10 @@ class PoolList(models.Model):
 
 def pool_ids_of(pool_id: int, list_key: str | None) -> list[int]:
     return ids_in(list_key) if list_key else [pool_id]
+
+
+def in_order_of_preference(list_key: str, failed_starts: int) -> list[int]:
+    """Each failed start passes the first place on, or a pool that cannot start a job would always win it."""
+    ids = ids_in(list_key)
+    first = failed_starts % len(ids)
+    return ids[first:] + ids[:first]

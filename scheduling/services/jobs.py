@@ -72,8 +72,6 @@ def draft_job(*, actor: User, project: Account, pool: Pools = (), **options: Any
         raise Refused(f"{project} is archived.", field="project")
 
     pools = _with_clusters([pool] if isinstance(pool, Pool) else pool or [require_default_pool(project)])
-    if options.get("gpus") == 0:
-        del pools[1:]  # it has no type of GPU to choose, and may be a step of a pipeline that names several
     job = Job(owner=actor, project=project, pool=pools[0], says_resumable=options.get("resumable") is True)
     if len(pools) > 1:
         job.pool_list_id, job.pools = PoolList.key_of(each.pk for each in pools), pools

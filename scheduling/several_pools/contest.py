@@ -8,10 +8,11 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from datetime import datetime
 
-from budgets.models import Pool, ids_in
+from budgets.models import Pool
 from gpuportal.core.background import wake_dispatcher
 from gpuportal.core.clock import to_seconds
 from scheduling.models import Job
+from scheduling.models.pool_lists import in_order_of_preference
 from scheduling.planner import plan
 from scheduling.planner.decisions import Decisions
 from scheduling.planner.snapshot import Snapshot
@@ -59,14 +60,9 @@ def _gains(snapshot: Snapshot, decisions: Decisions) -> dict[int, int]:
 
 
 def _orders_of_preference(pool: Pool, now: datetime) -> dict[int, list[int]]:
-    """Each failed start passes the first place on, or a pool that cannot start a job would always win it."""
     jobs = Job.objects.filter(Job.could_start(now), pool_list__isnull=False).filter(Job.naming(pool.pk))
-    orders = {}
-    for job_id, key, failed_starts in jobs.values_list("id", "pool_list", "failed_starts"):
-        ids = ids_in(key)
-        first = failed_starts % len(ids)
-        orders[job_id] = ids[first:] + ids[:first]
-    return orders
+    rows = jobs.values_list("id", "pool_list", "failed_starts")
+    return {job_id: in_order_of_preference(key, failed_starts) for job_id, key, failed_starts in rows}
 
 
 def _times_to_beat(

@@ -11,8 +11,7 @@ from gpuportal.core.services.notifications import change_site_settings
 from metrics.what_if.recent_workload import recent_workload
 from scheduling.backends.submissions import Intake
 from scheduling.dependencies.declaring import parent_warnings
-from scheduling.dependencies.outputs import still_needed
-from scheduling.dependencies.outputs import TOO_MANY
+from scheduling.dependencies.outputs import TOO_MANY, still_needed
 from scheduling.dispatcher import dispatch
 from scheduling.jobs.ending.endings import blame_hardware
 from scheduling.models import CodeVersion, Demand, Job, Recheck, Reservation, Run

@@ -78,12 +78,6 @@ def test_two_kubernetes_pools_share_saves_only_on_the_same_volume():
     assert not cluster("h100", "lab").shares_saves_with(cluster("a100", "other"))
 
 
-def test_a_job_without_gpus_runs_in_the_first_pool_of_its_list(two):
-    job = two.submit(two.both[::-1], gpus=0, slice_s=None)
-    two.cycle()
-    assert (two.where(job), job.pools) == ("a100", [two.a100])
-
-
 def test_a_change_must_suit_each_pool(two):
     pools.change_pool(actor=two.lab.director, pool=two.a100, min_slice_s=HOUR)
     with pytest.raises(Refused, match="A slice in a100 is 1h"):

@@ -158,8 +158,8 @@ def _quote(portal: Portal, terms: Json, *, jobs: int, as_json: bool) -> None:
     show(f"{size_of(quote)} of {pools} for {terms['project']}.")
     subject = "The first" if jobs > 1 else "It"
     for each in quote["by_pool"]:
-        left = format_gpu_hours(each["free_gpu_seconds"])
-        show(f"  In {each['pool']}, with {left} left, it should start {describe_outlook(each['outlook'])}.")
+        left = f", with {format_gpu_hours(each['free_gpu_seconds'])} left," if quote["gpus"] else ""
+        show(f"  In {each['pool']}{left} it should start {describe_outlook(each['outlook'])}.")
     if quote["by_pool"]:
         show(f"If it starts in {quote['pool']}:")
     if quote["funded"]:
