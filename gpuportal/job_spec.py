@@ -361,3 +361,7 @@ FIELDS = [
     ),
 ]
 BY_NAME = {field.name: field for field in FIELDS}
+
+
+ONLY_WITH_GPUS = ("cpus_per_gpu", "memory_gb_per_gpu", "gpus_per_node")
+ONLY_WITHOUT_GPUS = ("cpus", "memory_gb")

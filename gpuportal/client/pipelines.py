@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from gpuportal import limits
+from gpuportal.job_spec import ONLY_WITH_GPUS, ONLY_WITHOUT_GPUS
 
 from .batches import Batch
 from .connection import Connection, Json, given
@@ -52,17 +53,35 @@ def with_defaults(steps: Mapping[str, Any], for_all: Mapping[str, Any]) -> dict[
     """Parents that are given for the whole pipeline are those of the steps that wait for no other step."""
     for_all = given(dict(for_all))
     inherited = {key: value for key, value in for_all.items() if key not in ("name", *PARENT_KEYS)}
-    filled = {}
     for name, own in steps.items():
         if not isinstance(own, Mapping):
             raise Invalid(f'The step {name[:60]}: Give its options, such as {{"command": "python x.py"}}.')
-        own = given(dict(own))
-        step = filled[name] = inherited | own
+    owns = {name: given(dict(own)) for name, own in steps.items()}
+    shares = handed_to({name: inherited | own for name, own in owns.items()}, inherited)
+    filled = {}
+    for name, own in owns.items():
+        step = filled[name] = shares[name] | own
         step["environment"] = {**for_all.get("environment", {}), **own.get("environment", {})}
         parents = {key: parents_named(own.get(key, ())) for key in PARENT_KEYS}
         if not any(map(_names_a_step, parents.values())):
             step |= {key: parents[key] + parents_named(for_all[key]) for key in parents if key in for_all}
     return filled
+
+
+def handed_to(steps: Mapping[str, Json], for_all: Json) -> dict[str, Json]:
+    """By step: the options for all, less those that only the pipeline's other kind of step can take."""
+    is_free = {name: is_without_gpus(step) for name, step in steps.items()}
+    if len(set(is_free.values())) < 2:
+        return dict.fromkeys(steps, for_all)  # so that the portal refuses an option that suits no step
+    unsuited = {True: ONLY_WITH_GPUS, False: ONLY_WITHOUT_GPUS}
+    return {
+        name: {key: value for key, value in for_all.items() if key not in unsuited[is_free[name]]}
+        for name in steps
+    }
+
+
+def is_without_gpus(terms: Json) -> bool:
+    return str(terms.get("gpus")) == "0"  # in a file, every value is text
 
 
 def _names_a_step(parents: list[str]) -> bool:

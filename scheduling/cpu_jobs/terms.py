@@ -4,7 +4,7 @@ from datetime import datetime
 
 from gpuportal.core.errors import Refused
 from gpuportal.core.lib.durations import HOUR, format_duration
-from gpuportal.job_spec import BY_NAME
+from gpuportal.job_spec import BY_NAME, ONLY_WITH_GPUS, ONLY_WITHOUT_GPUS
 from scheduling.models import Job
 
 from .amounts import Amount
@@ -13,13 +13,12 @@ from .reading import CpuPool
 
 # It costs nothing, so only a time limit makes it give others their turn.
 USUAL_LIMIT_S = 8 * HOUR
-ONLY_WITH_GPUS = ("cpus_per_gpu", "memory_gb_per_gpu", "gpus_per_node")
 
 
 def settle_terms(job: Job) -> None:
     """Fill in a CPU job's defaults, and refuse fields that are for the other kind of job."""
     if job.gpus:
-        for name in ("cpus", "memory_gb"):
+        for name in ONLY_WITHOUT_GPUS:
             if getattr(job, name):
                 raise Refused(f"That is for a job with 0 GPUs. With GPUs, give {name}_per_gpu.", field=name)
         return

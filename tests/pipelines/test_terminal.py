@@ -331,3 +331,24 @@ def test_a_retry_names_the_evaluation_that_has_gone_ahead_without_it(lab, gpupor
     end(lab, again, code=1)
     gpuportal(lab.bob, "retry", again.pk)
     assert str(again) not in gpuportal(lab.bob, "retry", "--sweep", good.sweep_id).err
+
+
+@pytest.mark.parametrize(
+    ("in_file", "flags"),
+    [("", "--gpus 2 --cpus 3 --cpus-per-gpu 4"), ("gpus: 2\ncpus: 3\ncpus_per_gpu: 4\n", "")],
+)
+def test_a_size_for_all_steps_leaves_the_free_ones_free(lab, gpuportal, study, in_file, flags):
+    study.write_text(in_file + "steps: {free: {command: x, gpus: 0}, paid: {command: x}}")
+    gpuportal(lab.bob, "run", "--file", study, *flags.split())
+
+    sizes = Job.objects.order_by("name").values_list("gpus", "funded", "cpus", "cpus_per_gpu")
+    assert list(sizes) == [(0, False, 3, 0), (2, True, 0, 4)]
+
+
+@pytest.mark.parametrize(
+    ("gpus", "flag", "cause"),
+    [(0, "--gpus", "each of these has gpus: 0"), (1, "--cpus", "for a job with 0 GPUs")],
+)
+def test_a_size_that_suits_no_step_is_refused(lab, gpuportal, study, gpus, flag, cause):
+    study.write_text(f"steps: {{a: {{command: x, gpus: {gpus}}}}}")
+    assert cause in gpuportal(lab.bob, "run", "--file", study, flag, 2).err
