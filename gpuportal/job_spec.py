@@ -241,7 +241,7 @@ FIELDS = [
         "after",
         Type.NAMES,
         "After",
-        "It starts once these have finished: a job such as 12, or a whole sweep such as sweep:3.",
+        "It starts once these have finished: a job such as 12, or all of sweep:3 or pipeline:2.",
         flags=[Flag("--after", "JOB")],
     ),
     Field(

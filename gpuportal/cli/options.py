@@ -55,7 +55,7 @@ def add_completed(parser: Any, names: Names, *flags: str, **options: Any) -> Non
 
 def add_job(parser: Any, *, only_reads: bool = False, **options: Any) -> None:
     help = "its number in the portal or in Slurm; portal:17 and slurm:17 say which"
-    add_completed(parser, _open_jobs, "job", type=job_number, metavar="JOB", help=help, **options)
+    add_completed(parser, _open_jobs, "job", metavar="JOB", help=help, **{"type": job_number} | options)
     parser.set_defaults(only_reads=only_reads)
 
 

@@ -52,6 +52,11 @@ class Batch(Handle, kw_only=True):
         return f"{self._portal.url}/{self._route}"
 
     @property
+    def as_parent(self) -> str:
+        """How `after` names it."""
+        return f"{self._kind}:{self.id}"
+
+    @property
     def size(self) -> int:
         return sum(self.statuses.values())
 

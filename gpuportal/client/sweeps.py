@@ -34,11 +34,6 @@ class Sweep(Batch, kw_only=True):
     max_running: int | None
 
     @property
-    def as_parent(self) -> str:
-        """How `after` names it."""
-        return f"sweep:{self.id}"
-
-    @property
     def _stuck_routes(self) -> list[str]:
         return [self._route]
 

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
 from fnmatch import fnmatchcase
-from typing import Any, Protocol, TypedDict
+from typing import Any, Protocol, SupportsIndex, TypedDict
 
 from gpuportal.core.lib.durations import format_duration
 
@@ -37,7 +37,7 @@ class _Submitted(Protocol):
     def as_parent(self) -> str: ...
 
 
-# A parent: a Job or a Sweep, a job's id, or text such as "sweep:3".
+# A parent: a Job, a Sweep or a Pipeline, a job's id, or text such as "sweep:3".
 Named = _Submitted | int | str
 
 
@@ -126,6 +126,10 @@ def _needs_code(terms: Json) -> bool:
 
 
 def _with_defaults(portal: Connection, command: Command | None, options: Mapping[str, Any]) -> Json:
+    if "sweep" in options:
+        raise Invalid(
+            "`sweep` is YAML's key. In Python, call `sweep(command, values)`, or give a step `values`."
+        )
     terms = {name: _for_json(value) for name, value in given(dict(options)).items()}
     terms |= {name: parents_named(terms[name]) for name in ("after", "after_any") if name in terms}
     if command is not None:
@@ -152,7 +156,15 @@ def stop_waiting_body(parent: Named | None) -> Json:
 
 def parents_named(named: object) -> list[str]:
     parents = named if isinstance(named, Iterable) and not isinstance(named, str) else [named]
-    return [str(getattr(parent, "as_parent", parent)) for parent in parents]
+    return [_as_parent(parent) for parent in parents]
+
+
+def _as_parent(parent: object) -> str:
+    if not isinstance(written := getattr(parent, "as_parent", parent), str | SupportsIndex):
+        raise Invalid(
+            f"A parent is a Job, a Sweep, a Pipeline or a job's id, and not a {type(parent).__name__}."
+        )
+    return str(written)
 
 
 def carried_variables() -> dict[str, str]:

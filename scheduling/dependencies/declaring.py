@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from budgets.locking import lock_pool
 from gpuportal import limits
 from gpuportal.core.errors import Refused
-from scheduling.models import Dependency, Job, JobFiles, Sweep
+from scheduling.models import Dependency, Job, JobFiles, Step, Sweep
 from scheduling.several_pools.locks import pools_of
 
 from .progress import latest_tries, parents_of
-from .refs import Ref, job_ids, names_in, sweep_ids
+from .refs import Ref, job_ids, names_in, pipeline_id_in, sweep_ids
 from .wording import describe_failure
 
 FIELDS = ("after", "after_any")
@@ -23,15 +23,25 @@ def check_parents(job: Job) -> None:
             continue
         if len(names) > limits.PARENTS:
             raise Refused(f"Name at most {limits.PARENTS:,}. A whole sweep counts as one.", field=field)
-        try:
-            refs = list(dict.fromkeys(map(Ref.parse, names)))
-        except ValueError as error:
-            raise Refused(str(error), field=field) from None
+        refs = list(dict.fromkeys(ref for name in names for ref in refs_named(name, field=field)))
+        if len(refs) > limits.PARENTS:
+            raise Refused(f"Those pipelines have over {limits.PARENTS:,} steps in all.", field=field)
         known = {Ref(job.pk) for job in Job.objects.filter(pk__in=job_ids(refs)).only("id")}
         known |= {sweep.ref for sweep in Sweep.objects.filter(pk__in=sweep_ids(refs)).only("id")}
         if unknown := next((ref for ref in refs if ref not in known), None):
             raise Refused(f"There is no {'sweep' if unknown.is_sweep else 'job'} {unknown.id}.", field=field)
         setattr(job, field, [str(ref) for ref in refs])
+
+
+def refs_named(text: str, *, field: str) -> list[Ref]:
+    if (pipeline_id := pipeline_id_in(text)) is not None:
+        if not (steps := Step.objects.filter(pipeline=pipeline_id).order_by("id")):
+            raise Refused(f"There is no pipeline {pipeline_id}.", field=field)
+        return [step.ref for step in steps]
+    try:
+        return [Ref.parse(text)]
+    except ValueError as error:
+        raise Refused(str(error), field=field) from None
 
 
 def pools_of_parents(jobs: Iterable[Job]) -> set[int]:

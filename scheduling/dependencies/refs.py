@@ -8,6 +8,7 @@ from typing import Self
 from django.db.models import Q
 
 _WRITTEN = re.compile(r"(?:(?P<sweep>sweep:)|job:)?#?(?P<id>[0-9]{1,18})", re.IGNORECASE)
+_PIPELINE = re.compile(r"pipeline:#?([0-9]{1,18})", re.IGNORECASE)
 
 
 @dataclass(frozen=True, order=True)
@@ -26,7 +27,8 @@ class Ref:
     def parse(cls, text: str) -> Self:
         if not (found := _WRITTEN.fullmatch(text)):
             raise ValueError(
-                f"“{text[:40]}” is not a job's number, such as 12, or a sweep's, such as sweep:3."
+                f"“{text[:40]}” is not a job's number, such as 12, or a sweep's, such as sweep:3, "
+                "or a pipeline's, such as pipeline:2."
             )
         return cls(int(found["id"]), is_sweep=bool(found["sweep"]))
 
@@ -37,6 +39,11 @@ class Ref:
     @property
     def sweep_id(self) -> int | None:
         return self.id if self.is_sweep else None
+
+
+def pipeline_id_in(text: str) -> int | None:
+    """`pipeline:2` stands for all of that pipeline's steps."""
+    return int(found[1]) if (found := _PIPELINE.fullmatch(text)) else None
 
 
 def names_in(written: Iterable[str]) -> list[str]:

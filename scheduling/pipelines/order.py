@@ -10,7 +10,7 @@ from typing import Any
 from gpuportal import limits
 from gpuportal.core.errors import Refused
 from scheduling.dependencies.declaring import FIELDS
-from scheduling.dependencies.refs import Ref, names_in
+from scheduling.dependencies.refs import Ref, names_in, pipeline_id_in
 
 # It is never a job's number, and can be part of a variable's name.
 _NAME = re.compile(rf"[A-Za-z][A-Za-z0-9_-]{{0,{limits.STEP_NAME_CHARACTERS - 1}}}")
@@ -73,7 +73,7 @@ def _split(
     outside = {
         field: [each for each in names if _plain(each) not in spellings] for field, names in named.items()
     }
-    for parent in (each for names in outside.values() for each in names):
+    for parent in (each for names in outside.values() for each in names if pipeline_id_in(each) is None):
         try:
             Ref.parse(parent)
         except ValueError:

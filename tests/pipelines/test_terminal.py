@@ -97,6 +97,7 @@ LAUGHS = "".join(f"  l{n}: &l{n} [{', '.join([f'*l{n - 1}'] * 9)}]\n" for n in r
     [
         ("steps: {a: {command: x, after: b}, b: {command: x, after: a}}", "a waits for b, which waits for a"),
         ("steps: {a: {command: x, aftr: b}}", "step a: there is no key named aftr. Did you mean after?"),
+        ("steps: {a: {command: x, values: {N: 1}}}", "no key named values. Did you mean sweep?"),
         ("steps: {a: {gpus: 1}}", "The step a: Give its command."),
         ("steps: {a: {command: x, max_running: 2}}", "Only a sweep takes it"),
         ("steps: {a: {command: x, sweep: {N: 1..99999}}}", "The step a: That is 99,999 jobs"),
@@ -352,3 +353,46 @@ def test_a_size_for_all_steps_leaves_the_free_ones_free(lab, gpuportal, study, i
 def test_a_size_that_suits_no_step_is_refused(lab, gpuportal, study, gpus, flag, cause):
     study.write_text(f"steps: {{a: {{command: x, gpus: {gpus}}}}}")
     assert cause in gpuportal(lab.bob, "run", "--file", study, flag, 2).err
+
+
+def test_a_sweep_is_named_as_the_tables_print_it(lab, gpuportal, pauses):
+    sweep, members = sweep_of(lab, 2)
+    job, name = lab.start(lab.bob), str(sweep.ref)
+    end(lab, job, members[0])
+    end(lab, members[1], code=7)
+
+    assert gpuportal(lab.bob, "wait", job.pk, name).code == 7
+    assert "1 finished, 1 failed" in gpuportal(lab.bob, "sweep", name).out
+    assert gpuportal(lab.bob, "retry", name).out == "Submitted 1 job again.\n"
+    assert gpuportal(lab.bob, "cancel", job.pk, name).code == 2
+    assert gpuportal(lab.bob, "cancel", name).out == f"Sweep {sweep.pk} is cancelled.\n"
+
+
+def test_a_pipeline_is_a_parent_until_its_last_step_has_finished(lab, connect, gpuportal):
+    portal = connect(lab.bob)
+    pipeline = portal.pipeline({"a": {"command": "a"}, "b": {"command": "b", "values": {"N": [1]}}})
+    child = portal.submit("child", after=pipeline)
+    [step] = portal.pipeline({"c": {"command": "c"}}, after_any=f"pipeline:{pipeline.id}").jobs()
+    lab.dispatch()
+
+    for parent in pipeline.jobs():
+        assert (child.refresh().state, step.refresh().state) == ("waiting", "waiting")
+        end(lab, Job.objects.get(pk=parent.id))
+    assert (child.refresh().state, step.refresh().state) == ("running", "running")
+    assert gpuportal(lab.bob, "wait", pipeline.as_parent).code == 0
+    with pytest.raises(Invalid, match="There is no pipeline 99"):
+        portal.submit("child", after="pipeline:99")
+    with pytest.raises(Invalid, match="and not a Budget"):
+        portal.submit("child", after=portal.budgets())
+
+
+def test_a_job_stops_waiting_for_a_whole_pipeline(lab, connect):
+    portal = connect(lab.bob)
+    pipeline, other = portal.pipeline({name: {"command": "x"} for name in "ab"}), portal.submit("x")
+    child = portal.submit("child", after=[pipeline, other]).stop_waiting(pipeline)
+    assert [each.job for each in child.parents() if not each.met] == [other.id]
+
+
+def test_python_says_what_it_calls_the_files_sweep(lab, connect):
+    with pytest.raises(Invalid, match="give a step `values`"):
+        connect(lab.bob).pipeline({"a": {"command": "x", "sweep": {"N": [1]}}})

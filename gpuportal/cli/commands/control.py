@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from gpuportal.cli.connecting import connect
-from gpuportal.cli.errors import WrongCommandLine, report
-from gpuportal.cli.options import add_command, add_job, number
+from gpuportal.cli.errors import report
+from gpuportal.cli.options import add_command, add_job
 from gpuportal.cli.output import moment, print_json, say, show
+from gpuportal.cli.subjects import add_subjects, batch_in
 from gpuportal.cli.submitting.job_terms import add_variable_flags, variables_of
 from gpuportal.client import NotSignedIn, PortalError, Unreachable
 from gpuportal.client.connection import Json
@@ -16,10 +17,7 @@ Subject = TypeVar("Subject")
 
 
 def add_to(subparsers: Any) -> None:
-    parser = add_command(subparsers, "cancel", cancel)
-    add_job(parser, nargs="*")
-    parser.add_argument("--sweep", type=number, metavar="N", help="every job of this sweep")
-    parser.add_argument("--pipeline", type=number, metavar="N", help="every job of this pipeline")
+    add_subjects(add_command(subparsers, "cancel", cancel), "sweep", "pipeline")
     add_job(add_command(subparsers, "hold", hold), nargs="+")
     add_job(add_command(subparsers, "release", release), nargs="+")
     parser = add_command(subparsers, "set-env", set_env)
@@ -34,12 +32,8 @@ def add_to(subparsers: Any) -> None:
 
 def cancel(options: Namespace) -> int:
     """End jobs for good. A running one gets its notice and its grace."""
-    if sum(map(bool, (options.job, options.sweep, options.pipeline))) != 1:
-        raise WrongCommandLine("Give either the numbers of jobs, or --sweep N or --pipeline N.")
-    if options.pipeline:
-        return _act(options, "pipelines", [options.pipeline], "cancel", lambda _: "is cancelled")
-    if options.sweep:
-        return _act(options, "sweeps", [options.sweep], "cancel", lambda _: "is cancelled")
+    if batch := batch_in(options):
+        return _act(options, f"{batch.kind}s", [batch.id], "cancel", lambda _: "is cancelled")
     return _act(
         options,
         "jobs",

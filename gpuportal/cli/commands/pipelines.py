@@ -2,15 +2,15 @@
 
 import time
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Sequence
 from typing import Any
 
 from gpuportal.cli.connecting import connect
 from gpuportal.cli.errors import Failure, WrongCommandLine
 from gpuportal.cli.following import ENDED_BADLY, report_end
 from gpuportal.cli.job_numbers import resolve_parents
-from gpuportal.cli.options import add_command, add_job, number
+from gpuportal.cli.options import add_command, number
 from gpuportal.cli.output import print_json, print_table, roughly, say, show
+from gpuportal.cli.subjects import add_subjects, batch_in, subjects_in
 from gpuportal.client import Job, Pipeline, Portal, Stuck, Sweep, TimedOut
 from gpuportal.client.batches import describe_counts
 from gpuportal.client.connection import Json
@@ -26,21 +26,21 @@ MOST_LISTED = 50
 
 
 def add_to(subparsers: Any) -> None:
-    example = "  gpuportal wait 12 13 && echo both finished\n  gpuportal wait --pipeline 2 --timeout 6h"
+    example = "  gpuportal wait 12 sweep:3 && echo both finished\n  gpuportal wait --pipeline 2 --timeout 6h"
     parser = add_command(subparsers, "wait", wait, example=example)
-    _add_subjects(parser, "sweep", "pipeline", only_reads=True)
+    add_subjects(parser, "sweep", "pipeline", only_reads=True)
     parser.add_argument("--timeout", type=_seconds, metavar="DURATION", help="then exit with 124")
     parser = add_command(subparsers, "retry", retry, example="  gpuportal retry --sweep 3")
-    _add_subjects(parser, "sweep", "pipeline")
+    add_subjects(parser, "sweep", "pipeline")
     parser.add_argument("--cancelled", action="store_true", help="a sweep's or pipeline's cancelled jobs too")
     parser.add_argument("--snapshot", action="store_true", help="take its snapshot anew, with your fix")
     parser = add_command(subparsers, "stop-waiting", stop_waiting)
-    _add_subjects(parser, "sweep")
+    add_subjects(parser, "sweep")
     parser.add_argument("--parent", metavar="JOB", help="only for this one, such as 12 or sweep:3")
     parser = add_command(subparsers, "sweep", sweep, example="  gpuportal sweep 3 --max-running 8")
-    parser.add_argument("number", type=number, nargs="?", metavar="N")
+    _add_number(parser, "sweep")
     parser.add_argument("--max-running", type=number, metavar="N", help="change its limit; 0 for none")
-    add_command(subparsers, "pipeline", pipeline).add_argument("number", type=number, nargs="?", metavar="N")
+    _add_number(add_command(subparsers, "pipeline", pipeline), "pipeline")
 
 
 def wait(options: Namespace) -> int:
@@ -50,9 +50,10 @@ def wait(options: Namespace) -> int:
     It exits with 125 if they are stuck behind a parent that did not finish.
     """
     portal = connect()
-    batch = _batch_in(options, portal)
-    jobs = [_latest_try(portal.get_job(pk)) for pk in options.job]
-    subjects: Sequence[Job | Sweep | Pipeline] = [batch] if batch else jobs
+    subjects = [
+        _latest_try(portal.get_job(each)) if isinstance(each, int) else each.find(portal)
+        for each in subjects_in(options)
+    ]
     deadline = None if options.timeout is None else time.monotonic() + options.timeout
     try:
         codes = [_wait_for(each, deadline) for each in subjects]
@@ -71,13 +72,14 @@ def retry(options: Namespace) -> int:
     It runs the code as it is now, unless it had a snapshot and you do not give --snapshot.
     """
     portal = connect()
-    if not (batch := _batch_in(options, portal)):
+    if not (named := batch_in(options)):
         return for_each(
             options.job,
             lambda pk: _retry_job(portal.get_job(pk), snapshot=options.snapshot).raw,
             lambda job: f"Submitted job {job['first_try']} again, as job {job['id']}.",
             as_json=options.json,
         )
+    batch = named.find(portal)
     ids = batch.retry(cancelled=options.cancelled, snapshot=options.snapshot)
     if options.json:
         print_json({"jobs": ids})
@@ -91,7 +93,7 @@ def retry(options: Namespace) -> int:
 def stop_waiting(options: Namespace) -> int:
     """Let jobs or a sweep go ahead without their parents."""
     portal = connect()
-    batch = _batch_in(options, portal)
+    batch = batch_in(options)
     parent = ",".join(resolve_parents([options.parent])) if options.parent else None
     find, kind = (portal.get_sweep, "Sweep") if batch else (portal.get_job, "Job")
     return for_each(
@@ -152,22 +154,10 @@ def show_steps(pipeline: Pipeline) -> None:
     print_table(["STEP", "JOB", "STATUS", "AFTER"], rows)
 
 
-def _add_subjects(parser: ArgumentParser, *kinds: str, only_reads: bool = False) -> None:
-    add_job(parser, nargs="*", only_reads=only_reads)
-    for kind in kinds:
-        parser.add_argument(f"--{kind}", type=number, metavar="N", help=f"this whole {kind}")
-    parser.set_defaults(kinds=kinds)
-
-
-def _batch_in(options: Namespace, portal: Portal) -> Sweep | Pipeline | None:
-    """None if jobs were named."""
-    named = [kind for kind in options.kinds if getattr(options, kind) is not None]
-    if len(named) + bool(options.job) != 1:
-        flags = " or ".join(f"--{kind} N" for kind in options.kinds)
-        raise WrongCommandLine(f"Give either the numbers of jobs, or {flags}.")
-    if options.job:
-        return None
-    return portal.get_sweep(options.sweep) if named == ["sweep"] else portal.get_pipeline(options.pipeline)
+def _add_number(parser: ArgumentParser, kind: str) -> None:
+    parser.add_argument(
+        "number", type=lambda text: number(text.removeprefix(f"{kind}:")), nargs="?", metavar="N"
+    )
 
 
 def _seconds(text: str) -> int:

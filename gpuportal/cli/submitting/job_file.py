@@ -19,6 +19,8 @@ LISTS = [field.name for field in job_spec.FIELDS if field.type in (Type.NAMES, T
 NULLS = ("null", "Null", "NULL", "~")
 SWITCHES = dict.fromkeys(["true", "yes", "on", "1"], True) | dict.fromkeys(["false", "no", "off", "0"], False)
 KEYS = (*FIELDS, "environment", "sweep", "max_running")
+# What the client and the API call a key.
+OTHER_NAMES = {"values": "sweep", "variations": "sweep"}
 
 
 class _Null(str):
@@ -54,7 +56,8 @@ def _terms(written: object, path: str, keys: tuple[str, ...]) -> Json:
     for spelling, value in written.items():
         key = spelling.lower().replace("-", "_")
         if key not in keys:
-            guess = "".join(f" Did you mean {each}?" for each in get_close_matches(key[:100], keys, n=1))
+            alike = [OTHER_NAMES[key]] if key in OTHER_NAMES else get_close_matches(key[:100], keys, n=1)
+            guess = "".join(f" Did you mean {each}?" for each in alike)
             raise Failure(f"{path}: there is no key named {spelling[:100]}.{guess}")
         if key in terms:
             raise Failure(f"{path}: {key} is given twice.")

@@ -81,7 +81,7 @@ def _is_stray_value(words: list[str]) -> bool:
     first, *rest = words
     if first == "--" or "/" in first or shutil.which(first):
         return False
-    return "--" in rest or bool(re.fullmatch(r"(sweep:)?[\d.,]+", first))
+    return "--" in rest or bool(re.fullmatch(r"(sweep:|pipeline:)?[\d.,]+", first))
 
 
 def assignment(text: str, flag: str) -> tuple[str, str]:
