@@ -25,7 +25,8 @@ class Remarks:
     def on_waiting(self, job: Job) -> None:
         # The sentence has figures that change every second, so go by its cause.
         if (wait := job.raw["wait"]) and (wait["reason"] or job.state == "held" or _is_blocked(wait)):
-            self.make(describe_wait(job.raw), about=wait["reason"] and wait["reason"]["why"])
+            where = f"In {wait['pool']}: " if wait.get("pool") else ""
+            self.make(where + describe_wait(job.raw), about=wait["reason"] and wait["reason"]["why"])
 
     def on_trouble(self, trouble: PortalError) -> None:
         is_the_portals = not isinstance(trouble, Conflict)

@@ -1,5 +1,7 @@
 """Naming several pools, or none, by each way in."""
 
+from unittest.mock import Mock
+
 import pytest
 
 from budgets.models import Pool
@@ -11,6 +13,7 @@ from gpuportal.core.services.tokens import create_token
 from scheduling import tasks
 from scheduling.models import Cluster, Job
 from scheduling.services import jobs, pools
+from scheduling.services.repairs.maintenance import pause_pool
 from scheduling.services.sweeps import retry_sweep
 from tests.cli.conftest import URL
 from tests.lab import HOUR
@@ -177,3 +180,20 @@ def test_the_client_takes_a_list_and_each_run_names_its_pool(two, wire):
 
     assert (job.refresh().pool, job.pools) == ("a100", ["h100", "a100"])
     assert [run.pool for run in job.runs()] == ["a100"]
+
+
+@pytest.mark.parametrize("gpus", [0, 1])
+def test_a_session_on_an_engine_starts_in_a_later_pool(two, gpus):
+    two.make("slurm", h100={"partition": "h100"}, a100={"partition": "a100"})
+    pause_pool(actor=two.lab.on_call, pool=two.h100, reason="Cooling.")
+    job = two.submit(session="shell", command="", gpus=gpus)
+    two.cycle()
+    assert two.where(job) == "a100"
+    assert [launch.is_session for launch in two.fakes["a100"].launches.values()] == [True]
+
+
+def test_a_shell_cannot_mix_this_machine_with_an_engine(two, gpuportal, monkeypatch):
+    two.make("slurm", a100={"partition": "a100"})
+    monkeypatch.setattr("gpuportal.cli.shell.sys", Mock())  # a terminal
+    assert "Name one pool, or give --jupyter" in gpuportal(two.lab.bob, "shell", "--pool", "a100,h100").err
+    assert not Job.objects.exists()

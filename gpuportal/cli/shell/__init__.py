@@ -56,9 +56,10 @@ def shell(options: Namespace) -> int:
     terms = job_terms.options_of(options, {"name": "jupyter" if options.jupyter else "shell"})
     terms["pool"] = pool_to_use(portal, terms.get("pool"), terms.get("project"))
     terms["record_code"] = False  # it is there to be edited
-    cluster = _cluster_for(portal, terms)
-    if cluster.get("on_portal_host") and not options.jupyter:
-        return open_local_shell(portal, terms | {"cluster": cluster["name"]})
+    clusters = _clusters_for(portal, terms)
+    if (local := [each for each in clusters if each["on_portal_host"]]) and not options.jupyter:
+        return open_local_shell(portal, terms | _kept_to(local, clusters), first_pool=local[0]["pool"])
+    cluster = next(iter(local or clusters), {})
     job = portal.submit(**_session_terms(terms, cluster, jupyter=options.jupyter))
     try:
         way = await_way_in(job)
@@ -69,16 +70,29 @@ def shell(options: Namespace) -> int:
     return _go_in(job, way, options)
 
 
-def _cluster_for(portal: Portal, terms: Json) -> Json:
-    """The portal's own machine comes first. If none suits, it is for the portal to say why."""
+def _clusters_for(portal: Portal, terms: Json) -> list[Json]:
+    """In the order of their pools. If none suits, it is for the portal to say why."""
     suited = [
         cluster
-        for cluster in portal.each("clusters/", pool=terms["pool"].split(",")[0])
+        for cluster in portal.each("clusters/")
         if cluster["governed"]
         and cluster["runs_images"] == bool(terms.get("image"))
         and terms.get("cluster") in (None, cluster["name"])
     ]
-    return max(suited, key=lambda cluster: cluster["on_portal_host"], default={})
+    names = dict.fromkeys(name.strip().casefold() for name in terms["pool"].split(","))
+    return [cluster for name in names for cluster in suited if cluster["pool"].casefold() == name]
+
+
+def _kept_to(local: list[Json], clusters: list[Json]) -> Json:
+    """The terms that keep a job on the portal's machine, where alone the relay reaches it."""
+    if len({each["pool"] for each in clusters}) == 1:
+        return {"cluster": local[0]["name"]}
+    if other := next((each for each in clusters if each not in local), None):
+        raise Failure(
+            f"A shell cannot choose between {local[0]['name']}, on the portal's machine, and {other['name']}. "
+            "Name one pool, or give --jupyter."
+        )
+    return {}
 
 
 def _session_terms(terms: Json, cluster: Json, *, jupyter: bool) -> Json:

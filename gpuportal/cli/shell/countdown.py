@@ -13,6 +13,10 @@ SLICE_WARNINGS_S = (300, 60, 0)
 NOTICE_WARNINGS_S = (math.inf, 120, 30, 10)
 
 
+def held_by(job: Job) -> str:
+    return "GPUs" if job.gpus else "CPUs"
+
+
 @dataclass
 class Countdown:
     """Times are Unix seconds."""
@@ -21,10 +25,12 @@ class Countdown:
     # None for a spare run.
     slice_ends_at: float | None = None
     kill_at: float | None = None
+    has_gpus: bool = True
     _given: set[tuple[float, float]] = field(default_factory=set)
 
     def renew(self, job: Job) -> None:
         """Ask the portal, if it answers. A slice can be extended."""
+        self.has_gpus = bool(job.gpus)
         with suppress(PortalError):
             run = job.runs()[-1]
             self.slice_ends_at = run.slice_ends_at.timestamp() if run.funded else None
@@ -34,7 +40,7 @@ class Countdown:
         if self.kill_at:
             return f"ends in {roughly(self.kill_at - now)}"
         if self.slice_ends_at is None:
-            return "spare"
+            return "spare" if self.has_gpus else "no GPUs"
         return f"{roughly(self.slice_ends_at - now)} left" if now < self.slice_ends_at else "past its slice"
 
     def warning(self, now: float) -> str:

@@ -10,7 +10,7 @@ from gpuportal.cli.following import Remarks, print_log, report_end
 from gpuportal.cli.output import say, show
 from gpuportal.client import Conflict, Job, PortalError, Unreachable, WayIn
 
-from .countdown import ASK_EVERY_S, Countdown
+from .countdown import ASK_EVERY_S, Countdown, held_by
 from .tools import Tools
 
 # From a shell's exit until the portal has heard that its session has ended.
@@ -53,15 +53,15 @@ def enter(job: Job, way: WayIn) -> int:
 
     countdown = Countdown(job.id)
     countdown.renew(job)
-    leaving = "" if way.link else " Leave to free the GPUs."
+    leaving = "" if way.link else f" Leave to free the {held_by(job)}."
     say(f"[Job {job.id}, {countdown.text(time.time())}.{leaving}]")
     exit_code = _run_shell(tools, way.shell_command, job, countdown)
     if not way.link and _ends_soon(job):
         tools.forget_credentials()
         return report_end(job)
     say(
-        f"[Job {job.id} may still hold its GPUs. Get back in with `gpuportal shell --attach {job.id}`, "
-        f"or end it with `gpuportal cancel {job.id}`.]"
+        f"[Job {job.id} may still hold its {held_by(job)}. Get back in with "
+        f"`gpuportal shell --attach {job.id}`, or end it with `gpuportal cancel {job.id}`.]"
     )
     return exit_code
 

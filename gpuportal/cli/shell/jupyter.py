@@ -10,7 +10,7 @@ from gpuportal.cli.following import report_end
 from gpuportal.cli.output import say, show
 from gpuportal.client import Job, PortalError, WayIn
 
-from .countdown import ASK_EVERY_S, Countdown
+from .countdown import ASK_EVERY_S, Countdown, held_by
 from .tools import Tools
 
 # Ctrl-C is also what people press to copy the link.
@@ -56,7 +56,7 @@ def follow_jupyter(job: Job, way: WayIn, *, may_cancel: bool) -> int:
         show(tools.to_type(way.tunnel_command))
         show(way.link)
         how = "press Ctrl-C twice" if may_cancel else f"type `gpuportal cancel {job.id}`"
-        say(f"[Whoever has the link can act as you. To free the GPUs, shut Jupyter down or {how}.]")
+        say(f"[Whoever has the link can act as you. To free the {held_by(job)}, shut Jupyter down or {how}.]")
         _await_end(job, tunnel, may_cancel=may_cancel)
     finally:
         tunnel.close()

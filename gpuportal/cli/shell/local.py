@@ -20,9 +20,9 @@ from .doorway import Doorway
 from .relay import Relay
 
 
-def open_local_shell(portal: Portal, terms: Json) -> int:
+def open_local_shell(portal: Portal, terms: Json, *, first_pool: str) -> int:
     doorway = Doorway()
-    job = portal.submit(**_terms(terms, portal, doorway))
+    job = portal.submit(**_terms(terms, portal, doorway, first_pool))
     exit_code = None
     try:
         if connection := _await_host(job, doorway):
@@ -33,10 +33,10 @@ def open_local_shell(portal: Portal, terms: Json) -> int:
     return _await_end(job) if exit_code is None else exit_code
 
 
-def _terms(terms: Json, portal: Portal, doorway: Doorway) -> Json:
+def _terms(terms: Json, portal: Portal, doorway: Doorway, first_pool: str) -> Json:
     # A shell has no end of its own, so it is uninterrupted only to a time limit that its owner names.
     if not {"slice", "time_limit"} & terms.keys():
-        terms["slice"] = portal.get(f"pools/{terms['pool']}/")["usual_slice"]
+        terms["slice"] = portal.get(f"pools/{first_pool}/")["usual_slice"]
     host = [
         sys.executable,
         "-I",

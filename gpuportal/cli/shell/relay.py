@@ -14,7 +14,7 @@ from gpuportal.cli.output import say
 from gpuportal.client import Job
 
 from . import host
-from .countdown import ASK_EVERY_S, Countdown
+from .countdown import ASK_EVERY_S, Countdown, held_by
 
 TICK_S = 0.25
 SAVE_TITLE, RESTORE_TITLE = "\x1b[22;2t", "\x1b[23;2t"
@@ -30,7 +30,8 @@ class Relay:
         """Return the shell's exit code, or None if it was killed."""
         self._ask_the_portal()
         self._send_changes()
-        say(f"[Job {self._countdown.job_id}, {self._countdown.text(time.time())}. Leave to free the GPUs.]")
+        job = self._job
+        say(f"[Job {job.id}, {self._countdown.text(time.time())}. Leave to free the {held_by(job)}.]")
         with _raw_terminal():
             # Each of these can block, and none may hold up the output.
             _repeat(self._send_keys, 0)
