@@ -14,6 +14,7 @@ from scheduling.models import Job
 
 SCRIPT = Path(__file__).with_name("session.sh").read_text()
 ENTER = Path(__file__).with_name("enter.sh").read_text()
+TOKEN_GUARD = Path(__file__).with_name("jupyter_config.py").read_text()
 
 # How long a session waits for its first shell, for one to come back, or for Jupyter to start.
 EMPTY_S = 600
@@ -53,6 +54,7 @@ def as_session(launch: Launch, job: Job, kind: BackendKind) -> Launch:
         "empty_s": EMPTY_S,
         "idle_minutes": IDLE_S // 60 if kind.shells_outlive_connections else 0,
         "jupyter_idle_s": IDLE_S,
+        "token_guard": TOKEN_GUARD if job.session == Session.JUPYTER else "",
         "port": JUPYTER_PORTS[zlib.crc32(launch.run.key.encode()) % len(JUPYTER_PORTS)],
     }
     script = "".join(f"gpuportal_{name}={quote(str(value))}\n" for name, value in values.items()) + SCRIPT

@@ -99,6 +99,9 @@ configure_jupyter() {
             "$JUPYTER_TOKEN" "$ip" "$gpuportal_port" "$gpuportal_jupyter_idle_s" \
             >"$gpuportal_private/jupyter_${app}_config.json"
     done
+    # Jupyter reads the file of this name even if it is given --config.
+    printf %s "$gpuportal_token_guard" >"$gpuportal_private/jupyter_config.py"
+    unset JUPYTER_NO_CONFIG
     export JUPYTER_RUNTIME_DIR="$gpuportal_private"
     export JUPYTER_CONFIG_PATH="$gpuportal_private${JUPYTER_CONFIG_PATH:+:$JUPYTER_CONFIG_PATH}"
 }
@@ -129,6 +132,7 @@ run_jupyter() {
     while kill -0 "$starter" 2>/dev/null; do
         ! is_time_up || stop_jupyter 143
         if [ -z "$is_ready" ] && port=$(jupyters port) && [ "$(jupyters url)" ]; then
+            # For a command that keeps Jupyter from reading jupyter_config.py.
             if [ "$(jupyters token)" != "$JUPYTER_TOKEN" ]; then
                 say "Jupyter was stopped, since its command or its settings replace the session's token."
                 stop_jupyter 1

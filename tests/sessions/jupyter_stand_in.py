@@ -3,6 +3,7 @@
 
 import json
 import os
+import runpy
 import sys
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -12,6 +13,17 @@ folder = Path(os.environ["JUPYTER_CONFIG_PATH"].split(":")[0])
 config = json.loads((folder / "jupyter_server_config.json").read_text())
 flags = dict(word.partition("=")[::2] for word in sys.argv[1:])
 token, app = flags.get("--IdentityProvider.token", config["IdentityProvider"]["token"]), config["ServerApp"]
+
+
+class ServerApp:
+    def server_info(self):
+        return {"token": token}
+
+
+sys.modules["jupyter_server.serverapp"] = sys.modules[__name__]
+if not os.environ.get("JUPYTER_NO_CONFIG"):
+    runpy.run_path(str(folder / "jupyter_config.py"))
+ServerApp().server_info()
 
 
 class Handler(BaseHTTPRequestHandler):

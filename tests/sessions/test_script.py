@@ -125,8 +125,20 @@ def test_jupyter_moves_off_a_port_that_is_taken_and_keeps_its_token(start, tmp_p
     assert process.wait(30) == 143
 
 
-def test_a_jupyter_without_the_token_is_stopped(start, tmp_path):
-    process = start("jupyter", "exec jupyter-lab --IdentityProvider.token=", PATH=path_with_jupyter(tmp_path))
+@pytest.mark.parametrize("flags", ["", "--config=/dev/null"])
+def test_a_jupyter_without_the_token_never_serves(start, tmp_path, flags):
+    command = f"exec jupyter-lab --IdentityProvider.token= {flags} 2>&1"
+    process = start("jupyter", command, PATH=path_with_jupyter(tmp_path), JUPYTER_NO_CONFIG="1")
+
+    said = process.stdout.read()
+    # Jupyter prints its address as it begins to serve.
+    assert ("replace the session's token" in said, "http://127.0.0.1" in said) == (True, False)
+    assert process.wait(30) == 1
+
+
+def test_one_that_reads_no_settings_either_is_stopped(start, tmp_path):
+    command = "JUPYTER_NO_CONFIG=1 exec jupyter-lab --IdentityProvider.token= --allow-root --no-browser"
+    process = start("jupyter", command, PATH=path_with_jupyter(tmp_path))
 
     assert "replace the session's token" in last_words(process)
     assert process.wait(30) == 1
