@@ -104,7 +104,7 @@ def retry_pipeline(
     """Submit its failed jobs again, and if asked its cancelled ones. A second call finds none."""
     require(actor.pk == pipeline.owner_id, "Only its owner can submit a pipeline's steps again.")
     steps = _locked_steps(pipeline)
-    if tries := retry_jobs(actor, jobs_to_retry(steps, cancelled=cancelled)):
+    if tries := retry_jobs(actor, list(jobs_to_retry(steps, cancelled=cancelled))):
         replace_snapshots(actor=actor, jobs=latest_tries(steps), versions=snapshots)
         audit.record("pipeline.retry", pipeline, actor=actor, jobs=len(tries))
     return tries

@@ -115,16 +115,14 @@ def retry_sweep(
     """Submit its failed jobs again, and if asked its cancelled ones. A second call finds none."""
     require(actor.pk == sweep.owner_id, "Only its owner can submit a sweep's jobs again.")
     lock_pools_of(sweep.jobs.earliest("id"))
-    if tries := retry_jobs(actor, jobs_to_retry([sweep.ref], cancelled=cancelled)):
+    if tries := retry_jobs(actor, list(jobs_to_retry([sweep.ref], cancelled=cancelled))):
         replace_snapshots(actor=actor, jobs=sweep.jobs.all(), versions=snapshots)
         audit.record("sweep.retry", sweep, actor=actor, jobs=len(tries))
     return tries
 
 
-def jobs_to_retry(refs: Collection[Ref], *, cancelled: bool) -> list[Job]:
-    return list(
-        latest_tries(refs).filter(state__in=Job.UNSUCCESSFUL if cancelled else Job.FAILURES).order_by("id")
-    )
+def jobs_to_retry(refs: Collection[Ref], *, cancelled: bool) -> QuerySet[Job]:
+    return latest_tries(refs).filter(state__in=Job.UNSUCCESSFUL if cancelled else Job.FAILURES).order_by("id")
 
 
 @transaction.atomic

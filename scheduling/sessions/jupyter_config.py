@@ -1,6 +1,6 @@
 """Run by a session's Jupyter as one of its settings files. The portal never imports this.
 
-Flags win over settings, so a command can turn the token off. This ends such a Jupyter before it answers anyone.
+Flags win over settings, so a command can turn the token off. This ends such a Jupyter before it serves.
 """
 
 import json

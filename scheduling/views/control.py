@@ -10,7 +10,6 @@ from django.views.decorators.http import require_POST
 from gpuportal.core.clock import format_moment
 from gpuportal.core.errors import require
 from gpuportal.core.web.pages import PageRequest, posted, refusal_as_message, refusal_on, render_form
-from scheduling.dependencies.next_tries import retry_warnings
 from scheduling.forms.jobs import ChangeJobForm, ExtendForm, VariablesForm
 from scheduling.jobs.suggested_extension import suggested_extension
 from scheduling.models import Job
@@ -35,17 +34,6 @@ release = _button(jobs.release_job, "It is back in line, at its old place.")
 finish = _button(jobs.finish_job, "It is marked as finished.")
 cancel = _button(jobs.cancel_job, "Cancelled.")
 drill = _button(runs.drill, "It gets its notice now. Its log should show it save, and then resume.")
-
-
-@require_POST
-def resubmit(request: PageRequest, pk: int) -> HttpResponse:
-    job = get_object_or_404(Job, pk=pk)
-    with refusal_as_message(request):
-        job = jobs.resubmit_job(actor=request.user, job=job)
-        messages.success(request, f"Submitted again, as {job}.")
-        for warning in retry_warnings([job]):
-            messages.warning(request, warning)
-    return redirect(job)
 
 
 def change(request: PageRequest, pk: int) -> HttpResponse:

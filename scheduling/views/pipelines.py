@@ -15,8 +15,6 @@ from scheduling.pipelines.graph import graph_of
 from scheduling.pipelines.summary import summarise_pipelines
 from scheduling.services import dependencies, pipelines
 
-from .sweeps import tell_of_tries
-
 
 def pipeline_list(request: PageRequest) -> HttpResponse:
     listed = Pipeline.objects.filter(owner=request.user) if "mine" in request.GET else Pipeline.objects.all()
@@ -37,16 +35,6 @@ def pipeline_page(request: PageRequest, pk: int) -> HttpResponse:
         "may_control": pipelines.may_control_pipeline(request.user, pipeline),
     }
     return render_live(request, "scheduling/pipeline.html", context)
-
-
-@require_POST
-def retry(request: PageRequest, pk: int, cancelled: bool = False) -> HttpResponse:
-    pipeline = get_object_or_404(Pipeline, pk=pk)
-    with refusal_as_message(request):
-        tell_of_tries(
-            request, pipelines.retry_pipeline(actor=request.user, pipeline=pipeline, cancelled=cancelled)
-        )
-    return redirect(pipeline)
 
 
 @require_POST

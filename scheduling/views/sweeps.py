@@ -19,7 +19,6 @@ from gpuportal.core.web.pages import (
     render_live,
 )
 from scheduling.code_versions.runs import ids_with_changed_code
-from scheduling.dependencies.next_tries import retry_warnings
 from scheduling.dependencies.progress import parents_of, progress_of
 from scheduling.dependencies.refs import Ref
 from scheduling.forms.sweeps import LimitForm
@@ -92,27 +91,12 @@ def limit(request: PageRequest, pk: int) -> HttpResponse:
 
 
 @require_POST
-def retry(request: PageRequest, pk: int, cancelled: bool = False) -> HttpResponse:
-    sweep = get_object_or_404(Sweep, pk=pk)
-    with refusal_as_message(request):
-        tell_of_tries(request, sweeps.retry_sweep(actor=request.user, sweep=sweep, cancelled=cancelled))
-    return redirect(sweep)
-
-
-@require_POST
 def cancel(request: PageRequest, pk: int) -> HttpResponse:
     sweep = get_object_or_404(Sweep, pk=pk)
     with refusal_as_message(request):
         count = sweeps.cancel_sweep(actor=request.user, sweep=sweep)
         messages.success(request, f"Cancelled {counted(count, 'job')} of {sweep}.")
     return redirect(sweep)
-
-
-def tell_of_tries(request: PageRequest, tries: list[Job]) -> None:
-    done = f"Submitted {counted(len(tries), 'job')} again." if tries else "No job is left to submit again."
-    messages.success(request, done)
-    for warning in retry_warnings(tries):
-        messages.warning(request, warning)
 
 
 def _rows(results: SweepResults) -> list[list[Any]]:

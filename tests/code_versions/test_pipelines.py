@@ -252,3 +252,26 @@ def test_a_new_snapshot_is_ones_own_and_of_the_same_directory(lab, project, port
     project.edit("mended")
     gpuportal(lab.alice, "retry", frozen.id, "--snapshot")
     assert "model.py" in frozen.latest_try().code().edited_files
+
+
+@pytest.mark.parametrize("route", ["resubmit-job", "retry-all-of-sweep", "retry-all-of-pipeline"])
+def test_the_pages_offer_a_newer_snapshot_of_the_same_directory(lab, project, portal, browse, route):
+    pipeline = portal.pipeline({"a": {"command": TRAIN, "values": {"N": [1]}}}, snapshot=True).cancel()
+    [old] = pipeline.jobs()
+    address = reverse(
+        route, args=[{"job": old.id, "sweep": old.sweep}.get(route.split("-")[-1], pipeline.id)]
+    )
+    project.write({"other/run.sh": ""})
+    portal.submit(TRAIN, snapshot=True, working_directory="other")
+    project.edit("mended")
+    mended = portal.submit(TRAIN, snapshot=True).code().id
+
+    [(name, field)] = browse(lab.alice).post(address).context["form"].fields.items()
+    assert ([each.pk for each in field.queryset], old.latest_try()) == ([mended], old)
+    assert browse(lab.amir).post(address).status_code == 403
+
+    assert SAME_SNAPSHOT in browse(lab.alice).post(address, {name: ""}, follow=True).text
+    again = old.latest_try().cancel()
+    assert again.code().id == old.code().id
+    assert SAME_SNAPSHOT not in browse(lab.alice).post(address, {name: mended}, follow=True).text
+    assert again.latest_try().code().id == mended

@@ -89,7 +89,7 @@ def _kept_to(local: list[Json], clusters: list[Json]) -> Json:
         return {"cluster": local[0]["name"]}
     if other := next((each for each in clusters if each not in local), None):
         raise Failure(
-            f"A shell cannot choose between {local[0]['name']}, on the portal's machine, and {other['name']}. "
+            f"A shell cannot choose between the portal's own machine and {other['name']}. "
             "Name one pool, or give --jupyter."
         )
     return {}
