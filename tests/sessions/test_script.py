@@ -1,5 +1,6 @@
 """session.sh and enter.sh, as real processes."""
 
+import errno
 import os
 import socket
 import subprocess
@@ -126,14 +127,20 @@ def test_jupyter_moves_off_a_port_that_is_taken_and_keeps_its_token(start, tmp_p
 
 
 @pytest.mark.parametrize("flags", ["", "--config=/dev/null"])
-def test_a_jupyter_without_the_token_never_serves(start, tmp_path, flags):
-    command = f"exec jupyter-lab --IdentityProvider.token= {flags} 2>&1"
+def test_a_jupyter_without_the_token_never_listens(start, tmp_path, monkeypatch, flags):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    monkeypatch.setattr(launching, "JUPYTER_PORTS", [port])
+    command = f"exec jupyter-lab --IdentityProvider.token= --port={port} --allow-root {flags} 2>&1"
     process = start("jupyter", command, PATH=path_with_jupyter(tmp_path), JUPYTER_NO_CONFIG="1")
 
-    said = process.stdout.read()
-    # Jupyter prints its address as it begins to serve.
-    assert ("replace the session's token" in said, "http://127.0.0.1" in said) == (True, False)
-    assert process.wait(30) == 1
+    def has_ended_unreached():
+        with socket.socket() as caller:
+            assert caller.connect_ex(("127.0.0.1", port)) == errno.ECONNREFUSED
+        return process.poll() is not None
+
+    wait_for(has_ended_unreached, 120, every_s=0.005)
+    assert (process.returncode, "replace the session's token" in last_words(process)) == (1, True)
 
 
 def test_one_that_reads_no_settings_either_is_stopped(start, tmp_path):
