@@ -2,6 +2,8 @@
 
 import json
 import secrets
+import shlex
+import subprocess
 import tempfile
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -12,9 +14,12 @@ import pytest
 
 from scheduling.backends.kubernetes import service_account
 from scheduling.backends.kubernetes.reading import mirrors
-from scheduling.backends.protocol import Severity
+from scheduling.backends.protocol import LaunchRefused, Severity
+from tests.backends.harness import STAY
 from tests.faults.servers import PostgreSQL, Redis
 from tests.install.test_installing import PASSWORD, post_form
+from tests.kubernetes.control_plane import NAMESPACE, TOOLS
+from tests.kubernetes.test_sessions import REACHED_THE_KUBELET
 from tests.kubernetes.thorough.portal_pod import Ingress, PortalPod
 from tests.kubernetes.thorough.release import Tokens, put
 from tests.live_lab import SET_UP
@@ -42,7 +47,7 @@ def rotate(release, kubernetes, tmp_path, monkeypatch):
     monkeypatch.setattr(service_account, "FOLDER", tmp_path)
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", server.hostname)
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(server.port))
-    kubernetes.reconfigure(kubeconfig="", in_cluster=True)
+    kubernetes.reconfigure(kubeconfig="", in_cluster=True, public_server=release.plane.url)
 
     def rotate():
         put(tmp_path / "token", tokens.issue())
@@ -79,6 +84,29 @@ def test_a_token_that_is_refused_is_not_blamed_on_a_kubeconfig(kubernetes, rotat
     assert [finding.text for finding in kubernetes.backend.check(governed=True)] == [
         service_account.IF_REFUSED
     ]
+
+
+def test_a_session_needs_an_address_for_researchers_and_then_lets_its_owner_in(
+    kubernetes, release, rotate, tmp_path
+):
+    kubernetes.reconfigure(public_server="")
+    with pytest.raises(LaunchRefused, match="API server for researchers"):
+        kubernetes.start(STAY, "early", is_session=True)
+
+    kubernetes.reconfigure(public_server=release.plane.url)
+    kubernetes.start_until_ready(f"echo ready; {STAY}", "own", is_session=True)
+    rotate()
+    run = kubernetes.ref("own")
+    (tmp_path / "kubeconfig").write_text(json.dumps(kubernetes.backend.issue_kubeconfig(run)))
+    entrance = kubernetes.backend.entrance(run, node="", address="", port=29000, portal_host="")
+
+    def said(*arguments):
+        command = [TOOLS / "kubectl", f"--kubeconfig={tmp_path / 'kubeconfig'}", *arguments]
+        return subprocess.run(command, env={"HOME": str(tmp_path)}, capture_output=True, text=True).stderr
+
+    for command in (entrance.shell_command, entrance.tunnel_command):
+        assert REACHED_THE_KUBELET in said(*shlex.split(command)[1:])
+    assert "Forbidden" in said("get", "secrets", f"--namespace={NAMESPACE}")
 
 
 @pytest.fixture
@@ -150,7 +178,7 @@ def test_the_portal_runs_jobs_through_a_rotation_and_an_upgrade(release, sandbox
             f"http://127.0.0.1:{pod.port}/healthz", headers=by_service, trust_env=False
         ).is_success
 
-        options = sandbox.options | {"kubeconfig": "", "in_cluster": True}
+        options = sandbox.options | {"kubeconfig": "", "in_cluster": True, "public_server": release.plane.url}
         set_up = SET_UP.format(backend="kubernetes", options=options, settings={})
         tokens = json.loads(pod.execute("manage", "shell", "--command", set_up).splitlines()[-1])
         call("director", "PATCH", f"people/{call('alice', 'GET', 'people/me/')['id']}/", unix_account="ada")

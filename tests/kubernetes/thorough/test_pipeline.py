@@ -6,6 +6,7 @@ import pytest
 
 from tests.cli.terminal import Terminal
 from tests.live_lab import LiveLab
+from tests.pipelines.story import mend_a_failed_step
 from tests.portal_process import PortalProcess
 
 pytestmark = pytest.mark.kubernetes
@@ -39,3 +40,9 @@ def test_each_step_reads_what_its_parents_made_and_runs_the_code_as_it_was_submi
         terminal.run("wait", "--pipeline", made["id"], "--timeout", "100s")
 
         assert terminal.run("logs", made["steps"][-1]["job"]).split()[-2:] == ["10", "20"]
+
+
+def test_a_stuck_pipeline_goes_on_once_its_failed_step_is_mended(sandbox, tmp_path):
+    with PortalProcess() as portal:
+        live = LiveLab(portal, "kubernetes", sandbox.options)
+        mend_a_failed_step(live, Terminal(live, tmp_path), "--image", "registry.test/trainer:1")

@@ -7,7 +7,12 @@ import pytest
 from tests.cli.terminal import Screen, Terminal
 from tests.live_lab import LiveLab
 from tests.portal_process import PortalProcess
-from tests.sessions.story import lose_a_shell_and_come_back, path_with_jupyter, use_jupyter_and_shut_it_down
+from tests.sessions.story import (
+    lose_a_shell_and_come_back,
+    newest_job,
+    path_with_jupyter,
+    use_jupyter_and_shut_it_down,
+)
 from tests.slurm.cluster import ALICE
 from tests.waiting import wait_for
 
@@ -51,3 +56,12 @@ def test_a_shell_says_why_it_waits_and_is_warned_before_it_is_preempted(live, sl
         live.submit("bob", gpus=8, slice="1m", command="true")
         screen.expect("Save your work: this session ends in")
         screen.expect("was preempted")
+
+
+def test_a_shell_without_gpus_is_free_and_sees_none(live, terminal):
+    with Screen(terminal, "shell", "--gpus", 0) as screen:
+        screen.expect("Leave to free the CPUs.")
+        screen.type('echo "sees-$CUDA_VISIBLE_DEVICES-$OMP_NUM_THREADS"; exit 3\r')
+        screen.expect("sees--1")
+        assert screen.process.wait(60) == 3
+    assert [run["charged_gpu_seconds"] for run in live.runs(newest_job(live))] == [0]
