@@ -70,7 +70,8 @@ KIND = BackendKind(
         Option(
             "public_server",
             label="API server for researchers",
-            help="Where their kubectl reaches it, for sessions. By default, the kubeconfig's.",
+            help="Where their kubectl reaches it, for sessions. By default, the kubeconfig's. With the "
+            "portal's service account, sessions need it.",
             pattern=r"https://[\w.:/\[\]-]+",
             refusal="Give an address that starts with https://.",
         ),
