@@ -187,7 +187,7 @@ def test_people_are_told_once_when_no_node_can_take_its_place(lab, cluster, hour
 def test_it_is_refused_while_a_protection_is_in_the_way_and_says_when_it_could_start(lab, hours):
     lab.start(lab.bob, 16, "3h")
 
-    with pytest.raises(Refused, match="protected or promised. It could start at .*12:02"):
+    with pytest.raises(Refused, match=r"protected or promised\. It could start at .*12:02"):
         booked(lab)
     assert booked(lab, start="12:02").starts_at == at("12:02")
 
