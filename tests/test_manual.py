@@ -15,6 +15,7 @@ FOLDERS = "benchmarks|budgets|deploy|docs|examples|gpuportal|metrics|scheduling|
 # Where a page's short paths start from.
 BASES = {
     "planner.md": ["scheduling/planner", "tests/planner"],
+    "bookings.md": ["scheduling/planner/bookings"],
     "architecture.md": ["scheduling/dispatcher"],
     "experiment.md": ["examples/study"],
 }
