@@ -6,7 +6,7 @@ from itertools import accumulate, pairwise
 from operator import add, sub
 
 from django.db.models import F, Q, QuerySet, Value
-from django.db.models.functions import StrIndex, Substr
+from django.db.models.functions import Greatest, StrIndex, Substr
 
 from budgets.accounting import ledger
 from budgets.accounting.weights import effective_weight
@@ -104,7 +104,11 @@ def pool_use(pool: Pool, since: datetime) -> PoolUse:
     intervals = Stretches(overlapping(since, now).filter(allocation__pool=pool, run_id__isnull=False))
     by_top = intervals.gpu_seconds_by(TOP_OF_LINEAGE, grid)
     booked = BookedRun.objects.filter(overlaps(since, now), booking__pool=pool)
-    in_bookings = Stretches(booked.annotate(lineage=F("booking__project__lineage")), gpus="run__job__gpus")
+    # An open stretch has yet to follow a start that came late.
+    booked = booked.annotate(
+        lineage=F("booking__project__lineage"), since=Greatest("starts_at", "run__started_at")
+    )
+    in_bookings = Stretches(booked, "since", gpus="run__job__gpus")
     for top, amounts in in_bookings.gpu_seconds_by(TOP_OF_LINEAGE, grid).items():
         by_top[top] = list(map(add, by_top[top], amounts))
     tops = Account.objects.filter(pk__in=by_top).order_by("id")

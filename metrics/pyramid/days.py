@@ -5,6 +5,7 @@ from datetime import date
 from budgets.accounting.periods import Period
 from budgets.models import Pool
 
+from .bookings import count_bookings
 from .demand import asks_during, count_deliveries, waiting_gpus
 from .hardware import count_hardware
 from .holdings import held_by_runs, held_outside, outside_runs_during, runs_during
@@ -27,6 +28,7 @@ def sum_day(pool: Pool, day: date) -> Sums:
         sums[holder.subject].update(holder.counts)
     count_hardware(sums, pool, window, holders, waiting_gpus(asks, holders))
     count_deliveries(sums, pool, window, asks, holders)
+    count_bookings(sums, pool, window, holders)
     count_waits(sums, pool, period)
     count_preemptions(sums, pool, period)
     return sums

@@ -64,7 +64,18 @@ def format_percent(value: float | None) -> str:
 
 
 @dataclass(frozen=True)
-class OwedAndDelivered(Delivery):
+class BookedUse:
+    # The time that bookings paid for, and the part that their runs held. That part is funded use.
+    booked: int
+    booked_used: int
+
+    @property
+    def booked_idle(self) -> int:
+        return self.booked - self.booked_used
+
+
+@dataclass(frozen=True)
+class OwedAndDelivered(BookedUse, Delivery):
     account: Account
     # Funded use that is not in `delivered`, because a preemption undid its work.
     thrown_away: int
@@ -73,7 +84,7 @@ class OwedAndDelivered(Delivery):
 
 
 @dataclass(frozen=True)
-class Figures:
+class Figures(BookedUse):
     period: Period
 
     # These are the whole pool's, whichever account is asked about.

@@ -13,6 +13,7 @@ from budgets.accounting.timeline import Span
 from budgets.models import FundedInterval, Pool
 from gpuportal.core.clock import to_seconds
 from metrics.models import RunActivity
+from scheduling.bookings.paid_runs import booked_times
 from scheduling.models import Node, OutsideRun, Run
 
 from .spans import Window, area, within
@@ -29,7 +30,9 @@ class Held:
     job_id: int | None = None
     # GPU-seconds, by the lineage that was charged for them.
     paid: Counter[str] = field(default_factory=Counter)
-    # The same, of funded time whose charge was given back.
+    # The part of that which is a booking's, and was charged when the booking was approved.
+    paid_by_booking: Counter[str] = field(default_factory=Counter)
+    # As `paid`, of funded time whose charge was given back.
     refunded: Counter[str] = field(default_factory=Counter)
     # The end of `span` whose work a preemption undid, and the parts of that which were paid for and refunded.
     thrown_away: Span | None = None
@@ -48,6 +51,10 @@ class Held:
             kinds["funded_thrown_away"] = in_vain
             kinds["spare_thrown_away"] = area(self.thrown_away) - in_vain - self.refunded_in_vain
         return kinds | {"busy": self.busy, "idle": self.idle}
+
+    def pay(self, lineage: str, paid: Span) -> None:
+        self.paid[lineage] += _shared(paid, self.span)
+        self.paid_in_vain[lineage] += _shared(paid, self.thrown_away)
 
 
 def runs_during(pool: Pool, period: Period) -> QuerySet[Run]:
@@ -72,13 +79,16 @@ def held_by_runs(runs: QuerySet[Run], window: Window) -> dict[int, Held]:
     ):
         # One that is missing began after the first query.
         if run := held.get(paid_id or 0):
-            paid = window.cut(starts_at, ends_at, run.span.level)
-            run.paid[lineage] += _shared(paid, run.span)
-            run.paid_in_vain[lineage] += _shared(paid, run.thrown_away)
+            run.pay(lineage, window.cut(starts_at, ends_at, run.span.level))
             if ends_at and refunded_until:
                 refunded = window.cut(ends_at, refunded_until, run.span.level)
                 run.refunded[lineage] += _shared(refunded, run.span)
                 run.refunded_in_vain += _shared(refunded, run.thrown_away)
+    for booked in booked_times(runs.values("id")):
+        if run := held.get(booked.run_id):
+            paid = window.cut(booked.starts_at, booked.ends_at, booked.gpus)
+            run.pay(booked.lineage, paid)
+            run.paid_by_booking[booked.lineage] += _shared(paid, run.span)
     _add_activity(held, RunActivity.objects.filter(run__in=runs), "run", window)
     return held
 

@@ -125,7 +125,7 @@ class Report:
         held_by_all = sum(of_all[kind] for kind in HELD)
         by_account = ((account, sums[f"account:{account.pk}"]) for account in self.accounts)
         return Figures(
-            period,
+            period=period,
             installed=pool["installed"],
             assumed=pool["assumed"],
             down=pool["down"],
@@ -140,16 +140,20 @@ class Report:
             spare_thrown_away=own["spare_thrown_away"],
             busy=own["busy"],
             idle=own["idle"],
+            booked=own["booked"],
+            booked_used=own["booked_used"],
             deliveries=[
                 OwedAndDelivered(
-                    account,
+                    account=account,
                     owed=counts["owed"],
                     delivered=counts["delivered"],
                     thrown_away=counts["thrown_away"],
                     refunded=counts["refunded"],
+                    booked=counts["booked"],
+                    booked_used=counts["booked_used"],
                 )
                 for account, counts in by_account
-                if counts["owed"] or counts["delivered"] or counts["thrown_away"]
+                if counts["owed"] or counts["delivered"] or counts["thrown_away"] or counts["booked"]
             ],
         )
 

@@ -16,9 +16,9 @@ class Sums:
     | Subject | Names |
     | --- | --- |
     | pool | installed, assumed, down, empty_while_waiting |
-    | project:ID | those of `holdings.Held.counts` and of `waits.count_preemptions` |
+    | project:ID | those of `holdings.Held.counts` and of `waits.count_preemptions`, booked, booked_used |
     | outside:[OWNER, ACCOUNT] | outside, busy, idle |
-    | account:ID | owed, delivered, refunded, thrown_away |
+    | account:ID | owed, delivered, refunded, thrown_away, booked, booked_used |
     | node:ID | installed, held, and each cause of being down |
     | waits:ID | those of `waits.count_waits` |
     """

@@ -95,6 +95,9 @@ def _text_of(report: Report) -> str:
         "Down": [(use.node.name, use.down) for use in causes.nodes_down(report)],
         "Short of what was owed": [(str(each.account), each.short) for each in causes.deliveries(report)],
         "Thrown away": [(str(project), amount) for project, amount in causes.projects_that_lost_work(report)],
+        "Booked and left idle": sorted(
+            ((str(each.account), each.booked_idle) for each in figures.projects), key=lambda each: -each[1]
+        ),
         "Idle": [(use.name, use.idle) for use in notable_jobs(report)],
     }
     for heading, amounts in named.items():

@@ -36,6 +36,7 @@ GAUGES: dict[str, tuple[str, list[str]]] = {
     "week_thrown_away_gpu_seconds": ("Funded and spare use of the last 7 days that was undone.", ["kind"]),
     "week_owed_gpu_seconds": ("What an account was owed over the last 7 days.", ["account"]),
     "week_delivered_gpu_seconds": ("An account's funded use of the last 7 days that was kept.", ["account"]),
+    "week_booked_gpu_seconds": ("An account's booked time of the last 7 days.", ["account", "part"]),
     "week_preemptions": ("Runs that were preempted in the last 7 days.", []),
 }
 
@@ -126,4 +127,7 @@ def _set_week(gauges: _Gauges, report: Report) -> None:
     for delivery in figures.deliveries:
         gauges.set("week_owed_gpu_seconds", pool, delivery.owed, delivery.account.path)
         gauges.set("week_delivered_gpu_seconds", pool, delivery.delivered, delivery.account.path)
+        if delivery.booked:
+            gauges.set("week_booked_gpu_seconds", pool, delivery.booked_used, delivery.account.path, "used")
+            gauges.set("week_booked_gpu_seconds", pool, delivery.booked_idle, delivery.account.path, "idle")
     gauges.set("week_preemptions", pool, report.preemptions.count)

@@ -16,10 +16,12 @@ from scheduling.models import NodeState
 
 Table = tuple[Sequence[str], Iterable[Sequence[object]]]
 
+BOOKED = ("booked", "booked_used", "booked_idle")
 AMOUNTS = (
     *("installed", "down", "empty", "held_by_others", "outside", "spare", "funded"),
     *("held", "busy", "idle", "unknown", "owed", "delivered", "assumed", "empty_while_waiting"),
     *("thrown_away", "funded_thrown_away", "spare_thrown_away", "refunded"),
+    *BOOKED,
 )
 PERCENTS = (*LEVELS, "funded_share")
 # Each column of an account's row, and where a `OwedAndDelivered` has it.
@@ -30,6 +32,7 @@ DELIVERY = {
     "delivered_pct": "percent",
     "funded_thrown_away_gpu_seconds": "thrown_away",
     "refunded_gpu_seconds": "refunded",
+    **{f"{name}_gpu_seconds": name for name in BOOKED},
 }
 
 

@@ -9,9 +9,11 @@ from django.utils import timezone
 
 from budgets.models import FundedInterval, Revision
 from gpuportal.core import clock
+from gpuportal.core.clock import to_seconds
 from gpuportal.core.database import Seconds
 from metrics.collector.batch import SAMPLE_EVERY_S
 from metrics.models import AllocationActivity, RunActivity
+from scheduling.bookings.paid_runs import booked_times
 from scheduling.models import OutsideRun, Run
 
 from .holders import GpuHolder, Tenancy
@@ -61,9 +63,21 @@ class Tally:
 
     def _save_by_allocation(self) -> None:
         run_ids = {holder.pk for holder, _, _ in self._gpus if holder.field == "run"}
-        intervals = FundedInterval.objects.filter(run_id__in=run_ids).values_list(
-            "run_id", "allocation", "lineage", Seconds("starts_at"), Seconds("ends_at")
+        intervals = list(
+            FundedInterval.objects.filter(run_id__in=run_ids).values_list(
+                "run_id", "allocation", "lineage", Seconds("starts_at"), Seconds("ends_at")
+            )
         )
+        intervals += [
+            (
+                each.run_id,
+                each.allocation_id,
+                each.lineage,
+                to_seconds(each.starts_at),
+                to_seconds(each.ends_at),
+            )
+            for each in booked_times(run_ids)
+        ]
         activity_ids = _activity_ids({(payer_id, lineage) for _, payer_id, lineage, _, _ in intervals})
         paid = defaultdict(list)
         for run_id, payer_id, lineage, *bounds in intervals:

@@ -12,6 +12,7 @@ from budgets.money.amounts import Money
 from budgets.money.price_book import PriceBook
 from gpuportal import limits
 from gpuportal.core import clock
+from scheduling.bookings.paid_runs import booked_use
 from scheduling.code_versions.runs import ids_with_changed_code
 from scheduling.dependencies.progress import Tally, status_of
 from scheduling.models import Job, Run, Sweep
@@ -91,6 +92,8 @@ class SweepResults:
     # In the order in which they were first submitted.
     trials: Sequence[Trial]
     cost: Money | None = None
+    # What bookings have paid for its runs. No part of the charge.
+    booked: int = 0
 
     @property
     def charged(self) -> int:
@@ -173,7 +176,9 @@ def results_of_sweep(sweep: Sweep, *, with_private: bool) -> SweepResults:
             values=dict(values) if with_private else {},
             results=results[pk],
         )
-    return SweepResults(list(trials.values()), PriceBook().cost_of(held))
+    return SweepResults(
+        list(trials.values()), PriceBook().cost_of(held), booked_use(runs.values("id")).total()
+    )
 
 
 def _most_common(mappings: Iterable[Mapping[str, object]], most: int) -> list[str]:
