@@ -155,6 +155,9 @@ class Run(Record):
     code: RunCode | None = None
     # Of the charge. None without a price.
     cost: Money | None = None
+    # The booking that it runs in or ended in, and what bookings have paid for it. That is not charged.
+    booking: int | None = None
+    booked_gpu_seconds: int = 0
 
 
 class PoolQuote(msgspec.Struct):
@@ -186,6 +189,9 @@ class Quote(Record):
     by_pool: list[PoolQuote]
     # Of `slice_gpu_seconds`. None if it is spare, or without a price.
     cost: Money | None = None
+    # The booking that it would run in now, at no further cost.
+    booking: int | None = None
+    booking_note: str = ""
 
 
 class Budget(Record):

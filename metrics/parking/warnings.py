@@ -13,6 +13,7 @@ from gpuportal.core.lib.durations import format_duration
 from gpuportal.core.models import Notification, User
 from gpuportal.core.services.notifications import notify, tell
 from metrics.models import Flag
+from scheduling.bookings.paid_runs import booked_times
 from scheduling.models import Gpu, Run
 from scheduling.monitoring.alerts import on_call
 
@@ -23,9 +24,10 @@ def charged_while_idle(flag: Flag) -> int:
     """GPU-seconds that a budget has paid for the flag's idle GPUs."""
     until = flag.cleared_at or clock.now()
     intervals = FundedInterval.objects.filter(run_id=flag.run_id or 0).values_list("starts_at", "ends_at")
+    booked = [(each.starts_at, each.ends_at) for each in booked_times([flag.run_id or 0])]
     return flag.idle_gpus * sum(
         max(0, clock.seconds_between(max(start, flag.since), min(end or until, until)))
-        for start, end in intervals
+        for start, end in [*intervals, *booked]
     )
 
 
@@ -57,7 +59,9 @@ def tell_of_flag(flag: Flag, pool: Pool) -> None:
             return
         fate = " In this pool it is stopped after a second warning." if pool.settings.stop_parked else ""
         when = "Once past its slice,"
-        if run.protection_s:
+        if run.booking_id:
+            when = f"It takes up room in booking {run.booking_id}. Once that no longer protects it,"
+        elif run.protection_s:
             when = f"Unless a GPU of it works within {format_duration(pool.settings.parked_warning_s)},"
             when += " it loses its protection, and then"
         _tell_owner(

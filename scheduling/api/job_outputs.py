@@ -46,6 +46,9 @@ class PoolWaitSerializer(serializers.Serializer):
     place = serializers.IntegerField(allow_null=True)
     reason = serializers.SerializerMethodField(help_text="The planner's own reason and figures.")
     promised_at = serializers.DateTimeField(allow_null=True)
+    booking = serializers.IntegerField(
+        source="booking_id", allow_null=True, help_text="Of its project, if one that is near could take it."
+    )
     outlook = OutlookSerializer(allow_null=True)
 
     def get_reason(self, wait: Wait) -> dict[str, Any] | None:
@@ -170,6 +173,9 @@ class RunSerializer(serializers.Serializer):
     number = serializers.IntegerField(source="run.number")
     phase = serializers.CharField(source="run.phase")
     funded = serializers.BooleanField(source="run.funded")
+    booking = serializers.IntegerField(
+        source="run.booking_id", allow_null=True, help_text="That it runs in, or ended in."
+    )
     quick = serializers.BooleanField(source="run.quick")
     uninterrupted = serializers.BooleanField(source="run.is_uninterrupted")
     nodes = serializers.SerializerMethodField(help_text="GPUs by node, rank 0 first.")
@@ -190,6 +196,7 @@ class RunSerializer(serializers.Serializer):
     charged_gpu_seconds = serializers.IntegerField(source="charged")
     cost = MoneySerializer(allow_null=True, help_text="Of the charge. Null without a price.")
     refunded_gpu_seconds = serializers.IntegerField(source="refunded", help_text="No part of the charge.")
+    booked_gpu_seconds = serializers.IntegerField(source="booked", help_text="Likewise: bookings have paid.")
     saved_at = serializers.DateTimeField(
         source="run.saved_at", allow_null=True, help_text="As the job reported."
     )
@@ -244,6 +251,12 @@ class PoolQuoteSerializer(ChoiceSerializer):
     free_gpu_seconds = serializers.IntegerField(source="free_balance")
     covered = serializers.BooleanField(source="is_covered", help_text="If false, it would run as spare.")
     warning = serializers.CharField(help_text="If the budget will not last for an uninterrupted job.")
+    booking = serializers.IntegerField(
+        source="booking.pk", allow_null=True, help_text="That it would run in now, at no further cost."
+    )
+    booking_note = serializers.CharField(
+        source="prospect.sentence", default="", help_text="What its project's bookings mean for it."
+    )
     other_way = ChoiceSerializer(allow_null=True, help_text="Sliced if it is uninterrupted, and the reverse.")
 
 

@@ -11,6 +11,8 @@ from budgets.models import FundedInterval
 from budgets.money.amounts import Money
 from budgets.money.price_book import Held, PriceBook
 from gpuportal.core import clock
+from scheduling.bookings.job_warnings import end_warning
+from scheduling.bookings.paid_runs import booked_use
 from scheduling.code_versions.runs import RunCode, code_of_runs
 from scheduling.connections import backend_of
 from scheduling.jobs.ending.exit_codes import exit_meaning
@@ -28,6 +30,8 @@ class RunSummary:
     charged: int
     cost: Money | None
     refunded: int
+    # What bookings have paid for. No part of the charge.
+    booked: int
     why_started: str
     why_stopped: str
     # The job that it yielded to.
@@ -75,6 +79,7 @@ def summarise_runs(runs: Sequence[Run]) -> list[RunSummary]:
         held[interval.run_id].append((interval.pool_id, interval.starts_at, until, interval.gpus))
         refunded[interval.run_id or 0] += interval.refunded
     code, prices = code_of_runs(runs), PriceBook()
+    booked = booked_use([run.pk for run in runs])
 
     return [
         RunSummary(
@@ -83,6 +88,7 @@ def summarise_runs(runs: Sequence[Run]) -> list[RunSummary]:
             charged=charged[run.pk],
             cost=prices.cost_of(held[run.pk]),
             refunded=refunded[run.pk],
+            booked=booked[run.pk],
             why_started=explainer.start(starts[run]) if run in starts else _unplanned(run),
             why_stopped=_why_stopped(run, explainer.preemption(stops[run]) if run in stops else ""),
             yielded_to=stops[run].other_job if run in stops else None,
@@ -104,7 +110,7 @@ def _unplanned(run: Run) -> str:
 
 
 def foreseen_ends(run: Run) -> list[str]:
-    """Sentences on what may end a live run: a drain, a promise, maintenance or its time limit."""
+    """Sentences on what may end a live run: a drain, a promise, maintenance, a booking or its time limit."""
     job, node_ids, protection = run.job, set(run.node_ids), run.protection_word
     ends = [
         f"{node} is being drained, so it gets its notice when its {protection} ends."
@@ -121,6 +127,8 @@ def foreseen_ends(run: Run) -> list[str]:
         starts_at = clock.format_moment(window.starts_at)
         subject = f"Past its {protection}, it" if job.gpus else "It"
         ends.append(f"Its nodes have maintenance from {starts_at}. {subject} must leave by then.")
+    if warning := end_warning(run):
+        ends.append(warning)
     if job.time_limit_s:
         limit_at = run.started_at + timedelta(seconds=job.time_limit_s - job.ran_s)
         ends.append(f"It reaches its time limit at {clock.format_moment(limit_at)}.")

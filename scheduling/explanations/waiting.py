@@ -8,6 +8,7 @@ from budgets.models import Pool
 from gpuportal.core import clock
 from gpuportal.core.clock import format_moment, from_seconds
 from gpuportal.core.lib.start_range import describe_range
+from scheduling.bookings.prospects import Prospects
 from scheduling.cpu_jobs.planning import WhyWait
 from scheduling.jobs.waiting_for import WaitKind, WaitsFor
 from scheduling.models import Forecast, Job, Plan, Reservation
@@ -123,6 +124,8 @@ class Wait:
     # Only for a job that waits for GPUs in several pools: the one that this is about, and its wait in each.
     pool: Pool | None = None
     by_pool: Sequence["Wait"] = ()
+    # The booking of its project that is large enough for it, and under way or near.
+    booking_id: int | None = None
 
     def in_pool(self, pool: Pool) -> "Wait":
         return next((each for each in self.by_pool if each.pool == pool), self)
@@ -149,6 +152,7 @@ def waits_of(jobs: Sequence[Job]) -> dict[int, Wait]:
     reservations = Reservation.objects.filter(job__in={job_id for job_id, _ in planned})
     promises = dict(reservations.values_list("job", "promised_at"))
     forecasts, places = Forecast.objects.in_bulk(pool_ids), Places(clock.now())
+    prospects = Prospects({job.project_id for job in waiting.values()})
 
     def wait_in(job: Job, pool_id: int) -> Wait:
         obstacle = places.obstacle(job, pool_id) if job.pool_list_id else None
@@ -164,13 +168,24 @@ def waits_of(jobs: Sequence[Job]) -> dict[int, Wait]:
 
     def wait_of(job: Job) -> Wait:
         if not job.pool_list_id:
-            return wait_in(job, job.pool_id)
+            return _with_booking(wait_in(job, job.pool_id), job.pool_id, prospects)
         if _cause_of_unplanned_wait(job).kind != WaitKind.DISPATCHER:
             return unplanned_wait(job)
-        by_pool = [replace(wait_in(job, pool.pk), pool=pool) for pool in job.pools]
+        by_pool = [
+            _with_booking(replace(wait_in(job, pool.pk), pool=pool), pool.pk, prospects) for pool in job.pools
+        ]
         return replace(min(by_pool, key=_soonest_first), by_pool=by_pool)
 
     return {job.pk: wait_of(job) for job in queued.values()}
+
+
+def _with_booking(wait: Wait, pool_id: int, prospects: Prospects) -> Wait:
+    """A job that waits for something other than GPUs gains nothing by a booking."""
+    wants_gpus = not wait.waits_for or wait.waits_for.kind == WaitKind.DISPATCHER
+    if not (prospect := wants_gpus and prospects.of(wait.job, pool_id)):
+        return wait
+    booking_id = prospect.booking.pk if prospect.fits else None
+    return replace(wait, sentence=f"{wait.sentence} {prospect.sentence}", booking_id=booking_id)
 
 
 def _soonest_first(wait: Wait) -> tuple[float, bool, bool]:

@@ -7,11 +7,14 @@ from datetime import timedelta
 from functools import cached_property
 
 from budgets.accounting.funds import load_funds
+from budgets.models import Booking
 from budgets.money.amounts import Money
 from budgets.money.price_book import PriceBook
 from gpuportal.core import clock
 from gpuportal.core.errors import Refused
 from gpuportal.core.lib.durations import HOUR
+from scheduling.bookings.job_warnings import warning_outside
+from scheduling.bookings.prospects import Prospect, prospect_of
 from scheduling.cpu_jobs.terms import why_it_would_wait
 from scheduling.explanations.waiting import Outlook
 from scheduling.jobs.protection import limit_left_s
@@ -43,6 +46,16 @@ class Quote:
     other_way: Choice | None
     # For a draft with several pools, the quote in each. The rest is then of the one that would start it.
     by_pool: Sequence["Quote"] = ()
+    prospect: Prospect | None = None
+
+    @property
+    def booking(self) -> Booking | None:
+        """The one that it would run in, if it were submitted now."""
+        return self.prospect.booking if self.prospect and self.prospect.takes_it_now else None
+
+    @property
+    def can_be_funded(self) -> bool:
+        return self.is_covered or bool(self.prospect and self.prospect.is_open)
 
     @property
     def both_ways(self) -> list[Choice]:
@@ -77,7 +90,7 @@ class Quote:
 
     @property
     def is_covered(self) -> bool:
-        return not self.draft.gpus or self.draft.set_aside <= self.free_balance
+        return bool(self.booking) or not self.draft.gpus or self.draft.set_aside <= self.free_balance
 
     @property
     def left_afterwards(self) -> int:
@@ -93,9 +106,11 @@ def quote(draft: Job, *, slice_to_compare_s: int | None = None) -> Quote:
     if not draft.pool_list_id:
         return _quote_in_pool(draft, slice_to_compare_s)
     quotes = [_quote_in_pool(draft.as_in(pool), slice_to_compare_s) for pool in draft.pools]
-    if draft.funded and any(each.is_covered for each in quotes):
+    if draft.funded and any(each.can_be_funded for each in quotes):
         unused = Outlook(None, clock.now(), obstacle=Why.FUNDED_ELSEWHERE)
-        quotes = [each if each.is_covered else replace(each, outlook=unused, warning="") for each in quotes]
+        quotes = [
+            each if each.can_be_funded else replace(each, outlook=unused, warning="") for each in quotes
+        ]
     return replace(min(quotes, key=_soonest_first), by_pool=quotes, warning=budget_warning(draft))
 
 
@@ -115,7 +130,15 @@ def _quote_in_pool(draft: Job, slice_to_compare_s: int | None) -> Quote:
         return Quote(draft, project_funds.free_balance, soonest, budget_warning(draft), other_way=None)
     outlook, other = estimate(draft), _the_other_way(draft, slice_to_compare_s)
     other_way = Choice(other, estimate(other)) if other else None
-    return Quote(draft, project_funds.free_balance, outlook, warning_in_pool(draft, project_funds), other_way)
+    warning, prospect = warning_in_pool(draft, project_funds), prospect_of(draft)
+    if (
+        prospect
+        and prospect.fits
+        and not prospect.takes_it_now
+        and project_funds.free_balance < draft.set_aside
+    ):
+        warning = warning_outside(draft, prospect)
+    return Quote(draft, project_funds.free_balance, outlook, warning, other_way, prospect=prospect)
 
 
 def _the_other_way(draft: Job, slice_s: int | None) -> Job | None:

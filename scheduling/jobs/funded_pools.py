@@ -4,6 +4,7 @@ from budgets.accounting.funds import load_funds
 from budgets.models import Account, Pool
 from gpuportal.core import clock
 from gpuportal.core.lib.amounts import format_gpu_hours
+from scheduling.bookings.prospects import Prospects, prospect_of
 from scheduling.models import Job
 
 
@@ -24,7 +25,13 @@ def other_funded_pools(project: Account, *, besides: Pool) -> list[tuple[Pool, i
 def pools_that_fund(job: Job) -> list[Pool]:
     """Those of its pools in which it could start funded now."""
     usable = [pool for pool in job.pools if not job.refusal_in(pool.pk)]
-    return [pool for pool in usable if job.as_in(pool).set_aside <= free_balance(job.project, pool)]
+    prospects = Prospects([job.project_id])
+    return [
+        pool
+        for pool in usable
+        if ((prospect := prospects.of(job, pool.pk)) and prospect.is_open)
+        or job.as_in(pool).set_aside <= free_balance(job.project, pool)
+    ]
 
 
 def wrong_pool_warning(job: Job) -> str:
@@ -32,6 +39,8 @@ def wrong_pool_warning(job: Job) -> str:
     if not job.funded or not (others := other_funded_pools(job.project, besides=job.pool)):
         return ""
     if job.pool_list_id and pools_that_fund(job):
+        return ""
+    if (prospect := prospect_of(job)) and prospect.fits:
         return ""
     pool, free = others[0]
     if not free_balance(job.project, job.pool) < job.set_aside <= free:

@@ -10,6 +10,8 @@ from gpuportal.core import clock
 from gpuportal.core.lib.durations import format_duration
 from gpuportal.core.models import Notification
 from gpuportal.core.services.notifications import tell
+from scheduling.bookings import job_warnings
+from scheduling.bookings.prospects import Prospects, prospect_of
 from scheduling.cpu_jobs.terms import borrowing_warning
 from scheduling.models import Job, JobEvent, Run
 
@@ -43,13 +45,20 @@ def warning_in_pool(job: Job, project_funds: ProjectFunds | None = None, *, copi
     if not (job.funded and protection.is_uninterrupted):
         return ""
     project_funds = project_funds or load_funds(job.pool, clock.now(), project=job.project)[job.project_id]
-    if project_funds.free_balance < job.set_aside:
+    can_pay, prospect = job.set_aside <= project_funds.free_balance, prospect_of(job)
+    if prospect and prospect.takes_it_now and copies * job.gpus <= prospect.room:
+        return job_warnings.warning_before_start(job, prospect.booking, can_pay=can_pay)
+    if prospect and prospect.fits and not can_pay:
+        return job_warnings.warning_outside(job, prospect)
+    if not can_pay:
         return (
             f"{job.project} has too few free hours in {job.pool}, so it runs as spare and can be preempted."
         )
     lasts_s = project_funds.lasts_s(within_s=protection.seconds, more_gpus=copies * job.gpus)
     if lasts_s is None:
         return ""
+    if prospect and copies == 1 and prospect.pays_at(clock.now() + timedelta(seconds=lasts_s)):
+        return job_warnings.warning_before_start(job, prospect.booking, can_pay=False)
     lasts, protected = (format_duration(each, most_units=2) for each in (lasts_s, protection.seconds))
     subject = "these jobs" if copies > 1 else "this job"
     return f"With {subject} running, the hours of {job.project} last for {lasts} of its {protected}. {THEN}"
@@ -73,7 +82,9 @@ def warn_of_running_out(pool: Pool) -> None:
     now = clock.now()
     runs = Run.objects.live().filter(cluster__pool=pool, funded=True, kill_at=None, slice_ends_at__gt=now)
     if not (
-        uninterrupted := list(runs.exclude(protection_s=None).select_related("job__owner", "job__project"))
+        uninterrupted := list(
+            runs.exclude(protection_s=None).select_related("job__owner", "job__project", "booking")
+        )
     ):
         return
     within_s = int(WARNINGS_AHEAD[-1].total_seconds())
@@ -81,9 +92,14 @@ def warn_of_running_out(pool: Pool) -> None:
         project: project_funds.lasts_s(within_s=within_s)
         for project, project_funds in load_funds(pool, now).items()
     }
+    prospects = Prospects({run.job.project_id for run in uninterrupted})
     for run in uninterrupted:
-        if (seconds := lasts_s.get(run.job.project_id)) is not None:
-            _warn(run, pool, now, runs_out_at=now + timedelta(seconds=seconds))
+        if run.booking:
+            job_warnings.tell_if_due(run, run.booking, now)
+        elif (seconds := lasts_s.get(run.job.project_id)) is not None:
+            runs_out_at, prospect = now + timedelta(seconds=seconds), prospects.of(run.job, pool.pk)
+            if not (prospect and prospect.pays_at(runs_out_at)):
+                _warn(run, pool, now, runs_out_at=runs_out_at)
 
 
 def _warn(run: Run, pool: Pool, now: datetime, *, runs_out_at: datetime) -> None:

@@ -48,6 +48,8 @@ def suggested_extension(run: Run) -> Suggestion:
 def _room(run: Run, now: datetime) -> tuple[int, str]:
     """The most seconds that the pool's and the engine's limits leave, and which limit that is."""
     job, settings = run.job, run.job.pool.settings
+    if run.booking:
+        return 0, f"{run.booking} protects it, and ends at {clock.format_moment(run.booking.ends_at)}."
     if not run.protection_s:
         ahead_s = max(0, clock.seconds_between(now, run.slice_ends_at))
         longest = format_duration(settings.max_slice_s)

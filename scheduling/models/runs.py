@@ -202,7 +202,7 @@ class Run(models.Model):
     @property
     def protection_word(self) -> str:
         """What people are told ends at `slice_ends_at`."""
-        return "protection" if self.is_uninterrupted else "slice"
+        return "protection" if self.is_uninterrupted or self.booking_id else "slice"
 
     @property
     def ends_while_protected(self) -> bool:

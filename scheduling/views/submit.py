@@ -7,10 +7,12 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST
 
 from budgets import permissions
-from budgets.models import Account, Pool
+from budgets.models import Account, Booking, Pool
 from budgets.selectors.default_project import default_project
 from budgets.views.choosing import chosen_pool, remember_pool, usual_pool
+from gpuportal.core import clock
 from gpuportal.core.web.pages import PageRequest, posted, refusal_on
+from scheduling.bookings.prospects import AHEAD
 from scheduling.connections import is_isolated
 from scheduling.dependencies.declaring import parent_warnings
 from scheduling.forecasts.quotes import quote
@@ -96,4 +98,8 @@ def _suggested_pool(request: PageRequest, project: Account | None) -> Pool | Non
         return project.default_pool
     pool = usual_pool(request)
     others = other_funded_pools(project, besides=pool) if project and pool else []
-    return others[0][0] if project and pool and others and not free_balance(project, pool) else pool
+    if not (project and pool and others) or free_balance(project, pool):
+        return pool
+    now = clock.now()
+    is_booked = Booking.objects.not_over(now).filter(project=project, pool=pool, starts_at__lte=now + AHEAD)
+    return pool if is_booked.exists() else others[0][0]

@@ -223,8 +223,11 @@ def _show_run(run: Json, *, with_pool: bool) -> None:
     cost += f" in {run['pool']}" if with_pool else ""
     if refunded := run["refunded_gpu_seconds"]:
         cost += f", {format_hours(refunded)} refunded"
-    word = "protection" if run["uninterrupted"] else "slice"
-    phase = {"in_slice": f"in {word}", "past_slice": f"past {word}"}.get(
+    if booked := run["booked_gpu_seconds"]:
+        cost += f", {format_hours(booked)} paid by a booking"
+    word = "protection" if run["uninterrupted"] or run["booking"] else "slice"
+    within = f"booking {run['booking']}" if run["booking"] else word
+    phase = {"in_slice": f"in {within}", "past_slice": f"past {word}"}.get(
         run["phase"], run["phase"].replace("_", " ")
     )
     show(f"\nRun {run['number']} on {', '.join(run['nodes'])}: {phase}, {cost}.")

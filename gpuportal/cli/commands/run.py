@@ -162,14 +162,17 @@ def _quote(portal: Portal, terms: Json, *, jobs: int, as_json: bool) -> None:
         show(f"  In {each['pool']}{left} it should start {describe_outlook(each['outlook'])}.")
     if quote["by_pool"]:
         show(f"If it starts in {quote['pool']}:")
-    if quote["funded"]:
+    if quote["booking"]:
+        _show_booking(quote, jobs=jobs)
+        show(f"{subject} should start {describe_outlook(quote['outlook'])}.")
+    elif quote["funded"]:
         _show_cost(quote, jobs=jobs)
         terms_in_words = f"{_terms_in_words(quote)} " if quote["covered"] else ""
         show(f"{terms_in_words}{subject} should start {describe_outlook(quote['outlook'])}.")
     else:
         show("As spare it is free, and yields at any time." if quote["gpus"] else _terms_without_gpus(quote))
         show(f"{subject} should start {describe_outlook(quote['outlook'])}.")
-    if other := quote["other_way"]:
+    if (other := quote["other_way"]) and not quote["booking"]:
         flag = "Without --slice" if other["uninterrupted"] else f"With --slice {other['protected_for']}"
         show(f"{flag}: {_terms_in_words(other)} {subject} would start {describe_outlook(other['outlook'])}.")
     if terms.get("after") or terms.get("after_any"):
@@ -187,11 +190,18 @@ def _terms_in_words(way: Json) -> str:
     return f"It can be preempted after its slice of {way['protected_for']}, so it must save and resume."
 
 
+def _show_booking(quote: Json, *, jobs: int) -> None:
+    beyond = "Jobs beyond its GPUs queue and pay as usual." if jobs > 1 else ""
+    show(" ".join(filter(None, [quote["booking_note"], beyond, quote["warning"]])))
+
+
 def _show_cost(quote: Json, *, jobs: int) -> None:
     cost, free = quote["slice_gpu_seconds"], quote["free_gpu_seconds"]
     what = f"Running for all of {quote['protected_for']}" if quote["uninterrupted"] else "A slice"
     in_all = f" ({format_hours(jobs * cost)} for all {jobs:,} jobs)" if jobs > 1 else ""
     show(f"{what} costs {format_gpu_hours(cost)}{cost_in(quote)}{in_all}, of {format_hours(free)} left.")
+    if quote["booking_note"]:
+        show(quote["booking_note"])
     if quote["warning"] or not quote["covered"]:
         warning = quote["warning"] or "That does not cover it, so it would run as spare."
         show(f"{warning} `gpuportal request` asks for more.")

@@ -26,6 +26,7 @@ class Countdown:
     slice_ends_at: float | None = None
     kill_at: float | None = None
     has_gpus: bool = True
+    is_booked: bool = False
     _given: set[tuple[float, float]] = field(default_factory=set)
 
     def renew(self, job: Job) -> None:
@@ -34,6 +35,7 @@ class Countdown:
         with suppress(PortalError):
             run = job.runs()[-1]
             self.slice_ends_at = run.slice_ends_at.timestamp() if run.funded else None
+            self.is_booked = run.booking is not None
             self.kill_at = self.kill_at or (run.kill_at.timestamp() if run.kill_at else None)
 
     def text(self, now: float) -> str:
@@ -51,6 +53,8 @@ class Countdown:
         elif self.slice_ends_at and self._is_newly_within(SLICE_WARNINGS_S, self.slice_ends_at, now):
             left_s = self.slice_ends_at - now
             when = f"ends in {roughly(left_s)}, and then" if left_s > 0 else "has ended, so"
+            if self.is_booked:
+                return f"Its protection in the booking {when} this shell can be preempted."
             return f"The slice {when} this shell can be preempted. Try: gpuportal extend {self.job_id} 1h"
         return ""
 

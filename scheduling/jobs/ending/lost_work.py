@@ -32,8 +32,9 @@ def warn(run: Run) -> None:
     what = run.protection_word
     note = (
         f"Its {what} ends at {format_moment(run.slice_ends_at)}, and no save has been seen. Unless it "
-        f"saves on its notice, a preemption after that throws its work away. Extend it if it needs longer."
+        f"saves on its notice, a preemption after that throws its work away."
     )
+    note += "" if run.booking_id else " Extend it if it needs longer."
     record_event(run.job, JobEvent.Kind.WARNING, note, run=run)
     _tell_owner(run.job, f"{run.job} may lose its work. {note}", once="unsaved")
 
