@@ -10,6 +10,7 @@ from budgets.models import FundedInterval, Pool
 from budgets.services import charging
 from gpuportal.core.models import Notification
 from gpuportal.core.services.notifications import notify
+from scheduling.bookings.prospects import prospect_of
 from scheduling.dispatcher.error_isolation import isolating_errors
 from scheduling.jobs.change_protection import protect_until
 from scheduling.jobs.lifecycle import record_event
@@ -65,6 +66,8 @@ def start_charging(project_funds: ProjectFunds, run: Run, *, slice_ends_at: date
 
 def tell_unfunded(job: Job, what_happened: str) -> None:
     text = f"{what_happened} A spare run is free, and yields at any time."
+    if prospect := prospect_of(job):
+        text += f" {prospect.sentence}"
     notify([job.owner], Notification.Kind.JOB_UNFUNDED, text, link=job.get_absolute_url())
 
 
