@@ -65,7 +65,7 @@ def repairs(request: PageRequest) -> HttpResponse:
         "pool": pool,
         "is_paused": Pause.objects.filter(pool=pool).exists(),
         "windows": [
-            (window, maintenance.runs_crossing(window))
+            (window, maintenance.runs_crossing(window), maintenance.bookings_crossing(window))
             for window in windows.prefetch_related(
                 Prefetch("nodes", Node.objects.only("name").order_by("id"))
             )
@@ -87,17 +87,30 @@ def plan_maintenance(request: PageRequest, name: str) -> HttpResponse:
     require(request.user.is_operator, "Only on-call can plan maintenance.")
     pool = get_object_or_404(Pool, name=name)
     form = MaintenanceForm(posted(request), initial={"nodes": request.GET.get("nodes")})
+    bookings, seen = [], ""
     if form.is_valid():
         with refusal_on(form):
-            window = maintenance.plan_maintenance(actor=request.user, pool=pool, **form.cleaned_data)
-            messages.success(request, "Planned.")
-            return redirect(window)
+            terms = {name: form.cleaned_data[name] for name in ("starts_at", "ends_at", "nodes")}
+            bookings = maintenance.bookings_in_the_way(pool, **terms)
+            # Whoever has been shown these very bookings, and sends the form again, means it.
+            seen = ",".join(str(booking.pk) for booking in bookings)
+            if not bookings or request.POST.get("bookings_seen") == seen:
+                window = maintenance.plan_maintenance(actor=request.user, pool=pool, **form.cleaned_data)
+                messages.success(request, "Planned.")
+                return redirect(window)
     lead = (
         "No slice is granted that would cross it, and shorter work fills the time before. "
         f"In the portal's time it is now {timezone.localtime():%H:%M %Z}."
     )
-    title = f"Plan maintenance in {pool}"
-    return render_form(request, form, title=title, button="Plan it", lead=lead, back=_repairs_of(pool))
+    context = {
+        "form": form,
+        "title": f"Plan maintenance in {pool}",
+        "lead": lead,
+        "back": _repairs_of(pool),
+        "bookings": bookings,
+        "bookings_seen": seen,
+    }
+    return render(request, "scheduling/plan_maintenance.html", context)
 
 
 @require_POST
@@ -157,6 +170,10 @@ def emergency_stop(request: PageRequest, pk: int) -> HttpResponse:
             return redirect(job)
     then = "The job is put on hold." if job.resumable else "The job is not resumable, so this ends it."
     lead = f"It is stopped even inside its slice, which is refunded. {then}"
+    if run and run.booking_id:
+        lead = (
+            f"It is stopped even inside booking {run.booking_id}, which goes on and is not refunded. {then}"
+        )
     if run and run.kill_at:
         then = "The job has been cancelled." if Run.Stop.CANCEL in run.stops else then
         lead = f"It has had its notice, and its grace ends at {clock.format_moment(run.kill_at)}. {then}"

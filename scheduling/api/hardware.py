@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, cast
 
 from django.utils import timezone
-from drf_spectacular.utils import extend_schema
+from drf_spectacular.utils import extend_schema, extend_schema_field
 from rest_framework import serializers, viewsets
 from rest_framework.decorators import action
 from rest_framework.request import Request
@@ -50,14 +50,27 @@ class NodeSerializer(serializers.ModelSerializer):
         ]
 
 
+class KeptSerializer(serializers.Serializer):
+    booking = serializers.IntegerField(source="booking.pk")
+    project_path = serializers.CharField(source="booking.project.path")
+    gpus = serializers.IntegerField(help_text="On this node.")
+    starts_at = serializers.DateTimeField(source="booking.starts_at")
+    ends_at = serializers.DateTimeField(source="booking.ends_at")
+
+
 class NodeDetailSerializer(NodeSerializer):
+    bookings = serializers.SerializerMethodField(help_text="Those that are not over, the soonest first.")
     empty_by = serializers.SerializerMethodField(help_text="For a draining node that still has runs.")
     drain_waits_for = serializers.SerializerMethodField(
         help_text="What a drain waits for that has no date, such as a pause. `empty_by` is then null."
     )
 
     class Meta(NodeSerializer.Meta):
-        fields = [*NodeSerializer.Meta.fields, "empty_by", "drain_waits_for"]
+        fields = [*NodeSerializer.Meta.fields, "empty_by", "drain_waits_for", "bookings"]
+
+    @extend_schema_field(KeptSerializer(many=True))
+    def get_bookings(self, node: Node) -> Any:
+        return KeptSerializer(self._row.bookings, many=True).data
 
     def get_empty_by(self, node: Node) -> datetime | None:
         return timezone.localtime(self._row.empty_by) if node.is_draining and self._row.empty_by else None
@@ -116,6 +129,7 @@ class HolderSerializer(serializers.Serializer):
     refunded = serializers.BooleanField(
         source="is_refunded", help_text="This moment's charge was given back."
     )
+    booking = serializers.IntegerField(source="booking_id", allow_null=True, help_text="That it ran in.")
     phase = serializers.CharField(help_text="in_slice, past_slice, spare, stopping or outside.")
     slice_ends_at = serializers.DateTimeField(allow_null=True)
 
@@ -140,6 +154,9 @@ class GpuSerializer(serializers.Serializer):
     )
     stale = serializers.BooleanField(source="row.condition.is_stale")
     holder = HolderSerializer(allow_null=True)
+    kept_for_booking = serializers.IntegerField(
+        allow_null=True, help_text="While it is empty, and stands ready for one. Null at a past moment."
+    )
     unplaced = UnplacedSerializer(
         many=True, help_text="Work that had some of the node's GPUs, and may have had this one."
     )
@@ -175,5 +192,6 @@ def _with_holders(gpus: Sequence[Gpu], moment: Moment) -> Iterator[dict[str, Any
             "healthy": gpu.healthy if moment.is_now else None,
             "fault": row.node.fault_of(gpu.index) if moment.is_now else "",
             "holder": None if slot.is_pencilled else slot.hold,
+            "kept_for_booking": slot.kept_for,
             "unplaced": [{"holder": hold, "gpus": count} for hold, count in unplaced],
         }

@@ -25,10 +25,24 @@ class MaintenanceSerializer(serializers.ModelSerializer):
     nodes = serializers.ListField(source="nodes.all", child=serializers.CharField())
     planned_by = serializers.CharField(source="planned_by.username")
     crossing = serializers.SerializerMethodField(help_text="Runs whose slice or grace lasts into it.")
+    bookings = serializers.SerializerMethodField(help_text="Those that have GPUs on its nodes in its time.")
 
     class Meta:
         model = Maintenance
-        fields = ["id", "pool", "nodes", "starts_at", "ends_at", "reason", "planned_by", "crossing"]
+        fields = [
+            "id",
+            "pool",
+            "nodes",
+            "starts_at",
+            "ends_at",
+            "reason",
+            "planned_by",
+            "crossing",
+            "bookings",
+        ]
+
+    def get_bookings(self, window: Maintenance) -> list[int]:
+        return [booking.pk for booking in maintenance.bookings_crossing(window)]
 
     @extend_schema_field(CrossingSerializer(many=True))
     def get_crossing(self, window: Maintenance) -> Any:

@@ -11,6 +11,7 @@ from budgets.models import Account, FundedInterval
 from gpuportal.core import clock
 from gpuportal.core.errors import Refused
 from gpuportal.core.models import AuditEvent, User
+from scheduling.bookings.paid_runs import booked_times
 from scheduling.intake.attribution import Directory
 from scheduling.jobs.change_protection import AUDIT_ACTIONS
 from scheduling.models import Job, OutsideRun, Run
@@ -35,6 +36,8 @@ class Hold:
     funded: bool = False
     # The charge for this moment was given back later.
     is_refunded: bool = False
+    # The booking that it ran in, and that paid for it.
+    booking_id: int | None = None
     slice_ends_at: datetime | None = None
     slice_left_s: int = 0
     is_uninterrupted: bool = False
@@ -77,18 +80,19 @@ def holds_of_runs(runs: QuerySet[Run], moment: Moment) -> dict[int, Hold]:
         runs.values_list(
             *("id", "job_id", "job__name", "job__owner", "job__project", "job__grace_s", "placement"),
             *("started_at", "slice_ends_at", "funded", "noticed_at", "kill_at", "parked_since"),
-            "protection_s",
+            *("protection_s", "booking"),
             named=True,
         )
     )
     people = User.objects.in_bulk({row.job__owner for row in rows})
     projects = Account.objects.in_bulk({row.job__project for row in rows})
     refunded = {} if moment.is_now else _funded_runs([row.id for row in rows], moment.at)
+    booked = {} if moment.is_now else _booked_runs([row.id for row in rows], moment.at)
     extended = {} if moment.is_now else _slice_ends_before_extension(runs, moment.at)
 
     holds = {}
     for row in rows:
-        funded = row.funded if moment.is_now else row.id in refunded
+        funded = row.funded if moment.is_now else row.id in refunded or row.id in booked
         slice_ends_at = extended.get(row.id, row.slice_ends_at)
         kill_at = row.kill_at if row.noticed_at and row.noticed_at <= moment.at else None
         left_s = clock.seconds_between(moment.at, slice_ends_at)
@@ -102,6 +106,7 @@ def holds_of_runs(runs: QuerySet[Run], moment: Moment) -> dict[int, Hold]:
             job_id=row.job_id,
             funded=funded,
             is_refunded=refunded.get(row.id, False),
+            booking_id=row.booking if moment.is_now else booked.get(row.id),
             slice_ends_at=slice_ends_at,
             slice_left_s=left_s,
             is_uninterrupted=row.protection_s is not None,
@@ -148,6 +153,12 @@ def _funded_runs(run_ids: Collection[int], at: datetime) -> dict[int, bool]:
     )
     ends = intervals.values_list("run_id", "ends_at")
     return {run_id: bool(end and end <= at) for run_id, end in ends if run_id}
+
+
+def _booked_runs(run_ids: Collection[int], at: datetime) -> dict[int, int]:
+    return {
+        each.run_id: each.booking_id for each in booked_times(run_ids) if each.starts_at <= at < each.ends_at
+    }
 
 
 def _slice_ends_before_extension(runs: QuerySet[Run], at: datetime) -> dict[int, datetime]:

@@ -2,15 +2,17 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cached_property
+from itertools import islice
 
 from django.db.models import Exists, OuterRef, prefetch_related_objects
 
 from gpuportal.core import clock
 from scheduling.models import Gpu, Holding, Node, Pause
 
+from .bookings import Kept, kept_by_node
 from .conditions import Condition, conditions_of, forbids_outside_work
 from .holds import Hold, holds_of_outside_work, holds_of_runs, outside_runs_at, runs_at
 from .moments import Moment
@@ -30,6 +32,8 @@ class GpuSlot:
     hold: Hold | None
     # The records say how many of the node's GPUs the work had, but not which. This one stands in for any.
     is_pencilled: bool = False
+    # For an empty one: the booking under way that it stands ready for.
+    kept_for: int | None = None
 
     @property
     def state(self) -> str:
@@ -44,6 +48,12 @@ class NodeRow:
     condition: Condition
     slots: list[GpuSlot]
     is_paused: bool = False
+    # Those that are not over, the soonest first. None are known at a past moment.
+    bookings: list[Kept] = field(default_factory=list)
+
+    @property
+    def near_bookings(self) -> list[Kept]:
+        return [kept for kept in self.bookings if kept.is_near]
 
     @property
     def is_empty(self) -> bool:
@@ -112,7 +122,12 @@ def read_rows(nodes: Iterable[Node], moment: Moment, *, few: bool = False) -> li
                 hold = work.outside_work_named(outside_holder, row.node)
             row.slots.append(GpuSlot(gpu_id, index, model, moment.is_now and not healthy, hold))
 
-    if not moment.is_now:
+    if moment.is_now:
+        kept = kept_by_node({node.cluster.pool_id for node in listed}, moment.at)
+        for node_id in kept.keys() & rows.keys():
+            rows[node_id].bookings = kept[node_id]
+            mark_booked(rows[node_id], moment.at)
+    else:
         for row in rows.values():
             _pencil_in(row, work.unplaced_on(row.node))
     return list(rows.values())
@@ -163,6 +178,18 @@ class _Work:
             for name, gpus in hold.placement.items():
                 unplaced[run.cluster_id, name].append((hold, gpus))
         return unplaced
+
+
+def mark_booked(row: NodeRow, now: datetime) -> None:
+    """Any empty GPU would do for a booking's next job, so the last ones stand in."""
+    for slot in row.slots:
+        slot.kept_for = None
+    empty = (slot for slot in reversed(row.slots) if slot.state == "free" and row.condition.takes_work)
+    used = Counter(slot.hold.booking_id for slot in row.slots if slot.hold)
+    for booking, gpus in row.bookings:
+        if booking.starts_at <= now:
+            for slot in islice(empty, max(0, gpus - used[booking.pk])):
+                slot.kept_for = booking.pk
 
 
 def _pencil_in(row: NodeRow, claims: Sequence[tuple[Hold, int]]) -> None:

@@ -295,7 +295,7 @@ def test_its_queries_do_not_grow_with_the_pool(lab, browse):
         return counts
 
     count_queries(26)
-    assert count_queries(30) == count_queries(60) == [22, 24, 22, 36]
+    assert count_queries(30) == count_queries(60) == [24, 26, 24, 38]
 
 
 def test_a_drained_node_that_slurm_also_schedules_says_how_to_drain_it_there(lab, browse):

@@ -113,12 +113,14 @@ def _holding(gpu: Json) -> tuple[str, ...]:
     if holder := gpu["holder"]:
         status = holder["phase"].replace("_", " ")
         if holder["phase"] == "in_slice":
+            status = f"in booking {holder['booking']}" if holder["booking"] else status
             status += f" until {moment(holder['slice_ends_at'])}"
         project, job_id = holder["project_path"] or "", str(holder["job"] or "")
         return holder["owner"], project, job_id, holder["name"], status, condition
     if owners := sorted({each["holder"]["owner"] for each in gpu["unplaced"]}):
         return " or ".join(owners), "", "", "", "outside", condition
-    return "", "", "", "", "free", condition
+    booking = gpu["kept_for_booking"]
+    return "", "", "", "", f"kept for booking {booking}" if booking else "free", condition
 
 
 def _place(item: tuple[tuple[Any, ...], list[int]]) -> tuple[int, int]:

@@ -42,6 +42,10 @@ class Block:
         return self.spots[0].slot.state
 
     @property
+    def kept_for(self) -> int | None:
+        return self.spots[0].slot.kept_for
+
+    @property
     def is_pencilled(self) -> bool:
         return self.spots[0].slot.is_pencilled
 
@@ -60,6 +64,7 @@ class Block:
     def style(self) -> str:
         shade, hold = self.shade, self.hold
         style = f"{shade.style if shade else 'grey'} {hold.phase if hold else ''}".rstrip()
+        style += " booked" if hold and hold.booking_id else ""
         return f"{style} dim" if self.spots[0].is_dim else style
 
 
@@ -83,6 +88,8 @@ def shade_slots(
                 shade_of[slot] = colouring(slot.hold, use)
             elif colouring is shades.by_use and use.percent and shades.by_use(None, use) is not shades.IDLE:
                 shade_of[slot] = shades.by_use(None, use)
+            elif slot.kept_for:
+                shade_of[slot] = shades.BOOKED
             else:
                 shade_of[slot] = shades.FREE if row.condition.takes_work else shades.CLOSED
     return shade_of
@@ -108,7 +115,13 @@ def draw(
         return Spot(slot, shade_of[slot], uses.get(slot.gpu_id, UNKNOWN), is_dim)
 
     def hands(spot: Spot) -> tuple[object, ...]:
-        return spot.slot.hold, spot.slot.is_faulty, spot.is_dim, one_shade_each and spot.shade
+        return (
+            spot.slot.hold,
+            spot.slot.kept_for,
+            spot.slot.is_faulty,
+            spot.is_dim,
+            one_shade_each and spot.shade,
+        )
 
     return [
         DrawnNode(row, [Block(list(same)) for _, same in groupby(map(spot_of, row.slots), hands)])

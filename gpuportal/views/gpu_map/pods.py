@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from metrics.telemetry.readings import latest_readings
 from scheduling.gpu_map.holds import Hold, runs_at
 from scheduling.gpu_map.moments import Moment
-from scheduling.gpu_map.rows import NodeRow, read_rows, slots_of
+from scheduling.gpu_map.rows import NodeRow, mark_booked, read_rows, slots_of
 from scheduling.models import Node
 
 
@@ -23,6 +23,7 @@ def read_placed_rows(nodes: Iterable[Node], moment: Moment, *, few: bool) -> lis
     for row in shared:
         if any(slot.gpu_id in pods for slot in row.slots):
             _place(row, pods, run_keys)
+            mark_booked(row, moment.at)
     return rows
 
 

@@ -16,6 +16,7 @@ from budgets.models import Pool
 from budgets.views.choosing import chosen_pool
 from gpuportal.core import clock
 from gpuportal.core.web.pages import PageRequest, page_of, render_live
+from scheduling.gpu_map.bookings import bookings_on_map
 from scheduling.gpu_map.conditions import is_unobserved, nodes_needing_a_look
 from scheduling.gpu_map.holds import outside_runs_at
 from scheduling.gpu_map.moments import Moment
@@ -36,8 +37,9 @@ from .use import uses_of
 MOST_WIDE_NODES = 25
 MOST_ROOMY_GPUS = 2048
 NODES_PER_PAGE = 256
-# The value of `only` that is no shade.
+# The values of `only` that are no shades. The second is followed by an id.
 TROUBLE = "trouble"
+BOOKING = "booking-"
 
 
 @gzip_page
@@ -67,6 +69,7 @@ def gpu_map(request: PageRequest) -> HttpResponse:
         "at_query": query_for(moment),
         "colour": colour,
         "search": search,
+        "bookings": bookings_on_map(pool, moment),
         "earlier": in_address(moment.at - timedelta(hours=1)),
     }
     if moment.is_now:
@@ -94,6 +97,7 @@ def _drawn(
     drawn: dict[str, Any] = {
         "legend": drawing.legend_of(shade_of),
         "phases": Counter(slot.hold.phase for slot in slots_of(rows) if slot.hold),
+        "has_booked_runs": any(slot.hold and slot.hold.booking_id for slot in slots_of(rows)),
         "nodes_read": len(rows),
         "nodes_shown": len(shown),
         "gpus_wanted": None if wanted is None else len(wanted),
@@ -120,9 +124,17 @@ def _wanted(
         return found
     if only == TROUBLE:
         chosen = set(slots_of([row for row in rows if row.needs_a_look]))
+    elif only.startswith(BOOKING):
+        chosen = {slot for row in rows for slot in row.slots if _is_of_booking(row, slot, only)}
     else:
         chosen = {slot for slot, shade in shade_of.items() if shade.key == only}
     return chosen if found is None else chosen & found
+
+
+def _is_of_booking(row: NodeRow, slot: GpuSlot, only: str) -> bool:
+    """It is on one of the booking's nodes, or one of its runs had it."""
+    ids = [slot.hold and slot.hold.booking_id, *(kept.booking.pk for kept in row.bookings)]
+    return any(only == f"{BOOKING}{pk}" for pk in ids if pk)
 
 
 def _gpu_ids(rows: Sequence[NodeRow]) -> list[int]:

@@ -32,6 +32,7 @@ class Shade:
 Colouring = Callable[[Hold, Use], Shade]
 
 OUTSIDE = Shade("outside", "Outside work", "~", "grey", 90)
+BOOKED = Shade("booked", "Empty, and booked", "◇", "free booked", 91)
 FREE = Shade("free", "Free", "", "free", 91)
 CLOSED = Shade("closed", "Empty, and out of service", "–", "closed", 92)
 FAULTY = Shade("faulty", "Faulty", "×", "faulty", 93)

@@ -10,6 +10,7 @@ from .drawing import Block, DrawnNode
 
 # A block of fewer GPUs has room for its mark alone.
 GPUS_FOR_A_NAME = 3
+SOON = ' <em class="booking soon">booked soon</em>'
 
 
 def tiles_of(nodes: Iterable[DrawnNode], query: str) -> SafeString:
@@ -21,6 +22,8 @@ def tiles_of(nodes: Iterable[DrawnNode], query: str) -> SafeString:
 def _tile(drawn: DrawnNode, url: str) -> str:
     condition = drawn.row.condition
     word = f" <em>{escape(condition.word)}</em>" if condition.word else ""
+    if not word and (bookings := drawn.row.near_bookings):
+        word = ' <em class="booking">booked</em>' if bookings[0].booking.state == "active" else SOON
     style = "tile stale" if condition.is_stale else "tile"
     blocks = "".join(map(_block, drawn.blocks))
     return (

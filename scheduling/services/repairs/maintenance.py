@@ -1,19 +1,20 @@
 """Maintenance windows, and pausing a pool."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from django.db import transaction
 
 from budgets.locking import lock_pool
-from budgets.models import Pool
+from budgets.models import Booking, Pool
 from gpuportal.core import audit, clock
 from gpuportal.core.background import wake_dispatcher
 from gpuportal.core.errors import Conflict, Refused, require
 from gpuportal.core.models import User
 from gpuportal.core.services.notifications import announce
 from scheduling.forms.node_ranges import typed_node_names
+from scheduling.gpu_map.bookings import kept_by_node
 from scheduling.jobs.protection import limit_left_s
 from scheduling.models import Maintenance, Node, Pause, Run
 from scheduling.selectors.snapshots import UNPLANNED_FIELDS
@@ -85,6 +86,25 @@ def runs_crossing(window: Maintenance) -> list[Crossing]:
     leaving = (Crossing(run, _gone_by(run, window.pool)) for run in runs)
     crossing = [each for each in leaving if each.gone_by > window.starts_at]
     return sorted(crossing, key=lambda each: each.gone_by, reverse=True)
+
+
+def bookings_crossing(window: Maintenance) -> list[Booking]:
+    """Those that have GPUs on its nodes in its time. The planner moves each to other nodes, if it can."""
+    return _bookings_on(window.pool, window.nodes.all(), window.starts_at, window.ends_at)
+
+
+def bookings_in_the_way(
+    pool: Pool, *, starts_at: datetime, ends_at: datetime, nodes: Collection[str] | None
+) -> list[Booking]:
+    """The same, for a window that has yet to be planned."""
+    return _bookings_on(pool, _nodes_named(pool, nodes), starts_at, ends_at)
+
+
+def _bookings_on(pool: Pool, nodes: Iterable[Node], starts_at: datetime, ends_at: datetime) -> list[Booking]:
+    kept = kept_by_node([pool.pk], max(starts_at, clock.now()))
+    bookings = {each.booking for node in nodes for each in kept.get(node.pk, ())}
+    overlapping = [each for each in bookings if max(each.starts_at, starts_at, clock.now()) < ends_at]
+    return sorted(overlapping, key=lambda each: (each.starts_at, each.pk))
 
 
 def _gone_by(run: Run, pool: Pool) -> datetime:
