@@ -5,7 +5,7 @@ import pytest
 from django.core.management import CommandError, call_command
 from django.db.models import Min
 
-from budgets.models import Account, Allocation, Deputy, FundedInterval, Pool, Request
+from budgets.models import Account, Allocation, Booking, Deputy, FundedInterval, Pool, Request
 from budgets.money.monthly_statements import monthly_statement
 from gpuportal.core import clock
 from gpuportal.core.models import User
@@ -32,7 +32,6 @@ def test_the_demo_is_a_whole_lab_and_seeding_it_again_changes_nothing(settings, 
 
     assert Job.objects.count() == jobs
     assert {account.depth for account in Account.objects.all()} == {0, 1, 2}
-    assert Request.objects.filter(state="pending").count() == 3
     assert Request.objects.filter(by_standing_approval=True).count() == 1
     assert Request.objects.exclude(escalated_to=None).count() == Deputy.objects.acting().count() == 1
     assert Account.at_path("vision/tracking").allocations.exists()
@@ -40,6 +39,8 @@ def test_the_demo_is_a_whole_lab_and_seeding_it_again_changes_nothing(settings, 
         advice_for(Account.at_path(path), Pool.objects.get()).transfers for path in ("language", "vision")
     )
     assert (clock.now() - Run.objects.aggregate(first=Min("started_at"))["first"]).days == 16
+    assert Request.objects.filter(state="pending").count() == 4
+    assert sorted(booking.state for booking in Booking.objects.all()) == ["active", "upcoming"]
     from_intervals = sum(interval.cost_until(interval.ends_at) for interval in FundedInterval.objects.all())
     assert sum(charged(allocation) for allocation in Allocation.objects.all()) == from_intervals
 

@@ -20,7 +20,7 @@ from gpuportal.core.models import User
 from gpuportal.core.services import people
 from scheduling.services.clusters import create_local_pool
 
-from . import cast, delegating, history, money
+from . import bookings, cast, delegating, history, money
 
 BUDGET_DAYS_LEFT = 31
 # Everything is scaled down, so that jobs take turns while someone watches.
@@ -75,6 +75,7 @@ def set_up_lab() -> None:
             purpose=purpose,
         )
     delegating.let_a_request_be_overdue()
+    bookings.add_bookings(everyone, tree, pool)
 
 
 def _add_people(director: User) -> dict[str, User]:

@@ -44,7 +44,7 @@ def test_the_map_shows_a_card_finds_a_project_and_goes_back_in_time(page):
 
 def test_a_request_goes_through_changes_approval_top_up_and_transfer(demo, page, new_page):
     researcher, manager = sign_in_as(page, "Researcher"), sign_in_as(new_page(demo), "Manager")
-    expect(manager.get_by_role("link", name="Decide")).to_have_count(3)
+    expect(manager.get_by_role("link", name="Decide")).to_have_count(4)
     hours, gpus, percent = (researcher.get_by_label(name).first for name in ("GPU-hours", "or GPUs", "or %"))
 
     follow(researcher, "Ask for GPU-hours")
@@ -106,6 +106,13 @@ def test_its_jobs_compete_checkpoint_and_resume(page):
     resumed = page.get_by_label("Running jobs").get_by_role("row").filter(has_text=re.compile(r"run \d"))
     resumed.get_by_role("link").first.click(timeout=120_000)
     expect(page.locator("[data-log]")).to_contain_text("Resuming from the checkpoint")
+
+
+def test_a_job_runs_in_its_booking(page):
+    sign_in_as(page, "On-call")
+    follow(page, "GPUs")
+    page.get_by_role("link", name=re.compile("proof-search.*booking 1")).click(timeout=120_000)
+    expect(page.locator("#status")).to_contain_text("It runs in booking 1, and costs nothing more")
 
 
 def test_a_region_sends_its_last_stamp_and_stays_as_it_is_while_that_holds(demo, new_page):
