@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
 
 from django.db.models import Count, F
+from django.urls import reverse
 from django.utils import timezone
 
 from budgets.accounting.booking_terms import BookingTerms
@@ -103,16 +104,10 @@ def _filled(
 
     rows = [_row("booked", each.project, each.terms, each.get_absolute_url()) for each in bookings]
     rows += [_row("pending", each.account, each.booking_terms, each.get_absolute_url()) for each in asked]
+    link = reverse("repairs", query={"pool": pool.name})
     rows += [
-        Row(
-            "maintenance",
-            "Maintenance",
-            counted(each.size, "node"),
-            each.get_absolute_url(),
-            each.starts_at,
-            each.ends_at,
-        )
-        for each in windows
+        Row("maintenance", "Maintenance", counted(size, "node"), link, starts_at, ends_at)
+        for _, starts_at, ends_at, size in windows.values_list("id", "starts_at", "ends_at", "size")
     ]
     rows.sort(key=lambda row: (row.starts_at, row.ends_at, row.title))
     rows = [_row("tried", *tried, ""), *rows] if tried else rows
