@@ -24,7 +24,7 @@ pytestmark = pytest.mark.django_db
 
 
 def test_the_demo_is_a_whole_lab_and_seeding_it_again_changes_nothing(settings, client, time_machine):
-    time_machine.move_to(MORNING + timedelta(days=13))
+    time_machine.move_to(MORNING + timedelta(days=13), tick=False)
     settings.DEMO = True
     call_command("seed_demo")
     jobs = Job.objects.count()
@@ -50,7 +50,9 @@ def test_the_demo_is_a_whole_lab_and_seeding_it_again_changes_nothing(settings, 
     )
     assert (bool(february.closed_at), march.closed_at) == (True, None)
     assert len(february.by_code) > 2
-    assert february.gpu_seconds + march.gpu_seconds == from_intervals
+    # A booking is billed as its time passes.
+    ahead = sum(booking.gpu_seconds for booking in Booking.objects.all())
+    assert february.gpu_seconds + march.gpu_seconds == from_intervals - ahead
     assert any(line.used_in == february.month for line in march.lines)
 
     a_week_ago = Moment.of(clock.now() - timedelta(days=7))
