@@ -44,6 +44,11 @@ def _enter(entry: Entry, run: Run, at: datetime, *, own_until: datetime) -> None
     run.save(update_fields=["booking", "funded"])
 
 
+def begin_later(run: Run) -> None:
+    """Its engine gave it GPUs later than it was stored."""
+    run.booked.filter(ends_at=None, starts_at__lt=run.started_at).update(starts_at=run.started_at)
+
+
 def stretches_to_follow(pool: Pool, now: datetime) -> list[BookedRun]:
     """Those whose run or booking has ended, or whose booking was shortened."""
     stretches = BookedRun.objects.filter(ends_at=None, booking__pool=pool)
@@ -65,10 +70,8 @@ def follow(stretch: BookedRun, pool: Pool, now: datetime) -> None:
 
 def _leave(stretch: BookedRun, pool: Pool, now: datetime) -> None:
     run, job, last = stretch.run, stretch.run.job, stretch.run.ended_at or now
-    # Its start moves when its engine says that it began later.
-    stretch.starts_at = max(stretch.starts_at, run.started_at)
     stretch.ends_at = max(min(last, stretch.booking.ends_at), stretch.starts_at)
-    stretch.save(update_fields=["starts_at", "ends_at"])
+    stretch.save(update_fields=["ends_at"])
     if stretch.ends_at < last:
         # The charge does not depend on how late the dispatcher is.
         Revision.note(pool.pk, stretch.ends_at)

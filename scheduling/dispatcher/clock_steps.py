@@ -17,7 +17,7 @@ from budgets.models import FundedInterval, Pool, Revision
 from gpuportal.core import audit, clock
 from gpuportal.core.lib.durations import format_duration
 from scheduling.backends.local.supervisor.processes import boot_id
-from scheduling.models import Dispatcher, Job, Offer, Plan, Replacement, Reservation, Run
+from scheduling.models import BookedRun, Dispatcher, Job, Offer, Plan, Replacement, Reservation, Run
 from scheduling.monitoring.alerts import alert
 
 from .observing import ClusterReport
@@ -96,7 +96,11 @@ def _step_since_last_cycle(pool: Pool, reading: ClockReading) -> Step | None:
 
 def _under_way(pool: Pool, step: Step) -> Iterator[tuple[QuerySet[Any], str]]:
     runs = Run.objects.live().filter(cluster__pool=pool)
-    yield runs, "started_at slice_ends_at promised_at noticed_at kill_at saved_at parked_since log_grew_at"
+    yield runs, "started_at promised_at noticed_at kill_at saved_at parked_since log_grew_at"
+    # A booking ends at a time of day, whatever the clock did.
+    to_bookings_end = runs.filter(slice_ends_at=F("booking__ends_at"))
+    yield runs.exclude(pk__in=to_bookings_end), "slice_ends_at"
+    yield BookedRun.objects.filter(run__in=runs), "starts_at ends_at own_protection_ends_at"
     yield FundedInterval.objects.filter(run_id__in=runs.values("id")), "starts_at ends_at slice_ends_at"
     yield Reservation.objects.filter(job__pool=pool), "promised_at"
     yield Offer.objects.filter(cluster__pool=pool), "made_at"

@@ -108,6 +108,19 @@ def test_a_slow_launch_does_not_push_its_protection_past_the_end(lab, cluster, h
     lab.dispatch()
 
     assert (last_run(job).started_at, last_run(job).slice_ends_at) == (clock.now(), booking.ends_at)
+    assert BookedRun.objects.get().starts_at == clock.now()
+
+
+@pytest.mark.parametrize("by_s", [-1800, 1800])
+def test_setting_the_clock_leaves_a_run_protected_to_its_bookings_end(lab, hours, by_s):
+    booking, job = booked(lab, 8, "9:00"), lab.start(lab.alice, 8)
+    lab.wait("2h")
+
+    lab.set_clock(by_s=by_s)
+    lab.dispatch()
+
+    assert last_run(job).slice_ends_at == booking.ends_at
+    assert BookedRun.objects.get().starts_at == last_run(job).started_at
 
 
 def test_shortening_it_cuts_a_runs_protection_but_not_its_slice(lab, hours):

@@ -126,6 +126,8 @@ def _note_beginning(run: Run, report: RunReport, now: datetime) -> None:
     run.save(update_fields=["engine_run", "log_path", "started_at", "slice_ends_at"])
     if delay:
         charging.begin_later(run.pk, at=run.started_at, by=delay)
+    if delay and run.booking_id:
+        booked_runs.begin_later(run)
 
 
 def _note_forgotten_notice(run: Run, report: RunReport, ended_at: datetime) -> None:
