@@ -62,6 +62,19 @@ local function is_for_gpus(request)
     return string.find(":" .. request .. ":", "[:/]gpu[:=]") and not string.find(request, "[:=]0+$")
 end
 
+local function gpu_count(request) return tonumber(string.match(request or "", "gpu[%w_:.-]-[:=](%d+)$")) end
+
+-- A job's tasks, if a new count by Slurm would give another number. See keep_tasks.
+local function fixed_tasks(job)
+    local tasks = job.num_tasks ~= slurm.NO_VAL and job.num_tasks
+    local nodes = job.min_nodes == slurm.NO_VAL and 1 or job.min_nodes
+    if job.ntasks_per_tres == slurm.NO_VAL16 then
+        return job.ntasks_per_node ~= slurm.NO_VAL16 and tasks ~= nodes * job.ntasks_per_node and tasks
+    end
+    local gpus = gpu_count(job.tres_per_job) or (job.tres_per_node and (gpu_count(job.tres_per_node) or 1) * nodes)
+    return tasks or (gpus and gpus * job.ntasks_per_tres)
+end
+
 local function wants_gpus(job)
     for _, field in ipairs({ "tres_per_job", "tres_per_node", "tres_per_socket", "tres_per_task" }) do
         for request in string.gmatch(job[field] or "", "[^,]+") do
@@ -119,6 +132,7 @@ local function notes_on(job, is_wrapped)
         .. (job.priority == 0 and " hold" or "")
         .. (is_exclusive(job) and " exclusive" or "")
         .. (gpus_by_tasks(job) and string.format(" gpus=%d", gpus_by_tasks(job)) or "")
+        .. (fixed_tasks(job) and string.format(" tasks=%d", fixed_tasks(job)) or "")
         .. (string.find(" " .. string.lower(job.comment or "") .. " ", "[%s,;]spare[%s,;]") and " spare" or "")
         -- Slurm sorts the list by PriorityTier, and the portal narrows it to one for each run.
         .. (string.find(job.partition or "", "^[%w_.-]+,[%w_.,-]+$") and " partitions=" .. job.partition or "")
@@ -147,7 +161,7 @@ local function problem_with(job)
     if string.find(job.features or "", "[%[%]*]") then return "plan a --constraint with counts or square brackets" end
     -- The portal's own runs may have one node that is not full.
     if job.tres_per_node or job.min_nodes == slurm.NO_VAL or string.find(job.name or "", "^gpuportal%-") then return nil end
-    local gpus = tonumber(string.match(job.tres_per_job or "", "gpu[%w_:.-]-[:=](%d+)$"))
+    local gpus = gpu_count(job.tres_per_job)
     if gpus and gpus % math.max(job.min_nodes, 1) ~= 0 then
         return string.format("divide %d GPUs evenly over %d nodes. Use --gpus-per-node", gpus, job.min_nodes)
     end
@@ -196,9 +210,22 @@ function slurm_job_submit(job, partitions, uid)
     return slurm.SUCCESS
 end
 
+-- Newer releases count such a job's tasks again when it is updated, as nodes times --ntasks-per-gpu or
+-- --ntasks-per-node, unless the update names them. The portal's updates must not change the job.
+local function keep_tasks(change, job)
+    local tasks = string.match(job.admin_comment or "", " tasks=(%d+)")
+    if tasks == nil then return end
+    if change.num_tasks == slurm.NO_VAL then
+        change.num_tasks = tonumber(tasks)
+    elseif change.admin_comment == nil then
+        change.admin_comment = (string.gsub(job.admin_comment, " tasks=%d+", string.format(" tasks=%d", change.num_tasks)))
+    end
+end
+
 -- To Slurm that hold is the owner's own. Refusing the owner's edits, release included, makes it stick.
 -- Jobs without GPUs can be edited, but not into ones that have some.
 function slurm_job_modify(change, job, partitions, uid)
+    if PORTAL_UIDS[uid] then keep_tasks(change, job) end
     local where = change.partition or job.partition
     local is_slurms = governed_among(where) and is_left_to_slurm(where, job.account)
         and is_left_to_slurm(where, change.account or job.account)
