@@ -1,6 +1,7 @@
 """deploy/install, on a private copy of this machine's files. tests/vm/server has systemd run the units."""
 
 import re
+import shutil
 import subprocess
 from contextlib import ExitStack
 
@@ -23,6 +24,14 @@ printf '#!/bin/sh\\necho "$@" >>/etc/systemctl.log\\n' >/usr/local/bin/systemctl
 chmod +x /usr/local/bin/systemctl
 echo ready
 exec sleep 3600
+"""
+# A portal and a collector run. It notes which code is installed at each stop and start.
+BUSY_SYSTEMCTL = """#!/bin/sh
+code=$(cat /opt/gpuportal/lib/*/site-packages/gpuportal/release.txt 2>/dev/null || echo old)
+case $1 in
+list-units) printf '%-28s loaded active running\\n' gpuportal-collector.service gpuportal-server.service ;;
+stop | start | restart) echo "$code: $*" >>/etc/upgrade.log ;;
+esac
 """
 SET_UP = """
 from gpuportal.core.services import people
@@ -84,6 +93,25 @@ def test_one_step_sets_up_a_shared_server_whose_jobs_run_as_their_owners(machine
         on_a_terminal = ["script", "-qec", "gpuportal shell -- 'echo $(id -un) on a $(tty)'", "/dev/null"]
         assert "games on a /dev/pts/" in machine.run(*as_games, "SHELL=/bin/sh", *on_a_terminal)
         assert "ok       cluster gpus" in machine.run("gpuportal-admin", "doctor")
+
+
+def test_an_upgrade_replaces_no_code_that_runs_and_stops_nothing_until_it_has_it_all(machine, clone, scratch):
+    newer = shutil.copytree(clone, scratch / "newer")
+    (newer / "gpuportal/release.txt").write_text("new")
+    (scratch / "busy").mkdir()
+    (scratch / "busy/systemctl").write_text(BUSY_SYSTEMCTL)
+    (scratch / "busy/systemctl").chmod(0o755)
+    upgrade = f"PATH={scratch}/busy:$PATH {newer}/deploy/install server"
+
+    offline = f"touch /etc/upgrade.log; PIP_NO_INDEX=1 {upgrade} || echo failed; cat /etc/upgrade.log"
+    assert machine.run("sh", "-c", offline) == "failed\n"
+    machine.run("sh", "-c", upgrade)
+
+    assert machine.run("cat", "/etc/upgrade.log").splitlines() == [
+        "old: stop gpuportal-collector.service gpuportal-server.service",
+        "new: restart gpuportal-server.service",
+        "new: start gpuportal-collector.service gpuportal-server.service",
+    ]
 
 
 def test_the_parts_for_a_login_node_run_and_an_upgrade_keeps_the_data(machine, clone):
