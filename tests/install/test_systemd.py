@@ -95,6 +95,13 @@ def test_one_step_sets_up_a_shared_server_whose_jobs_run_as_their_owners(machine
         assert "ok       cluster gpus" in machine.run("gpuportal-admin", "doctor")
 
 
+def test_a_logout_is_not_to_delete_the_shared_memory_of_jobs(machine):
+    settings = machine.run("systemd-analyze", "cat-config", "systemd/logind.conf")
+
+    assert re.findall(r"^RemoveIPC=(.*)", settings, re.MULTILINE)[-1] == "no"
+    assert "kill --signal=HUP systemd-logind.service" in machine.run("cat", "/etc/systemctl.log")
+
+
 def test_an_upgrade_replaces_no_code_that_runs_and_stops_nothing_until_it_has_it_all(machine, clone, scratch):
     newer = shutil.copytree(clone, scratch / "newer")
     (newer / "gpuportal/release.txt").write_text("new")
