@@ -8,6 +8,7 @@ from contextlib import ExitStack
 import httpx2
 import pytest
 
+from scheduling.backends.local.supervisor.scope import NEEDED
 from tests.install.conftest import bare_environment, needs, run, running, wait_until_healthy
 from tests.waiting import free_port
 
@@ -100,6 +101,14 @@ def test_a_logout_is_not_to_delete_the_shared_memory_of_jobs(machine):
 
     assert re.findall(r"^RemoveIPC=(.*)", settings, re.MULTILINE)[-1] == "no"
     assert "kill --signal=HUP systemd-logind.service" in machine.run("cat", "/etc/systemctl.log")
+
+
+def test_at_boot_the_server_waits_for_accounts_and_for_all_that_a_run_needs(machine):
+    unit = machine.run("cat", "/etc/systemd/system/gpuportal-server.service")
+    after = " ".join(re.findall(r"^After=(.*)", unit, re.MULTILINE)).split()
+
+    # Every service waits for the local disks.
+    assert {"nss-user-lookup.target", *NEEDED} <= {"local-fs.target", *after}
 
 
 def test_an_upgrade_replaces_no_code_that_runs_and_stops_nothing_until_it_has_it_all(machine, clone, scratch):
