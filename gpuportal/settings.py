@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import sys
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -16,6 +17,9 @@ from metrics.collector.batch import SAMPLE_EVERY_S
 PACKAGE_DIR = Path(__file__).resolve().parent
 IN_CHECKOUT = (PACKAGE_DIR.parent / "manage.py").exists()
 ASSETS_DIR = PACKAGE_DIR.parent if IN_CHECKOUT else PACKAGE_DIR / "_assets"
+# For messages. Where deploy/install has put the portal, plain `gpuportal` lacks its settings and its data.
+_INSTALLED_COMMAND = "sudo gpuportal-admin" if sys.prefix == "/opt/gpuportal" else "gpuportal"
+MANAGE_COMMAND = f"{'./run' if IN_CHECKOUT else _INSTALLED_COMMAND} manage"
 
 # The portal
 

@@ -88,7 +88,9 @@ def _database() -> Findings:
     if _has_no_room():
         yield Finding(Severity.PROBLEM, f"{disk.IS_FULL}. Make room on its server.")
     elif executor.migration_plan(executor.loader.graph.leaf_nodes()):
-        yield Finding(Severity.PROBLEM, "Its tables are not up to date. Run `gpuportal manage migrate`.")
+        yield Finding(
+            Severity.PROBLEM, f"Its tables are not up to date. Run `{settings.MANAGE_COMMAND} migrate`."
+        )
     else:
         yield Finding(Severity.OK, f"{connection.display_name}, and up to date.")
         yield _room(room)

@@ -26,7 +26,7 @@ def check_at_start() -> str:
 
     text = "The secret key has changed. Everyone has to sign in again, and password links have ended."
     if before.fingerprint in map(_fingerprint, settings.OLD_SECRET_KEYS):
-        text += " When all parts have restarted, finish with: gpuportal manage rotate_key --finish"
+        text += f" When all parts have restarted, finish with: {settings.MANAGE_COMMAND} rotate_key --finish"
     else:
         text += (
             " Variables and named secrets that the old key encrypted cannot be read, and open jobs that need "

@@ -2,6 +2,7 @@
 
 from itertools import islice
 
+from django.conf import settings
 from django.db import transaction
 from django.urls import reverse
 from django.utils import timezone
@@ -25,7 +26,8 @@ def verify_books(*, actor: User | None, pool: Pool) -> list[str]:
     with transaction.atomic():
         audit.record(ACTION, pool, actor=actor, differences=differences)
         if differences and actor is None:
-            text = f"The books of {pool} do not add up. {differences[0]} `manage.py verify` lists all."
+            verify = f"{settings.MANAGE_COMMAND} verify"
+            text = f"The books of {pool} do not add up. {differences[0]} `{verify}` lists all."
             alert(text, link=f"{reverse('repairs')}?pool={pool.name}")
     return differences
 

@@ -96,6 +96,12 @@ def test_one_step_sets_up_a_shared_server_whose_jobs_run_as_their_owners(machine
         assert "ok       cluster gpus" in machine.run("gpuportal-admin", "doctor")
 
 
+def test_the_command_that_it_gives_for_a_lost_password_works(machine):
+    hint = machine.run("gpuportal-admin", "manage", "welcome").split("If it is lost: sudo ")[1]
+
+    assert "can choose a password at" in machine.run(*hint.replace("USERNAME", "ada").split())
+
+
 def test_a_logout_is_not_to_delete_the_shared_memory_of_jobs(machine):
     settings = machine.run("systemd-analyze", "cat-config", "systemd/logind.conf")
 

@@ -32,8 +32,7 @@ class Command(BaseCommand):
             self.stdout.write("This is a made-up lab. Open the address and choose a role, or sign in with")
             self.stdout.write(f"  username: {usernames}\n  password: {demo_password()}")
         elif people.has_administrator():
-            manage = "./run manage" if settings.IN_CHECKOUT else "gpuportal manage"
             self.stdout.write("Sign in with your username and password.")
-            self.stdout.write(f"If it is lost: {manage} welcome --url {url} --user USERNAME")
+            self.stdout.write(f"If it is lost: {settings.MANAGE_COMMAND} welcome --url {url} --user USERNAME")
         else:
             self.stdout.write(f"Create the first administrator at:\n  {url}{people.welcome_path()}")
