@@ -13,6 +13,7 @@ import pytest
 from scheduling.backends.local import nodes
 from scheduling.backends.local.supervisor.run_folder import RunFolder
 from scheduling.backends.protocol import LaunchRefused, RunState, Severity
+from scheduling.cpu_jobs.amounts import USUAL_KEPT_PERCENT, Amount, part_per_gpu
 from tests.backends.harness import AWAIT_NOTICE, STAY, Harness
 from tests.backends.systemd_stand_in import AT_OWN_LIMIT, FOR_THE_MACHINE, stand_in
 
@@ -77,6 +78,9 @@ def test_the_system_and_outside_work_keep_their_memory(server, driver):
     [rest] = server.backend.observe([]).nodes
 
     assert whole.memory_mb == 512 * GIB - 2 * GIB - 10485
+    # The manual's example.
+    one_of_8 = part_per_gpu(Amount(64, whole.memory_mb), 8, kept_percent=USUAL_KEPT_PERCENT)
+    assert round(one_of_8.memory_mb / GIB, 1) == 59.3
     assert rest.memory_mb // 2 == rest.outside_memory_mb == whole.memory_mb // 3
 
 
