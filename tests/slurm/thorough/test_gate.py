@@ -151,8 +151,8 @@ def test_after_a_failed_prolog_a_job_runs_elsewhere_and_a_preemption_requeues_it
 
 
 def test_a_job_whose_owner_cannot_log_in_is_tried_once_and_says_why(lab, slurm):
-    if slurm.release == (22, 5):
-        pytest.skip("Slurm 22 starts such a job without the login environment")
+    if slurm.release < (25, 5):
+        pytest.skip("Until 25.05, Slurm starts such a job without the login environment")
     job = lab.adopted(slurm.sbatch("true", "--gpus=1", "--export=NONE"))
 
     lab.until(lambda: "could not load its owner's login environment" in why(job))
