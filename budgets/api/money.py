@@ -60,7 +60,7 @@ class PriceSerializer(WithPriceBook, serializers.ModelSerializer):
 
 class PriceInput(Input):
     pool = PoolField()
-    per_gpu_hour = decimal_field()
+    per_gpu_hour = decimal_field(error_messages={"invalid": "Write a number with a point, such as 2.50."})
     first_day = serializers.DateField(required=False, help_text="Today by default.")
     currency = serializers.CharField(required=False, help_text="Needed with the lab's first price.")
 

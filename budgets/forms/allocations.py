@@ -5,14 +5,15 @@ from typing import Any
 from django import forms
 
 from budgets.models import Account, Outcome, Pool
+from gpuportal.core.web.forms import FloatField
 
-from .fields import ChangeForm, PeriodForm, choose_if_only_one, number_field, text_field
+from .fields import ChangeForm, PeriodForm, choose_if_only_one, hours_field, text_field
 from .money import offer_funding_code
 
 
 class GrantForm(PeriodForm):
     pool = forms.ModelChoiceField(Pool.objects.all(), empty_label=None)
-    gpu_hours = number_field("GPU-hours")
+    gpu_hours = hours_field("GPU-hours")
     reason = text_field(required=False)
     field_order = ["pool"]
 
@@ -22,14 +23,12 @@ class GrantForm(PeriodForm):
 
 
 class CutForm(ChangeForm):
-    weight = forms.FloatField(
-        label="New weight, in GPUs", min_value=0, help_text="0 ends the allocation now."
-    )
+    weight = FloatField(label="New weight, in GPUs", min_value=0, help_text="0 ends the allocation now.")
     reason = text_field()
 
 
 class HandBackForm(ChangeForm):
-    gpu_hours = number_field(
+    gpu_hours = hours_field(
         "GPU-hours", required=False, help_text="Leave it empty for all that can be moved."
     )
     reason = text_field(required=False)
@@ -50,7 +49,7 @@ class TransferForm(ToSiblingForm, HandBackForm):
 
 
 class LoanForm(ToSiblingForm, PeriodForm):
-    weight = forms.FloatField(label="Weight, in GPUs")
+    weight = FloatField(label="Weight, in GPUs")
     reason = text_field(required=False)
 
 
@@ -80,7 +79,7 @@ class RolloverForm(PeriodForm):
         super().__init__(data, *args, **kwargs)
         for name in data or ():
             if name.startswith("weight-") and name.removeprefix("weight-").isdecimal() and len(name) < 25:
-                self.fields[name] = forms.FloatField(required=False)
+                self.fields[name] = FloatField(required=False)
 
     def weights(self) -> dict[int, float]:
         return {

@@ -7,15 +7,15 @@ from budgets.models import StandingApproval
 from gpuportal.core.web.forms import DayField
 
 from .accounts import MemberForm
-from .fields import number_field
+from .fields import hours_field
 
 
 class StandingApprovalForm(forms.Form):
-    gpu_hours = number_field(
+    gpu_hours = hours_field(
         "GPU-hours for each account", required=False, help_text="Empty leaves every request to you."
     )
     every = forms.ChoiceField(label="In each calendar", choices=StandingApproval.Every.choices)
-    starter_gpu_hours = number_field("Starter GPU-hours", required=False, help_text="For each new project.")
+    starter_gpu_hours = hours_field("Starter GPU-hours", required=False, help_text="For each new project.")
     starter_days = forms.IntegerField(label="Days that a starter lasts")
     most_starters = forms.IntegerField(label="Most starters", help_text="In each month or quarter.")
 

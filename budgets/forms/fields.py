@@ -11,7 +11,7 @@ from django.db.models import QuerySet
 from budgets.accounting import midnights
 from budgets.accounting.periods import Period
 from gpuportal import limits
-from gpuportal.core.web.forms import DayField
+from gpuportal.core.web.forms import DayField, DecimalField
 
 USUAL_DAYS = 30
 
@@ -28,8 +28,9 @@ def text_field(*, rows: int = 3, **options: Any) -> forms.CharField:
     )
 
 
-def number_field(label: str, **options: Any) -> forms.DecimalField:
-    return forms.DecimalField(label=label, widget=forms.NumberInput({"step": "any"}), **options)
+def hours_field(label: str, **options: Any) -> DecimalField:
+    """It takes 7,200 as the pages write it."""
+    return DecimalField(label=label, often_thousands=True, **options)
 
 
 def as_typed(number: float) -> str:

@@ -7,9 +7,7 @@ from django.utils import timezone
 
 from budgets.models import FundingCode, Pool
 from budgets.money.price_book import PriceBook
-from gpuportal.core.web.forms import AS_CODE, DayField
-
-from .fields import number_field
+from gpuportal.core.web.forms import AS_CODE, DayField, DecimalField
 
 
 def funding_code_field(help_text: str) -> forms.CharField:
@@ -36,7 +34,7 @@ class CurrencyForm(forms.Form):
 
 class PriceForm(CurrencyForm):
     pool = forms.ModelChoiceField(Pool.objects.all(), empty_label=None)
-    per_gpu_hour = number_field("Price of a GPU-hour")
+    per_gpu_hour = DecimalField(label="Price of a GPU-hour")
     first_day = DayField(initial=timezone.localdate, help_text="It holds until the pool's next price.")
     field_order = ["pool", "first_day", "per_gpu_hour"]
 

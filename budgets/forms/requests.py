@@ -12,9 +12,10 @@ from budgets.models import Account, Allocation, Pool, Request
 from budgets.services.checks import check_period, checked_amount
 from gpuportal.core.errors import Refused
 from gpuportal.core.models import User
+from gpuportal.core.web.forms import DecimalField
 
 from .accounts import groups
-from .fields import PeriodForm, choose_if_only_one, number_field, text_field
+from .fields import PeriodForm, choose_if_only_one, hours_field, text_field
 from .money import offer_funding_code
 
 
@@ -24,9 +25,9 @@ class AskForm(PeriodForm):
     account = forms.ModelChoiceField(Account.objects.none(), label="For", empty_label="Choose")
     new_project = forms.CharField(label="Name of the new project", max_length=Account.LONGEST_NAME)
     pool = forms.ModelChoiceField(Pool.objects.all(), empty_label=None)
-    gpu_hours = number_field("GPU-hours", required=False)
-    gpus = number_field("or GPUs for the period", required=False)
-    percent = number_field("or % of the parent", required=False)
+    gpu_hours = hours_field("GPU-hours", required=False)
+    gpus = DecimalField(label="or GPUs for the period", required=False)
+    percent = DecimalField(label="or % of the parent", required=False)
     # Which of the three was typed last. static/amounts.js fills in the other two.
     unit = forms.ChoiceField(
         choices=[(unit, unit) for unit in UNITS], required=False, widget=forms.HiddenInput
@@ -88,7 +89,7 @@ class AskForm(PeriodForm):
 class FiguresForm(PeriodForm):
     """What a manager would grant."""
 
-    gpu_hours = number_field("GPU-hours")
+    gpu_hours = hours_field("GPU-hours")
     take_from = forms.ModelChoiceField(Allocation.objects.all(), required=False)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from django import forms
 
-from gpuportal.core.web.forms import AS_CODE, DurationField
+from gpuportal.core.web.forms import AS_CODE, DurationField, FloatField
 from gpuportal.job_spec import Field, Type
 from scheduling.models import Cluster
 
@@ -56,7 +56,7 @@ def _form_field(field: Field) -> forms.Field:
         case Type.SCRIPT:
             return ScriptField(widget=_textarea(3, "python train.py"), **shared)
         case Type.WHOLE_NUMBER | Type.NUMBER:
-            kind = forms.FloatField if field.type is Type.NUMBER else forms.IntegerField
+            kind = FloatField if field.type is Type.NUMBER else forms.IntegerField
             return kind(min_value=least, max_value=most, **shared)
         case Type.DURATION:
             return DurationField(**shared)

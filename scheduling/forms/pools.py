@@ -3,9 +3,10 @@
 from typing import Any
 
 from django import forms
+from django.db import models
 
 from budgets.models import Pool
-from gpuportal.core.web.forms import DurationField
+from gpuportal.core.web.forms import DurationField, FloatField
 from scheduling.models import PoolSettings
 
 from .clusters import governed_field
@@ -34,6 +35,9 @@ class PoolSettingsForm(forms.ModelForm):
     class Meta:
         model = PoolSettings
         fields = PoolSettings.names()
+        field_classes = {
+            each.name: FloatField for each in PoolSettings._meta.fields if isinstance(each, models.FloatField)
+        }
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)

@@ -11,7 +11,7 @@ from gpuportal.cli.output import print_json, print_table, say, show
 from gpuportal.client import MonthlyStatement, Portal, StatementLine
 from gpuportal.client.connection import Json, given
 from gpuportal.client.terms import pool_names, project_to_use
-from gpuportal.core.lib.amounts import format_gpu_hours, format_hours
+from gpuportal.core.lib.amounts import format_gpu_hours, format_hours, without_commas
 
 
 def add_to(subparsers: Any) -> None:
@@ -53,8 +53,7 @@ def prices(options: Namespace) -> None:
         raise WrongCommandLine("--first-day goes with --set or --remove.")
     portal = connect()
     if options.set is not None:
-        price = {"per_gpu_hour": options.set, "first_day": options.first_day, "currency": options.currency}
-        portal.post("prices/", given(price) | {"pool": _one_pool(portal, options.pool)})
+        portal.post("prices/", _typed_price(options) | {"pool": _one_pool(portal, options.pool)})
     elif options.remove:
         _remove_price(portal, _one_pool(portal, options.pool), options.first_day)
     elif options.currency:
@@ -109,6 +108,14 @@ def statement(options: Namespace) -> None:
         print_json(portal.statement(options.month, **which).raw)
     else:
         _show_statement(portal.statement(options.month, **which))
+
+
+def _typed_price(options: Namespace) -> Json:
+    try:
+        per_gpu_hour = without_commas(options.set)
+    except ValueError as error:
+        raise WrongCommandLine(str(error)) from error
+    return given({"per_gpu_hour": per_gpu_hour, "first_day": options.first_day, "currency": options.currency})
 
 
 def _one_pool(portal: Portal, pool: str | None) -> str:

@@ -1,6 +1,7 @@
 """Amounts as people read them. The portal stores GPU-seconds and shows GPU-hours."""
 
 import math
+import re
 
 from .durations import HOUR
 
@@ -17,6 +18,21 @@ def format_number(value: float) -> str:
     text = f"{value:,.{decimals}f}"
     text = text.rstrip("0").rstrip(".") if decimals else text
     return "0" if text == "-0" else text
+
+
+def without_commas(typed: str, *, often_thousands: bool = False) -> str:
+    """A number as a program reads it: 2,50 is 2.50, and 1,200.5 is 1200.5. Other text is left as it is.
+
+    1,250 could be either, so it is a ValueError unless the amount is `often_thousands`.
+    """
+    text = typed.strip()
+    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text) and not often_thousands:
+        raise ValueError(
+            f"{text} can be read in two ways. Write {text.replace(',', '.')} or {text.replace(',', '')}."
+        )
+    if re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+(\.\d*)?", text):
+        return text.replace(",", "")
+    return text.replace(",", ".") if re.fullmatch(r"-?\d*,\d+", text) else text
 
 
 def rounded_down(limit: float) -> float:

@@ -5,6 +5,7 @@ from typing import Any
 from django import forms
 from django.forms.renderers import TemplatesSetting
 
+from gpuportal.core.lib.amounts import without_commas
 from gpuportal.core.lib.durations import format_duration, parse_duration
 
 # A widget's attributes for text that a program reads, such as a command or a path.
@@ -28,6 +29,31 @@ class DurationField(forms.CharField):
             return parse_duration(text) if text else None
         except ValueError as error:
             raise forms.ValidationError(str(error)) from error
+
+
+class _WithCommas(forms.Field):
+    # Chromium drops a comma that is typed into a box of type "number", so 2,50 would arrive as 250.
+    widget = forms.TextInput({"inputmode": "decimal", "autocomplete": "off"})
+
+    def __init__(self, *, often_thousands: bool = False, **options: Any) -> None:
+        super().__init__(**options)
+        self.often_thousands = often_thousands
+
+    def to_python(self, value: Any) -> Any:
+        if isinstance(value, str):
+            try:
+                value = without_commas(value, often_thousands=self.often_thousands)
+            except ValueError as error:
+                raise forms.ValidationError(str(error)) from error
+        return super().to_python(value)
+
+
+class FloatField(_WithCommas, forms.FloatField):
+    pass
+
+
+class DecimalField(_WithCommas, forms.DecimalField):
+    pass
 
 
 class DayField(forms.DateField):
