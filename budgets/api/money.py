@@ -33,6 +33,11 @@ class MoneySerializer(serializers.Serializer):
     currency = serializers.CharField()
 
 
+class ChargeSerializer(serializers.Serializer):
+    gpu_seconds = serializers.IntegerField(help_text="Less refunds.")
+    cost = MoneySerializer(allow_null=True, help_text="Null without a price.")
+
+
 class WithPriceBook:
     """A list has one serializer for all of its rows, and so reads the prices once."""
 

@@ -2,9 +2,11 @@
 
 from typing import Any
 
+from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from budgets.api.fields import AccountField, PoolField
+from budgets.api.money import MoneySerializer
 from budgets.models import Booking
 from gpuportal.core.api.inputs import Input
 from scheduling.bookings import use
@@ -36,6 +38,7 @@ class BookingUseSerializer(serializers.Serializer):
     nodes = serializers.SerializerMethodField(help_text="GPUs by node. Empty once it is over.")
     missing_gpus = serializers.SerializerMethodField(help_text="Those that it lacks for some of its time.")
     charged_gpu_seconds = serializers.SerializerMethodField(help_text="Less refunds.")
+    cost = serializers.SerializerMethodField(help_text="Of the charge. Null without a price.")
     used_gpu_seconds = serializers.SerializerMethodField(help_text="By the project's jobs.")
 
     def get_nodes(self, booking: Booking) -> dict[str, int]:
@@ -47,6 +50,11 @@ class BookingUseSerializer(serializers.Serializer):
     def get_charged_gpu_seconds(self, booking: Booking) -> int:
         return sum(amount for _, amount in use.payers_of(booking))
 
+    @extend_schema_field(MoneySerializer(allow_null=True))
+    def get_cost(self, booking: Booking) -> Any:
+        cost = use.cost_of(booking)
+        return cost and MoneySerializer(cost).data
+
     def get_used_gpu_seconds(self, booking: Booking) -> int:
         return use.used_by_jobs(booking)
 
@@ -57,6 +65,7 @@ class BookingQuoteSerializer(serializers.Serializer):
     ends_at = serializers.DateTimeField(source="terms.ends_at")
     span = serializers.CharField(source="terms.span", help_text="Its times in words, in the portal's zone.")
     gpu_seconds = serializers.IntegerField(source="terms.gpu_seconds")
+    cost = MoneySerializer(allow_null=True, help_text="Null without a price.")
     obstacles = serializers.ListField(
         child=serializers.CharField(), help_text="Empty if it could be approved."
     )

@@ -9,6 +9,7 @@ from rest_framework import status, viewsets
 from rest_framework.decorators import action
 from rest_framework.response import Response
 
+from budgets.api.money import ChargeSerializer
 from gpuportal.core.api.authentication import ApiRequest
 from gpuportal.core.api.idempotency import NOT_KEPT
 from gpuportal.core.api.inputs import parsed
@@ -17,7 +18,7 @@ from gpuportal.core.errors import Conflict
 from scheduling.code_versions.runs import ids_with_changed_code
 from scheduling.dependencies.next_tries import retry_warnings
 from scheduling.dependencies.progress import parents_of
-from scheduling.explanations.run_history import summarise_runs
+from scheduling.explanations.run_history import charge_of_job, summarise_runs
 from scheduling.explanations.waiting import unplanned_wait, waits_of
 from scheduling.filters import JobFilter
 from scheduling.forecasts import estimates
@@ -228,6 +229,12 @@ class JobViewSet(viewsets.GenericViewSet):
         return self.get_paginated_response(
             outputs.RunSerializer(summarise_runs(page), many=True, context=context).data
         )
+
+    @extend_schema(responses=ChargeSerializer)
+    @action(detail=True, filterset_class=None)
+    def charge(self, request: ApiRequest, pk: str) -> Response:
+        """What all of the job's runs have been charged so far. Time in a booking is no part of it."""
+        return Response(ChargeSerializer(charge_of_job(self.get_object())).data)
 
     @extend_schema(responses=outputs.EventSerializer(many=True))
     @action(detail=True, filterset_class=None)

@@ -4,6 +4,8 @@ from django.db.models import BigIntegerField, F, QuerySet, Sum, Value
 from django.db.models.functions import Coalesce
 
 from budgets.models import Allocation, Booking
+from budgets.money.amounts import Money
+from budgets.money.charges import charge_of
 from gpuportal.core import clock
 from gpuportal.core.database import Seconds
 from scheduling.models import BookedRun
@@ -17,6 +19,11 @@ def payers_of(booking: Booking) -> list[tuple[Allocation, int]]:
         for each in Allocation.objects.filter(pk__in=paid).order_by("id")
         if paid[each.pk]
     ]
+
+
+def cost_of(booking: Booking) -> Money | None:
+    """Of the time that is paid, also that which was released too late."""
+    return charge_of(booking.funded_intervals.all()).cost
 
 
 def stretches_in(booking: Booking) -> QuerySet[BookedRun]:

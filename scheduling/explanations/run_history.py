@@ -9,6 +9,7 @@ from django.db.models import F
 
 from budgets.models import FundedInterval
 from budgets.money.amounts import Money
+from budgets.money.charges import Charge, charge_of
 from budgets.money.price_book import Held, PriceBook
 from gpuportal.core import clock
 from scheduling.bookings.job_warnings import end_warning
@@ -17,7 +18,7 @@ from scheduling.code_versions.runs import RunCode, code_of_runs
 from scheduling.connections import backend_of
 from scheduling.jobs.ending.exit_codes import exit_meaning
 from scheduling.jobs.timeline import STOPS
-from scheduling.models import Maintenance, Node, Reservation, Run
+from scheduling.models import Job, Maintenance, Node, Reservation, Run
 
 from .sentences import Explainer
 from .stored_reasons import loaded_reason
@@ -96,6 +97,10 @@ def summarise_runs(runs: Sequence[Run]) -> list[RunSummary]:
         )
         for run in runs
     ]
+
+
+def charge_of_job(job: Job) -> Charge:
+    return charge_of(FundedInterval.objects.filter(run_id__in=job.runs.values("id")))
 
 
 def _why_stopped(run: Run, preemption: str) -> str:

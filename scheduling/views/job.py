@@ -15,7 +15,7 @@ from gpuportal.core.web.pages import PageRequest, page_of, render_live
 from scheduling.connections import backend_of
 from scheduling.dependencies.progress import latest_tries, parents_of
 from scheduling.dependencies.refs import Ref
-from scheduling.explanations.run_history import foreseen_ends, summarise_runs
+from scheduling.explanations.run_history import charge_of_job, foreseen_ends, summarise_runs
 from scheduling.explanations.waiting import waits_of
 from scheduling.forecasts import estimates
 from scheduling.forms.jobs import LogForm
@@ -96,6 +96,7 @@ def job_page(request: PageRequest, pk: int) -> HttpResponse:
         "left": summary_of(job),
         "runs": runs,
         "run_summaries": summarise_runs(list(runs)),
+        "charge": charge_of_job(job) if last_run else None,
         "timeline": timeline_of(events[:TIMELINE_EVENTS])[::-1],
         "has_earlier_events": len(events) > TIMELINE_EVENTS,
         "step": step_of(job.ref),

@@ -404,7 +404,9 @@ API = [
     *do("rollover-apply", {"director"}, account="$root", pool="h100"),
     # Jobs
     *see_each("job-list, job-detail job, job-runs job, job-runs ended, job-activity job"),
-    *see_each("job-events job, job-events ended, sweep-detail sweep, flag-list, exemption-list"),
+    *see_each(
+        "job-events job, job-events ended, job-charge job, sweep-detail sweep, flag-list, exemption-list"
+    ),
     *see_each("job-program job, job-log job", READERS),
     *see("job-alternatives waiting", CONTROLLERS),
     *see("job-diff job", OWNER),

@@ -18,7 +18,10 @@ from budgets.money.price_book import PriceBook
 from budgets.services import accounts
 from gpuportal.core import clock
 from metrics.models import Flag
+from scheduling.services.bookings.releasing import give_back_booking
+from scheduling.services.runs import drill
 from scheduling.services.sweeps import submit_sweep
+from tests.bookings.office import book
 from tests.lab import days, last_run
 
 from .office import APRIL, MARCH, utc
@@ -236,3 +239,56 @@ def test_the_terminal_from_a_price_to_a_closed_months_file(lab, gpuportal, conne
     assert statement.closed_at
     assert [total.amount for total in statement.totals] == [Decimal("5.00")]
     assert portal.statement("2027-03", code="").lines == []
+
+
+def test_a_job_with_several_runs_shows_what_all_of_them_cost(office, lab, browse, api, gpuportal):
+    job = lab.start(lab.alice, 2, "8h")
+    lab.sleep("1h")
+    assert "in all" not in browse(lab.alice).get(job.get_absolute_url()).text
+    drill(actor=lab.alice, job=job)
+    lab.dispatch()
+    lab.cluster.exit(job, 143)
+    lab.dispatch()
+    lab.dispatch()
+    lab.sleep("30m")
+
+    assert job.runs.count() == 2
+    assert '3 GPU-hours (<span class="unbroken">EUR 6.00</span>) in all' in (
+        browse(lab.sam).get(job.get_absolute_url()).text
+    )
+    charge = api(lab.sam).get(f"/api/v1/jobs/{job.pk}/charge/").json()
+    assert charge == {"gpu_seconds": 10_800, "cost": {"amount": "6.00", "currency": "EUR"}}
+    assert "In all, it has been charged 3 GPU-hours (EUR 6.00)." in gpuportal(lab.alice, "why", job.pk).out
+
+
+def test_a_booking_costs_on_its_form_and_its_page_what_it_is_billed(office, lab, browse, api, gpuportal):
+    office.price("5", date(2027, 3, 5))
+    terms = {
+        "project": lab.chat.pk,
+        "pool": lab.pool.pk,
+        "gpus": 2,
+        "starts_at": "thu 22:00",
+        "ends_at": "5h",
+    }
+    assert "EUR 38.00" in browse(lab.alice).post(reverse("book"), terms, **HTMX).text
+    times = ("--from", "thu 22:00", "--until", "5h")
+    assert "10 GPU-hours (EUR 38.00)" in gpuportal(lab.alice, "book", "-n", "--gpus", 2, *times).out
+    booking = book(lab, 2, "thu 22:00", "5h")
+    assert "EUR 38.00" in browse(lab.sam).get(booking.get_absolute_url()).text
+
+    office.go_to(utc(3, 4, 1))  # with a day's notice, the last two hours are refunded
+    give_back_booking(actor=lab.alice, booking=booking)
+    assert "EUR 18.00" in browse(lab.sam).get(booking.get_absolute_url()).text
+    assert api(lab.sam).get(f"/api/v1/bookings/{booking.pk}/use/").json()["cost"]["amount"] == "18.00"
+    office.go_to(utc(3, 6))
+    assert office.total(MARCH) == "EUR 18.00"
+
+
+def test_with_no_price_a_booking_shows_no_cost(lab, browse, api):
+    lab.fund_halves()
+    terms = {"project": lab.chat.pk, "pool": lab.pool.pk, "gpus": 2, "starts_at": "thu", "ends_at": "5h"}
+    preview, booking = browse(lab.alice).post(reverse("book"), terms, **HTMX), book(lab, 2, "thu", "5h")
+    pages = [browse(lab.alice).get(each.get_absolute_url()) for each in (booking, booking.request)]
+    assert "It is charged to" in preview.text
+    assert not any(re.search("(?i)cost|price", each.text) for each in (preview, *pages))
+    assert api(lab.sam).get(f"/api/v1/bookings/{booking.pk}/use/").json()["cost"] is None

@@ -7,7 +7,7 @@ from typing import Any
 from gpuportal.cli.connecting import connect
 from gpuportal.cli.errors import Failure, WrongCommandLine
 from gpuportal.cli.options import add_command, add_completed, add_pool, add_project, check_names, number
-from gpuportal.cli.output import answers_yes, print_json, print_table, say, show
+from gpuportal.cli.output import answers_yes, cost_in, print_json, print_table, say, show
 from gpuportal.client import Portal
 from gpuportal.client.bookings import times_of
 from gpuportal.client.connection import Json
@@ -79,7 +79,8 @@ def book(options: Namespace) -> None:
         show(f"Sent request {asked['id']} for {asked['account_path']}: {asked['summary']}.")
     else:
         show(f"{format_gpus(quote['gpus'])} of {terms['pool']}, {quote['span']}.")
-    show(f"It costs {format_gpu_hours(quote['gpu_seconds'])} once it is approved, used or not.")
+    cost = format_gpu_hours(quote["gpu_seconds"]) + cost_in(quote)
+    show(f"It costs {cost} once it is approved, used or not.")
     for obstacle in quote["obstacles"]:
         say(f"It cannot be approved as things are. {obstacle}")
     if asked:

@@ -128,6 +128,12 @@ def _explain_job(options: Namespace) -> None:
             _show_start(run)
         else:
             _show_run(run, with_pool=len(job["pools"]) > 1)
+    _show_total(portal, job)
+
+
+def _show_total(portal: Portal, job: Json) -> None:
+    if job["run_count"] > 1 and (charge := portal.get(f"jobs/{job['id']}/charge/"))["gpu_seconds"]:
+        show(f"\nIn all, it has been charged {format_gpu_hours(charge['gpu_seconds'])}{cost_in(charge)}.")
 
 
 def _show_wait(job: Json, wait: Json) -> None:
