@@ -1,6 +1,6 @@
 """An overdue request goes up a level: the managers there may then decide it too."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from django.db.models import Max, Q, QuerySet
@@ -13,17 +13,22 @@ from gpuportal.core.models import Notification, SiteSettings, User
 from gpuportal.core.services.notifications import notify, tell
 
 Kind = Notification.Kind
+# However soon a booking starts, each level has this long to itself.
+SHORTEST_WAIT = timedelta(hours=1)
 
 
 def follow_overdue_requests() -> None:
     """Send up those that are due to go, and remind each decider once. The caller holds the root's lock."""
-    limit = clock.now() - timedelta(days=SiteSettings.load().overdue_days)
-    overdue: QuerySet[Any] = Request.objects.filter(state=Request.State.PENDING, sent_at__lte=limit).annotate(
+    now, usual_wait = clock.now(), timedelta(days=SiteSettings.load().overdue_days)
+    old_or_booking = Q(sent_at__lte=now - usual_wait) | Q(ends_at__gt=now)
+    pending: QuerySet[Any] = Request.objects.filter(old_or_booking, state=Request.State.PENDING).annotate(
         open_above=Max("passed_up", filter=Q(passed_up__state__in=Request.OPEN)),
         answered_above_at=Max("passed_up__decided_at"),
     )
     managers = permissions.Managers()
-    for request in overdue.select_related("account__parent", "requester").order_by("id"):
+    for request in pending.select_related("account__parent", "requester").order_by("id"):
+        if _overdue_at(request, request.sent_at, usual_wait) > now:
+            continue
         since = formats.date_format(timezone.localdate(request.sent_at))
         text = (
             f"The request of {request.requester} for {request.path} has waited for a decision since {since}."
@@ -31,7 +36,7 @@ def follow_overdue_requests() -> None:
         link, key = request.get_absolute_url(), f"{Kind.REQUEST_OVERDUE} {request.pk} {request.version}"
         # Each level gets the full time. A manager who has passed it up is waiting, and not late.
         steps = (request.sent_at, request.escalated_at, request.answered_above_at)
-        is_due = not request.open_above and max(filter(None, steps)) <= limit
+        is_due = not request.open_above and _overdue_at(request, max(filter(None, steps)), usual_wait) <= now
         above = managers.next_level(request) if is_due else None
         if above and not _send_up(request, above):
             continue
@@ -42,6 +47,13 @@ def follow_overdue_requests() -> None:
         if is_due and not above:
             text += " There is nobody above to send it to. As an administrator, you can appoint a manager."
             tell(User.objects.filter(is_superuser=True), Kind.REQUEST_OVERDUE, text, link=link, key=key)
+
+
+def _overdue_at(request: Request, since: datetime, usual_wait: timedelta) -> datetime:
+    """A booking cannot wait past its start, so a level has at most half of the time until then."""
+    if request.starts_at is None:
+        return since + usual_wait
+    return since + min(usual_wait, max(SHORTEST_WAIT, (request.starts_at - since) / 2))
 
 
 def _send_up(request: Request, above: Account) -> bool:

@@ -6,6 +6,7 @@ from budgets.services import accounts, decisions, requests
 from budgets.services.deputies import name_deputy
 from gpuportal.core import audit
 from gpuportal.core.services import people
+from tests.bookings.office import ask
 from tests.lab import days, news
 
 
@@ -84,3 +85,20 @@ def test_a_manager_who_has_passed_it_up_is_not_late(lab):
     decisions.approve_request(actor=lab.director, request=upward)
     assert deciders_after(lab, "2d", asked) == ["manager"]
     assert deciders_after(lab, "1d", asked) == ["manager", "director"]
+
+
+def test_a_booking_goes_up_when_half_of_the_time_to_its_start_has_passed(lab):
+    team = lab.add_account("team", lab.language, manager=lab.bob)
+    asked = ask(lab, 1, "wed 9:00", "2h", by=lab.sam, project=lab.add_account("x", team, members=[lab.sam]))
+    assert deciders_after(lab, "23h59m", asked) == ["bob"]
+    assert overdue_news(lab.bob) == []
+    assert deciders_after(lab, "1m", asked) == deciders_after(lab, "11h59m", asked) == ["bob", "manager"]
+    assert deciders_after(lab, "1m", asked) == ["bob", "manager", "director"]
+
+
+def test_a_booking_from_now_waits_an_hour_and_a_distant_one_the_usual_days(lab):
+    at_once, distant = ask(lab, 1, "now", "8h"), ask(lab, 1, "30 Mar", "8h")
+    assert deciders_after(lab, "59m", at_once) == ["manager"]
+    assert deciders_after(lab, "1m", at_once) == ["manager", "director"]
+    assert deciders_after(lab, "2d22h", distant) == ["manager"]
+    assert deciders_after(lab, "1h", distant) == ["manager", "director"]
