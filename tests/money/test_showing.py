@@ -225,7 +225,9 @@ def test_the_terminal_from_a_price_to_a_closed_months_file(lab, gpuportal, conne
     lab.cluster.exit(job)
     lab.dispatch()
     assert "2 GPU-hours (EUR 5.00) charged" in gpuportal(lab.alice, "why", job.pk).out
-    assert "Total: EUR 5.00, for 2 GPU-hours." in gpuportal(lab.alice, "statement").out
+    shown = gpuportal(lab.alice, "statement").out
+    assert re.search(r"2\.0000 +2\.50 +EUR 5\.00.*\nTotal: EUR 5\.00, for 2 GPU-hours", shown)
+    assert "Statement of language for 2027-03: open" in gpuportal(lab.manager, "statement", "-o", "a.csv").err
 
     time_machine.move_to(utc(4, 1))
     assert gpuportal(lab.director, "statement", "--close").code == 2

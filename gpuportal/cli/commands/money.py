@@ -11,7 +11,8 @@ from gpuportal.cli.output import print_json, print_table, say, show
 from gpuportal.client import MonthlyStatement, Portal, StatementLine
 from gpuportal.client.connection import Json, given
 from gpuportal.client.terms import pool_names, project_to_use
-from gpuportal.core.lib.amounts import format_gpu_hours, format_hours, without_commas
+from gpuportal.core.lib.amounts import format_gpu_hours, without_commas
+from gpuportal.core.lib.durations import HOUR
 
 
 def add_to(subparsers: Any) -> None:
@@ -103,7 +104,8 @@ def statement(options: Namespace) -> None:
             portal.export_statement(options.output, options.month, **which)
         except OSError as error:
             raise Failure(f"Cannot write {options.output}: {error.strerror}.") from error
-        say(f"Wrote {options.output}.")
+        # A manager of two groups who names none gets only the first.
+        say(f"Wrote {options.output}. {_heading(portal.statement(options.month, **which))}")
     elif options.json:
         print_json(portal.statement(options.month, **which).raw)
     else:
@@ -152,9 +154,13 @@ def _describe(allocation: Json) -> str:
     return f"Allocation {allocation['id']} of {allocation['account_path']} in {allocation['pool']}, {days}"
 
 
-def _show_statement(found: MonthlyStatement) -> None:
+def _heading(found: MonthlyStatement) -> str:
     state = "closed" if found.closed_at else "open, so it may still change"
-    show(f"Statement of {found.account_name} for {found.month}: {state}.")
+    return f"Statement of {found.account_name} for {found.month}: {state}."
+
+
+def _show_statement(found: MonthlyStatement) -> None:
+    show(_heading(found))
     if found.lines:
         numbers = ["GPU-HOURS", "PRICE", "AMOUNT"]
         rows = [_row(line, found.month) for line in found.lines]
@@ -164,7 +170,7 @@ def _show_statement(found: MonthlyStatement) -> None:
 
 def _row(line: StatementLine, month: str) -> list[object]:
     return [
-        *(line.account_path, line.pool, line.funding_code, format_hours(line.gpu_seconds)),
+        *(line.account_path, line.pool, line.funding_code, f"{line.gpu_seconds / HOUR:,.4f}"),
         *(
             line.per_gpu_hour,
             f"{line.currency} {line.amount:,}",
