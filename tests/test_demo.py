@@ -23,7 +23,7 @@ from tests.lab import MORNING, charged
 pytestmark = pytest.mark.django_db
 
 
-def test_the_demo_is_a_whole_lab_and_seeding_it_again_changes_nothing(settings, client, time_machine):
+def test_the_demo_is_a_whole_lab_and_seeding_it_again_changes_nothing(settings, client, browse, time_machine):
     time_machine.move_to(MORNING + timedelta(days=13), tick=False)
     settings.DEMO = True
     call_command("seed_demo")
@@ -35,9 +35,10 @@ def test_the_demo_is_a_whole_lab_and_seeding_it_again_changes_nothing(settings, 
     assert Request.objects.filter(by_standing_approval=True).count() == 1
     assert Request.objects.exclude(escalated_to=None).count() == Deputy.objects.acting().count() == 1
     assert Account.at_path("vision/tracking").allocations.exists()
-    assert any(
-        advice_for(Account.at_path(path), Pool.objects.get()).transfers for path in ("language", "vision")
-    )
+    [proposed] = advice_for(Account.at_path("vision"), Pool.objects.get()).transfers
+    form = browse(User.objects.get(username="manager")).get(proposed.form_url).text
+    assert f'value="{proposed.gpu_hours}"' in form
+    assert "Simulate these figures" in form
     assert (clock.now() - Run.objects.aggregate(first=Min("started_at"))["first"]).days == 16
     assert Request.objects.filter(state="pending").count() == 4
     assert sorted(booking.state for booking in Booking.objects.all()) == ["active", "upcoming"]
