@@ -96,7 +96,7 @@ def job_page(request: PageRequest, pk: int) -> HttpResponse:
         "left": summary_of(job),
         "runs": runs,
         "run_summaries": summarise_runs(list(runs)),
-        "charge": charge_of_job(job) if last_run else None,
+        "charge": charge_of_job(job) if job.run_count > 1 else None,
         "timeline": timeline_of(events[:TIMELINE_EVENTS])[::-1],
         "has_earlier_events": len(events) > TIMELINE_EVENTS,
         "step": step_of(job.ref),
