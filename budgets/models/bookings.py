@@ -1,6 +1,7 @@
 """Bookings: GPUs that a project has for certain between two times."""
 
 from datetime import datetime
+from functools import cached_property
 
 from django.db import models
 from django.db.models import F, Q
@@ -67,3 +68,13 @@ class Booking(models.Model):
     @property
     def is_over(self) -> bool:
         return self.state in ("ended", "cancelled")
+
+    @cached_property
+    def last_in_a_row(self) -> "Booking":
+        """One that starts as another ends, with at least as many GPUs, takes over all of its runs."""
+        last = self
+        later = Booking.objects.not_over(self.ends_at).filter(project=self.project_id, pool=self.pool_id)
+        for other in later.order_by("starts_at", "-gpus"):
+            if other.starts_at == last.ends_at and other.gpus >= last.gpus:
+                last = other
+        return last

@@ -19,6 +19,7 @@ MAY_END = "From then on it is charged, and its protection may end."
 
 def warning_before_start(job: Job, booking: Booking, *, can_pay: bool) -> str:
     """For an uninterrupted job that the booking will take."""
+    booking = booking.last_in_a_row
     if clock.now() + timedelta(seconds=job.protection.seconds) <= booking.ends_at:
         return ""
     return f"{_ends_early(job, booking)} {MAY_END if can_pay else ENDS}"
@@ -38,20 +39,17 @@ def end_warning(run: Run) -> str:
     """For a live run, if it is uninterrupted and may go on after its booking."""
     if not (run.booking and run.protection_s):
         return ""
-    lasts_s = limit_left_s(run.job) or run.protection_s
-    if run.started_at + timedelta(seconds=lasts_s) <= run.booking.ends_at:
+    lasts_s, last = limit_left_s(run.job) or run.protection_s, run.booking.last_in_a_row
+    if run.started_at + timedelta(seconds=lasts_s) <= last.ends_at:
         return ""
-    then = (
-        ENDS
-        if run.slice_ends_at <= run.booking.ends_at
-        else "From then on it is protected while its hours last."
-    )
-    return f"{_ends_early(run.job, run.booking)} {then}"
+    then = ENDS if run.slice_ends_at <= last.ends_at else "From then on it is protected while its hours last."
+    return f"{_ends_early(run.job, last)} {then}"
 
 
 def tell_if_due(run: Run, booking: Booking, now: datetime) -> None:
     """One message covers all of a person's jobs in the booking, unless its end moves."""
-    if now < booking.ends_at <= now + WARNING_AHEAD and (warning := end_warning(run)):
+    is_near = now < booking.ends_at <= now + WARNING_AHEAD
+    if is_near and booking.last_in_a_row == booking and (warning := end_warning(run)):
         key = f"booking-ends-{booking.pk}-{clock.to_seconds(booking.ends_at)}"
         text, link = f"{run.job}: {warning}", run.job.get_absolute_url()
         tell([run.job.owner], Notification.Kind.JOB_AT_RISK, text, link=link, key=key)

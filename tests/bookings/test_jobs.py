@@ -118,6 +118,21 @@ def test_an_uninterrupted_job_is_warned_that_its_protection_ends_with_the_bookin
     assert warning in told
 
 
+def test_no_warning_is_given_of_an_end_at_which_a_second_booking_starts(lab, browse):
+    book_with_all_hours(lab, hours_left=8)
+    book(lab, 4, "12:00", "14:00")
+    lab.alice.notifications.all().delete()
+
+    assert not budget_warning(draft(lab, time_limit_s=4 * HOUR))
+    assert "ends at 14:00:00" in budget_warning(draft(lab, time_limit_s=6 * HOUR))
+    job = lab.start(lab.alice, 2, None, time_limit_s=6 * HOUR)
+    lab.wait("2h")
+    warn_of_running_out(lab.pool)
+    [told] = news(lab.alice)
+    assert "Its protection ends at 14:00:00, and no save" in told
+    assert "has booked on until" in browse(lab.alice).get(job.get_absolute_url()).text
+
+
 def test_hours_that_run_out_under_a_booking_are_no_cause_for_a_warning(lab):
     booking = book_with_all_hours(lab, "10:00", hours_left=4)
     assert "spare" not in budget_warning(draft(lab, time_limit_s=3 * HOUR))

@@ -57,6 +57,8 @@ class WorldWithBookings(World):
         booking = Booking(
             number, chance.choice(self.projects), gpus, starts_at, ends_at, chance.random() < 0.3
         )
+        if follows and chance.random() < 0.6:
+            booking = replace(self.approved[-1], id=number, starts_at=starts_at, ends_at=ends_at)
         trial = place_booking(self.cluster.snapshot(), booking)
         if trial.is_sound:
             self.approved.append(booking)

@@ -29,9 +29,11 @@ def warning_due_at(run: Run) -> datetime:
 def warn(run: Run) -> None:
     run.warned_unsaved = True
     run.save(update_fields=["warned_unsaved"])
-    what = run.protection_word
+    what, ends_at = run.protection_word, run.slice_ends_at
+    if run.booking and ends_at >= run.booking.ends_at:
+        ends_at = max(ends_at, run.booking.last_in_a_row.ends_at)
     note = (
-        f"Its {what} ends at {format_moment(run.slice_ends_at)}, and no save has been seen. Unless it "
+        f"Its {what} ends at {format_moment(ends_at)}, and no save has been seen. Unless it "
         f"saves on its notice, a preemption after that throws its work away."
     )
     note += "" if run.booking_id else " Extend it if it needs longer."

@@ -57,14 +57,19 @@ def _in_turn(state: PoolState, hold: Hold, waiting: Sequence[Job], replacing: Co
             (promise := state.promises.get(job.id)) and (promise.earmarked or promise.job.booking is not None)
         )
     ]
-    running = [
-        holder.job
+    holders = [
+        holder
         for holder in (*state.funded[project], *state.spare)
         if holder.project is project and holder.job.funded and holder.reachable and not holder.leaving
-        if holder.job.booking not in state.holds and holder.job.id not in state.decisions.entries
+        if holder.job.id not in state.decisions.entries
     ]
+    # Their protection ends with a booking that this one continues. The two must act as one.
+    staying = {holder.job.id for holder in holders if holder.run.slice_ends_at == hold.booking.starts_at}
+    running = [each.job for each in holders if each.job.booking not in state.holds or each.job.id in staying]
     jobs = [*QueueOrder(state, queued), *sorted(running, key=lambda job: (job.queued_at, job.id))]
-    return sorted(jobs, key=lambda job: (job.id not in replacing, -job.priority, -job.gpus))
+    return sorted(
+        jobs, key=lambda job: (job.id not in staying, job.id not in replacing, -job.priority, -job.gpus)
+    )
 
 
 def _serve_waiting(state: PoolState, hold: Hold, job: Job) -> bool:
