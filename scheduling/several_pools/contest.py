@@ -34,8 +34,8 @@ def contest(
     orders = _orders_of_preference(pool, now) if gains else {}
     if not gains.keys().isdisjoint(orders):
         to_beat = _times_to_beat(locked, pool, orders, now)
-        if lost := [at for job_id, at in gains.items() if at >= to_beat.get(job_id, NEVER)]:
-            if max(lost) > snapshot.now:  # nobody must be preempted for those
+        if lost := {job_id for job_id, at in gains.items() if at >= to_beat.get(job_id, NEVER)}:
+            if lost - {start.job for start in decisions.starts}:  # nobody must be preempted for those
                 decisions = plan(_knowing(snapshot, to_beat))
             _hold_back_starts(snapshot, decisions, to_beat)
             _look_again(decisions, snapshot.now + 1)
@@ -53,9 +53,17 @@ def awaits_another_pool(decisions: Decisions, now: datetime) -> bool:
 
 
 def _gains(snapshot: Snapshot, decisions: Decisions) -> dict[int, int]:
-    """The jobs that a plan starts or newly makes room for, each with the time of its start."""
+    """The jobs that a plan starts or newly makes room for, each with the time of its start.
+
+    Room in a booking that is under way counts as free now. Its GPUs are paid for, and only lent to others.
+    """
     before = {each.job: each for each in snapshot.reservations}
-    rooms = {each.job: each.promised_at for each in decisions.reservations if each != before.get(each.job)}
+    begun = {booking.id for booking in snapshot.bookings if booking.starts_at <= snapshot.now}
+    rooms = {
+        each.job: snapshot.now if each.booking in begun else each.promised_at
+        for each in decisions.reservations
+        if each != before.get(each.job)
+    }
     return rooms | {start.job: snapshot.now for start in decisions.starts}
 
 

@@ -5,18 +5,20 @@ from datetime import timedelta
 
 import pytest
 
+from budgets.services import allocations
 from gpuportal.core import clock
 from gpuportal.core.errors import Conflict, Refused
 from scheduling.bookings.placing import booked_nodes, missing_gpus
+from scheduling.dispatcher import dispatch
 from scheduling.explanations.run_history import summarise_runs
 from scheduling.explanations.waiting import waits_of
 from scheduling.models import BookedRun, Node
-from scheduling.services import runs
+from scheduling.services import clusters, jobs, runs
 from scheduling.services.bookings.releasing import give_back_booking, shorten_booking
 from scheduling.services.repairs.maintenance import plan_maintenance
 from scheduling.services.repairs.nodes import drain_node
 from tests.bookings.office import at, book
-from tests.lab import HOUR, charged, last_run, news, state
+from tests.lab import HOUR, charged, days, last_run, news, state
 
 
 @pytest.fixture
@@ -96,6 +98,51 @@ def test_a_run_turns_spare_after_its_booking_if_the_project_has_no_hours(lab, ho
     lab.wait("26h")
 
     assert (last_run(job).phase, charged(hours)) == ("spare", 100 * HOUR)
+
+
+@pytest.mark.parametrize("others", [0, 2])
+def test_a_run_stays_when_a_second_booking_continues_the_first(lab, cluster, hours, others):
+    crowd = [lab.start(lab.bob, 8, "5m") for _ in range(others)]
+    _, second = booked(lab, 8, "9:10", "13:00"), booked(lab, 8, "13:00", "15:00")
+    wait_until(lab, "9:10")
+    job = lab.submit(lab.alice, 4)
+    lab.dispatch()
+    for other in crowd:
+        if last_run(other).kill_at:
+            cluster.save(other)
+            cluster.exit(other)
+    lab.wait("1s")
+    lab.submit(lab.amir, 8, "8h", priority=1, excluded_nodes=list({"n1", "n2"} - set(node_names(second))))
+
+    wait_until(lab, "12:50")
+    lab.wait("12m", every="2m")
+
+    run = last_run(job)
+    assert (run.number, run.kill_at, run.booking, run.slice_ends_at) == (1, None, second, second.ends_at)
+
+
+@pytest.mark.parametrize("first_to_cycle", [0, 1])
+@pytest.mark.parametrize("prefers_booked", [True, False])
+def test_a_job_of_two_pools_counts_its_booking_as_free_gpus(lab, hours, prefers_booked, first_to_cycle):
+    options = {"virtual_nodes": 2, "virtual_gpus": 8}
+    idle = clusters.add_cluster(
+        actor=lab.director, pool="a100", name="a100", backend="local", options=options, governed=True
+    ).pool
+    for account in (lab.language, lab.chat):
+        allocations.grant(
+            actor=lab.funder_of(account), account=account, pool=idle, period=days(30), gpu_hours=99
+        )
+    others, _ = [lab.start(lab.bob, 8), lab.start(lab.bob, 8)], booked(lab)
+    wait_until(lab, "11:00")
+    dispatch(idle.pk)
+    pools = [lab.pool, idle] if prefers_booked else [idle, lab.pool]
+
+    job = jobs.submit_job(actor=lab.alice, project=lab.chat, pool=pools, gpus=8, command="train")
+    for turn in range(3):
+        dispatch(pools[(first_to_cycle + turn) % 2].pk)
+
+    assert (state(job), job.pool) == ("waiting" if prefers_booked else "running", pools[0])
+    assert len([other for other in others if last_run(other).kill_at]) == prefers_booked
 
 
 def test_a_slow_launch_does_not_push_its_protection_past_the_end(lab, cluster, hours):
