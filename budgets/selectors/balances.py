@@ -50,13 +50,28 @@ def balance_of(allocation: Allocation) -> Balance:
 
 def use_against(allocations: Sequence[Allocation], start: datetime, end: datetime) -> Counter[int]:
     """GPU-seconds by allocation, from `start` to `end`, which is the present. Bookings are left out."""
-    paid = overlapping(start, end).filter(
-        allocation__in=[row for row in allocations if row.account.is_project], booking=None
-    )
-    by_allocation = paid.values_list("allocation").annotate(use=use_between(start, end))
-    used = Counter({allocation_id: int(use) for allocation_id, use in by_allocation})
+    used = _paid_by_projects(allocations, start, end, for_bookings=False)
     used.update(use_below_parents([row for row in allocations if not row.account.is_project], start, end))
     return used
+
+
+def booked_against(allocations: Sequence[Allocation], start: datetime, end: datetime) -> Counter[int]:
+    """Bookings' GPU-seconds by allocation, from `start` to `end`, which may lie ahead."""
+    parents = [row for row in allocations if not row.account.is_project]
+    booked = _paid_by_projects(allocations, start, end, for_bookings=True)
+    booked.update(booked_below_parents(parents, (start, end)))
+    return booked
+
+
+def _paid_by_projects(
+    allocations: Sequence[Allocation], start: datetime, end: datetime, *, for_bookings: bool
+) -> Counter[int]:
+    paid = overlapping(start, end).filter(
+        allocation__in=[row for row in allocations if row.account.is_project],
+        booking__isnull=not for_bookings,
+    )
+    by_allocation = paid.values_list("allocation").annotate(use=use_between(start, end))
+    return Counter({allocation_id: int(use) for allocation_id, use in by_allocation})
 
 
 def _weight_to_show(allocation: Allocation, now: datetime) -> float:

@@ -7,10 +7,10 @@ from datetime import datetime, timedelta
 from gpuportal.core import clock
 from gpuportal.core.lib.durations import DAY
 
-from .balances import Balance, use_against
+from .balances import Balance, booked_against, use_against
 
 # The pace is the mean use over this long, or over the allocation's life if that is shorter.
-# Bookings are no part of it: those ahead are already paid.
+# Booked time is a part of it, but what is booked ahead is already paid, and is not paid again.
 RECENT = timedelta(days=7)
 # A first hour of heavy use says little about a month, so a pace is spread over at least this.
 SHORTEST_PACE_S = DAY
@@ -33,20 +33,29 @@ def projection(balance: Balance) -> Projection:
 
 def projections(balances: Sequence[Balance]) -> dict[int, Projection]:
     """By allocation, in a fixed number of queries."""
-    now = clock.now()
-    recent = use_against([balance.allocation for balance in balances], now - RECENT, now)
+    now, allocations = clock.now(), [balance.allocation for balance in balances]
+    used, booked = (each(allocations, now - RECENT, now) for each in (use_against, booked_against))
+    ahead = booked_against(allocations, now, max((each.ends_at for each in allocations), default=now))
     return {
-        balance.allocation.pk: _project(balance, recent[balance.allocation.pk], now) for balance in balances
+        each.pk: _project(balance, now, used=used[each.pk], booked=booked[each.pk], ahead=ahead[each.pk])
+        for each, balance in zip(allocations, balances, strict=True)
     }
 
 
-def _project(balance: Balance, recent_use: int, now: datetime) -> Projection:
+def prepaid_gpus(booked_gpus: float, ahead: int, seconds: int) -> float:
+    """How much of a pace of bookings the GPU-seconds that are booked ahead pay for, over so many seconds."""
+    return min(booked_gpus, ahead / seconds)
+
+
+def _project(balance: Balance, now: datetime, *, used: int, booked: int, ahead: int) -> Projection:
     allocation, left = balance.allocation, max(0, balance.left)
-    if now >= allocation.ends_at:
+    if (left_s := clock.seconds_between(now, allocation.ends_at)) <= 0:
         return Projection(0, lapsing=left)
     began_at = max(allocation.starts_at, allocation.created_at, now - RECENT)
-    pace = recent_use / max(SHORTEST_PACE_S, clock.seconds_between(began_at, now))
-    needed = round(pace * clock.seconds_between(now, allocation.ends_at))
+    recent_s = max(SHORTEST_PACE_S, clock.seconds_between(began_at, now))
+    pace = (used + booked) / recent_s
+    paying = pace - prepaid_gpus(booked / recent_s, ahead, left_s)
+    needed = round(paying * left_s)
     if needed <= left:
         return Projection(pace, lapsing=left - needed)
-    return Projection(pace, runs_out_at=now + timedelta(seconds=left // pace), lacking=needed - left)
+    return Projection(pace, runs_out_at=now + timedelta(seconds=left // paying), lacking=needed - left)

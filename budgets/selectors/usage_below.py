@@ -33,20 +33,24 @@ def use_below_parents(allocations: Sequence[Allocation], since: datetime, now: d
     return _shared_by_weight(used, by_period)
 
 
-def booked_below_parents(allocations: Sequence[Allocation]) -> Counter[int]:
+def booked_below_parents(allocations: Sequence[Allocation], within: Bounds | None = None) -> Counter[int]:
     """Bookings' GPU-seconds in each allocation's period, also those that lie ahead, by allocation."""
     booked: Counter[int] = Counter()
     if not allocations:
         return booked
-    paid = overlapping(min(each.starts_at for each in allocations), max(each.ends_at for each in allocations))
-    rows = paid.filter(run_id=None).values_list("allocation__pool", "lineage", "gpus", "starts_at", "ends_at")
+    first, last = within or (
+        min(each.starts_at for each in allocations),
+        max(each.ends_at for each in allocations),
+    )
+    paid = overlapping(first, last).filter(run_id=None)
+    rows = paid.values_list("allocation__pool", "lineage", "gpus", "starts_at", "ends_at")
     by_account = defaultdict(list)
     for allocation in allocations:
         by_account[allocation.pool_id, allocation.account_id].append(allocation)
     for pool_id, lineage, gpus, start, end in rows:
         for allocation in (each for pk in ids_in(lineage) for each in by_account[pool_id, pk]):
             inside_s = seconds_between(
-                max(start, allocation.starts_at), min(end or start, allocation.ends_at)
+                max(start, allocation.starts_at, first), min(end or start, allocation.ends_at, last)
             )
             booked[allocation.pk] += gpus * max(0, inside_s)
 

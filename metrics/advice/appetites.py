@@ -9,6 +9,7 @@ from django.db.models import QuerySet
 
 from budgets.models import FundedInterval, Pool, ids_in
 from budgets.selectors.usage import overlaps, use_between
+from gpuportal.core.clock import seconds_between
 from scheduling.models import Demand
 
 WEEK = timedelta(days=7)
@@ -22,6 +23,7 @@ class Appetite:
     used: float
     # Funded jobs that waited, or ran as spare for lack of hours.
     waiting: float
+    booked: float
 
     def wanted(self, usual_weight: float) -> float:
         """A queue counts as its use again at most, or as a usual weight. So stuffing one gains little."""
@@ -29,13 +31,17 @@ class Appetite:
 
 
 class Appetites:
-    """Of a whole pool, in three queries."""
+    """Of a whole pool, in four queries."""
 
     def __init__(self, pool: Pool, now: datetime) -> None:
         paid = FundedInterval.objects.filter(allocation__pool=pool)
         self._used = _by_account(paid.filter(booking=None), now)
-        # A booking sets no pace, since those ahead are already paid. But its jobs did not wait.
+        # Apart from use, since bookings ahead are already paid.
         self._booked = _by_account(paid.exclude(booking=None), now)
+        self.booked_ahead: Counter[int] = Counter()
+        for each in paid.exclude(booking=None).filter(ends_at__gt=now):
+            gpu_seconds = each.gpus * seconds_between(max(each.starts_at, now), each.ends_at or now)
+            self.booked_ahead.update(dict.fromkeys(ids_in(each.lineage), gpu_seconds))
         self._asked = _by_account(Demand.objects.filter(pool=pool), now)
 
     def of(self, account_id: int) -> list[Appetite]:
@@ -44,7 +50,7 @@ class Appetites:
         for at, window in enumerate(WINDOWS):
             used, booked, asked = (each[at][account_id] for each in (self._used, self._booked, self._asked))
             seconds = window.total_seconds()
-            found.append(Appetite(used / seconds, max(0, asked - used - booked) / seconds))
+            found.append(Appetite(used / seconds, max(0, asked - used - booked) / seconds, booked / seconds))
         return found
 
 

@@ -15,6 +15,7 @@ from budgets.accounting.timeline import Span, Timeline
 from budgets.accounting.weights import own_weight, unlent_weight
 from budgets.models import Account, Allocation, Pool, Request
 from budgets.selectors.balances import Balance, balances
+from budgets.selectors.projections import prepaid_gpus
 from budgets.services import adjusting
 from gpuportal.core import clock
 from gpuportal.core.clock import to_seconds
@@ -103,8 +104,8 @@ def advice_for(group: Account, pool: Pool) -> Advice:
     waiting = []
     for child in children:
         recent = appetites.of(child.pk)
-        quiet, *_, busy = sorted(recent, key=lambda each: each.wanted(usual_weight))
-        lapsing += _lapsing(held[child.pk], recent[0].used, busy.wanted(usual_weight), now)
+        quiet = min(recent, key=lambda each: each.wanted(usual_weight))
+        lapsing += _lapsing(held[child.pk], recent, usual_weight, appetites.booked_ahead[child.pk], now)
         if quiet.waiting >= LEAST_WAITING_GPUS:
             waiting.append(Waiting(child, quiet, weights[child.pk], quiet.wanted(usual_weight)))
     lapsing.sort(key=lambda each: -each.gpu_seconds)
@@ -120,11 +121,16 @@ def _weight_now(held: Sequence[Balance], now: datetime) -> float:
     return sum(each.weight for each in held if each.allocation.starts_at <= now)
 
 
-def _lapsing(held: Sequence[Balance], pace: float, wanted: float, now: datetime) -> Iterator[Lapsing]:
+def _lapsing(
+    held: Sequence[Balance], recent: Sequence[Appetite], usual_weight: float, booked_ahead: int, now: datetime
+) -> Iterator[Lapsing]:
     active = [each for each in held if each.allocation.starts_at <= now]
-    for balance, spent, needed in zip(
-        active, _spending(active, pace, now), _spending(active, wanted, now), strict=True
-    ):
+    left_s = max([1, *(clock.seconds_between(now, each.allocation.ends_at) for each in active)])
+    week, busy = recent[0], max(recent, key=lambda each: each.wanted(usual_weight) + each.booked)
+    pace, wanted = week.used + week.booked, busy.wanted(usual_weight) + busy.booked
+    at_pace = _spending(active, pace - prepaid_gpus(week.booked, booked_ahead, left_s), now)
+    as_wanted = _spending(active, wanted - prepaid_gpus(busy.booked, booked_ahead, left_s), now)
+    for balance, spent, needed in zip(active, at_pace, as_wanted, strict=True):
         # A younger one was given for work that may be yet to come.
         is_settled = max(balance.allocation.starts_at, balance.allocation.created_at) <= now - WEEK
         if is_settled and (unused := round(balance.left - spent)) >= LEAST_GPU_SECONDS:

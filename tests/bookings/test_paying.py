@@ -14,6 +14,7 @@ from budgets.services.rollover import apply_rollover
 from gpuportal.core import clock
 from gpuportal.core.errors import Conflict, Refused
 from gpuportal.core.lib.durations import DAY
+from metrics.advice.transfers import advice_for
 from metrics.series import allocation_use, pool_use
 from scheduling.bookings.use import payers_of
 from scheduling.monitoring.reconciliation import differences_in
@@ -80,9 +81,26 @@ def test_balances_drop_at_once_and_standing_counts_it_as_it_passes(lab, chat):
         assert allocation_use(chat).left[-1] == balance_of(chat).left
     assert not shares(lab.pool, clock.now(), 7 * DAY)[lab.chat.pk].used_by_member
     assert use_by_member(chat) == []
-    assert projection(balance_of(chat)).pace_gpus == projection(balance_of(parent)).pace_gpus == 0
     lines = [(line.label, line.gpu_seconds) for line in statement(balance_of(chat))]
     assert lines == [("Grants", chat.granted), ("Bookings", -40 * HOUR)]
+
+
+def test_past_bookings_set_a_pace_and_those_ahead_are_not_paid_twice(lab, chat):
+    def lapsing_hours():
+        [advised] = advice_for(lab.language, lab.pool).lapsing
+        projected = [projection(balance_of(each)).lapsing for each in (chat, lab.language.allocations.get())]
+        assert projected == [advised.gpu_seconds] * 2
+        return advised.gpu_seconds / HOUR
+
+    book(lab, 7, "tue 9:00", "1d")
+    lab.sleep("7d")
+    # Its pace is 1 GPU, and 22 days and 15 hours are left.
+    left, at_pace = chat.granted / HOUR - 168, 22 * 24 + 15
+    assert (projection(balance_of(chat)).pace_gpus, lapsing_hours()) == (1, left - at_pace)
+    book(lab, 7, "tue 9:00", "1d")
+    assert lapsing_hours() == left - at_pace
+    book(lab, 8, "thu 9:00", "4d")
+    assert lapsing_hours() == left - 168 - 768
 
 
 def test_its_jobs_are_not_charged_again_and_are_plotted_as_funded(lab, chat):
