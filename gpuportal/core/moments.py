@@ -23,9 +23,9 @@ _DATES = ["%Y-%m-%d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y"]
 
 
 def parse_start(text: str, earliest: datetime | None = None) -> datetime:
-    """What is left out is the next that fits. A day alone means its beginning, and "today" now."""
+    """What is left out is the next that fits. A day alone means its beginning, and today's date now."""
     now = clock.now()
-    if text.strip().lower() == "today":
+    if _is_todays_date(text):
         return now
     after = max(now - JUST_PASSED, earliest - SECOND) if earliest else now - JUST_PASSED
     return _parse(text, after=after, whole_day=time.min, hint=f"{EXAMPLES}.")
@@ -62,6 +62,15 @@ def format_span(starts_at: datetime, ends_at: datetime) -> str:
         day = formats.date_format(last_day, "D j M" if last_day.year == first_day.year else "D j M Y")
         until = f"{day}, {until}"
     return f"{format_day_and_time(starts_at)} to {until}"
+
+
+def _is_todays_date(text: str) -> bool:
+    """A weekday alone is not: on a Monday, "mon" is next week's."""
+    text, today = " ".join(text.lower().replace(",", " ").split()), timezone.localdate()
+    if len(text) <= LONGEST_TEXT and (text == "today" or any(map(str.isdigit, text))):
+        with suppress(ValueError):
+            return today in _days(text, today)
+    return False
 
 
 def _parse(text: str, *, after: datetime, whole_day: time | None, hint: str) -> datetime:
