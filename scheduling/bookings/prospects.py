@@ -21,6 +21,8 @@ class Prospect:
     job_gpus: int
     # The booking's GPUs that no other job holds or is promised.
     room: int
+    # Those that it cannot have for all of its remaining time, as when a node has failed.
+    missing: int
 
     @property
     def fits(self) -> bool:
@@ -47,6 +49,8 @@ class Prospect:
         if self.job_gpus > self.room:
             left = f"has only {format_gpus(self.room)} left" if self.room > 0 else "is full"
             return f"{name} {left}, and takes it once there is room."
+        if self.job_gpus > self.room - self.missing:
+            return f"{name} lacks {format_gpus(self.missing)} for some of its time, so it may have to wait."
         if not self.is_open:
             return f"{name} starts at {format_moment(booking.starts_at)}, and it costs nothing more there."
         return (
@@ -60,7 +64,7 @@ class Prospects:
     def __init__(self, project_ids: Collection[int]) -> None:
         now = clock.now()
         near = Booking.objects.not_over(now).filter(project__in=project_ids, starts_at__lte=now + AHEAD)
-        self._bookings = list(near.order_by("starts_at", "id"))
+        self._bookings = list(near.select_related("nodes").order_by("starts_at", "id"))
         # GPUs, by booking and by job.
         self._taken: dict[int, dict[int, int]] = defaultdict(dict)
         for users in (Run.objects.live(), Reservation.objects.all()) if self._bookings else ():
@@ -71,7 +75,7 @@ class Prospects:
     def of(self, job: Job, pool_id: int) -> Prospect | None:
         """The booking that would take it soonest. Failing that, one that is too small."""
         found = [
-            Prospect(booking, job.gpus, self._room(booking, job))
+            Prospect(booking, job.gpus, self._room(booking, job), booking.nodes.missing)
             for booking in self._bookings
             if (booking.project_id, booking.pool_id) == (job.project_id, pool_id) and job.funded and job.gpus
         ]

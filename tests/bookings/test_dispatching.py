@@ -244,6 +244,17 @@ def test_people_are_told_once_when_no_node_can_take_its_place(lab, cluster, hour
         assert len([text for text in news(person) if "lacks 2 of its 8 GPUs" in text]) == 1
 
 
+def test_a_job_is_not_told_that_a_booking_which_lacks_its_gpus_has_room(lab, hours):
+    booking = booked(lab, 8, "9:00")
+    lab.start(lab.bob, 8, "8h")
+    drain_node(actor=lab.on_call, node=Node.objects.get(name=node_names(booking)[0]), reason="A fan failed.")
+
+    job = lab.submit(lab.alice, 8)
+    lab.dispatch()
+
+    assert f"booking {booking.pk} lacks 8 GPUs" in waits_of([job])[job.pk].sentence
+
+
 def test_it_is_refused_while_a_protection_is_in_the_way_and_says_when_it_could_start(lab, hours):
     lab.start(lab.bob, 16, "3h")
 
