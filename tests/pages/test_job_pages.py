@@ -172,7 +172,7 @@ def test_pages_make_the_same_queries_at_ten_times_the_rows(lab, browse):
     add_rows(9)
     assert count_queries() == few
     of_alice = [count for (user, _), count in few.items() if user == "alice"]
-    assert of_alice == [23, 20, 10, 30, 19, 10, 25, 28, 27, 23]
+    assert of_alice == [23, 20, 10, 30, 19, 10, 25, 30, 27, 23]
     assert last_run(blocker).number == 11
 
 

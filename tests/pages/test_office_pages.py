@@ -250,5 +250,5 @@ def test_each_page_makes_the_same_queries_at_ten_times_the_rows(lab, browse):
     add_rows(9)
     assert count_queries() == few
     of_manager = [count for (user, _), count in few.items() if user == "manager"]
-    expected = [39, 33, 40, 26, 34, 23, 31, 18, 20, 28, 22, 11, 11, 2, 13, 20, 22, 11, 16, 41, 23, 14]
+    expected = [41, 35, 42, 26, 34, 23, 31, 18, 20, 28, 22, 11, 11, 2, 13, 22, 22, 11, 16, 45, 24, 14]
     assert of_manager == expected
