@@ -1,10 +1,15 @@
 """A lab in which a little of everything has happened, so that pages have something to show."""
 
-from datetime import timedelta
+from datetime import date, timedelta
+from decimal import Decimal
 
 from budgets.services.decisions import approve_request
+from budgets.services.deputies import name_deputy
+from budgets.services.funding_codes import set_funding_code
 from budgets.services.groups import add_group_rule
 from budgets.services.outcomes import record_outcome
+from budgets.services.prices import set_price
+from budgets.services.standing_approvals import set_standing_approval
 from gpuportal.core import clock
 from gpuportal.core.services import people
 from gpuportal.core.services.machine_tokens import create_machine_token
@@ -21,6 +26,7 @@ from scheduling.services.repairs.maintenance import plan_maintenance
 from scheduling.services.results import report_results
 from tests.bookings.office import ask, book
 from tests.fake_cluster import node, outside_work
+from tests.lab import days
 from tests.telemetry.conftest import Collector
 
 # Nothing in it is a place to break a line.
@@ -30,7 +36,9 @@ VARIABLES = {f"CARRIED_FROM_THE_SHELL_{number}": "x" for number in range(60)}
 
 def make_busy(lab):
     """Return, by the word before it in an address, what can stand in each part of one."""
-    subjects = _use_budgets(lab) | _run_pipeline(lab) | _run_jobs(lab) | _use_settings(lab)
+    subjects = (
+        _use_budgets(lab) | _use_the_office(lab) | _run_pipeline(lab) | _run_jobs(lab) | _use_settings(lab)
+    )
     booking = book(lab, 4, "thu 9:00", "18:00")
     subjects["requests"] += [ask(lab, 2, "thu", "fri").pk, booking.request_id]
     return subjects | {"bookings": [booking.pk], "feed": []}
@@ -55,6 +63,17 @@ def _use_budgets(lab):
         "what-ifs": [what_if.pk],
         "ask": ["top_up"],
     }
+
+
+def _use_the_office(lab):
+    february = date(2027, 2, 1)
+    set_price(
+        actor=lab.director, pool=lab.pool, per_gpu_hour=Decimal("2.5"), first_day=february, currency="EUR"
+    )
+    set_funding_code(actor=lab.director, allocation=lab.chat.allocations.get(), code="GRANT-2027-0042")
+    set_standing_approval(actor=lab.manager, account=lab.language, pool=lab.pool, gpu_hours=0.5)
+    name_deputy(actor=lab.manager, user=lab.bob, **vars(days(2, after=9)))
+    return {"statements": [f"{february:%Y-%m}"]}
 
 
 def _run_pipeline(lab):

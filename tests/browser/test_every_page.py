@@ -22,6 +22,7 @@ FIND_VIOLATIONS = "axe.run({resultTypes: ['violations']}).then((results) => resu
 # The words before an argument in routes that only take a POST, or only redirect.
 NO_PAGES = ["demo", "tokens", "machine-tokens", "outcomes", "members", "groups", "maintenance"]
 NO_PAGES += ["exemptions", "subscribe", "unsubscribe", "notifications", "secrets", ""]
+NO_PAGES += ["standing-approvals", "deputies", "prices"]
 
 
 def faults_in(page):
