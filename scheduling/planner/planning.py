@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from .bookings import calendar, holding, serving
+from .bookings import calendar, holding, lending, serving
 from .decisions import Decisions, Reason, Why
 from .holdings import Holdings
 from .nodes import Ask
@@ -70,6 +70,7 @@ def _decide(state: PoolState, snapshot: Snapshot, explain: bool) -> None:
         _serve_spare_jobs(state, spare_jobs, explain)
     if not (turns.patient or state.is_cut_short):
         _protect_again(state)
+    _lend_empty_nodes(state, snapshot.waiting)
 
     decisions = state.decisions
     decisions.reservations = [
@@ -166,6 +167,14 @@ def _place_as_spare(state: PoolState, job: Job) -> Placement | None:
     # A spare run must be able to stay past the next pass, or it would start only to be given notice.
     free_by = state.free_by(state.now + state.settings.handover_s + 1, state.grace_s(job, funded=False))
     return place(state, Ask(job, state.now, free_by, quick_reserve.may_take_kept(state, job), is_spare=True))
+
+
+def _lend_empty_nodes(state: PoolState, waiting: Sequence[Job]) -> None:
+    """The next pass, which is asked for at once, gives them out."""
+    unserved = (job for job in waiting if job.id not in state.holders and job.id not in state.promises)
+    if state.holds and not state.is_cut_short and any(job.funded for job in unserved):
+        moved = [lending.free_empty_nodes(state, hold) for hold in state.holds.values()]
+        state.is_cut_short = any(moved)
 
 
 def _protect_again(state: PoolState) -> None:

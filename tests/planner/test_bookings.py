@@ -101,6 +101,22 @@ def test_idle_booked_gpus_go_to_spare_jobs_and_to_no_funded_one():
     assert (started(decisions), waits(decisions)) == ({"a2": {0: 4}}, {"a1": Why.BOOKING})
 
 
+def test_an_empty_booked_node_goes_to_the_queue_if_the_booking_can_move_to_runs_past_their_slices():
+    first = booked_pool([begun({0: 8})], nodes(2), [run("a1", {1: 8})], [job("a2", 8)])
+
+    world = World(first, arrivals=[job("b1", 8, queued_at=NOW + MINUTE)]).run_for(10 * MINUTE)
+
+    assert (world.started_at("a2"), world.started_at("b1")) == ([NOW], [NOW + MINUTE + GRACE])
+    assert list(world.times_preempted()) == ["a1"]
+
+
+@pytest.mark.parametrize("other", [run("a1", {1: 8}, slice_left=MINUTE), run("a1", {1: 8}, saves=False)])
+def test_it_does_not_move_to_a_run_that_is_protected_or_would_lose_its_work(other):
+    decisions = plan(booked_pool([begun({0: 8})], nodes(2), [other], [job("a2", 8)]))
+
+    assert decisions.booked == {1: Booked({0: 8})}
+
+
 def test_it_takes_no_more_than_its_gpus_and_the_largest_job_goes_first():
     jobs = [job("b1", 1, queued_at=NOW - DAY), job("b2", 8)]
 
