@@ -1,7 +1,7 @@
 """Paying for a booking ahead of its time, and taking that back. Callers lock and settle the pool."""
 
 from collections.abc import Iterable
-from dataclasses import replace
+from copy import copy
 from datetime import datetime
 from typing import NamedTuple
 
@@ -11,12 +11,11 @@ from budgets.accounting import ledger
 from budgets.accounting.booking_payers import Payers, payers_for
 from budgets.accounting.booking_terms import BookingTerms
 from budgets.accounting.funds import load_funds
-from budgets.models import Account, Allocation, Booking, FundedInterval, LedgerEntry, Pool
+from budgets.models import Account, Allocation, Booking, FundedInterval, LedgerEntry, Pool, Revision
 from budgets.selectors.balances import balance_of
-from gpuportal.core import clock
 from gpuportal.core.clock import from_seconds, to_seconds
 from gpuportal.core.errors import Refused
-from gpuportal.core.lib.amounts import format_gpu_hours, format_hours
+from gpuportal.core.lib.amounts import format_gpu_hours, format_gpus, format_hours
 from gpuportal.core.models import User
 from gpuportal.core.moments import format_day_and_time
 
@@ -26,12 +25,17 @@ from . import charging
 class PaidTime(NamedTuple):
     booking: Booking
     allocation_id: int
+    gpus: int
     starts_at: datetime
     ends_at: datetime
 
     @property
+    def terms(self) -> BookingTerms:
+        return BookingTerms(self.gpus, self.starts_at, self.ends_at)
+
+    @property
     def gpu_seconds(self) -> int:
-        return self.booking.gpus * clock.seconds_between(self.starts_at, self.ends_at)
+        return self.terms.gpu_seconds
 
 
 def shortfall(project: Account, pool: Pool, terms: BookingTerms, now: datetime) -> str:
@@ -44,7 +48,7 @@ def pay(booking: Booking, terms: BookingTerms, actor: User, now: datetime, *, no
     if why := _why_unpaid(booking.project, booking.pool, terms, payers):
         raise Refused(why)
     times = [
-        PaidTime(booking, allocation_id, from_seconds(start), from_seconds(end))
+        PaidTime(booking, allocation_id, terms.gpus, from_seconds(start), from_seconds(end))
         for allocation_id, start, end in payers.payments
     ]
     charge(times, actor, now, note=note)
@@ -58,7 +62,7 @@ def charge(times: Iterable[PaidTime], actor: User, now: datetime, *, note: str) 
             booking=paid.booking,
             user_id=paid.booking.request.requester_id,
             lineage=Account.objects.get(pk=paid.booking.project_id).lineage,
-            gpus=paid.booking.gpus,
+            gpus=paid.gpus,
             starts_at=paid.starts_at,
             ends_at=paid.ends_at,
             slice_ends_at=paid.starts_at,
@@ -70,10 +74,24 @@ def charge(times: Iterable[PaidTime], actor: User, now: datetime, *, note: str) 
 def refund(booking: Booking, start: datetime, end: datetime, actor: User, now: datetime, *, note: str) -> int:
     """Give back what was paid for that time, to the allocations that paid. Return the GPU-seconds."""
     times = uncharge(booking.funded_intervals.all(), actor, now, note=note, start=start, end=end)
-    for payer in Allocation.objects.filter(pk__in=[paid.allocation_id for paid in times]):
-        if payer.spent_at and balance_of(payer).left > 0:
-            charging.revive(payer.pk, now)
+    _revive_payers(times, now)
     return sum(paid.gpu_seconds for paid in times)
+
+
+def refund_withheld(booking: Booking, gpus: int, since: datetime, now: datetime) -> None:
+    """Its project could not have so many of its GPUs, from then until now. The time stays the booking's."""
+    kept, end, times = booking.gpus - gpus, min(now, booking.ends_at), []
+    for interval in booking.funded_intervals.filter(gpus__gt=kept, ends_at__gt=since).order_by("starts_at"):
+        assert interval.ends_at is not None
+        bounds = max(interval.starts_at, since), min(interval.ends_at, end)
+        lost = PaidTime(booking, interval.allocation_id, interval.gpus - kept, *bounds)
+        if lost.gpu_seconds > 0:
+            _cut_out(interval, lost)
+            _add_like(interval, kept, *bounds)
+            _post(lost, LedgerEntry.Kind.REFUND, None, now, f"It lacked {format_gpus(lost.gpus)}.")
+            times.append(lost)
+    _revive_payers(times, now)
+    Revision.note(booking.pool_id, since)
 
 
 def uncharge(
@@ -91,29 +109,20 @@ def uncharge(
     for interval in lasting.select_related("booking").order_by("starts_at", "id"):
         assert interval.booking is not None
         assert interval.ends_at is not None
-        old_end = interval.ends_at
-        bounds = max(interval.starts_at, start), min(old_end, end or old_end)
-        paid = PaidTime(interval.booking, interval.allocation_id, *bounds)
-        if paid.gpu_seconds <= 0:
-            continue
-        interval.ends_at = paid.starts_at
-        interval.save(update_fields=["ends_at"])
-        if paid.ends_at < old_end:
-            interval.pk, interval._state.adding = None, True
-            interval.starts_at = interval.slice_ends_at = paid.ends_at
-            interval.ends_at = old_end
-            interval.save()
-        _post(paid, LedgerEntry.Kind.REFUND, actor, now, note)
-        times.append(paid)
+        bounds = max(interval.starts_at, start), min(interval.ends_at, end or interval.ends_at)
+        paid = PaidTime(interval.booking, interval.allocation_id, interval.gpus, *bounds)
+        if paid.gpu_seconds > 0:
+            _cut_out(interval, paid)
+            _post(paid, LedgerEntry.Kind.REFUND, actor, now, note)
+            times.append(paid)
     return times
 
 
 def pay_again(times: Iterable[PaidTime], actor: User, now: datetime, *, note: str) -> None:
     """From whatever their projects have now, since the allocations that paid are gone."""
     for paid in sorted(times, key=lambda paid: paid.starts_at):
-        terms = replace(paid.booking.terms, starts_at=paid.starts_at, ends_at=paid.ends_at)
         try:
-            pay(paid.booking, terms, actor, now, note=note)
+            pay(paid.booking, paid.terms, actor, now, note=note)
         except Refused as refusal:
             raise Refused(
                 f"{paid.booking} could no longer be paid. {refusal} Leave it more, or call the booking off."
@@ -128,6 +137,26 @@ def require_no_booking_ahead(allocation: Allocation, now: datetime) -> None:
         raise Refused(
             f"This allocation pays for booking {booking.pk}, {booking.terms.span}. Call that off first."
         )
+
+
+def _cut_out(interval: FundedInterval, time: PaidTime) -> None:
+    old_end, interval.ends_at = interval.ends_at, time.starts_at
+    interval.save(update_fields=["ends_at"])
+    if old_end and time.ends_at < old_end:
+        _add_like(interval, interval.gpus, time.ends_at, old_end)
+
+
+def _add_like(interval: FundedInterval, gpus: int, start: datetime, end: datetime) -> None:
+    other = copy(interval)
+    other.pk, other._state.adding = None, True
+    other.gpus, other.starts_at, other.slice_ends_at, other.ends_at = gpus, start, start, end
+    other.save()
+
+
+def _revive_payers(refunded: Iterable[PaidTime], now: datetime) -> None:
+    for payer in Allocation.objects.filter(pk__in=[paid.allocation_id for paid in refunded]):
+        if payer.spent_at and balance_of(payer).left > 0:
+            charging.revive(payer.pk, now)
 
 
 def _payers(project: Account, pool: Pool, terms: BookingTerms, now: datetime) -> Payers:
@@ -148,8 +177,7 @@ def _why_unpaid(project: Account, pool: Pool, terms: BookingTerms, payers: Payer
     )
 
 
-def _post(paid: PaidTime, kind: LedgerEntry.Kind, actor: User, now: datetime, note: str) -> None:
-    terms = replace(paid.booking.terms, starts_at=paid.starts_at, ends_at=paid.ends_at)
+def _post(paid: PaidTime, kind: LedgerEntry.Kind, actor: User | None, now: datetime, note: str) -> None:
     entry = LedgerEntry(
         allocation_id=paid.allocation_id,
         booking=paid.booking,
@@ -157,6 +185,6 @@ def _post(paid: PaidTime, kind: LedgerEntry.Kind, actor: User, now: datetime, no
         gpu_seconds=paid.gpu_seconds if kind == LedgerEntry.Kind.REFUND else -paid.gpu_seconds,
         at=now,
         actor=actor,
-        note=f"{paid.booking}, {terms.span}. {note}".strip(),
+        note=f"{paid.booking}, {paid.terms.span}. {note}".strip(),
     )
     ledger.post([entry])

@@ -38,6 +38,7 @@ class BookingUseSerializer(serializers.Serializer):
     nodes = serializers.SerializerMethodField(help_text="GPUs by node. Empty once it is over.")
     missing_gpus = serializers.SerializerMethodField(help_text="Those that it lacks for some of its time.")
     charged_gpu_seconds = serializers.SerializerMethodField(help_text="Less refunds.")
+    lacked_gpu_seconds = serializers.SerializerMethodField(help_text="Refunded, as it could not have them.")
     cost = serializers.SerializerMethodField(help_text="Of the charge. Null without a price.")
     used_gpu_seconds = serializers.SerializerMethodField(help_text="By the project's jobs.")
 
@@ -49,6 +50,9 @@ class BookingUseSerializer(serializers.Serializer):
 
     def get_charged_gpu_seconds(self, booking: Booking) -> int:
         return sum(amount for _, amount in use.payers_of(booking))
+
+    def get_lacked_gpu_seconds(self, booking: Booking) -> int:
+        return use.refunded_for_lack(booking)
 
     @extend_schema_field(MoneySerializer(allow_null=True))
     def get_cost(self, booking: Booking) -> Any:

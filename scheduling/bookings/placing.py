@@ -83,7 +83,8 @@ def store_nodes(booked: Mapping[int, Booked], now: datetime) -> None:
 def _report_lack(booking: Booking, missing: int) -> None:
     text = (
         f"{booking} of {booking.project} in {booking.pool} lacks {missing} of its "
-        f"{format_gpus(booking.gpus)} for some of its time. It gets the first others that come free."
+        f"{format_gpus(booking.gpus)} for some of its time. It gets the first others that come free, "
+        "and is refunded for those that it goes without."
     )
     link = booking.get_absolute_url()
     if troubles.note(_trouble_of(booking), text, link=link, patience=PATIENCE):

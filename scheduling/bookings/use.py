@@ -21,6 +21,16 @@ def payers_of(booking: Booking) -> list[tuple[Allocation, int]]:
     ]
 
 
+def refunded_for_lack(booking: Booking) -> int:
+    """GPU-seconds that its project could not have. A lack counts once it has ended or changed."""
+    lesser = booking.funded_intervals.filter(gpus__lt=booking.gpus).values_list(
+        "gpus", "starts_at", "ends_at"
+    )
+    return sum(
+        (booking.gpus - gpus) * clock.seconds_between(start, end or start) for gpus, start, end in lesser
+    )
+
+
 def cost_of(booking: Booking) -> Money | None:
     """Of the time that is paid, also that which was released too late."""
     return charge_of(booking.funded_intervals.all()).cost

@@ -13,6 +13,7 @@ from budgets.models import Pool
 from gpuportal.core.clock import from_seconds
 from scheduling.bookings import runs as booked_runs
 from scheduling.bookings.placing import store_nodes
+from scheduling.bookings.withheld import follow_withheld
 from scheduling.cpu_jobs.reading import has_cpu_jobs, part_on
 from scheduling.explanations.stored_reasons import stored_figures, stored_reason
 from scheduling.jobs.change_protection import protect_until
@@ -35,6 +36,8 @@ def record(pool: Pool, decisions: Decisions, now: datetime) -> None:
         _record_joins(decisions.entries, now)
     if decisions.booked:
         store_nodes(decisions.booked, now)
+    if decisions.withheld:
+        follow_withheld(decisions.withheld, now)
     if decisions.preemptions:
         _record_preemptions(decisions.preemptions, now)
     if decisions.protected_again:

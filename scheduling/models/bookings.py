@@ -15,6 +15,9 @@ class BookedNodes(models.Model):
     # [[node id, GPUs], ...]
     placement = models.JSONField()
     missing = models.PositiveIntegerField(default=0)
+    # How many of its GPUs the project cannot have at present, and since when. That is yet to be refunded.
+    withheld = models.PositiveIntegerField(default=0)
+    withheld_since = models.DateTimeField(null=True, blank=True)
 
     class Meta:
         verbose_name_plural = "booked nodes"

@@ -92,7 +92,7 @@ def _charges_against_bookings(pool: Pool) -> Iterator[str]:
         "to another project or pool than its own": ~Q(
             booking__project=F("allocation__account"), booking__pool=pool
         ),
-        "for other GPUs than it has": ~Q(booking__gpus=F("gpus")),
+        "for more GPUs than it has": Q(gpus__gt=F("booking__gpus")),
         "for time that was not asked for": Q(starts_at__lt=F("booking__request__starts_at"))
         | Q(ends_at__gt=F("booking__request__ends_at")),
         "twice for the same time": Exists(

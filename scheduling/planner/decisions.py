@@ -149,6 +149,8 @@ class Decisions:
     voided: dict[JobId, Reason] = field(default_factory=dict)
     # Every booking that is not over, to be stored and passed back.
     booked: dict[BookingId, Booked] = field(default_factory=dict)
+    # For every booking of the snapshot, the GPUs that its project cannot have now or within a grace.
+    withheld: dict[BookingId, int] = field(default_factory=dict)
     entries: dict[JobId, Entry] = field(default_factory=dict)
     # Why each job that did not start waits, in queue order. Jobs may share one Reason.
     waits: dict[JobId, Reason] = field(default_factory=dict)

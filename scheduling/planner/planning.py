@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from .bookings import calendar, holding, lending, serving
+from .bookings.withheld import withheld_from
 from .decisions import Decisions, Reason, Why
 from .holdings import Holdings
 from .nodes import Ask
@@ -26,8 +27,8 @@ RECHECK_S = 600
 def plan(snapshot: Snapshot, *, explain: bool = True, holdings: Holdings | None = None) -> Decisions:
     """Decides which jobs start, which runs yield, and what is promised.
 
-    The options save time and change no decision. Without `explain`, `waits` and `figures` stay empty.
-    A caller that plans many times may hand the same `holdings` to each pass.
+    The options save time and change no decision. Without `explain`, `waits`, `figures` and `withheld`
+    stay empty. A caller that plans many times may hand the same `holdings` to each pass.
     """
     # Slices need no step: only a run past its slice is ever `open` to a notice.
     state = PoolState(snapshot, holdings)
@@ -39,6 +40,8 @@ def plan(snapshot: Snapshot, *, explain: bool = True, holdings: Holdings | None 
         _decide(state, snapshot, explain)
     if explain:
         state.decisions.figures = {share.id: share.figures() for share in state.shares.values()}
+        for booking in snapshot.bookings:
+            state.decisions.withheld[booking.id] = withheld_from(state, booking, paused=snapshot.paused)
     return state.decisions
 
 

@@ -232,7 +232,9 @@ def take_snapshot(
 
 
 def _bookings(pool: Pool, now: datetime) -> list[planner.Booking]:
-    rows = Booking.objects.not_over(now).filter(pool=pool).order_by("id")
+    # One that ended while it lacked GPUs stays until a plan has found that it no longer does.
+    current = Booking.objects.not_over(now) | Booking.objects.filter(nodes__withheld__gt=0)
+    rows = current.filter(pool=pool).order_by("id")
     return [
         planner.Booking(
             pk, project, gpus, to_seconds(start), to_seconds(end), is_whole, dict(placement or ())

@@ -58,6 +58,7 @@ def booking_page(request: PageRequest, pk: int) -> HttpResponse:
         "booking": booking,
         "payers": payers,
         "paid": sum(amount for _, amount in payers),
+        "refunded_for_lack": use.refunded_for_lack(booking),
         "cost": use.cost_of(booking),
         "used": use.used_by_jobs(booking),
         "page": page_of(request, stretches.defer(*(f"run__job__{name}" for name in UNPLANNED_FIELDS))),

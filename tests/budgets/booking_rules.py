@@ -1,22 +1,40 @@
 """What test_books_hold.py does with bookings, and what must hold for them."""
 
+from collections import Counter
 from datetime import timedelta
 
+from django.db import transaction
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, rule
 
 from budgets.accounting.funds import load_funds
+from budgets.locking import lock_pool
 from budgets.models import Booking
+from budgets.services import booking_charges, charging
 from gpuportal.core import clock
 from gpuportal.core.errors import Refused
 from scheduling.bookings.cap import cap_of
 from scheduling.bookings.quotes import quote_booking
+from scheduling.bookings.use import refunded_for_lack
 from scheduling.services.bookings import asking, deciding, releasing
 from tests.lab import HOUR
 
 
 def paid_for(booking):
     return -sum(booking.entries.values_list("gpu_seconds", flat=True))
+
+
+def time_paid_until(books, moment):
+    """Seconds, by booking and payer. A refund for a lack takes GPUs from that time, and none of the time."""
+    paid = Counter()
+    for each in (each for each in books.intervals if each.booking_id):
+        length = min(clock.to_seconds(each.ends_at), moment) - clock.to_seconds(each.starts_at)
+        paid[each.booking_id, each.allocation_id, each.lineage] += max(length, 0)
+    return paid
+
+
+def refunded_for_lacks():
+    return sum(map(refunded_for_lack, Booking.objects.all()))
 
 
 class BookingRules(RuleBasedStateMachine):
@@ -89,12 +107,27 @@ class BookingRules(RuleBasedStateMachine):
             assert done.refunded == old.terms.from_on(in_time).gpu_seconds - kept.gpu_seconds
         self.done["release"] += 1
 
+    @rule(which=st.integers(0, 59), gpus=st.integers(1, 8), for_s=st.integers(1, 48 * HOUR))
+    def go_without_gpus(self, which, gpus, for_s):
+        """The same lack is never refunded twice."""
+        if not (begun := list(Booking.objects.filter(starts_at__lt=clock.now()).order_by("id"))):
+            return
+        booking = begun[which % len(begun)]
+        gpus, paid, left = min(gpus, booking.gpus), paid_for(booking), []
+        with transaction.atomic():
+            now = charging.settle(lock_pool(booking.pool_id), clock.now())
+            for _ in range(2):
+                booking_charges.refund_withheld(booking, gpus, now - timedelta(seconds=for_s), now)
+                left.append(paid_for(booking))
+        assert paid - gpus * for_s <= left[0] == left[1] <= paid
+
 
 def bookings_hold(books, pool):
     now, bookings = clock.now(), list(Booking.objects.all())
     for booking in bookings:
         own = [each for each in books.intervals if each.booking_id == booking.pk]
-        assert paid_for(booking) == sum(each.cost_until(each.ends_at) for each in own) >= booking.gpu_seconds
+        assert paid_for(booking) == sum(each.cost_until(each.ends_at) for each in own)
+        assert paid_for(booking) + refunded_for_lack(booking) >= booking.gpu_seconds
         at_its_start = [each for each in bookings if each.starts_at <= booking.starts_at < each.ends_at]
         assert sum(each.gpus for each in at_its_start) <= cap_of(pool)
         # What lies ahead is paid by an allocation that will be active, and counts where the project now is.

@@ -46,7 +46,7 @@ from budgets.services import (
 )
 from budgets.services.standing_approvals import end_standing_approval, set_standing_approval
 from gpuportal.core import clock
-from gpuportal.core.clock import from_seconds, to_seconds
+from gpuportal.core.clock import to_seconds
 from gpuportal.core.errors import Refused
 from scheduling.models import Job, Run
 from scheduling.monitoring.reconciliation import differences_in
@@ -412,14 +412,16 @@ class Office(booking_rules.BookingRules):
 
 def the_past_is_unchanged(before, after):
     assert after.ledger[: len(before.ledger)] == before.ledger
+    assert booking_rules.time_paid_until(after, before.at) == booking_rules.time_paid_until(before, before.at)
     for pk, old in before.allocations.items():
         assert are_equal(effective_weight([old]), effective_weight([after.allocations[pk]]), 0, before.at)
     for old, new in zip(before.intervals, after.intervals, strict=False):
         assert (new.allocation_id, new.lineage) == (old.allocation_id, old.lineage)
-        if old.booking_id:
-            past = from_seconds(before.at)
-            assert new.cost_until(min(new.ends_at, past)) == old.cost_until(min(old.ends_at, past))
-        elif old.ends_at and (new.refunded_until or new.ends_at) != (old.refunded_until or old.ends_at):
+        if (
+            old.run_id
+            and old.ends_at
+            and (new.refunded_until or new.ends_at) != (old.refunded_until or old.ends_at)
+        ):
             # A run that was killed while the dispatcher was down is found to have ended in the past.
             assert new.ends_at == max(new.starts_at, Run.objects.get(pk=new.run_id).ended_at)
 
@@ -450,6 +452,7 @@ def hours_nest(books, overdrawn):
         overdrawn[allocation.pk] = max(overdrawn[allocation.pk], -books.left(allocation))
     # A slice stands after a cut, a refund may follow a move, and a grant is rounded to the second.
     leeway = overdrawn.total() + sum(each.refunded for each in books.intervals) + len(books.allocations)
+    leeway += booking_rules.refunded_for_lacks()
     for group in Account.objects.filter(is_project=False).exclude(parent=None):
         below = f"/{group.pk}/"
         spent = books.used(lambda interval, below=below: below in interval.lineage)

@@ -41,6 +41,13 @@ class Offer:
                 return free_by
         return NEVER
 
+    def gpus_by(self, time: int) -> int:
+        """For a booking that has begun: what it has here, or can have by then."""
+        if not (self.node.in_service and self.node.spec.bookable):
+            return 0
+        kept_from_it = sum(held for free_by, held in self._in_the_way if free_by > time)
+        return max(self.on_time, self._most() - kept_from_it)
+
     def _most(self) -> int:
         return unbooked(self.node, self._start, self._end, but=self._hold.booking.id)
 
