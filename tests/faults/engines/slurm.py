@@ -35,6 +35,9 @@ class SlurmEngine(Engine):
 
     def __init__(self, cleanup):
         self.slurm = slurm = cleanup.enter_context(enforcing_slurm())
+        # Slurm 26 cannot start again without the state that it first saves minutes in, or when it stops.
+        slurm.control("stop")
+        slurm.reset()
         self.options, self.logs_folder = slurm.options, slurm.work
         self._on_their_way, self._controller_outages, self._crashes = {}, [], []
         self._submitted_at, self.forgotten = {}, set()
