@@ -60,6 +60,11 @@ def test_what_could_never_be_approved_cannot_be_asked(lab):
     ask(lab, 1, "thu", "1h")
     with pytest.raises(Conflict, match="already asks for just that"):
         ask(lab, 1, "thu", "1h", by=lab.amir)
+    ask(lab, 1, "thu 0:10", "1h")
+    ask(lab, 1, "now", "1h")
+    lab.sleep("20s")
+    with pytest.raises(Conflict, match="already asks for just that"):
+        ask(lab, 1, "now", "1h")
     lab.configure(bookable_percent=0)
     with pytest.raises(Refused, match="takes no bookings"):
         ask(lab, 1, "fri", "1h")

@@ -110,7 +110,15 @@ def in_whole_seconds(moment: datetime) -> datetime:
 def _set_terms(request: Request, terms: BookingTerms, purpose: str) -> None:
     terms = checked_terms(request.account, request.pool, terms)
     others = request.account.requests.filter(pool=request.pool, state=Request.State.PENDING)
-    if twin := others.filter(**vars(terms)).exclude(pk=request.pk).first():
+    # "now", and an end that counts from it, have moved on a little by a second try.
+    moved = JUST_PASSED if terms.starts_at <= clock.now() else timedelta()
+    alike = others.exclude(pk=request.pk).filter(
+        gpus=terms.gpus,
+        whole_nodes=terms.whole_nodes,
+        starts_at__range=(terms.starts_at - moved, terms.starts_at),
+        ends_at__range=(terms.ends_at - moved, terms.ends_at),
+    )
+    if twin := alike.first():
         raise Conflict(f"{twin} already asks for just that.")
     request.purpose = checked_text(purpose, "purpose", needed_because="Say what the GPUs are for.")
     request.gpus, request.whole_nodes, request.gpu_seconds = terms.gpus, terms.whole_nodes, terms.gpu_seconds
