@@ -16,6 +16,7 @@ from .reading.reservations import Reservations
 
 OK, WARNING, PROBLEM = Severity.OK, Severity.WARNING, Severity.PROBLEM
 OLDEST_YEAR = 22
+FLAGS_GRACE_YEAR = 24
 SHORTEST_REQUEUE_WAIT_S = 5
 LONG_REQUEUE_WAIT_S = 60
 
@@ -59,6 +60,7 @@ def _findings(commands: Commands, partition: str, jobs_dir: str, *, governed: bo
     yield _history(commands, config)
     if governed:
         yield from _unsupported(commands, config)
+        yield from _cancelling_after_grace(commands, config, partition)
         yield from _privileges(commands, config)
         yield from _hook(commands, config, partition, jobs_dir)
         yield from _settings(commands, config, partition)
@@ -96,6 +98,26 @@ def _unsupported(commands: Commands, config: Config) -> Iterator[Finding]:
             "This cluster is in a federation, where a job can start on a sibling that the portal does not "
             "see. Take it out of the federation, or only watch it.",
         )
+
+
+def _cancelling_after_grace(commands: Commands, config: Config, partition: str) -> Iterator[Finding]:
+    """From 24.05 a GraceTime leaves a flag on the job, and only PreemptMode=REQUEUE ever clears it."""
+    if config.year < FLAGS_GRACE_YEAR:
+        return
+    why = f"Slurm {config.version} records every later run of a job that it has cancelled so as preempted."
+    shown = commands.text("scontrol", "--oneliner", "show", "partition", partition)
+    settings = dict(re.findall(r"(\w+)=(\S+)", shown))
+    if config.mentions("PreemptType", "partition_prio"):
+        if "CANCEL" in settings["PreemptMode"] and settings["GraceTime"] != "0":
+            yield Finding(PROBLEM, f"Give {partition} PreemptMode=REQUEUE, or GraceTime=0. {why}")
+    elif config.mentions("PreemptType", "qos"):
+        allowed, denied = settings.get("AllowQos", "ALL").split(","), settings.get("DenyQos", "").split(",")
+        query = ["sacctmgr", "--noheader", "--parsable2", "show", "qos", "format=Name,GraceTime,PreemptMode"]
+        for name, grace, mode in (line.split("|") for line in commands.text(*query).splitlines()):
+            cancels = "cancel" in mode or ("requeue" not in mode and config.mentions("PreemptMode", "cancel"))
+            if cancels and grace != "00:00:00" and {"ALL", name} & set(allowed) and name not in denied:
+                advice = f"Give the QOS {name} PreemptMode=REQUEUE or GraceTime=0, or deny it in {partition}."
+                yield Finding(PROBLEM, f"{advice} {why}")
 
 
 def _privileges(commands: Commands, config: Config) -> Iterator[Finding]:
