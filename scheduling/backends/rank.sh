@@ -19,7 +19,7 @@ trap gpuportal_had_sigterm=yes TERM
 
 fail_to_start() {
     echo "GPU Portal: $1" >&2
-    echo "error=$1" >"$gpuportal_result"
+    echo "error=$1" >"$gpuportal_result" || touch "$gpuportal_result-full" # an empty file needs no room
     exit 126
 }
 
@@ -188,9 +188,14 @@ fi
 # ("Killed") is kept out of the log.
 exec 2>/dev/null
 # shellcheck disable=SC2016 # for the inner shell
-setsid sh -c 'echo $$ >"$1" && PATH=$2 exec /bin/sh -c "$3" 2>&1' \
+setsid sh -c 'echo $$ >"$1" || exit 126; PATH=$2 exec /bin/sh -c "$3" 2>&1' \
     rank "$gpuportal_folder/pid" "$gpuportal_path" "$gpuportal_command" </dev/null
 exit_code=$?
+if [ $exit_code = 126 ] && [ ! -s "$gpuportal_folder/pid" ]; then
+    kill -9 "$gpuportal_witness"
+    for helper in $gpuportal_watcher $gpuportal_guard $gpuportal_reporter; do kill_job "$helper"; done
+    fail_to_start "The disk of the job's folder is full."
+fi
 
 read -r job <"$gpuportal_folder/pid"
 noticed=$(yes_if [ -e "$GPUPORTAL_NOTICE_FILE" ])

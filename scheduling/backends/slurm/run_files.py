@@ -110,6 +110,7 @@ def read_results(of_one_owner: Sequence[RunFiles]) -> dict[str, Results]:
             rank=0
             for node in $(head -c 1000000 "$folder/nodes"); do
                 echo "$node"; head -qc 1000 "$folder/result-$rank" "$folder/halted-$rank"
+                [ ! -e "$folder/result-$rank-full" ] || echo "error=The disk of the job's folder is full."
                 echo {after_rank}; rank=$((rank + 1))
             done
             tail -c 2000 "$folder/slurm.out"; echo {after_run}

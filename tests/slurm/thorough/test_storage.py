@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from scheduling.backends.protocol import FilesReport
+from scheduling.backends.protocol import FilesReport, RunState
 from tests.backends.rank_script import send
 from tests.backends.saved_url import saved_url
 from tests.mapped_storage import ONE_OWNER, OPEN_TO_ALL, mapped
@@ -42,6 +42,24 @@ def test_an_sbatch_job_keeps_its_folder_and_reports_its_save(batch, slurm, volum
         wait_for(lambda: portal.saves)
 
     assert (volume / f"slurm-{job_id}/checkpoints/state").read_text() == slurm.output(job_id) == "1\n"
+
+
+def test_a_run_whose_disk_fills_before_it_begins_has_failed_to_start(backend, slurm):
+    (disk := slurm.work / ALICE).mkdir()
+    slurm.run("mount", "-t", "tmpfs", "-o", "size=1m", "tmpfs", disk)
+    try:
+        slurm.run("scontrol", "update", "PartitionName=governed", "State=DOWN")
+        backend.start("sleep 300", ranks=backend.ranks(nodes=2))
+        for script in disk.glob("*/runs/*/rank-*.sh"):  # removing it must make no room
+            script.with_name(f"kept-{script.name}").hardlink_to(script)
+        slurm.run("dd", "if=/dev/zero", f"of={disk}/filler", "bs=1k", check=False)
+        slurm.run("scontrol", "update", "PartitionName=governed", "State=UP")
+
+        report = backend.wait_for_end()
+    finally:
+        slurm.run("umount", "--lazy", disk)
+
+    assert (report.state, report.error) == (RunState.FAILED_TO_START, "The disk of the job's folder is full.")
 
 
 def test_an_sbatch_job_on_a_node_that_was_cut_off_ends_and_leaves_its_next_run_alone(batch, slurm):
