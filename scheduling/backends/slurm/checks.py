@@ -15,8 +15,7 @@ from .reading.records import read_queue
 from .reading.reservations import Reservations
 
 OK, WARNING, PROBLEM = Severity.OK, Severity.WARNING, Severity.PROBLEM
-OLDEST_YEAR = 22
-FLAGS_GRACE_YEAR = 24
+OLDEST_RELEASE = (22, 5)
 SHORTEST_REQUEUE_WAIT_S = 5
 LONG_REQUEUE_WAIT_S = 60
 
@@ -44,7 +43,7 @@ def _findings(commands: Commands, partition: str, jobs_dir: str, *, governed: bo
     except CommandFailed as failure:
         raise BackendError(f"Slurm's controller does not answer. {failure}") from failure
     config = Config.read(commands)
-    if config.year < OLDEST_YEAR:
+    if config.release < OLDEST_RELEASE:
         raise BackendError(f"Slurm {config.version} is too old. The portal needs 22.05 or later.")
     yield Finding(OK, f"Slurm {config.version} answers.")
 
@@ -101,8 +100,8 @@ def _unsupported(commands: Commands, config: Config) -> Iterator[Finding]:
 
 
 def _cancelling_after_grace(commands: Commands, config: Config, partition: str) -> Iterator[Finding]:
-    """From 24.05 a GraceTime leaves a flag on the job, and only PreemptMode=REQUEUE ever clears it."""
-    if config.year < FLAGS_GRACE_YEAR:
+    """In these releases a GraceTime leaves a flag on the job, which only PreemptMode=REQUEUE clears."""
+    if not (24, 5) <= config.release < (26, 5, 5):
         return
     why = f"Slurm {config.version} records every later run of a job that it has cancelled so as preempted."
     shown = commands.text("scontrol", "--oneliner", "show", "partition", partition)

@@ -31,8 +31,9 @@ class Config:
         return self.values["SLURM_VERSION"]
 
     @property
-    def year(self) -> int:
-        return int(self.version.partition(".")[0])
+    def release(self) -> tuple[int, ...]:
+        """Such as (22, 5, 8)."""
+        return tuple(map(int, re.findall(r"\d+", self.version)[:3]))
 
     @property
     def has_history(self) -> bool:

@@ -70,7 +70,7 @@ class Recorder(Commands):
 def record(slurm):
     commands = Recorder(slurm.options["slurm_conf"])
     config = Config.read(commands)
-    nodes = commands.json(*(["sinfo"] if config.year <= 22 else ["scontrol", "show", "nodes"]))["nodes"]
+    nodes = commands.json(*(["sinfo"] if config.release < (23,) else ["scontrol", "show", "nodes"]))["nodes"]
     read_history(commands, datetime.now(UTC) - timedelta(hours=1))
     parts = {
         "config": [only(SETTINGS, config.values)],

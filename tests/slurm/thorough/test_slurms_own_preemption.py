@@ -21,10 +21,15 @@ def sandbox():
         yield slurm
 
 
+def flags_a_grace(slurm):
+    """Of 26.05 only the latest is tested, which no longer does."""
+    return (24, 5) <= slurm.release < (26, 5)
+
+
 @pytest.mark.parametrize("grace_s", [0, 10])
 @pytest.mark.parametrize("mode", ["REQUEUE", "CANCEL"])
 def test_a_job_that_saves_and_exits_with_0_is_refunded_and_resumed(lab, slurm, mode, grace_s):
-    keeps_a_flag = grace_s and slurm.release >= (24, 5)
+    keeps_a_flag = grace_s and flags_a_grace(slurm)
     if keeps_a_flag and mode == "CANCEL":
         pytest.skip("The check refuses this.")
     slurm.run("scontrol", "update", "PartitionName=governed", f"PreemptMode={mode}", f"GraceTime={grace_s}")
@@ -47,8 +52,7 @@ def test_the_check_refuses_cancelling_after_a_grace_where_no_later_run_could_fin
 
     refusal = trouble(backend).partition(".")[0]
 
-    is_new = slurm.release >= (24, 5)
-    assert refusal == ("Give governed PreemptMode=REQUEUE, or GraceTime=0" if is_new else "")
+    assert refusal == ("Give governed PreemptMode=REQUEUE, or GraceTime=0" if flags_a_grace(slurm) else "")
     assert "GraceTime" not in trouble(backend, governed=False)
     for mended in (["PreemptMode=CANCEL", "GraceTime=0"], ["PreemptMode=REQUEUE", "GraceTime=10"]):
         slurm.run("scontrol", "update", "PartitionName=governed", *mended)
@@ -72,7 +76,7 @@ def test_the_check_refuses_a_qos_that_cancels_after_a_grace_if_the_partition_tak
             seen.append(refused())
 
         expected = [["by_default", "own"], ["by_default"], ["own"]]
-        assert seen == (expected if slurm.release >= (24, 5) else [[]] * 3)
+        assert seen == (expected if flags_a_grace(slurm) else [[]] * 3)
 
 
 def test_the_check_passes_until_the_cluster_joins_a_federation(backend, slurm):

@@ -20,7 +20,7 @@ CLOSED = ("DRAIN", "FAIL", "MAINTENANCE", "REBOOT_REQUESTED", "REBOOT_ISSUED", "
 
 def list_nodes(commands: Commands, config: Config, partition: str) -> list[Mapping[str, Any]]:
     # From Slurm 23 on, sinfo groups alike nodes, and scontrol has learnt JSON.
-    command = ["sinfo"] if config.year <= 22 else ["scontrol", "--all", "show", "nodes"]
+    command = ["sinfo"] if config.release < (23,) else ["scontrol", "--all", "show", "nodes"]
     return [node for node in commands.json(*command)["nodes"] if partition in node["partitions"]]
 
 
