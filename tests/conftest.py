@@ -89,6 +89,7 @@ def lab(db, cluster, time_machine, monkeypatch):
     monkeypatch.setattr("scheduling.dispatcher.clock_steps.uptime_s", lambda: time.time() - lab.booted_at)
     lab.skipped_cycles = SkippedCycles(monkeypatch)
     monkeypatch.setattr("scheduling.forecasts.estimates.forecast_in_own_process", forecast)  # it is quicker
+    monkeypatch.setattr("scheduling.bookings.withheld.LATE", timedelta.max)  # tests let hours pass in a step
     yield lab
     # Whatever a test did, the books must still add up.
     differences = list(differences_in(lab.pool))

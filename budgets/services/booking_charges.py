@@ -78,20 +78,21 @@ def refund(booking: Booking, start: datetime, end: datetime, actor: User, now: d
     return sum(paid.gpu_seconds for paid in times)
 
 
-def refund_withheld(booking: Booking, gpus: int, since: datetime, now: datetime) -> None:
-    """Its project could not have so many of its GPUs, from then until now. The time stays the booking's."""
-    kept, end, times = booking.gpus - gpus, min(now, booking.ends_at), []
-    for interval in booking.funded_intervals.filter(gpus__gt=kept, ends_at__gt=since).order_by("starts_at"):
+def refund_gpus(booking: Booking, gpus: int, start: datetime, end: datetime, now: datetime) -> int:
+    """Give back so many of its GPUs for a time, also one that has passed. Return the GPU-seconds."""
+    times = []
+    for interval in booking.funded_intervals.filter(ends_at__gt=start).order_by("starts_at"):
         assert interval.ends_at is not None
-        bounds = max(interval.starts_at, since), min(interval.ends_at, end)
-        lost = PaidTime(booking, interval.allocation_id, interval.gpus - kept, *bounds)
-        if lost.gpu_seconds > 0:
+        bounds = max(interval.starts_at, start), min(interval.ends_at, end)
+        lost = PaidTime(booking, interval.allocation_id, min(gpus, interval.gpus), *bounds)
+        if lost.gpus > 0 and lost.starts_at < lost.ends_at:
             _cut_out(interval, lost)
-            _add_like(interval, kept, *bounds)
+            _add_like(interval, interval.gpus - lost.gpus, *bounds)
             _post(lost, LedgerEntry.Kind.REFUND, None, now, f"It lacked {format_gpus(lost.gpus)}.")
+            Revision.note(booking.pool_id, lost.starts_at)
             times.append(lost)
     _revive_payers(times, now)
-    Revision.note(booking.pool_id, since)
+    return sum(lost.gpu_seconds for lost in times)
 
 
 def uncharge(

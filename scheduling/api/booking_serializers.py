@@ -37,6 +37,7 @@ class BookingSerializer(serializers.ModelSerializer):
 class BookingUseSerializer(serializers.Serializer):
     nodes = serializers.SerializerMethodField(help_text="GPUs by node. Empty once it is over.")
     missing_gpus = serializers.SerializerMethodField(help_text="Those that it lacks for some of its time.")
+    withheld_gpus = serializers.IntegerField(source="nodes.withheld", help_text="Those that it lacks now.")
     charged_gpu_seconds = serializers.SerializerMethodField(help_text="Less refunds.")
     lacked_gpu_seconds = serializers.SerializerMethodField(help_text="Refunded, as it could not have them.")
     cost = serializers.SerializerMethodField(help_text="Of the charge. Null without a price.")

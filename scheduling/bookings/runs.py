@@ -15,6 +15,8 @@ from scheduling.models import BookedRun, JobEvent, Run
 from scheduling.planner.decisions import Entry
 from scheduling.planner.ordering.balance import set_aside
 
+from .withheld import refund_unnoticed_end
+
 
 def start_in(entry: Entry, run: Run) -> None:
     """For a run that has just been stored, with the protection that it would have outside a booking."""
@@ -72,6 +74,7 @@ def _leave(stretch: BookedRun, pool: Pool, now: datetime) -> None:
     run, job, last = stretch.run, stretch.run.job, stretch.run.ended_at or now
     stretch.ends_at = max(min(last, stretch.booking.ends_at), stretch.starts_at)
     stretch.save(update_fields=["ends_at"])
+    refund_unnoticed_end(stretch, now)
     if stretch.ends_at < last:
         # The charge does not depend on how late the dispatcher is.
         Revision.note(pool.pk, stretch.ends_at)

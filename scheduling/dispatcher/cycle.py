@@ -10,6 +10,7 @@ from gpuportal.core import clock
 from gpuportal.core.background import wake_dispatcher
 from gpuportal.core.database import watching_for_changes
 from scheduling.backends.submissions import Submission
+from scheduling.bookings.withheld import refund_outage
 from scheduling.intake.engine_limits import apply_limits, store_kept_back
 from scheduling.intake.forgetting import allow_for_forgetting
 from scheduling.intake.queues import Queues
@@ -88,11 +89,13 @@ def _cycle(pool_id: int, lease: Lease) -> bool:
             if shares_jobs:
                 store_kept_back(pool, kept_back)
             tell_of_emptied_nodes(pool)
-            record_history(pool, cluster_reports, now)
+            last_cycle_at = Plan.objects.values_list("made_at", flat=True).get(pool=pool)
+            record_history(pool, cluster_reports, last_cycle_at, now)
             decisions = decide(pool, now, locked)
             if decisions and shares_jobs:
                 take_jobs_won(pool, decisions, now)
             if decisions:
+                refund_outage(pool, last_cycle_at, now)
                 record(pool, decisions, now)
                 decisions = dispatch_cpu_jobs(pool, cluster_reports, decisions, now, locked)
         note_answers(cluster_reports)

@@ -109,17 +109,14 @@ class BookingRules(RuleBasedStateMachine):
 
     @rule(which=st.integers(0, 59), gpus=st.integers(1, 8), for_s=st.integers(1, 48 * HOUR))
     def go_without_gpus(self, which, gpus, for_s):
-        """The same lack is never refunded twice."""
         if not (begun := list(Booking.objects.filter(starts_at__lt=clock.now()).order_by("id"))):
             return
         booking = begun[which % len(begun)]
-        gpus, paid, left = min(gpus, booking.gpus), paid_for(booking), []
+        paid = paid_for(booking)
         with transaction.atomic():
             now = charging.settle(lock_pool(booking.pool_id), clock.now())
-            for _ in range(2):
-                booking_charges.refund_withheld(booking, gpus, now - timedelta(seconds=for_s), now)
-                left.append(paid_for(booking))
-        assert paid - gpus * for_s <= left[0] == left[1] <= paid
+            refunded = booking_charges.refund_gpus(booking, gpus, now - timedelta(seconds=for_s), now, now)
+        assert paid - paid_for(booking) == refunded <= min(gpus * for_s, paid)
 
 
 def bookings_hold(books, pool):

@@ -10,7 +10,7 @@ from django.db.models.functions import Greatest
 from budgets.models import Pool, Revision
 from scheduling.dispatcher.observing import ClusterReport
 from scheduling.jobs.waiting_for import BLOCKED_KINDS
-from scheduling.models import Demand, Gpu, Job, Maintenance, Node, NodeState, Plan
+from scheduling.models import Demand, Gpu, Job, Maintenance, Node, NodeState
 from scheduling.selectors.rows import node_rows
 
 Cause = NodeState.Cause
@@ -18,10 +18,11 @@ Cause = NodeState.Cause
 HEALTH_FIELDS = ("installed_gpus", "out_of_service_gpus", "cause", "reason")
 
 
-def record_history(pool: Pool, cluster_reports: Sequence[ClusterReport], now: datetime) -> None:
-    """Call this before storing the new plan: the old plan's `made_at` is the time of the last cycle."""
+def record_history(
+    pool: Pool, cluster_reports: Sequence[ClusterReport], last_cycle_at: datetime, now: datetime
+) -> None:
     _record_node_states(pool, cluster_reports, now)
-    _record_demand(pool, Plan.objects.values_list("made_at", flat=True).get(pool=pool), now)
+    _record_demand(pool, last_cycle_at, now)
 
 
 def _record_node_states(pool: Pool, cluster_reports: Sequence[ClusterReport], now: datetime) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from scheduling.planner.decisions import Booked
-from scheduling.planner.nodes import Hold
+from scheduling.planner.nodes import Hold, NodeState
 from scheduling.planner.pool_state import PoolState
 from scheduling.planner.reservations import promises
 from scheduling.planner.snapshot import Booking, NodeId, Placement, Snapshot
@@ -57,7 +57,8 @@ def keep_whole(state: PoolState, hold: Hold) -> None:
         state.nodes_of(hold.placement), key=lambda n: (used[n.id] - hold.placement[n.id], n.id)
     ):
         unused = min(hold.placement[node.id] - used[node.id], booking.gpus - placement.total())
-        if unused > 0 and not Offer(state, hold, node).lost_s(used[node.id] + unused):
+        total = used[node.id] + unused
+        if unused > 0 and not _is_part(hold, node, total) and not Offer(state, hold, node).lost_s(total):
             placement[node.id] += unused
 
     sound = placement.total()
@@ -65,8 +66,14 @@ def keep_whole(state: PoolState, hold: Hold) -> None:
         # Its jobs are only owed a start within a grace.
         allowed_s = state.free_by(0, state.settings.max_grace_s)
         sound += sum(gpus for lost_s, gpus in _fill(state, hold, placement).items() if lost_s <= allowed_s)
+        parts = (node for node in state.nodes_of(placement) if _is_part(hold, node, placement[node.id]))
+        sound = min(sound, placement.total() - sum(placement[node.id] - used[node.id] for node in parts))
     state.move_hold(hold, dict(sorted(placement.items())))
     state.decisions.booked[booking.id] = Booked(hold.placement, max(booking.gpus - sound, 0))
+
+
+def _is_part(hold: Hold, node: NodeState, gpus: int) -> bool:
+    return hold.booking.whole_nodes and gpus < node.spec.installed_gpus
 
 
 def _fill(
@@ -108,7 +115,7 @@ class _Ranking:
         for total in {min(amount, placed + lacking) for amount in offer.amounts()}:
             # A booking that finds nothing better stays where it is: a silent cluster may well come back.
             if total > placed and (self._keeps_useless or not (is_new and offer.is_useless(total))):
-                is_part = self._hold.booking.whole_nodes and total < node.spec.installed_gpus
+                is_part = _is_part(self._hold, node, total)
                 worth = offer.is_useless(total), is_part, offer.lost_s(total), self._clusters[offer]
                 fit = placed - total, is_new, self._switches[offer], offer.on_time, -node.free, node.id
                 yield (*worth, *fit), offer, total - placed

@@ -11,9 +11,17 @@ def withheld_from(state: PoolState, booking: Booking, *, paused: bool) -> int:
     if not booking.starts_at <= state.now < booking.ends_at:
         return 0
     hold = state.holds[booking.id]
-    has = in_use(state, hold)
+    used = in_use(state, hold)
+    lacking = booking.gpus - used.total()
     # Its jobs are only owed a start within a grace.
     soon = state.free_by(state.now, state.settings.max_grace_s)
-    for node in () if paused else state.nodes_of(hold.placement):
-        has[node.id] = max(has[node.id], min(Offer(state, hold, node).gpus_by(soon), hold.placement[node.id]))
-    return max(booking.gpus - has.total(), 0)
+    # Other nodes count too: one that is due for maintenance is not kept for it, and can serve it until then.
+    for node in (
+        () if paused else sorted(state.nodes.values(), key=lambda each: each.id not in hold.placement)
+    ):
+        if lacking <= 0:
+            break
+        gpus = Offer(state, hold, node).gpus_by(soon)
+        if gpus == node.spec.installed_gpus or not booking.whole_nodes:
+            lacking -= max(gpus - used[node.id], 0)
+    return max(lacking, 0)

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from django.db import transaction
+from django.db.models import Q
 
 from budgets import permissions
 from budgets.accounting.booking_terms import BookingTerms
@@ -110,15 +111,12 @@ def in_whole_seconds(moment: datetime) -> datetime:
 def _set_terms(request: Request, terms: BookingTerms, purpose: str) -> None:
     terms = checked_terms(request.account, request.pool, terms)
     others = request.account.requests.filter(pool=request.pool, state=Request.State.PENDING)
-    # "now", and an end that counts from it, have moved on a little by a second try.
-    moved = JUST_PASSED if terms.starts_at <= clock.now() else timedelta()
-    alike = others.exclude(pk=request.pk).filter(
-        gpus=terms.gpus,
-        whole_nodes=terms.whole_nodes,
-        starts_at__range=(terms.starts_at - moved, terms.starts_at),
-        ends_at__range=(terms.ends_at - moved, terms.ends_at),
-    )
-    if twin := alike.first():
+    # "now" has moved on by a second try, and so has an end that counts from it.
+    is_now = terms.starts_at <= clock.now()
+    same_start = Q(starts_at__lte=terms.starts_at) if is_now else Q(starts_at=terms.starts_at)
+    same_end = Q(ends_at=terms.ends_at) | Q(gpu_seconds=terms.gpu_seconds, ends_at__gt=terms.starts_at)
+    alike = others.filter(same_start, same_end, gpus=terms.gpus, whole_nodes=terms.whole_nodes)
+    if twin := alike.exclude(pk=request.pk).first():
         raise Conflict(f"{twin} already asks for just that.")
     request.purpose = checked_text(purpose, "purpose", needed_because="Say what the GPUs are for.")
     request.gpus, request.whole_nodes, request.gpu_seconds = terms.gpus, terms.whole_nodes, terms.gpu_seconds

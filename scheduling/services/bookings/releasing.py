@@ -143,9 +143,13 @@ def _ended(booking: Booking, now: datetime) -> BookingTerms:
 def _refund_in_time(actor: User, booking: Booking, kept: BookingTerms, now: datetime, note: str) -> int:
     in_time = now + timedelta(seconds=booking.pool.settings.booking_notice_s)
     released = [(booking.starts_at, kept.starts_at), (kept.ends_at, booking.ends_at)]
-    return sum(
+    refunded = sum(
         booking_charges.refund(booking, max(start, in_time), end, actor, now, note=note)
         for start, end in released
+    )
+    # Giving up GPUs that it does not have must not cost more than keeping them.
+    return refunded + booking_charges.refund_gpus(
+        booking, booking.nodes.withheld, kept.ends_at, booking.ends_at, now
     )
 
 
