@@ -40,6 +40,8 @@ if [ ! -s nodes ]; then # Slurm has chosen them
     scontrol --oneliner show node "$(head -n 1 nodes)" | sed -n 's/.* NodeAddr=\\([^ ]*\\).*/\\1/p' >master
     [ -s master ] || head -n 1 nodes >master
 fi
+# It would override --whole, and Slurm 23.11 gives a gang of unequal ranks fewer CPUs than it says.
+unset SLURM_CPUS_PER_GPU
 srun --ntasks-per-node=1 --kill-on-bad-exit=1 --wait=0 --whole --cpu-bind=none sh task.sh || {{
     exit_code=$?
     # With no log, no rank began, as when the controller went down just now. That is not the job's failure.
