@@ -184,6 +184,9 @@ class Look:
 
     def _report_of(self, record: Record) -> RunReport:
         report = report_of(record)
+        if report.held_back_by == "InvalidAccount" and not self.config.has_history:
+            # Without slurmdbd, Slurm 23.11 says so of every job, until its backfill starts it.
+            report = replace(report, held_back_by="")
         if record.state != PENDING or record.reason not in ("ReqNodeNotAvail", "Reservation"):
             return report
         # Slurm also says so for a moment while it is busy with a node, so see if a reservation is the cause.
