@@ -47,7 +47,7 @@ def test_watching_warns_of_a_hook_that_holds_jobs(backend):
 
 def test_commands_of_another_release_than_the_controllers_cannot_govern(backend, tmp_path):
     sinfo = tmp_path / "sinfo"
-    sinfo.write_text('#!/bin/sh\n[ "$1" = --version ] || exec /usr/bin/sinfo "$@"\necho slurm 23.02.7\n')
+    sinfo.write_text('#!/bin/sh\n[ "$1" = --version ] || exec /usr/bin/sinfo "$@"\necho slurm 21.08.5\n')
     sinfo.chmod(0o755)
 
-    assert "has the commands of Slurm 23.02.7" in trouble(backend, bin_dir=str(tmp_path))
+    assert "has the commands of Slurm 21.08.5" in trouble(backend, bin_dir=str(tmp_path))

@@ -45,6 +45,10 @@ def _findings(commands: Commands, partition: str, jobs_dir: str, *, governed: bo
     config = Config.read(commands)
     if config.release < OLDEST_RELEASE:
         raise BackendError(f"Slurm {config.version} is too old. The portal needs 22.05 or later.")
+    if config.release[:2] == (23, 2) and not config.has_history:
+        raise BackendError(
+            "Slurm 23.02 cannot list its jobs without slurmdbd. Set that up, or upgrade Slurm."
+        )
     yield Finding(OK, f"Slurm {config.version} answers.")
 
     nodes = read_nodes(commands, config, partition, list_nodes(commands, config, partition))

@@ -8,7 +8,7 @@ from tests.lab import charged, state
 from tests.slurm.cluster import running_slurm
 from tests.slurm.test_check import trouble
 from tests.slurm.test_requeueing import outcomes
-from tests.slurm.thorough.test_without_slurmdbd import ACCOUNTING, start_one_of_each
+from tests.slurm.thorough.test_without_slurmdbd import start_one_of_each
 from tests.waiting import wait_for
 
 pytestmark = pytest.mark.slurm
@@ -93,7 +93,7 @@ def test_the_check_passes_until_the_cluster_joins_a_federation(backend, slurm):
 
 
 def test_the_check_refuses_a_slurm_that_suspends_jobs():
-    settings = ["PreemptType=preempt/partition_prio", "PreemptMode=SUSPEND,GANG", *ACCOUNTING]
+    settings = ["PreemptType=preempt/partition_prio", "PreemptMode=SUSPEND,GANG"]
     with running_slurm(settings=settings) as slurm:
         findings = SlurmBackend(**slurm.options).check(governed=True)
 

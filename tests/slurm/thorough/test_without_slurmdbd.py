@@ -28,6 +28,12 @@ def sandbox():
         yield slurm
 
 
+@pytest.fixture
+def lists_jobs(sandbox):
+    if sandbox.release == (23, 2):
+        pytest.skip("The check refuses this release without slurmdbd.")
+
+
 def start_one_of_each(lab, slurm):
     began = [slurm.work / f"began-{kind}" for kind in ("portal", "wrapped", "tasks")]
     own, submitted, task = (SAVES_AND_RESUMES.format(began=path) for path in began)
@@ -40,12 +46,15 @@ def start_one_of_each(lab, slurm):
     return jobs
 
 
-def test_the_check_only_warns(backend):
+def test_the_check_only_warns_unless_the_release_needs_it(backend, slurm):
+    if slurm.release == (23, 2):
+        assert trouble(backend, governed=False).startswith("Slurm 23.02 cannot list its jobs without")
+        return
     assert trouble(backend).startswith("Slurm runs without slurmdbd, so work that ends while")
     assert [each.severity for each in backend.backend.check(governed=True)].count("problem") == 0
 
 
-def test_jobs_of_each_kind_are_preempted_resumed_and_charged(lab, slurm):
+def test_jobs_of_each_kind_are_preempted_resumed_and_charged(lists_jobs, lab, slurm):
     jobs = start_one_of_each(lab, slurm)
 
     for job in jobs:
@@ -58,7 +67,9 @@ def test_jobs_of_each_kind_are_preempted_resumed_and_charged(lab, slurm):
 
 
 @pytest.mark.parametrize("export", ["NONE", "KEPT"])
-def test_a_job_that_exports_little_gets_its_login_environment_and_the_portals(batch, slurm, export):
+def test_a_job_that_exports_little_gets_its_login_environment_and_the_portals(
+    lists_jobs, batch, slurm, export
+):
     (slurm.folder / "home/.profile").write_text("export FROM_PROFILE=yes\n")
     show = 'echo "$FROM_PROFILE,$KEPT,$DROPPED,$GPUPORTAL_RUN"'
     script = (
@@ -74,7 +85,7 @@ def test_a_job_that_exports_little_gets_its_login_environment_and_the_portals(ba
     assert slurm.output(job_id).startswith(f"yes,{'kept' * (export == 'KEPT')},,1\n1\nready\n")
 
 
-def test_root_on_a_node_cannot_enter_the_folders_that_these_jobs_use(batch, slurm):
+def test_root_on_a_node_cannot_enter_the_folders_that_these_jobs_use(lists_jobs, batch, slurm):
     job_id = batch.submit('grep CapBnd /proc/self/status; stat -c %a "$GPUPORTAL_CHECKPOINT_DIR/.."')
 
     assert batch.wait_for_end(job_id).exit_code == 0
