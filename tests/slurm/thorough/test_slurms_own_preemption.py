@@ -34,6 +34,10 @@ def test_a_job_that_saves_and_exits_with_0_is_refunded_and_resumed(lab, slurm, m
         pytest.skip("The check refuses this.")
     slurm.run("scontrol", "update", "PartitionName=governed", f"PreemptMode={mode}", f"GraceTime={grace_s}")
     jobs = start_one_of_each(lab, slurm)
+    # Slurm 24.05 records no start for a run that it requeues before slurmdbd has heard of it.
+    wait_for(
+        lambda: slurm.run("sacct", "--allusers", "--allocations", "--format=State").count("RUNNING") == 3
+    )
 
     slurm.sbatch("true", "--nodes=2", "--gpus-per-node=8", partition="gpu")
 
