@@ -44,7 +44,8 @@ def upset_a_budget(rng, snapshot):
 def upset_a_run(rng, snapshot):
     def change(run):
         cancelled = {"kill_at": run.kill_at or snapshot.now + run.job.grace_s}
-        return replace(run, **rng.choice([cancelled, {"funded": False}]))
+        unfunded = {"funded": run.job.booking is not None}  # a booking has been paid for
+        return replace(run, **rng.choice([cancelled, unfunded]))
 
     return replace(snapshot, runs=change_one(rng, snapshot.runs, change))
 
