@@ -141,7 +141,7 @@ def test_on_whole_nodes_parts_of_two_are_a_lack_until_one_is_whole(lab, cluster,
     cluster.change_gpus("n1", [0], healthy=False)
     lab.dispatch()
     lab.wait("2h", every="1h")
-    assert any("lacks 8 of its 8 GPUs" in text for text in news(lab.alice))
+    assert any("lacks 7 of its 8 GPUs" in text for text in news(lab.alice))
 
     cluster.exit(other)
     lab.dispatch()

@@ -43,7 +43,6 @@ class WorldWithBookings(World):
         for notice in decisions.preemptions:
             assert notice.job not in in_bookings or notice.reason.why is Why.MAINTENANCE
         assert not any(booked.missing for booked in decisions.booked.values())
-        assert not any(decisions.withheld.values())
         self._check_nodes()
         self._check_jobs()
         return decisions

@@ -57,8 +57,8 @@ def keep_whole(state: PoolState, hold: Hold) -> None:
         state.nodes_of(hold.placement), key=lambda n: (used[n.id] - hold.placement[n.id], n.id)
     ):
         unused = min(hold.placement[node.id] - used[node.id], booking.gpus - placement.total())
-        total = used[node.id] + unused
-        if unused > 0 and not _is_part(hold, node, total) and not Offer(state, hold, node).lost_s(total):
+        is_sound = unused > 0 and not _is_part(hold, node, node.spec.gpus)
+        if is_sound and not Offer(state, hold, node).lost_s(used[node.id] + unused):
             placement[node.id] += unused
 
     sound = placement.total()
@@ -66,8 +66,8 @@ def keep_whole(state: PoolState, hold: Hold) -> None:
         # Its jobs are only owed a start within a grace.
         allowed_s = state.free_by(0, state.settings.max_grace_s)
         sound += sum(gpus for lost_s, gpus in _fill(state, hold, placement).items() if lost_s <= allowed_s)
-        parts = (node for node in state.nodes_of(placement) if _is_part(hold, node, placement[node.id]))
-        sound = min(sound, placement.total() - sum(placement[node.id] - used[node.id] for node in parts))
+        damaged = (node for node in state.nodes_of(placement) if _is_part(hold, node, node.spec.gpus))
+        sound = min(sound, placement.total() - sum(placement[node.id] - used[node.id] for node in damaged))
     state.move_hold(hold, dict(sorted(placement.items())))
     state.decisions.booked[booking.id] = Booked(hold.placement, max(booking.gpus - sound, 0))
 

@@ -10,6 +10,8 @@ from .offers import Offer
 def withheld_from(state: PoolState, booking: Booking, *, paused: bool) -> int:
     if not booking.starts_at <= state.now < booking.ends_at:
         return 0
+    if not (paused or state.decisions.booked[booking.id].missing):
+        return 0
     hold = state.holds[booking.id]
     used = in_use(state, hold)
     lacking = booking.gpus - used.total()
