@@ -84,6 +84,8 @@ def release(commands: Commands, job: Handle, launch: Launch, partition: str = ""
     if job.state != PENDING or has_run_already:
         return
     nodes = [rank.node for rank in launch.ranks]
+    if _awaits_registration(commands, nodes):
+        return  # it stays held, so its start is repeated
     try:
         commands.text(
             *("scontrol", "update", f"JobId={job.id}", f"ReqNodeList={','.join(nodes)}"),
@@ -104,6 +106,16 @@ def release(commands: Commands, job: Handle, launch: Launch, partition: str = ""
     # Or it would wait behind any job without GPUs that does not fit yet.
     with suppress(CommandFailed):  # it may have started already
         commands.text("scontrol", "update", f"JobId={job.id}", f"Priority={FIRST_IN_LINE}")
+
+
+def _awaits_registration(commands: Commands, nodes: Sequence[str]) -> bool:
+    """For a few seconds after its restart, Slurm 23.11 would start a job there without its GPUs."""
+    try:
+        shown = commands.text("scontrol", "--oneliner", "show", "node", ",".join(nodes))
+    except CommandFailed:
+        return False  # the release says what is wrong
+    states = re.findall(r" State=(\S+) .* SlurmdStartTime=(?:None|0) ", shown)
+    return any(not re.search("DOWN|DRAIN|POWER|NOT_RESPONDING", state) for state in states)
 
 
 def stop_submission(commands: Commands, job: Handle, notice: Notice) -> None:

@@ -171,3 +171,18 @@ def test_slurms_own_sigterm_and_a_scripts_are_no_shutdown(batch, slurm):
     reports = [batch.wait_for_end(job_id) for job_id in (cancelled, requeued, signalled, tidy)]
     assert [report.intervention for report in reports] == ["cancelled", "requeued", None, None]
     assert [report.shut_down for report in reports] == [False] * 4
+
+
+def test_nothing_starts_on_a_node_until_a_restarted_controller_knows_its_gpus(batch, slurm):
+    """Slurm 23.11 takes a job's end for a sign of life, and would start the next without GPUs."""
+    first = batch.submit("echo ready; sleep 300", nodes=2)
+    batch.wait_until_ready(first)
+    second = slurm.sbatch('echo "on $CUDA_VISIBLE_DEVICES"', "--gpus-per-node=1")
+    slurm.control("stop")
+    slurm.control("start")
+    slurm.run("scancel", first)
+    slurm.wait_for_state(first, "CANCELLED")
+
+    wait_for(lambda: batch.release(second) and slurm.field(second, "Reason") != "JobHeldUser")
+
+    assert wait_for(lambda: slurm.output(second)) == "on 0\n"
