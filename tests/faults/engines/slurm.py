@@ -140,6 +140,7 @@ class SlurmEngine(Engine):
             *("sbatch", "--parsable", "--partition=governed", f"--account={account}", f"--job-name={name}"),
             *(f"--nodes={nodes}", f"--gpus-per-node={gpus // nodes}", "--ntasks-per-node=1"),
             f"--comment=slice={terms['slice']} grace={terms['grace']}",
+            "--output=/dev/null",  # Slurm writes this itself, and a full disk would fail the job's own print
             f"--wrap={script}",
             user=user,
         )
